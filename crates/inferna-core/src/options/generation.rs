@@ -1,0 +1,131 @@
+use std::collections::BTreeMap;
+
+use super::require;
+use crate::{Error, Result, Token};
+
+const MAX_STOPS: usize = 64;
+const MAX_STOP_BYTES: usize = 1024;
+
+options! {
+    /// How to generate one reply.
+    ///
+    /// An option that is unset takes the default of the loaded model, then the value in the
+    /// model's own files, then the one given here.
+    GenerationOptions {
+        /// The most tokens to generate. By default a reply runs to its end.
+        max_tokens: usize,
+        /// Randomness; 0 always takes the likeliest token. Default 0.8.
+        temperature: f32,
+        /// Keeps this many of the likeliest tokens; 0 keeps all. Default 40.
+        top_k: usize,
+        /// Keeps the likeliest tokens up to this total probability. Default 0.95.
+        top_p: f32,
+        /// Drops tokens less likely than this share of the likeliest. Default 0.05.
+        min_p: f32,
+        /// Keeps the most typical tokens up to this total probability. Default 1, which is off.
+        typical_p: f32,
+        /// Above 1, discourages the tokens among the last `repeat_last_n`. Default 1.
+        repeat_penalty: f32,
+        /// How many tokens of prompt and reply `repeat_penalty` looks back over. Default 64.
+        repeat_last_n: usize,
+        /// Taken from a token's logit for each time it is in the reply. Default 0.
+        frequency_penalty: f32,
+        /// Taken once from the logit of each token that is in the reply. Default 0.
+        presence_penalty: f32,
+        /// The Mirostat version, 1 or 2; 0 is off. It replaces the defaults of `top_k`,
+        /// `top_p`, `min_p` and `typical_p`.
+        mirostat: usize,
+        /// The surprise that Mirostat aims for, in bits. Default 5.
+        mirostat_tau: f32,
+        /// Mirostat's learning rate. Default 0.1.
+        mirostat_eta: f32,
+        /// Added to the logits of these tokens; negative infinity bans one.
+        logit_bias: BTreeMap<Token, f32>,
+        /// Seeds the sampler. By default it takes fresh entropy, and the response reports it.
+        seed: u64,
+        /// Runs the request alone and from an empty cache, so that one seed gives one text.
+        reproducible: bool,
+        /// Reports each token's log-probability.
+        logprobs: bool,
+        /// Also reports this many of the likeliest tokens at each step, up to 100.
+        top_logprobs: usize,
+        /// Ends the reply before any of these strings.
+        stop_sequences: Vec<String>,
+        /// Bans the tokens that end a reply.
+        ignore_eos: bool,
+        /// Shortens a prompt that is too long, where the default is to refuse it.
+        truncate: bool,
+        /// Continues a text prompt as it is, without the chat template.
+        raw: bool,
+        /// Whether a raw prompt starts with the BOS token. By default the model decides.
+        add_bos: bool,
+        /// Whether a raw prompt may spell out control tokens. Default true.
+        parse_special: bool,
+        /// More variables for the chat template, such as `enable_thinking`.
+        chat_template_kwargs: serde_json::Map<String, serde_json::Value>,
+    }
+}
+
+impl GenerationOptions {
+    /// Adds one string to `stop_sequences`.
+    #[must_use]
+    pub fn stop(mut self, text: impl Into<String>) -> Self {
+        self.stop_sequences
+            .get_or_insert_default()
+            .push(text.into());
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        require("max_tokens", self.max_tokens, |n| n > 0, "at least 1")?;
+        require("mirostat", self.mirostat, |n| n <= 2, "0, 1 or 2")?;
+        require(
+            "top_logprobs",
+            self.top_logprobs,
+            |n| n <= 100,
+            "at most 100",
+        )?;
+        for (name, value) in [
+            ("top_p", self.top_p),
+            ("min_p", self.min_p),
+            ("typical_p", self.typical_p),
+            ("mirostat_eta", self.mirostat_eta),
+        ] {
+            require(name, value, |p| (0.0..=1.0).contains(&p), "from 0 to 1")?;
+        }
+        for (name, value) in [
+            ("temperature", self.temperature),
+            ("mirostat_tau", self.mirostat_tau),
+        ] {
+            require(name, value, |x| (0.0..=100.0).contains(&x), "from 0 to 100")?;
+        }
+        for (name, value) in [
+            ("frequency_penalty", self.frequency_penalty),
+            ("presence_penalty", self.presence_penalty),
+        ] {
+            require(name, value, |x| x.abs() <= 100.0, "from -100 to 100")?;
+        }
+        let in_range = |x| (0.01..=100.0).contains(&x);
+        require(
+            "repeat_penalty",
+            self.repeat_penalty,
+            in_range,
+            "from 0.01 to 100",
+        )?;
+        for &bias in self.logit_bias.iter().flat_map(BTreeMap::values) {
+            require("logit_bias", Some(bias), |x| x <= 1e6, "at most 1000000")?;
+        }
+        if self.logprobs == Some(false) && self.top_logprobs.is_some_and(|n| n > 0) {
+            return Err(Error::argument("top_logprobs", "needs logprobs"));
+        }
+        let stops = self.stop_sequences.as_deref().unwrap_or_default();
+        let fits = |stop: &String| (1..=MAX_STOP_BYTES).contains(&stop.len());
+        if stops.len() > MAX_STOPS || !stops.iter().all(fits) {
+            return Err(Error::argument(
+                "stop_sequences",
+                format!("takes up to {MAX_STOPS} strings of 1 to {MAX_STOP_BYTES} bytes"),
+            ));
+        }
+        Ok(())
+    }
+}

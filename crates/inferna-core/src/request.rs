@@ -1,0 +1,110 @@
+//! What goes into the engine and what comes out.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{GenerationOptions, Token};
+
+/// A tokenised prompt, ready for the engine.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    /// The prompt, which is not empty.
+    pub prompt: Vec<Token>,
+    /// Valid options, with the model's defaults filled in.
+    pub options: GenerationOptions,
+    /// How many of the prompt's tokens the conversation's next turn will start with. A cache
+    /// that cannot rewind is saved there. The default is all but the last.
+    pub history: Option<usize>,
+    /// Tokens that were cut from the prompt to make it fit.
+    pub truncated: usize,
+    /// Drops a space from the start of the reply, for vocabularies that put one before any text.
+    pub trim_space: bool,
+    /// Whether text is wanted as it is generated.
+    pub stream: bool,
+}
+
+/// What the engine sends to a caller.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// More of the reply, never empty.
+    Text(String),
+    /// The whole reply. Nothing follows.
+    Done(Box<Response>),
+}
+
+/// A finished reply.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Response {
+    /// The generated text.
+    pub text: String,
+    /// Why it ended.
+    pub finish_reason: FinishReason,
+    /// The seed that the sampler used.
+    pub seed: u64,
+    /// Counts and times.
+    pub stats: Stats,
+    /// One entry for each generated token, if `logprobs` was set.
+    pub logprobs: Option<Vec<TokenLogprob>>,
+}
+
+impl fmt::Display for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+/// Why a reply ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// The model ended it, or a stop string did.
+    Stop,
+    /// It reached `max_tokens`, or filled the context.
+    Length,
+}
+
+/// What a reply took. Times are in seconds and include any wait in the queue.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Tokens in the prompt, as the model saw it.
+    pub prompt_tokens: usize,
+    /// Prompt tokens that were already in the cache.
+    pub cached_tokens: usize,
+    /// Tokens that `truncate` cut from the prompt.
+    pub truncated_tokens: usize,
+    /// Tokens in the reply, without the one that ends it.
+    pub generated_tokens: usize,
+    /// Time until the first token was sampled.
+    pub time_to_first_token: f64,
+    /// Time until the reply ended.
+    pub total_time: f64,
+    /// The rate of generation after the first token; 0 if there was no other.
+    pub tokens_per_second: f64,
+}
+
+/// A token and its log-probability under the model, before any sampling option.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Logprob {
+    /// The token's id.
+    pub id: Token,
+    /// Its text, in which part of a character shows as U+FFFD.
+    pub token: String,
+    /// The natural logarithm of its probability.
+    pub logprob: f32,
+}
+
+/// One step of a reply.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TokenLogprob {
+    /// The token that was sampled.
+    #[serde(flatten)]
+    pub chosen: Logprob,
+    /// The likeliest tokens, best first.
+    pub top_logprobs: Vec<Logprob>,
+}

@@ -1,0 +1,138 @@
+//! A backend whose logits hash the tokens really in a sequence's cells, so that any mistake in
+//! the cache changes the text. It panics where llama.cpp would abort or fail.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use crate::{Backend, CacheShape, DecodeError, Limits, Result, Share, Slot, Token, Tokenizer};
+
+pub const VOCABULARY: Token = 26;
+
+pub struct Letters;
+
+impl Tokenizer for Letters {
+    fn piece(&self, token: Token) -> Vec<u8> {
+        vec![b'a' + token as u8]
+    }
+
+    fn is_control(&self, _: Token) -> bool {
+        false
+    }
+
+    fn end_tokens(&self) -> &[Token] {
+        &[VOCABULARY - 1]
+    }
+}
+
+pub fn limits(context: usize) -> Limits {
+    Limits {
+        context,
+        batch: 64,
+        queue: 4,
+        reuse: true,
+        snapshot_bytes: 1 << 20,
+    }
+}
+
+pub struct Hashing {
+    shape: CacheShape,
+    slots: Vec<Vec<Arc<Token>>>,
+    logits: Vec<Vec<f32>>,
+    /// The most cells that memory allows.
+    pub memory: usize,
+    /// Steps that fail half way, counted from 1.
+    pub failing: Vec<usize>,
+    steps: usize,
+}
+
+impl Hashing {
+    pub fn new(cells: usize, slots: usize, rewinds: bool) -> Self {
+        Self {
+            shape: CacheShape {
+                cells,
+                slots,
+                rewinds,
+            },
+            slots: vec![Vec::new(); slots],
+            logits: Vec::new(),
+            memory: usize::MAX,
+            failing: Vec::new(),
+            steps: 0,
+        }
+    }
+
+    fn append(&mut self, slot: Slot, tokens: impl Iterator<Item = Token>) {
+        self.slots[slot].extend(tokens.map(Arc::new));
+        let used: HashSet<_> = self.slots.iter().flatten().map(Arc::as_ptr).collect();
+        assert!(used.len() <= self.shape.cells, "the cache is overfull");
+    }
+}
+
+impl Backend for Hashing {
+    fn shape(&self) -> CacheShape {
+        self.shape
+    }
+
+    fn decode(
+        &mut self,
+        shares: &[Share<'_>],
+        abandoned: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(), DecodeError> {
+        self.steps += 1;
+        self.logits.clear();
+        for share in shares {
+            assert_eq!(self.slots[share.slot].len(), share.start);
+            self.append(share.slot, share.tokens.iter().copied());
+            if self.failing.contains(&self.steps) {
+                return Err(DecodeError::Failed("as arranged".into()));
+            }
+            if abandoned() {
+                return Err(DecodeError::Aborted);
+            }
+            let mut hasher = DefaultHasher::new();
+            self.slots[share.slot].hash(&mut hasher);
+            let logit = |token: Token| {
+                token.hash(&mut hasher);
+                (hasher.finish() % 1000) as f32 / 100.0
+            };
+            let wanted = if share.sample { VOCABULARY } else { 0 };
+            self.logits.push((0..wanted).map(logit).collect());
+        }
+        Ok(())
+    }
+
+    fn logits(&mut self, share: usize) -> &mut [f32] {
+        &mut self.logits[share]
+    }
+
+    fn fork(&mut self, from: Slot, to: Slot, len: usize) {
+        assert!(self.shape.rewinds && self.slots[to].is_empty());
+        self.slots[to] = self.slots[from][..len].to_vec();
+    }
+
+    fn truncate(&mut self, slot: Slot, len: usize) {
+        assert!(self.shape.rewinds || len == 0);
+        self.slots[slot].truncate(len);
+    }
+
+    fn clear(&mut self) {
+        self.slots.iter_mut().for_each(Vec::clear);
+    }
+
+    fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>> {
+        let state: Vec<_> = self.slots[slot].iter().map(|token| **token as u8).collect();
+        (state.len() <= max_bytes).then_some(state)
+    }
+
+    fn restore(&mut self, slot: Slot, state: &[u8]) -> bool {
+        assert!(self.slots[slot].is_empty());
+        self.append(slot, state.iter().map(|&byte| byte.into()));
+        true
+    }
+
+    fn grow(&mut self, cells: usize) -> Result<()> {
+        self.shape.cells = cells.min(self.memory).max(self.shape.cells);
+        Ok(())
+    }
+}

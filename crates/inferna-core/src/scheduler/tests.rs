@@ -1,0 +1,264 @@
+use std::sync::Arc;
+
+use futures_channel::mpsc::{UnboundedReceiver, unbounded};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::testing::{Hashing, Letters, VOCABULARY, limits};
+use super::*;
+use crate::{Event, FinishReason, GenerationOptions, Request, Response, Token};
+
+type Caller = UnboundedReceiver<Result<Event>>;
+
+fn text(len: usize, salt: Token) -> Vec<Token> {
+    let token = |i: Token| (i * i / 3 + i * salt + salt) % (VOCABULARY - 1);
+    (0..len as Token).map(token).collect()
+}
+
+fn request(prompt: Vec<Token>, max_tokens: usize) -> Request {
+    let options = GenerationOptions::new().seed(1).ignore_eos(true);
+    Request {
+        prompt,
+        options: options.max_tokens(max_tokens),
+        stream: true,
+        ..Request::default()
+    }
+}
+
+impl Scheduler<Hashing> {
+    fn ask(&mut self, request: Request) -> Caller {
+        let (sink, caller) = unbounded();
+        self.submit(Sequence::new(request, self.limits.context, Arc::new(Letters), sink).unwrap());
+        caller
+    }
+
+    fn steps(&mut self, count: usize) {
+        (0..count).for_each(|_| self.step(&|| false).unwrap());
+    }
+
+    fn drain(&mut self) {
+        for _ in 0..100_000 {
+            if self.is_idle() {
+                return;
+            }
+            self.steps(1);
+        }
+        panic!("the scheduler is stuck");
+    }
+
+    fn answer(&mut self, request: Request) -> Result<Response> {
+        let caller = self.ask(request);
+        self.drain();
+        outcome(caller)
+    }
+}
+
+fn outcome(mut caller: Caller) -> Result<Response> {
+    let mut streamed = String::new();
+    loop {
+        match caller.try_recv().expect("the reply has ended")? {
+            Event::Text(text) => streamed += &text,
+            Event::Done(response) => {
+                assert_eq!(streamed, response.text);
+                return Ok(*response);
+            }
+        }
+    }
+}
+
+/// The text that a request gets with nothing shared, split or saved.
+fn alone(request: Request, context: usize) -> String {
+    let limits = Limits {
+        batch: context,
+        reuse: false,
+        snapshot_bytes: 0,
+        ..limits(context)
+    };
+    let mut scheduler = Scheduler::new(Hashing::new(context, 1, true), limits);
+    scheduler.answer(request).unwrap().text
+}
+
+#[test]
+fn a_document_asked_about_at_once_is_read_once() {
+    for rewinds in [true, false] {
+        let mut scheduler = Scheduler::new(Hashing::new(64, 8, rewinds), limits(4096));
+        let question = |i| request([text(300, 1), text(5, i)].concat(), 4);
+        let callers: Vec<_> = (2..10).map(|i| scheduler.ask(question(i))).collect();
+        scheduler.drain();
+        let cached = callers
+            .into_iter()
+            .map(|c| outcome(c).unwrap().stats.cached_tokens);
+        assert_eq!(cached.filter(|&count| count == 300).count(), 7);
+        assert_eq!(scheduler.status().tokens_processed, 300 + 8 * (5 + 3));
+    }
+}
+
+#[test]
+fn turns_are_reused_after_other_conversations() {
+    for rewinds in [true, false] {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rewinds), limits(512));
+        let turn = |prompt: Vec<Token>| Request {
+            history: Some(prompt.len()),
+            ..request([prompt, text(3, 9)].concat(), 10)
+        };
+        for salt in 1..5 {
+            scheduler.answer(turn(text(100, salt))).unwrap();
+        }
+        for prompt in [text(100, 1), [text(100, 2), text(20, 7)].concat()] {
+            let reply = scheduler.answer(turn(prompt.clone())).unwrap();
+            assert!(reply.stats.cached_tokens >= 100);
+            assert_eq!(reply.text, alone(turn(prompt), 512));
+        }
+    }
+}
+
+#[test]
+fn a_stream_flows_while_a_long_prompt_is_read() {
+    let mut scheduler = Scheduler::new(Hashing::new(2048, 2, true), limits(2048));
+    let mut talker = scheduler.ask(request(text(4, 1), 100));
+    scheduler.steps(1);
+    let mut reader = scheduler.ask(request(text(1000, 2), 1));
+    scheduler.steps(10);
+    assert_eq!(std::iter::from_fn(|| talker.try_recv().ok()).count(), 11);
+    assert!(reader.try_recv().is_err());
+}
+
+#[test]
+fn a_full_cache_preempts_and_nobody_fails() {
+    let mut scheduler = Scheduler::new(Hashing::new(128, 4, true), limits(128));
+    let requests = || (1..5).map(|salt| request(text(10, salt), 100));
+    let callers: Vec<_> = requests().map(|r| scheduler.ask(r)).collect();
+    scheduler.drain();
+    assert!(scheduler.status().preemptions > 0);
+    for (caller, request) in callers.into_iter().zip(requests()) {
+        assert_eq!(outcome(caller).unwrap().text, alone(request, 128));
+    }
+}
+
+#[test]
+fn dropping_the_caller_stops_the_work() {
+    let mut scheduler = Scheduler::new(Hashing::new(1024, 1, true), limits(1024));
+    let callers = [1, 2].map(|salt| scheduler.ask(request(text(500, salt), 100)));
+    scheduler.steps(1);
+    drop(callers);
+    scheduler.steps(1);
+    assert!(scheduler.is_idle());
+    assert_eq!(scheduler.status().tokens_processed, 64);
+}
+
+#[test]
+fn the_context_grows_only_as_far_as_memory_allows() {
+    let mut backend = Hashing::new(32, 2, true);
+    backend.memory = 200;
+    let mut scheduler = Scheduler::new(backend, limits(10_000));
+    scheduler.answer(request(text(10, 1), 5)).unwrap();
+    assert_eq!(scheduler.status().context_size, 32);
+
+    let reply = scheduler.answer(request(text(10, 2), 5000)).unwrap();
+    assert_eq!(reply.finish_reason, FinishReason::Length);
+    assert_eq!(reply.stats.generated_tokens, 191);
+    let (prompt, limit) = (300, 200);
+    let refusal = scheduler.answer(request(text(prompt, 3), 5));
+    assert_eq!(refusal, Err(Error::ContextOverflow { prompt, limit }));
+}
+
+#[test]
+fn a_reproducible_request_runs_alone_and_cold() {
+    let mut scheduler = Scheduler::new(Hashing::new(512, 4, true), limits(512));
+    let mut exact = request(text(50, 1), 5);
+    exact.options.reproducible = Some(true);
+    let [_before, exact, _after] =
+        [request(text(50, 1), 5), exact, request(text(9, 2), 5)].map(|r| scheduler.ask(r));
+    scheduler.drain();
+    assert_eq!(outcome(exact).unwrap().stats.cached_tokens, 0);
+    assert_eq!(scheduler.status().largest_batch, 1);
+}
+
+#[test]
+fn a_failed_step_spoils_no_later_request() {
+    for rewinds in [true, false] {
+        let mut backend = Hashing::new(512, 2, rewinds);
+        backend.failing = vec![2];
+        let mut scheduler = Scheduler::new(backend, limits(512));
+        let ask = || request(text(200, 1), 5);
+        assert!(matches!(scheduler.answer(ask()), Err(Error::Engine(_))));
+        assert_eq!(scheduler.answer(ask()).unwrap().text, alone(ask(), 512));
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Job {
+    request: Request,
+    steps_before: usize,
+    cancel_after: Option<usize>,
+}
+
+/// Prompts are a few stock passages in any order, so that many share a start.
+fn job() -> impl Strategy<Value = Job> {
+    let passages =
+        prop::collection::vec((0..3u32).prop_map(|i| text(1 + 14 * i as usize, i)), 1..5);
+    let flags = (any::<bool>(), prop::bool::weighted(0.1));
+    let timing = (0..6usize, prop::option::weighted(0.2, 0..4usize));
+    (
+        passages,
+        1..60usize,
+        prop::option::of(0..100usize),
+        flags,
+        timing,
+    )
+        .prop_map(
+            |(
+                passages,
+                max_tokens,
+                history,
+                (ignore_eos, reproducible),
+                (steps_before, cancel_after),
+            )| {
+                let mut request = request(passages.concat(), max_tokens);
+                request.history = history;
+                request.options = request
+                    .options
+                    .ignore_eos(ignore_eos)
+                    .reproducible(reproducible);
+                Job {
+                    request,
+                    steps_before,
+                    cancel_after,
+                }
+            },
+        )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        ..Default::default()
+    })]
+
+    #[test]
+    fn no_schedule_changes_any_reply(
+        jobs in prop::collection::vec(job(), 1..12),
+        (cells, slots, rewinds) in (1..200usize, 1..6usize, any::<bool>()),
+        (context, batch) in (120..400usize, 1..70usize),
+        snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
+    ) {
+        let limits = Limits { batch, snapshot_bytes, ..limits(context) };
+        let mut scheduler = Scheduler::new(Hashing::new(cells, slots, rewinds), limits);
+        let mut callers = Vec::new();
+        for job in jobs {
+            scheduler.steps(job.steps_before);
+            let caller = scheduler.ask(job.request.clone());
+            match job.cancel_after {
+                Some(steps) => scheduler.steps(steps),
+                None => callers.push((caller, job.request)),
+            }
+        }
+        scheduler.drain();
+        for (caller, request) in callers {
+            prop_assert_eq!(outcome(caller).unwrap().text, alone(request, context));
+        }
+        scheduler.cache.evict_idle();
+        prop_assert_eq!(scheduler.status().context_used, 0);
+    }
+}

@@ -1,0 +1,239 @@
+//! One llama.cpp context: a cache of fixed size, and the steps that fill it.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+
+use inferna_core::{CacheType, DecodeError, Error, Result, Share, Slot};
+use llama_cpp_sys_2 as sys;
+
+use crate::Model;
+use crate::runtime::{
+    inferna_cache_bytes_in_ram, inferna_decode, inferna_new_context, thread_pool,
+};
+
+/// What stays the same when a context is replaced by a larger one.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub batch: usize,
+    pub slots: usize,
+    pub threads: usize,
+    pub cache_type: CacheType,
+    pub flash_attention: Option<bool>,
+}
+
+pub(crate) struct Context {
+    raw: NonNull<sys::llama_context>,
+    slots: usize,
+    /// For each share of the last step, the row of its logits.
+    rows: Vec<Option<i32>>,
+    model: Arc<Model>,
+}
+
+// SAFETY: a context belongs to no thread; it only must not be used by two at once.
+unsafe impl Send for Context {}
+
+type Abandoned<'a> = &'a (dyn Fn() -> bool + Sync);
+
+unsafe extern "C" fn ask(abandoned: *mut c_void) -> bool {
+    // SAFETY: `Context::decode` passes a pointer to its callback, and removes it before returning.
+    unsafe { (*abandoned.cast::<Abandoned<'_>>())() }
+}
+
+impl Context {
+    pub fn new(model: Arc<Model>, settings: &Settings, cells: usize) -> Result<Self> {
+        crate::runtime::enter()?;
+        // llama.cpp asserts that a batch can hold a token of each sequence.
+        let batch = settings.batch.max(settings.slots) as u32;
+        let cache_type = match settings.cache_type {
+            CacheType::F32 => sys::GGML_TYPE_F32,
+            CacheType::Bf16 => sys::GGML_TYPE_BF16,
+            CacheType::Q8_0 => sys::GGML_TYPE_Q8_0,
+            CacheType::Q4_0 => sys::GGML_TYPE_Q4_0,
+            _ => sys::GGML_TYPE_F16,
+        };
+        let params = sys::llama_context_params {
+            n_ctx: cells.max(batch as usize) as u32,
+            n_batch: batch,
+            n_ubatch: batch,
+            n_seq_max: settings.slots as u32,
+            n_outputs_max: settings.slots as u32,
+            n_threads: settings.threads as i32,
+            n_threads_batch: settings.threads as i32,
+            type_k: cache_type,
+            type_v: cache_type,
+            flash_attn_type: match settings.flash_attention {
+                None => sys::LLAMA_FLASH_ATTN_TYPE_AUTO,
+                Some(true) => sys::LLAMA_FLASH_ATTN_TYPE_ENABLED,
+                Some(false) => sys::LLAMA_FLASH_ATTN_TYPE_DISABLED,
+            },
+            // Without a unified cache, a partial `seq_cp` aborts.
+            kv_unified: true,
+            swa_full: false,
+            no_perf: true,
+            // SAFETY: it only returns constants.
+            ..unsafe { sys::llama_context_default_params() }
+        };
+        // SAFETY: the model is live, and we keep it so.
+        let raw = NonNull::new(unsafe { inferna_new_context(model.raw(), &params) });
+        let raw = raw.ok_or_else(|| match crate::log::take_error() {
+            reason if reason.contains("cache type") => Error::argument("cache_type", reason),
+            reason if reason.contains("alloc") => Error::OutOfMemory(format!(
+                "no memory for a context of {cells} tokens: {reason}"
+            )),
+            reason => Error::InvalidModel(format!("cannot make a context: {reason}")),
+        })?;
+        let pool = thread_pool(settings.threads);
+        // SAFETY: the context is live, and pools are never freed.
+        unsafe { sys::llama_attach_threadpool(raw.as_ptr(), pool, pool) };
+        Ok(Self {
+            raw,
+            slots: settings.slots,
+            rows: Vec::new(),
+            model,
+        })
+    }
+
+    pub fn cells(&self) -> usize {
+        // SAFETY: the context is live.
+        unsafe { sys::llama_n_ctx(self.raw.as_ptr()) as usize }
+    }
+
+    pub fn cache_bytes_in_ram(&self) -> usize {
+        // SAFETY: the context is live.
+        unsafe { inferna_cache_bytes_in_ram(self.raw.as_ptr()) }
+    }
+
+    /// llama.cpp asserts on an id that is out of range.
+    fn id(&self, slot: Slot) -> sys::llama_seq_id {
+        assert!(slot < self.slots);
+        slot as sys::llama_seq_id
+    }
+
+    fn memory(&mut self) -> sys::llama_memory_t {
+        // SAFETY: the context is live.
+        unsafe { sys::llama_get_memory(self.raw.as_ptr()) }
+    }
+
+    pub fn decode(
+        &mut self,
+        shares: &[Share<'_>],
+        abandoned: Abandoned<'_>,
+    ) -> Result<(), DecodeError> {
+        let (mut tokens, mut positions, mut ids, mut wanted) = (vec![], vec![], vec![], vec![]);
+        self.rows.clear();
+        for share in shares {
+            tokens.extend(share.tokens.iter().map(|&token| token as sys::llama_token));
+            positions.extend((share.start as sys::llama_pos..).take(share.tokens.len()));
+            ids.resize(tokens.len(), self.id(share.slot));
+            wanted.resize(tokens.len() - 1, 0);
+            wanted.push(i8::from(share.sample));
+            self.rows
+                .push(share.sample.then_some(tokens.len() as i32 - 1));
+        }
+        let context = self.raw.as_ptr();
+        // SAFETY: the context is live.
+        assert!(tokens.len() <= unsafe { sys::llama_n_batch(context) } as usize);
+        let mut id_lists: Vec<_> = ids.iter_mut().map(std::ptr::from_mut).collect();
+        let mut id_counts = vec![1; tokens.len()];
+        let batch = sys::llama_batch {
+            n_tokens: tokens.len() as i32,
+            token: tokens.as_mut_ptr(),
+            embd: null_mut(),
+            pos: positions.as_mut_ptr(),
+            n_seq_id: id_counts.as_mut_ptr(),
+            seq_id: id_lists.as_mut_ptr(),
+            logits: wanted.as_mut_ptr(),
+        };
+        // SAFETY: every array has `n_tokens` entries, and they and the callback outlive the call.
+        let status = unsafe {
+            sys::llama_set_abort_callback(
+                context,
+                Some(ask),
+                (&raw const abandoned).cast_mut().cast(),
+            );
+            let status = inferna_decode(context, &batch);
+            sys::llama_synchronize(context);
+            sys::llama_set_abort_callback(context, None, null_mut());
+            status
+        };
+        if status == 0 {
+            return Ok(());
+        }
+        self.rows.clear();
+        let reason = crate::log::take_error();
+        Err(match status {
+            1 => DecodeError::Failed("the cache has no room for this step".into()),
+            2 => DecodeError::Aborted,
+            _ => DecodeError::Failed(reason),
+        })
+    }
+
+    /// The row borrows the context, so it cannot outlive the next decode.
+    pub fn logits(&mut self, share: usize) -> &mut [f32] {
+        let row = self.rows[share].expect("the share asked for logits");
+        // SAFETY: the last step computed this row, which has an entry for each token.
+        unsafe {
+            let logits = sys::llama_get_logits_ith(self.raw.as_ptr(), row);
+            assert!(!logits.is_null());
+            std::slice::from_raw_parts_mut(logits, self.model.vocab_size())
+        }
+    }
+
+    pub fn fork(&mut self, from: Slot, to: Slot, len: usize) {
+        // SAFETY: the ids are in range and the cache is unified.
+        unsafe {
+            sys::llama_memory_seq_cp(self.memory(), self.id(from), self.id(to), 0, len as i32)
+        }
+    }
+
+    pub fn truncate(&mut self, slot: Slot, len: usize) {
+        // SAFETY: the id is in range.
+        let done =
+            unsafe { sys::llama_memory_seq_rm(self.memory(), self.id(slot), len as i32, -1) };
+        assert!(done, "this cache cannot rewind");
+    }
+
+    pub fn clear(&mut self) {
+        // SAFETY: the context is live.
+        unsafe { sys::llama_memory_clear(self.memory(), false) }
+    }
+
+    /// Copies out one slot, or with `None` all of them with their shared cells still shared.
+    pub fn save(&mut self, slot: Option<Slot>, max_bytes: usize) -> Option<Vec<u8>> {
+        let (context, id) = (self.raw.as_ptr(), slot.map(|slot| self.id(slot)));
+        // SAFETY: the context is live, and the buffer has the size that it asked for.
+        unsafe {
+            let size = match id {
+                Some(id) => sys::llama_state_seq_get_size(context, id),
+                None => sys::llama_state_get_size(context),
+            };
+            let mut state = (size <= max_bytes).then(|| vec![0; size])?;
+            let written = match id {
+                Some(id) => sys::llama_state_seq_get_data(context, state.as_mut_ptr(), size, id),
+                None => sys::llama_state_get_data(context, state.as_mut_ptr(), size),
+            };
+            state.truncate(written);
+            (written > 0).then_some(state)
+        }
+    }
+
+    /// Takes bytes that `save` gave for this model and these settings.
+    pub fn restore(&mut self, slot: Option<Slot>, state: &[u8]) -> bool {
+        let (context, bytes, size) = (self.raw.as_ptr(), state.as_ptr(), state.len());
+        // SAFETY: the context is live, and llama.cpp reads no further than `size`.
+        unsafe {
+            0 < match slot {
+                Some(slot) => sys::llama_state_seq_set_data(context, bytes, size, self.id(slot)),
+                None => sys::llama_state_set_data(context, bytes, size),
+            }
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and its model is dropped after it.
+        unsafe { sys::llama_free(self.raw.as_ptr()) }
+    }
+}

@@ -1,0 +1,155 @@
+//! A loaded model's weights and vocabulary.
+
+use std::ffi::c_void;
+use std::ptr::{NonNull, null, null_mut};
+
+use inferna_core::{Error, LoadOptions, Result, Token};
+use llama_cpp_sys_2 as sys;
+
+use crate::Header;
+use crate::runtime::{c_path, enter, inferna_load_model};
+
+/// A model in memory, which any number of threads and contexts may read.
+pub struct Model {
+    raw: NonNull<sys::llama_model>,
+    pub(crate) end_tokens: Vec<Token>,
+}
+
+// SAFETY: llama.cpp does not change a model once it is loaded.
+unsafe impl Send for Model {}
+// SAFETY: as above.
+unsafe impl Sync for Model {}
+
+/// Told the share of the weights that is loaded. Returns false to cancel.
+type Callback<'a> = &'a mut dyn FnMut(f32) -> bool;
+
+unsafe extern "C" fn report(share: f32, callback: *mut c_void) -> bool {
+    // SAFETY: `Model::load` passes a pointer to its callback, which outlives the load.
+    unsafe { (*callback.cast::<Callback<'_>>())(share) }
+}
+
+impl Model {
+    /// Loads a model that generates text. `on_progress` is told the share that is loaded, and an
+    /// error from it ends the load.
+    pub fn load(
+        header: &Header,
+        options: &LoadOptions,
+        on_progress: &mut dyn FnMut(f32) -> Result<()>,
+    ) -> Result<Self> {
+        header.check_generates_text()?;
+        let gpus = crate::check_devices(options)?;
+
+        // SAFETY: these only return constants.
+        let (mut params, most_devices, cpu) = unsafe {
+            (
+                sys::llama_model_default_params(),
+                sys::llama_max_devices(),
+                sys::ggml_backend_cpu_buffer_type(),
+            )
+        };
+        let mut shares = options.tensor_split.clone().unwrap_or_default();
+        shares.resize(most_devices, 0.0);
+        if gpus > 0 {
+            params.n_gpu_layers = options.n_gpu_layers.unwrap_or(-1);
+            params.main_gpu = options.main_gpu.unwrap_or(0) as i32;
+            params.split_mode = usize::from(options.split_mode.unwrap_or_default()) as _;
+            params.tensor_split = shares.as_ptr();
+        }
+        let experts = c"\\.ffn_[a-z_]+exps".as_ptr();
+        let overrides = [(experts, cpu), (null(), null_mut())]
+            .map(|(pattern, buft)| sys::llama_model_tensor_buft_override { pattern, buft });
+        if options.cpu_moe == Some(true) {
+            params.tensor_buft_overrides = overrides.as_ptr();
+        }
+        params.load_mode = match options.use_mmap {
+            None => sys::LLAMA_LOAD_MODE_AUTO,
+            Some(true) => sys::LLAMA_LOAD_MODE_MMAP,
+            Some(false) => sys::LLAMA_LOAD_MODE_NONE,
+        };
+        let mut reported = Ok(());
+        let mut callback: Callback<'_> = &mut |share| {
+            reported = on_progress(share);
+            reported.is_ok()
+        };
+        params.progress_callback = Some(report);
+        params.progress_callback_user_data = (&raw mut callback).cast();
+
+        let model = Self::open(header, &params);
+        reported.and(model)?.refuse_other_loops(header)
+    }
+
+    /// Loads only the vocabulary, which is enough to tokenise.
+    pub fn load_vocabulary(header: &Header) -> Result<Self> {
+        // SAFETY: it only returns constants.
+        let mut params = unsafe { sys::llama_model_default_params() };
+        params.vocab_only = true;
+        Self::open(header, &params)
+    }
+
+    fn open(header: &Header, params: &sys::llama_model_params) -> Result<Self> {
+        enter()?;
+        let refuse = |reason: &str| {
+            Error::InvalidModel(format!("cannot load {}: {reason}", header.path.display()))
+        };
+        // SAFETY: the path is a C string, and what `params` points to outlives the call.
+        let raw = unsafe { inferna_load_model(c_path(&header.path)?.as_ptr(), params) };
+        let mut model = Self {
+            raw: NonNull::new(raw).ok_or_else(|| refuse(&crate::log::take_error()))?,
+            end_tokens: Vec::new(),
+        };
+        if !model.has_tokenizer() {
+            return Err(refuse("it has no tokenizer"));
+        }
+        model.end_tokens = model.find_end_tokens();
+        Ok(model)
+    }
+
+    /// Our loop generates from left to right, with a decoder alone.
+    fn refuse_other_loops(self, header: &Header) -> Result<Self> {
+        // SAFETY: the model is live.
+        let other = unsafe {
+            sys::llama_model_has_encoder(self.raw()) || sys::llama_model_is_diffusion(self.raw())
+        };
+        match other {
+            false => Ok(self),
+            true => Err(Error::InvalidModel(format!(
+                "{} is an encoder-decoder or diffusion model ({}), which inferna cannot run",
+                header.path.display(),
+                header.architecture()
+            ))),
+        }
+    }
+
+    pub(crate) fn raw(&self) -> *mut sys::llama_model {
+        self.raw.as_ptr()
+    }
+
+    /// The longest sequence that the model was trained on.
+    pub fn window(&self) -> usize {
+        // SAFETY: the model is live.
+        unsafe { sys::llama_model_n_ctx_train(self.raw()) }.max(2) as usize
+    }
+
+    /// The size of the weights in bytes.
+    pub(crate) fn bytes(&self) -> usize {
+        // SAFETY: the model is live.
+        unsafe { sys::llama_model_size(self.raw()) as usize }
+    }
+
+    /// Whether the cache keeps every position, so that any prefix can be returned to.
+    pub fn rewinds(&self) -> bool {
+        // SAFETY: the model is live.
+        unsafe {
+            !sys::llama_model_is_recurrent(self.raw())
+                && !sys::llama_model_is_hybrid(self.raw())
+                && sys::llama_model_n_swa(self.raw()) == 0
+        }
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        // SAFETY: contexts hold the model through an `Arc`, so none is left.
+        unsafe { sys::llama_model_free(self.raw()) }
+    }
+}

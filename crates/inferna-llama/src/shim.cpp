@@ -1,0 +1,83 @@
+// The calls into llama.cpp that can throw, or that assert on what a model file holds.
+// Neither an exception nor an abort may reach the caller's process.
+
+#include "llama-ext.h"
+#include "llama.h"
+
+#include <cstdio>
+#include <stdexcept>
+
+namespace {
+
+thread_local bool asserts_throw = false;
+ggml_log_callback report = nullptr;
+
+// ggml aborts when this returns.
+void on_failed_assertion(const char * message) {
+    if (asserts_throw) {
+        throw std::runtime_error(message);
+    }
+    std::fprintf(stderr, "%s\n", message);
+}
+
+// `recover` must be false while a graph is computed: its other threads would spin for ever.
+template <typename T, typename Call> T guarded(bool recover, T failure, Call call) {
+    asserts_throw = recover;
+    T result = failure;
+    try {
+        result = call();
+    } catch (const std::exception & error) {
+        report(GGML_LOG_LEVEL_ERROR, error.what(), nullptr);
+        report(GGML_LOG_LEVEL_CONT, "\n", nullptr);
+    } catch (...) {
+        report(GGML_LOG_LEVEL_ERROR, "unknown C++ exception\n", nullptr);
+    }
+    asserts_throw = false;
+    return result;
+}
+
+}  // namespace
+
+extern "C" {
+
+void inferna_init(ggml_log_callback log) {
+    report = log;
+    llama_log_set(log, nullptr);
+    ggml_set_abort_callback(on_failed_assertion);
+    llama_backend_init();
+}
+
+gguf_context * inferna_read_header(const char * path) {
+    return guarded<gguf_context *>(true, nullptr, [&] { return gguf_init_from_file(path, {true, nullptr}); });
+}
+
+llama_model * inferna_load_model(const char * path, const llama_model_params * params) {
+    return guarded<llama_model *>(true, nullptr, [&] { return llama_model_load_from_file(path, *params); });
+}
+
+llama_context * inferna_new_context(llama_model * model, const llama_context_params * params) {
+    return guarded<llama_context *>(true, nullptr, [&] { return llama_init_from_model(model, *params); });
+}
+
+int32_t inferna_tokenize(const llama_vocab * vocab, const char * text, int32_t len, llama_token * out, int32_t room) {
+    return guarded<int32_t>(true, INT32_MIN, [&] { return llama_tokenize(vocab, text, len, out, room, false, true); });
+}
+
+int32_t inferna_decode(llama_context * context, const llama_batch * batch) {
+    return guarded<int32_t>(false, -3, [&] { return llama_decode(context, *batch); });
+}
+
+uint32_t inferna_quantize(const char * from, const char * to, const llama_model_quantize_params * params) {
+    return guarded<uint32_t>(true, 1, [&] { return llama_model_quantize(from, to, params); });
+}
+
+size_t inferna_cache_bytes_in_ram(const llama_context * context) {
+    return guarded<size_t>(true, 0, [&] {
+        size_t bytes = 0;
+        for (const auto & [type, use] : llama_get_memory_breakdown(context)) {
+            bytes += ggml_backend_buft_is_host(type) ? use.context : 0;
+        }
+        return bytes;
+    });
+}
+}

@@ -1,0 +1,247 @@
+//! Text to tokens and back.
+
+use inferna_core::{Error, Result, Token, Tokenizer};
+use llama_cpp_sys_2 as sys;
+
+use crate::Model;
+use crate::runtime::inferna_tokenize;
+
+/// llama.cpp splits words with `std::regex`, which takes a stack frame for each character of a
+/// match. Longer runs of one kind of character are tokenised in parts.
+const LONGEST_RUN: usize = 1024;
+
+/// Merges with nothing, so it can take the space that SentencePiece puts before any text.
+const LEAD_IN: &str = "\u{1}";
+
+/// A token that the tokenizer matches by its spelling, wherever that occurs.
+#[derive(Debug, Clone)]
+pub struct Marker {
+    /// Its text.
+    pub spelling: String,
+    /// Whether it frames turns. The others, such as `<think>`, occur inside replies.
+    pub control: bool,
+}
+
+impl Model {
+    fn vocab(&self) -> *const sys::llama_vocab {
+        // SAFETY: the model is live, and owns the vocabulary.
+        unsafe { sys::llama_model_get_vocab(self.raw()) }
+    }
+
+    pub(crate) fn has_tokenizer(&self) -> bool {
+        // SAFETY: the vocabulary is live.
+        unsafe { sys::llama_vocab_type(self.vocab()) != sys::LLAMA_VOCAB_TYPE_NONE }
+    }
+
+    /// The number of tokens.
+    pub fn vocab_size(&self) -> usize {
+        // SAFETY: the vocabulary is live.
+        unsafe { sys::llama_vocab_n_tokens(self.vocab()) as usize }
+    }
+
+    /// llama.cpp throws on an id that is out of range.
+    fn checked(&self, token: Token) -> sys::llama_token {
+        assert!((token as usize) < self.vocab_size());
+        token as sys::llama_token
+    }
+
+    fn known(&self, token: sys::llama_token) -> Option<Token> {
+        Token::try_from(token)
+            .ok()
+            .filter(|&token| (token as usize) < self.vocab_size())
+    }
+
+    fn attributes(&self, token: Token) -> sys::llama_token_attr {
+        // SAFETY: the vocabulary is live and the id is in range.
+        unsafe { sys::llama_vocab_get_attr(self.vocab(), self.checked(token)) }
+    }
+
+    pub(crate) fn find_end_tokens(&self) -> Vec<Token> {
+        // SAFETY: the vocabulary is live.
+        let ends = |&token: &Token| unsafe { sys::llama_vocab_is_eog(self.vocab(), token as _) };
+        (0..self.vocab_size() as Token).filter(ends).collect()
+    }
+
+    /// Tokens that the model's makers say must never be sampled.
+    pub(crate) fn suppressed_tokens(&self) -> Vec<Token> {
+        let mut count = 0;
+        // SAFETY: the vocabulary is live.
+        let tokens = unsafe { sys::llama_vocab_get_suppress_tokens(self.vocab(), &mut count) };
+        // SAFETY: the array has `count` entries.
+        (0..count as usize)
+            .filter_map(|i| self.known(unsafe { *tokens.add(i) }))
+            .collect()
+    }
+
+    /// The token that begins a sequence.
+    pub fn bos(&self) -> Option<Token> {
+        // SAFETY: the vocabulary is live.
+        self.known(unsafe { sys::llama_vocab_bos(self.vocab()) })
+    }
+
+    /// The token that ends a sequence.
+    pub fn eos(&self) -> Option<Token> {
+        // SAFETY: the vocabulary is live.
+        self.known(unsafe { sys::llama_vocab_eos(self.vocab()) })
+    }
+
+    /// Whether the model expects every sequence to start with `bos`.
+    pub fn adds_bos(&self) -> bool {
+        // SAFETY: the vocabulary is live.
+        unsafe { sys::llama_vocab_get_add_bos(self.vocab()) }
+    }
+
+    /// Whether the tokenizer puts a space before any text, as SentencePiece does.
+    pub fn adds_space(&self) -> bool {
+        let first = self
+            .tokenize_part("a")
+            .ok()
+            .and_then(|tokens| tokens.first().copied());
+        first.is_some_and(|token| self.piece(token).starts_with(b" "))
+    }
+
+    /// The special tokens that are markup. Vocabularies also add plain words and white space.
+    pub fn markers(&self) -> Vec<Marker> {
+        let marker = |token| {
+            let control = self.is_control(token);
+            let added = self.attributes(token) & sys::LLAMA_TOKEN_ATTR_USER_DEFINED != 0;
+            let spelling =
+                String::from_utf8((control || added).then(|| self.piece(token))?).ok()?;
+            (control || spelling.starts_with(['<', '['])).then_some(Marker { spelling, control })
+        };
+        (0..self.vocab_size() as Token).filter_map(marker).collect()
+    }
+
+    /// Tokenises one text that is given in parts. No token spans two parts, so a special token
+    /// is recognised only where a part holds its whole spelling. No BOS is added.
+    pub fn tokenize<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Result<Vec<Token>> {
+        let lead_in = self
+            .adds_space()
+            .then(|| self.tokenize_part(LEAD_IN))
+            .transpose()?;
+        let mut tokens = Vec::new();
+        for part in parts.into_iter().flat_map(short_runs) {
+            match &lead_in {
+                Some(lead_in) if !tokens.is_empty() => {
+                    let led = self.tokenize_part(&[LEAD_IN, part].concat())?;
+                    tokens.extend(led.strip_prefix(&lead_in[..]).unwrap_or(&led));
+                }
+                _ => tokens.extend(self.tokenize_part(part)?),
+            }
+        }
+        Ok(tokens)
+    }
+
+    fn tokenize_part(&self, text: &str) -> Result<Vec<Token>> {
+        let len = i32::try_from(text.len()).map_err(|_| Error::argument("text", "is too long"))?;
+        let mut tokens: Vec<Token> = vec![0; text.len() / 2 + 8];
+        loop {
+            let (out, room) = (tokens.as_mut_ptr().cast(), tokens.len() as i32);
+            // SAFETY: both buffers have the stated lengths, and ids are never negative.
+            let count =
+                unsafe { inferna_tokenize(self.vocab(), text.as_ptr().cast(), len, out, room) };
+            if count == i32::MIN {
+                let reason = crate::log::take_error();
+                return Err(Error::Engine(format!(
+                    "cannot tokenise this text: {reason}"
+                )));
+            }
+            tokens.resize(count.unsigned_abs() as usize, 0);
+            if count >= 0 {
+                return Ok(tokens);
+            }
+        }
+    }
+
+    /// The text of `tokens`, with control tokens spelled out.
+    pub fn detokenize(&self, tokens: &[Token]) -> Result<String> {
+        self.check_tokens("tokens", tokens.iter().copied())?;
+        let mut bytes = Vec::new();
+        // SentencePiece starts the text, and each stretch after a special token, with a space.
+        let (adds_space, mut at_start) = (self.adds_space(), true);
+        for &token in tokens {
+            let piece = self.piece(token);
+            bytes.extend(&piece[usize::from(adds_space && at_start && piece.starts_with(b" "))..]);
+            let added = self.attributes(token) & sys::LLAMA_TOKEN_ATTR_USER_DEFINED != 0;
+            at_start = added || self.is_control(token);
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Refuses ids that are outside the vocabulary, naming the argument that they came in.
+    pub fn check_tokens(&self, name: &str, tokens: impl IntoIterator<Item = Token>) -> Result<()> {
+        let size = self.vocab_size();
+        match tokens.into_iter().find(|&token| token as usize >= size) {
+            Some(token) => Err(Error::argument(
+                name,
+                format!("token {token} is outside the model's vocabulary of {size}"),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Tokenizer for Model {
+    fn piece(&self, token: Token) -> Vec<u8> {
+        let mut bytes = vec![0u8; 32];
+        loop {
+            let (out, room) = (bytes.as_mut_ptr().cast(), bytes.len() as i32);
+            // SAFETY: the id is in range and the buffer has the stated length.
+            let count = unsafe {
+                sys::llama_token_to_piece(self.vocab(), self.checked(token), out, room, 0, true)
+            };
+            bytes.resize(count.unsigned_abs() as usize, 0);
+            if count >= 0 {
+                return bytes;
+            }
+        }
+    }
+
+    fn is_control(&self, token: Token) -> bool {
+        self.attributes(token) & (sys::LLAMA_TOKEN_ATTR_CONTROL | sys::LLAMA_TOKEN_ATTR_UNKNOWN)
+            != 0
+    }
+
+    fn end_tokens(&self) -> &[Token] {
+        &self.end_tokens
+    }
+}
+
+/// Cuts runs longer than `LONGEST_RUN` in the middle, far from any special token at their ends.
+/// Letters and digits are one kind of character, and anything else is the other.
+fn short_runs(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (mut kind, mut run, mut middle) = (false, 0, 0);
+        let end = text.char_indices().find_map(|(at, c)| {
+            run = if c.is_alphanumeric() == kind {
+                run + 1
+            } else {
+                1
+            };
+            kind = c.is_alphanumeric();
+            if run == LONGEST_RUN / 2 + 1 {
+                middle = at;
+            }
+            (run > LONGEST_RUN).then_some(middle)
+        });
+        let part;
+        (part, text) = text.split_at(end.unwrap_or(text.len()));
+        (!part.is_empty()).then_some(part)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_long_runs_are_cut() {
+        let prose = "a few words, ".repeat(1000);
+        assert_eq!(short_runs(&prose).collect::<Vec<_>>(), [&prose]);
+        let run = "é".repeat(2 * LONGEST_RUN);
+        let lengths: Vec<_> = short_runs(&run).map(|part| part.chars().count()).collect();
+        assert_eq!(lengths, [LONGEST_RUN / 2, LONGEST_RUN / 2, LONGEST_RUN]);
+        let turn = " ".repeat(LONGEST_RUN - 1) + "<|im_end|>";
+        assert!(short_runs(&turn).last().unwrap().ends_with(" <|im_end|>"));
+    }
+}

@@ -1,0 +1,108 @@
+//! Converts a Hugging Face folder of safetensors to GGUF, one piece of a tensor at a time.
+//!
+//! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
+
+#![forbid(unsafe_code)]
+
+mod config;
+mod folder;
+mod gguf;
+mod tensors;
+mod vocab;
+mod weights;
+
+use std::path::Path;
+
+use inferna_core::{OnProgress, Result, Stage};
+use inferna_llama::{FileType, TensorType, quantize_file};
+
+use crate::config::Config;
+pub use crate::folder::{DESCRIPTION_FILES, has_weights};
+use crate::folder::{Folder, weight_files};
+use crate::gguf::{Metadata, Writer};
+use crate::vocab::Vocabulary;
+use crate::weights::Weights;
+
+/// Part of the cache key, and written to each file as `inferna.converter.version`. Raise it when
+/// the same input would give a different file.
+pub const VERSION: u32 = 1;
+
+/// A model whose description has been read, and is one that we can convert.
+pub struct Converter {
+    folder: Folder,
+    config: Config,
+    vocabulary: Vocabulary,
+}
+
+impl Converter {
+    /// Reads `DESCRIPTION_FILES`, so the weights need not be there yet. `name` is for messages.
+    pub fn open(folder: &Path, name: &str) -> Result<Self> {
+        let folder = Folder::new(folder, name);
+        let config = Config::read(&folder)?;
+        let vocabulary = Vocabulary::read(&folder, &config)?;
+        Ok(Self {
+            folder,
+            config,
+            vocabulary,
+        })
+    }
+
+    /// The files that `write` reads.
+    pub fn weight_files(&self) -> Result<Vec<String>> {
+        weight_files(&self.folder)
+    }
+
+    /// Writes the model to `path`. A type that mixes formats goes through an F16 file beside it.
+    pub fn write(
+        &self,
+        path: &Path,
+        file_type: FileType,
+        on_progress: OnProgress<'_>,
+    ) -> Result<()> {
+        if let Some(matrices) = file_type.uniform() {
+            return self.write_uniform(path, file_type, matrices, on_progress);
+        }
+        let wide = path.with_added_extension("f16");
+        let result = self
+            .write_uniform(&wide, FileType::F16, TensorType::F16, on_progress)
+            .and_then(|()| on_progress(Stage::Converting.at(file_type.name(), 0, 0)))
+            .and_then(|()| quantize_file(&wide, path, file_type));
+        let _ = std::fs::remove_file(wide);
+        result
+    }
+
+    fn write_uniform(
+        &self,
+        path: &Path,
+        file_type: FileType,
+        matrices: TensorType,
+        on_progress: OnProgress<'_>,
+    ) -> Result<()> {
+        let mut metadata = Metadata::default();
+        self.config.describe(&mut metadata);
+        metadata.set("general.name", self.folder.title());
+        metadata.set("general.file_type", file_type.id());
+        metadata.set("general.quantization_version", 2u32);
+        metadata.set("inferna.converter.version", VERSION);
+        self.vocabulary.describe(&mut metadata);
+
+        let weights = Weights::open(&self.folder)?;
+        let tensors = tensors::plan(&self.config, &weights, matrices, &self.folder)?;
+
+        Writer::create(path, &metadata, &[])?.finish()?;
+        self.vocabulary.verify(path, &self.folder)?;
+
+        let entries: Vec<_> = tensors.iter().map(|tensor| tensor.entry.clone()).collect();
+        let total = entries.iter().map(gguf::Entry::bytes).sum();
+        let (mut writer, mut done) = (Writer::create(path, &metadata, &entries)?, 0);
+        for tensor in &tensors {
+            tensor.encode(&weights, &mut |bytes| {
+                writer.write(bytes)?;
+                done += bytes.len() as u64;
+                on_progress(Stage::Converting.at(file_type.name(), done, total))
+            })?;
+            writer.end_tensor()?;
+        }
+        writer.finish()
+    }
+}

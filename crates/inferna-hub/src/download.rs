@@ -1,0 +1,154 @@
+//! Downloads one file into the cache, resuming where an earlier try stopped.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use inferna_core::{Error, OnProgress, Result, Stage};
+use sha2::{Digest, Sha256};
+
+use crate::cache::hex;
+use crate::client::Remote;
+use crate::files::{lock, make_parent, publish};
+use crate::{Hub, Repo, RepoCache};
+
+/// Tries in a row that may bring no new bytes.
+const PATIENCE: u32 = 3;
+
+impl Hub {
+    /// Returns the file's place in the cache, downloading it unless it is there.
+    pub fn download(
+        &self,
+        cache: &RepoCache,
+        revision: &str,
+        file: &str,
+        on_progress: OnProgress<'_>,
+    ) -> Result<PathBuf> {
+        let path = cache.snapshot(revision).join(file);
+        if path.is_file() {
+            return Ok(path);
+        }
+        let remote = self.describe(&cache.repo, revision, file)?;
+        let _lock = lock(&cache.lock_file(&remote.etag), file, on_progress)?;
+        if path.is_file() {
+            return Ok(path);
+        }
+        let blob = cache.blob(&remote.etag);
+        if !blob.is_file() {
+            let draft = blob.with_added_extension("incomplete");
+            make_parent(&draft)?;
+            let mut report =
+                |done| on_progress(Stage::Downloading.at(file, done, remote.size.unwrap_or(0)));
+            self.fill(&cache.repo, &remote, &draft, &mut report)?;
+            if !is_intact(&draft, &remote, &mut report)? {
+                fs::remove_file(&draft).map_err(Error::at(&draft))?;
+                let reason = format!("{file} does not match its checksum; try again");
+                return Err(self.unreachable(&cache.repo, reason));
+            }
+            publish(&draft, &blob)?;
+        }
+        link(&blob, &path, file, &remote.etag)?;
+        Ok(path)
+    }
+
+    fn fill(&self, repo: &Repo, remote: &Remote, draft: &Path, report: Report<'_>) -> Result<()> {
+        let (mut furthest, mut fruitless) = (length(draft), 0);
+        loop {
+            let error = match self.resume(repo, remote, draft, report) {
+                Err(error @ Error::Download(_)) => error,
+                done => return done,
+            };
+            fruitless = if length(draft) > furthest {
+                0
+            } else {
+                fruitless + 1
+            };
+            furthest = furthest.max(length(draft));
+            if fruitless == PATIENCE {
+                return Err(error);
+            }
+            tracing::info!("{error}; trying again");
+            report(length(draft))?;
+            std::thread::sleep(Duration::from_millis(500) * fruitless);
+        }
+    }
+
+    fn resume(&self, repo: &Repo, remote: &Remote, draft: &Path, report: Report<'_>) -> Result<()> {
+        let mut out = File::options()
+            .create(true)
+            .append(true)
+            .open(draft)
+            .map_err(Error::at(draft))?;
+        let mut done = length(draft);
+        if remote.size.is_some_and(|size| done >= size) {
+            return Ok(());
+        }
+        let response = self.get(repo, &remote.url, remote.size.map_or(0, |_| done))?;
+        if response.status() != 206 {
+            File::create(draft).map_err(Error::at(draft))?;
+            done = 0;
+        }
+        let mut body = response.into_body().into_reader();
+        let mut buffer = vec![0; 1 << 18];
+        loop {
+            report(done)?;
+            let count = body
+                .read(&mut buffer)
+                .map_err(|error| self.unreachable(repo, error))?;
+            out.write_all(&buffer[..count]).map_err(Error::at(draft))?;
+            done += count as u64;
+            match remote.size {
+                Some(size) if count == 0 && done < size => {
+                    return Err(self.unreachable(repo, "the connection closed early"));
+                }
+                size if count == 0 || size.is_some_and(|size| done > size) => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+}
+
+type Report<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
+
+fn length(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |metadata| metadata.len())
+}
+
+/// The ETag of a large file is its SHA-256.
+fn is_intact(draft: &Path, remote: &Remote, report: Report<'_>) -> Result<bool> {
+    let size = length(draft);
+    if remote.size.is_some_and(|expected| expected != size) {
+        return Ok(false);
+    }
+    if remote.etag.len() != 64 {
+        return Ok(true);
+    }
+    let mut file = File::open(draft).map_err(Error::at(draft))?;
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 22]);
+    loop {
+        report(size)?;
+        match file.read(&mut buffer).map_err(Error::at(draft))? {
+            0 => return Ok(hex(&digest.finalize()) == remote.etag),
+            count => digest.update(&buffer[..count]),
+        }
+    }
+}
+
+/// Puts a blob into a snapshot. Where there are no symbolic links it is moved there, as
+/// `huggingface_hub` does.
+fn link(blob: &Path, path: &Path, file: &str, etag: &str) -> Result<()> {
+    #[cfg(unix)]
+    use std::os::unix::fs::symlink;
+    #[cfg(windows)]
+    use std::os::windows::fs::symlink_file as symlink;
+
+    make_parent(path)?;
+    // A link whose blob was deleted may be in the way.
+    let _ = fs::remove_file(path);
+    let up = std::iter::repeat_n("..", 2 + file.matches('/').count());
+    let target: PathBuf = up.chain(["blobs", etag]).collect();
+    symlink(target, path)
+        .or_else(|_| fs::rename(blob, path))
+        .map_err(Error::at(path))
+}

@@ -1,0 +1,22 @@
+//! Model names to files: short names, Hugging Face downloads and the cache.
+//!
+//! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
+
+#![forbid(unsafe_code)]
+
+mod cache;
+mod client;
+mod download;
+mod files;
+mod inventory;
+mod name;
+mod select;
+mod settings;
+
+pub use cache::{Conversions, Listing, RepoCache};
+pub use client::Hub;
+pub use files::{lock, write_atomically};
+pub use inventory::{CachedModel, cached_models, remove};
+pub use name::{Repo, Source, short_names};
+pub use select::{DEFAULT_TYPE, gguf_types, pick_gguf, pick_projector};
+pub use settings::Settings;

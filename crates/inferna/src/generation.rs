@@ -1,0 +1,112 @@
+//! A reply in progress.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use inferna_core::{Event, Events, Response, Result};
+
+use crate::Llm;
+use crate::response_cache::Key;
+
+#[derive(Debug)]
+enum State {
+    Running {
+        events: Events,
+        key: Option<Key>,
+        /// Keeps the model loaded.
+        llm: Llm,
+    },
+    Ended(Result<Response>),
+}
+
+/// A reply that the engine is generating, whether or not anyone reads it. Dropping this cancels it.
+///
+/// As a future it gives the whole [`Response`]. As an iterator, or through
+/// [`next_chunk`](Self::next_chunk), it gives the pieces of text of a reply from [`Llm::stream`].
+#[derive(Debug)]
+#[must_use = "dropping a generation cancels it"]
+pub struct Generation(State);
+
+impl Generation {
+    pub(crate) fn running(llm: Llm, events: Events, key: Option<Key>) -> Self {
+        Self(State::Running { events, key, llm })
+    }
+
+    pub(crate) fn finished(response: Response) -> Self {
+        Self(State::Ended(Ok(response)))
+    }
+
+    /// Blocks until the reply is whole, including any text that was already read.
+    pub fn wait(self) -> Result<Response> {
+        pollster::block_on(self)
+    }
+
+    /// The next piece of text, or `None` at the end of the reply. No text is lost if this
+    /// future is dropped.
+    pub async fn next_chunk(&mut self) -> Option<Result<String>> {
+        poll_fn(|cx| self.poll_chunk(cx)).await
+    }
+
+    /// The pieces of text as a `futures` stream.
+    pub fn into_stream(self) -> Chunks {
+        Chunks(self)
+    }
+
+    /// Stops the work. After any text already generated comes [`Cancelled`](crate::Error::Cancelled).
+    pub fn cancel(&mut self) {
+        if let State::Running { events, .. } = &mut self.0 {
+            events.cancel();
+        }
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<String>>> {
+        let State::Running { events, key, llm } = &mut self.0 else {
+            return Poll::Ready(None);
+        };
+        let outcome = match ready!(events.poll_next(cx)) {
+            Ok(Event::Text(text)) => return Poll::Ready(Some(Ok(text))),
+            Ok(Event::Done(response)) => Ok(*response),
+            Err(error) => Err(error),
+        };
+        if let (Some(key), Ok(response)) = (key.take(), &outcome) {
+            llm.0.responses.put(key, response.clone());
+        }
+        let failure = outcome.as_ref().err().cloned();
+        self.0 = State::Ended(outcome);
+        Poll::Ready(failure.map(Err))
+    }
+}
+
+impl Iterator for Generation {
+    type Item = Result<String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        pollster::block_on(self.next_chunk())
+    }
+}
+
+impl Future for Generation {
+    type Output = Result<Response>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        loop {
+            match &self.0 {
+                State::Ended(outcome) => return Poll::Ready(outcome.clone()),
+                State::Running { .. } => drop(ready!(self.poll_chunk(cx))),
+            }
+        }
+    }
+}
+
+/// A [`Generation`]'s pieces of text, as a `futures` stream.
+#[derive(Debug)]
+pub struct Chunks(Generation);
+
+impl futures_core::Stream for Chunks {
+    type Item = Result<String>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_chunk(cx)
+    }
+}

@@ -1,0 +1,96 @@
+//! Facts about a model, and about this build on this machine.
+
+use std::path::{Path, PathBuf};
+
+use inferna_core::Result;
+use inferna_llama::{Device, FileType, Header};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+/// What a GGUF file says about its model.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// The file, or the first of its shards.
+    #[serde(skip)]
+    pub path: PathBuf,
+    /// llama.cpp's name for the architecture.
+    pub architecture: String,
+    /// The number of weights.
+    pub parameters: u64,
+    /// The size of its files in bytes.
+    pub size: u64,
+    /// Its format, such as `Q8_0`, if that is one that inferna can also write.
+    pub file_type: Option<&'static str>,
+    /// The longest sequence that it was trained on.
+    pub context_length: Option<u64>,
+    /// The source of its own chat template.
+    pub chat_template: Option<String>,
+    /// Every key in the file. An array is given as `{"length": n}`.
+    pub metadata: Map<String, Value>,
+}
+
+impl ModelInfo {
+    /// Reads the header of a GGUF file. [`models::resolve`](crate::models::resolve) finds one by name.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Header::read(path.as_ref()).map(Self::new)
+    }
+
+    pub(crate) fn new(header: Header) -> Self {
+        let file_type = header
+            .metadata
+            .get("general.file_type")
+            .and_then(Value::as_u64);
+        Self {
+            architecture: header.architecture().to_owned(),
+            file_type: file_type.and_then(FileType::from_id).map(FileType::name),
+            context_length: header.property("context_length").and_then(Value::as_u64),
+            chat_template: header.text("tokenizer.chat_template").map(Into::into),
+            parameters: header.parameters,
+            size: header.bytes,
+            path: header.path,
+            metadata: header.metadata,
+        }
+    }
+}
+
+/// What was built, and what it finds on this machine.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct SystemInfo {
+    /// inferna's version.
+    pub version: &'static str,
+    /// llama.cpp's version.
+    pub llama_cpp: String,
+    /// ggml's version.
+    pub ggml: String,
+    /// The x86 extensions that this build needs.
+    pub cpu_features: Vec<&'static str>,
+    /// The default number of threads.
+    pub threads: usize,
+    /// The devices that it can compute on.
+    pub devices: Vec<Device>,
+    /// The folder that models are downloaded to.
+    pub cache: String,
+    /// The names of the built-in chat templates.
+    pub templates: Vec<String>,
+}
+
+/// Describes this build. Fails if this CPU cannot run it.
+pub fn system_info() -> Result<SystemInfo> {
+    let devices = inferna_llama::devices()?;
+    let (llama_cpp, ggml) = inferna_llama::version();
+    Ok(SystemInfo {
+        version: env!("CARGO_PKG_VERSION"),
+        llama_cpp,
+        ggml,
+        cpu_features: inferna_llama::cpu_features(),
+        threads: inferna_llama::default_threads(),
+        devices,
+        cache: inferna_hub::Settings::from_env()
+            .cache
+            .display()
+            .to_string(),
+        templates: inferna_llama::builtin_templates(),
+    })
+}

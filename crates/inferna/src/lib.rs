@@ -1,0 +1,58 @@
+//! Run language models on your own machine.
+//!
+//! Name a GGUF file, a Hugging Face folder, a hub id or a short name. One [`Llm`] serves any
+//! number of threads and tasks, and batches their requests.
+//!
+//! ```
+//! use inferna::{GenerationOptions, Llm, Message};
+//!
+//! let llm = Llm::load("smollm2:135m")?;
+//! let options = GenerationOptions::new().temperature(0.0).max_tokens(20);
+//! let reply = llm.chat(&[Message::user("What is the capital of France?")], &options)?;
+//! assert!(reply.text.contains("Paris"));
+//!
+//! for chunk in llm.stream("Count to five.", &options)? {
+//!     print!("{}", chunk?);
+//! }
+//! # Ok::<(), inferna::Error>(())
+//! ```
+//!
+//! The async calls work on any executor. Dropping their future cancels the work.
+//!
+//! ```
+//! use inferna::{GenerationOptions, Llm, LoadOptions};
+//!
+//! # pollster::block_on(async {
+//! let builder = Llm::builder("smollm2:135m").options(LoadOptions::new().n_ctx(2048));
+//! let llm = builder.load_async().await?;
+//! let reply = llm.submit("Name a colour.", &GenerationOptions::new().max_tokens(8))?.await?;
+//! assert!(reply.stats.generated_tokens <= 8);
+//! # Ok::<(), inferna::Error>(())
+//! # }).unwrap();
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod builder;
+mod generation;
+mod info;
+mod llm;
+pub mod models;
+mod prompt;
+mod prompter;
+mod response_cache;
+
+pub use builder::LlmBuilder;
+pub use generation::{Chunks, Generation};
+pub use inferna_chat::{Message, Role};
+pub use inferna_core::{
+    CacheType, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress, Response,
+    Result, SplitMode, Stage, Stats, Status, Token, TokenLogprob,
+};
+pub use inferna_llama::Device;
+pub use info::{ModelInfo, SystemInfo, system_info};
+pub use llm::Llm;
+pub use prompt::Prompt;
+pub use prompter::apply_chat_template;
+pub use response_cache::ResponseCacheInfo;

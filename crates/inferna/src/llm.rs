@@ -1,0 +1,168 @@
+//! The handle to a loaded model.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use inferna_core::{
+    Engine, Error, GenerationOptions, Options, Request, Response, Result, Status, Token,
+    check_process,
+};
+use parking_lot::Mutex;
+
+use crate::prompter::Prompter;
+use crate::response_cache::ResponseCache;
+use crate::{Generation, LlmBuilder, Message, ModelInfo, Prompt, ResponseCacheInfo};
+
+pub(crate) struct Loaded {
+    pub engine: Engine,
+    /// Holds the weights, so closing takes it away.
+    pub prompter: Mutex<Option<Arc<Prompter>>>,
+    pub context: usize,
+    pub defaults: GenerationOptions,
+    pub model_defaults: GenerationOptions,
+    pub responses: ResponseCache,
+    pub info: ModelInfo,
+}
+
+/// A loaded language model. Clones are cheap, and share the model, its batch and its cache.
+///
+/// The model is freed by [`close`](Self::close), or when the last clone and [`Generation`] are dropped.
+#[derive(Clone)]
+pub struct Llm(pub(crate) Arc<Loaded>);
+
+impl Llm {
+    pub(crate) fn new(loaded: Loaded) -> Self {
+        Self(Arc::new(loaded))
+    }
+
+    /// Loads a model with default options. [`models`](crate::models) lists the ways to name one.
+    pub fn load(model: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(model).load()
+    }
+
+    /// Starts to describe how to load a model.
+    pub fn builder(model: impl AsRef<Path>) -> LlmBuilder {
+        LlmBuilder::new(model.as_ref())
+    }
+
+    /// Answers a prompt, and blocks until the reply is whole.
+    pub fn complete(
+        &self,
+        prompt: impl Into<Prompt>,
+        options: &GenerationOptions,
+    ) -> Result<Response> {
+        self.submit(prompt, options)?.wait()
+    }
+
+    /// Answers a conversation, and blocks until the reply is whole.
+    pub fn chat(&self, messages: &[Message], options: &GenerationOptions) -> Result<Response> {
+        self.complete(messages, options)
+    }
+
+    /// Starts a reply that is wanted whole. Await the result, or [`wait`](Generation::wait) for it.
+    pub fn submit(
+        &self,
+        prompt: impl Into<Prompt>,
+        options: &GenerationOptions,
+    ) -> Result<Generation> {
+        self.start(self.request(prompt.into(), options)?)
+    }
+
+    /// Starts a reply whose text is wanted as it is generated.
+    pub fn stream(
+        &self,
+        prompt: impl Into<Prompt>,
+        options: &GenerationOptions,
+    ) -> Result<Generation> {
+        let request = self.request(prompt.into(), options)?;
+        self.start(Request {
+            stream: true,
+            ..request
+        })
+    }
+
+    pub(crate) fn request(&self, prompt: Prompt, call: &GenerationOptions) -> Result<Request> {
+        let chosen = call.or(&self.0.defaults);
+        chosen.validate()?;
+        let mut options = chosen.or(&self.0.model_defaults);
+        if options.mirostat > Some(0) {
+            (options.top_k, options.top_p, options.min_p) =
+                (chosen.top_k, chosen.top_p, chosen.min_p);
+        }
+        self.prompter()?
+            .request(prompt, call, options, self.0.context)
+    }
+
+    pub(crate) fn start(&self, request: Request) -> Result<Generation> {
+        let key = self.0.responses.key(&request);
+        if let Some(response) = key.as_ref().and_then(|key| self.0.responses.get(key)) {
+            return Ok(Generation::finished(response));
+        }
+        let events = self
+            .0
+            .engine
+            .submit(request, self.prompter()?.model.clone())?;
+        Ok(Generation::running(self.clone(), events, key))
+    }
+
+    fn prompter(&self) -> Result<Arc<Prompter>> {
+        check_process()?;
+        self.0.prompter.lock().clone().ok_or(Error::Closed)
+    }
+
+    /// The tokens of `text`. With `parse_special`, it may spell out control tokens.
+    pub fn tokenize(&self, text: &str, add_bos: bool, parse_special: bool) -> Result<Vec<Token>> {
+        self.prompter()?
+            .tokenize(text, Some(add_bos), parse_special)
+    }
+
+    /// The text of `tokens`, with control tokens spelled out.
+    pub fn detokenize(&self, tokens: &[Token]) -> Result<String> {
+        self.prompter()?.model.detokenize(tokens)
+    }
+
+    /// The source of the chat template in use, or the name of a built-in one.
+    pub fn chat_template(&self) -> Result<Option<String>> {
+        Ok(self.prompter()?.template.clone())
+    }
+
+    /// The most tokens that a prompt and its reply may have together.
+    pub fn n_ctx(&self) -> usize {
+        self.0.context
+    }
+
+    /// What the model's file says about it.
+    pub fn info(&self) -> &ModelInfo {
+        &self.0.info
+    }
+
+    /// What the engine is doing.
+    pub fn status(&self) -> Result<Status> {
+        self.0.engine.status()
+    }
+
+    /// The use of the response cache, which [`LoadOptions::cache_size`](crate::LoadOptions) turns on.
+    pub fn cache_info(&self) -> ResponseCacheInfo {
+        self.0.responses.info()
+    }
+
+    /// Empties the response cache and zeroes its counts.
+    pub fn cache_clear(&self) {
+        self.0.responses.clear();
+    }
+
+    /// Frees the model now, for every clone. Running and later requests get [`Error::Closed`].
+    pub fn close(&self) {
+        if check_process().is_ok() {
+            self.0.engine.close();
+            self.0.prompter.lock().take();
+        }
+    }
+}
+
+impl fmt::Debug for Llm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Llm").field(&self.0.info.path).finish()
+    }
+}

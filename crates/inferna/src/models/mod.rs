@@ -1,0 +1,194 @@
+//! Finding, fetching and converting models.
+//!
+//! Wherever a model is asked for, it may be
+//! - a GGUF file, or any shard of a split one;
+//! - a local Hugging Face folder;
+//! - a hub id, such as `HuggingFaceTB/SmolLM2-360M-Instruct`;
+//! - a short name, such as `qwen3:4b`.
+//!
+//! All but a file may end in a type, such as `:Q4_K_M`. Safetensors are converted once, by default
+//! to Q8_0. The functions that may take long report to `on_progress`, and stop at its first error.
+
+mod plan;
+mod repository;
+
+use std::path::{Path, PathBuf};
+
+use inferna_convert::Converter;
+use inferna_core::{Error, OnProgress, Progress, Result, Stage};
+pub use inferna_hub::CachedModel;
+use inferna_hub::{
+    Conversions, Listing, Repo, Settings, Source, pick_gguf, pick_projector, write_atomically,
+};
+use inferna_llama::{FileType, Header, quantize_file};
+
+use self::plan::{Plan, convert_once, converted_type};
+use self::repository::Repository;
+
+/// The model that is used when none is named.
+pub const DEFAULT: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// The GGUF file for a name. What is cached is used without asking the hub.
+pub fn resolve(
+    model: impl AsRef<Path>,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<PathBuf> {
+    match Source::parse(model.as_ref())? {
+        Source::File(path) => Ok(path),
+        Source::Folder(folder, wanted) => {
+            resolve_folder(&folder, wanted.as_deref(), &mut on_progress)
+        }
+        Source::Hub(repo, wanted) => {
+            Repository::new(repo).resolve(wanted.as_deref(), &mut on_progress)
+        }
+    }
+}
+
+/// As [`resolve`], but always asks the hub for the newest revision.
+pub fn pull(
+    model: impl AsRef<Path>,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<PathBuf> {
+    match Source::parse(model.as_ref())? {
+        Source::Hub(repo, wanted) => {
+            Repository::new(repo).pull(wanted.as_deref(), &mut on_progress)
+        }
+        _ => resolve(model, on_progress),
+    }
+}
+
+fn resolve_folder(
+    folder: &Path,
+    wanted: Option<&str>,
+    on_progress: OnProgress<'_>,
+) -> Result<PathBuf> {
+    let (listing, name) = (Listing::of_folder(folder), folder.display().to_string());
+    match Plan::choose(&name, &listing.files, wanted)? {
+        Plan::Use(file) => Ok(folder.join(file)),
+        Plan::Convert(file_type) => {
+            let conversions = Conversions::of_folder(&Settings::from_env(), folder);
+            convert_once(&conversions, &listing, file_type, on_progress, |_| {
+                Converter::open(folder, &name)
+            })
+        }
+    }
+}
+
+/// Writes a model as one GGUF file at `output`, replacing any file there only on success.
+///
+/// The type is `file_type`, or the one in the name, or Q8_0. The model must be safetensors, or a
+/// GGUF file that is not yet quantised.
+pub fn convert(
+    model: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    file_type: Option<&str>,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<()> {
+    let (source, output) = (Source::parse(model.as_ref())?, output.as_ref());
+    let named = match &source {
+        Source::Folder(_, named) | Source::Hub(_, named) => named.as_deref(),
+        Source::File(_) => None,
+    };
+    if let Some((given, named)) = file_type
+        .zip(named)
+        .filter(|(a, b)| !a.eq_ignore_ascii_case(b))
+    {
+        return Err(Error::argument(
+            "type",
+            format!("is {given}, but the model's name says {named}"),
+        ));
+    }
+    if output.is_dir() {
+        return Err(Error::argument(
+            "output",
+            format!("{} is a folder", output.display()),
+        ));
+    }
+    let file_type = converted_type(file_type.or(named))?;
+    let converter = match source {
+        Source::File(path) => return requantize(&path, output, file_type, &mut on_progress),
+        Source::Folder(folder, _) => Converter::open(&folder, &folder.display().to_string())?,
+        Source::Hub(repo, _) => Repository::new(repo).checkpoint(&mut on_progress)?,
+    };
+    write_atomically(output, |draft| {
+        converter.write(draft, file_type, &mut on_progress)
+    })
+}
+
+fn requantize(
+    path: &Path,
+    output: &Path,
+    file_type: FileType,
+    on_progress: OnProgress<'_>,
+) -> Result<()> {
+    let header = Header::read(path)?;
+    if output.canonicalize().ok() == path.canonicalize().ok() {
+        return Err(Error::argument("output", "is the model itself"));
+    }
+    on_progress(Stage::Converting.at(file_type.name(), 0, 0))?;
+    write_atomically(output, |draft| {
+        quantize_file(&header.path, draft, file_type)
+    })
+}
+
+/// The files that a hub name leads to.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct HubFiles {
+    /// The repository's id.
+    pub repo: String,
+    /// The model's file or first shard. `None` for safetensors, which would be converted.
+    pub gguf_file: Option<String>,
+    /// The projector of a model that sees or hears.
+    pub mmproj_file: Option<String>,
+}
+
+/// Asks the hub which files a name leads to, and downloads nothing.
+pub fn hub_files(model: &str) -> Result<HubFiles> {
+    let (repo, wanted) = hub_name(model)?;
+    let (name, files) = (repo.to_string(), Repository::new(repo).connect()?.1.files);
+    Plan::choose(&name, &files, wanted.as_deref())?;
+    Ok(HubFiles {
+        repo: name,
+        gguf_file: pick_gguf(&files, wanted.as_deref()).map(Into::into),
+        mmproj_file: pick_projector(&files).map(Into::into),
+    })
+}
+
+/// Downloads one file of a repository into the cache, with its other shards if it is split.
+pub fn download_file(
+    model: &str,
+    file: &str,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<PathBuf> {
+    Repository::new(hub_name(model)?.0).file(file, &mut on_progress)
+}
+
+fn hub_name(model: &str) -> Result<(Repo, Option<String>)> {
+    match Source::parse(model.as_ref())? {
+        Source::Hub(repo, wanted) => Ok((repo, wanted)),
+        _ => Err(Error::argument(
+            "hf_repo",
+            format!("{model} is a local path, not a hub id"),
+        )),
+    }
+}
+
+/// Every GGUF model in the cache, downloaded or converted.
+pub fn cached() -> Vec<CachedModel> {
+    inferna_hub::cached_models(&Settings::from_env())
+}
+
+/// Removes one type of a model from the cache or, if the name has no type, all that is cached of
+/// it. Returns the bytes freed. Files outside the cache are never removed.
+pub fn remove(model: impl AsRef<Path>) -> Result<u64> {
+    inferna_hub::remove(&Settings::from_env(), model.as_ref())
+}
+
+/// Every short name, with the hub id that it stands for.
+pub fn short_names() -> Vec<(String, String)> {
+    let names = inferna_hub::short_names().iter();
+    names
+        .map(|(name, repo)| (name.clone(), repo.to_string()))
+        .collect()
+}

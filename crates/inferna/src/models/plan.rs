@@ -1,0 +1,67 @@
+//! Whether a model's files are used as they are, or converted.
+
+use std::path::PathBuf;
+
+use inferna_convert::{Converter, VERSION, has_weights};
+use inferna_core::{Error, OnProgress, Result};
+use inferna_hub::{Conversions, Listing, gguf_types, pick_gguf};
+use inferna_llama::FileType;
+
+pub(super) enum Plan<'a> {
+    Use(&'a str),
+    Convert(FileType),
+}
+
+impl<'a> Plan<'a> {
+    pub fn choose(name: &str, files: &'a [String], wanted: Option<&str>) -> Result<Self> {
+        if let Some(file) = pick_gguf(files, wanted) {
+            return Ok(Self::Use(file));
+        }
+        if has_weights(files) {
+            return converted_type(wanted).map(Self::Convert);
+        }
+        let offered = gguf_types(files).join(", ");
+        Err(match wanted {
+            _ if offered.is_empty() => Error::InvalidModel(format!(
+                "{name} has neither GGUF files nor model.safetensors; use a GGUF repository"
+            )),
+            Some(wanted) => {
+                Error::ModelNotFound(format!("{name} has no {wanted} file; it has {offered}"))
+            }
+            None => Error::ModelNotFound(format!("add one of these types to {name}: {offered}")),
+        })
+    }
+}
+
+pub(super) fn converted_type(wanted: Option<&str>) -> Result<FileType> {
+    wanted.map_or(Ok(FileType::Q8_0), str::parse)
+}
+
+pub(super) fn converted_path(
+    conversions: &Conversions,
+    listing: &Listing,
+    file_type: FileType,
+) -> PathBuf {
+    conversions.path(&listing.revision, VERSION, file_type.name())
+}
+
+/// Returns the cached conversion, making it from `open`'s checkpoint if there is none.
+pub(super) fn convert_once(
+    conversions: &Conversions,
+    listing: &Listing,
+    file_type: FileType,
+    on_progress: OnProgress<'_>,
+    open: impl FnOnce(OnProgress<'_>) -> Result<Converter>,
+) -> Result<PathBuf> {
+    let path = converted_path(conversions, listing, file_type);
+    if !path.is_file() {
+        let converter = open(on_progress)?;
+        conversions.make(
+            &path,
+            file_type.name(),
+            on_progress,
+            |draft, on_progress| converter.write(draft, file_type, on_progress),
+        )?;
+    }
+    Ok(path)
+}

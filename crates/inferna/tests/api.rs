@@ -1,0 +1,100 @@
+//! The Rust API on a real model. The Python tests cover the engine through the same calls.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::LazyLock;
+
+use futures_core::Stream;
+use inferna::{Error, FinishReason, GenerationOptions, Llm, LoadOptions, Message, Stage};
+
+const MODEL: &str = "smollm2:135m";
+const QUESTION: &str = "What is the capital of France?";
+static LLM: LazyLock<Llm> = LazyLock::new(|| Llm::load(MODEL).unwrap());
+
+fn greedy() -> GenerationOptions {
+    GenerationOptions::new().temperature(0.0).max_tokens(7)
+}
+
+#[test]
+fn every_way_to_ask_gives_the_same_text() {
+    let whole = LLM.complete(QUESTION, &greedy()).unwrap();
+    assert_eq!(whole.text, "The capital of France is Paris.");
+    assert_eq!(whole.finish_reason, FinishReason::Length);
+    assert_eq!(
+        LLM.chat(&[Message::user(QUESTION)], &greedy())
+            .unwrap()
+            .text,
+        whole.text
+    );
+
+    let mut stream = LLM.stream(QUESTION, &greedy()).unwrap();
+    assert_eq!(
+        stream.by_ref().collect::<Result<String, _>>().unwrap(),
+        whole.text
+    );
+    assert_eq!(stream.wait().unwrap().text, whole.text);
+
+    let mut chunks = LLM.stream(QUESTION, &greedy()).unwrap().into_stream();
+    let next = || pollster::block_on(poll_fn(|cx| Pin::new(&mut chunks).poll_next(cx)));
+    assert_eq!(
+        std::iter::from_fn(next)
+            .collect::<Result<String, _>>()
+            .unwrap(),
+        whole.text
+    );
+
+    let batch = LLM.batch([QUESTION, QUESTION], &greedy()).unwrap();
+    assert!(batch.len() == 2 && batch.iter().all(|reply| reply.text == whole.text));
+}
+
+#[test]
+fn futures_can_move_between_threads() {
+    let task = async {
+        LLM.batch_async(vec![QUESTION.to_owned()], &greedy().stop(" is"))
+            .await
+    };
+    let replies = std::thread::spawn(|| pollster::block_on(task))
+        .join()
+        .unwrap()
+        .unwrap();
+    assert_eq!(replies[0].text, "The capital of France");
+}
+
+#[test]
+fn a_cancelled_reply_ends_with_an_error() {
+    let mut stream = LLM
+        .stream(QUESTION, &GenerationOptions::new().ignore_eos(true))
+        .unwrap();
+    assert!(stream.next().unwrap().is_ok());
+    stream.cancel();
+    assert_eq!(stream.wait(), Err(Error::Cancelled));
+}
+
+#[test]
+fn a_generation_keeps_its_model_loaded_until_it_is_closed() {
+    let small = || {
+        Llm::builder(MODEL)
+            .options(LoadOptions::new().n_ctx(256))
+            .load()
+            .unwrap()
+    };
+    let orphan = small().submit(QUESTION, &greedy()).unwrap();
+    assert!(orphan.wait().is_ok());
+
+    let llm = small();
+    let endless = llm
+        .submit(QUESTION, &GenerationOptions::new().ignore_eos(true))
+        .unwrap();
+    llm.clone().close();
+    assert_eq!(endless.wait(), Err(Error::Closed));
+    assert_eq!(llm.tokenize("a", false, true), Err(Error::Closed));
+}
+
+#[test]
+fn an_error_from_the_progress_callback_ends_the_load() {
+    let builder = Llm::builder(MODEL).on_progress(|progress| match progress.stage {
+        Stage::Loading => Err(Error::Cancelled),
+        _ => Ok(()),
+    });
+    assert_eq!(builder.load().unwrap_err(), Error::Cancelled);
+}

@@ -1,0 +1,158 @@
+//! Python arguments to Rust values. Every refusal names the argument.
+
+use std::path::PathBuf;
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use inferna::{Error, GenerationOptions, LoadOptions, Message, Prompt, Result};
+use inferna_core::Options;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyMapping, PySequence, PyString};
+use serde_json::Value;
+
+use crate::errors::OrRaise;
+
+const MAX_DEPTH: usize = 64;
+
+pub(crate) fn dump(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("our types have only string and integer keys")
+}
+
+fn wrong_type(object: &Bound<'_, PyAny>) -> String {
+    object
+        .get_type()
+        .name()
+        .map_or_else(|_| "that".into(), |name| name.to_string())
+}
+
+pub(crate) fn text(name: &str, object: &Bound<'_, PyAny>) -> Result<String> {
+    let string = object.cast::<PyString>();
+    let string = string
+        .map_err(|_| Error::argument(name, format!("must be a str, not {}", wrong_type(object))))?;
+    string
+        .extract()
+        .map_err(|_| Error::argument(name, "has a lone surrogate, which is not Unicode text"))
+}
+
+pub(crate) fn path(name: &str, object: &Bound<'_, PyAny>) -> PyResult<PathBuf> {
+    let refuse = |_| {
+        Error::argument(
+            name,
+            format!("must be a str or a path, not {}", wrong_type(object)),
+        )
+    };
+    object.extract().map_err(refuse).or_raise()
+}
+
+pub(crate) fn json(name: &str, object: &Bound<'_, PyAny>) -> Result<Value> {
+    nested(name, object, MAX_DEPTH)
+}
+
+fn nested(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> {
+    let refuse = |reason: String| Error::argument(name, reason);
+    let failed = |error: PyErr| refuse(error.to_string());
+    let Some(depth) = depth.checked_sub(1) else {
+        return Err(refuse(format!("is nested more than {MAX_DEPTH} deep")));
+    };
+    if object.is_none() {
+        return Ok(Value::Null);
+    }
+    if object.is_instance_of::<PyString>() {
+        return text(name, object).map(Value::from);
+    }
+    if let Ok(flag) = object.cast::<PyBool>() {
+        return Ok(flag.is_true().into());
+    }
+    if let Ok(mapping) = object.cast::<PyMapping>() {
+        let entry = |item: Bound<'_, PyAny>| {
+            let (key, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) =
+                item.extract().map_err(failed)?;
+            Ok((
+                text(name, key.str().map_err(failed)?.as_any())?,
+                nested(name, &value, depth)?,
+            ))
+        };
+        return mapping.items().map_err(failed)?.iter().map(entry).collect();
+    }
+    if object.cast::<PySequence>().is_ok() && !object.is_instance_of::<PyBytes>() {
+        let items = object.try_iter().map_err(failed)?;
+        return items
+            .map(|item| nested(name, &item.map_err(failed)?, depth))
+            .collect();
+    }
+    if !object.is_instance_of::<PyFloat>() {
+        if let Ok(whole) = object.extract::<i64>() {
+            return Ok(whole.into());
+        }
+        if let Ok(whole) = object.extract::<u64>() {
+            return Ok(whole.into());
+        }
+    }
+    match object.extract::<f64>() {
+        Ok(number) if number.is_nan() => Err(refuse("must not be NaN".into())),
+        // JSON has no infinity, but the largest double becomes one again as an f32.
+        Ok(number) => Ok(number.clamp(f64::MIN, f64::MAX).into()),
+        Err(_) => Err(refuse(format!(
+            "cannot take a value of type {}",
+            wrong_type(object)
+        ))),
+    }
+}
+
+pub(crate) fn messages(object: &Bound<'_, PyAny>) -> Result<Vec<Message>> {
+    Message::list_from_json(json("messages", object)?)
+}
+
+pub(crate) fn prompt(object: &Bound<'_, PyAny>) -> Result<Prompt> {
+    match json("prompt", object)? {
+        Value::String(text) => Ok(text.into()),
+        list @ Value::Array(_) => Message::list_from_json(list).map(Prompt::from),
+        _ => Err(Error::argument(
+            "prompt",
+            format!(
+                "must be a str or a list of messages, not {}",
+                wrong_type(object)
+            ),
+        )),
+    }
+}
+
+pub(crate) fn options(given: &Bound<'_, PyDict>) -> PyResult<(LoadOptions, GenerationOptions)> {
+    let (mut load, mut generation) = (LoadOptions::new(), GenerationOptions::new());
+    for (name, value) in given {
+        let name: String = name.extract()?;
+        let assigned = if LoadOptions::NAMES.contains(&name.as_str()) {
+            json(&name, &value).and_then(|value| load.assign(&name, value))
+        } else if GenerationOptions::NAMES.contains(&name.as_str()) {
+            json(&name, &value).and_then(|value| generation.assign(&name, value))
+        } else {
+            Err(GenerationOptions::unknown(
+                &name,
+                &[LoadOptions::NAMES, &["model_path", "stream"]].concat(),
+            ))
+        };
+        assigned.or_raise()?;
+    }
+    load.validate().and(generation.validate()).or_raise()?;
+    Ok((load, generation))
+}
+
+#[pyfunction]
+pub(crate) fn decode_text(bytes: &[u8]) -> String {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    detector
+        .guess(None, Utf8Detection::Allow)
+        .decode(bytes)
+        .0
+        .into_owned()
+}
+
+#[pyfunction]
+pub(crate) fn check_options(options: &Bound<'_, PyDict>) -> PyResult<()> {
+    self::options(options).map(drop)
+}
+
+#[pyfunction]
+pub(crate) fn option_names() -> (Vec<&'static str>, Vec<&'static str>) {
+    (LoadOptions::NAMES.into(), GenerationOptions::NAMES.into())
+}

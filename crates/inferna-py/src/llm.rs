@@ -1,0 +1,168 @@
+//! A loaded model, and a reply in progress.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use inferna::{Error, Llm, Result, Token};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::asyncio::awaitable;
+use crate::convert::{self, dump};
+use crate::errors::OrRaise;
+use crate::wait::{block_on, detached, with_progress};
+
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct Model(Llm);
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: &Bound<'_, PyAny>,
+        options: &Bound<'_, PyDict>,
+        on_progress: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let (load, defaults) = convert::options(options)?;
+        let builder = Llm::builder(convert::path("model_path", model)?)
+            .options(load)
+            .defaults(defaults);
+        with_progress(py, on_progress, |report| builder.on_progress(report).load()).map(Self)
+    }
+
+    fn start(
+        &self,
+        py: Python<'_>,
+        prompt: &Bound<'_, PyAny>,
+        options: &Bound<'_, PyDict>,
+        stream: bool,
+    ) -> PyResult<Generation> {
+        let (prompt, (_, options)) = (
+            convert::prompt(prompt).or_raise()?,
+            convert::options(options)?,
+        );
+        let started = detached(py, || match stream {
+            true => self.0.stream(prompt, &options),
+            false => self.0.submit(prompt, &options),
+        });
+        Ok(Generation(Arc::new(Mutex::new(started?))))
+    }
+
+    fn batch(
+        &self,
+        py: Python<'_>,
+        prompts: Vec<Bound<'_, PyAny>>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Vec<String>> {
+        let read = |(index, prompt)| {
+            convert::prompt(prompt).map_err(|cause| Error::InBatch {
+                index,
+                cause: cause.into(),
+            })
+        };
+        let prompts = prompts
+            .iter()
+            .enumerate()
+            .map(read)
+            .collect::<Result<Vec<_>>>()
+            .or_raise()?;
+        let (_, options) = convert::options(options)?;
+        Ok(block_on(py, self.0.batch_async(prompts, &options))?
+            .iter()
+            .map(dump)
+            .collect())
+    }
+
+    fn tokenize(
+        &self,
+        py: Python<'_>,
+        text: &Bound<'_, PyAny>,
+        add_bos: bool,
+        parse_special: bool,
+    ) -> PyResult<Vec<Token>> {
+        let text = convert::text("text", text).or_raise()?;
+        detached(py, || self.0.tokenize(&text, add_bos, parse_special))
+    }
+
+    fn detokenize(&self, py: Python<'_>, tokens: &Bound<'_, PyAny>) -> PyResult<String> {
+        let refuse = |_| Error::argument("tokens", "must be a list of token ids");
+        let tokens: Vec<Token> = tokens.extract().map_err(refuse).or_raise()?;
+        detached(py, || self.0.detokenize(&tokens))
+    }
+
+    fn chat_template(&self) -> PyResult<Option<String>> {
+        self.0.chat_template().or_raise()
+    }
+
+    fn n_ctx(&self) -> usize {
+        self.0.n_ctx()
+    }
+
+    fn status(&self) -> PyResult<String> {
+        Ok(dump(&self.0.status().or_raise()?))
+    }
+
+    fn cache_info(&self) -> String {
+        dump(&self.0.cache_info())
+    }
+
+    fn cache_clear(&self) {
+        self.0.cache_clear();
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.0.close());
+    }
+}
+
+/// The lock is held only for one poll, so one thread can cancel while another waits.
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct Generation(Arc<Mutex<inferna::Generation>>);
+
+impl Generation {
+    fn chunk(&self) -> impl Future<Output = Result<Option<String>>> + use<> {
+        let shared = self.0.clone();
+        poll_fn(move |cx| {
+            pin!(shared.lock().next_chunk())
+                .poll(cx)
+                .map(Option::transpose)
+        })
+    }
+
+    fn response(&self) -> impl Future<Output = Result<String>> + use<> {
+        let shared = self.0.clone();
+        poll_fn(move |cx| {
+            Pin::new(&mut *shared.lock())
+                .poll(cx)
+                .map_ok(|response| dump(&response))
+        })
+    }
+}
+
+#[pymethods]
+impl Generation {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        block_on(py, self.chunk())
+    }
+
+    fn wait(&self, py: Python<'_>) -> PyResult<String> {
+        block_on(py, self.response())
+    }
+
+    fn next_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        awaitable(py, self.chunk())
+    }
+
+    fn wait_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        awaitable(py, self.response())
+    }
+
+    fn cancel(&self) {
+        if inferna_core::check_process().is_ok() {
+            self.0.lock().cancel();
+        }
+    }
+}

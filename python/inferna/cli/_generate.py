@@ -1,0 +1,110 @@
+"""`inferna gen`, `chat` and `run`."""
+
+import argparse
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+from .. import _arguments, _native
+from ..errors import InvalidArgumentError
+from ..llm import LLM
+from ..models import DEFAULT_MODEL
+from . import _flags
+from ._session import Session
+
+_MAX_PROMPT_BYTES = 8 << 20
+_MODEL_HELP = "a GGUF file, folder, hub id or short name"
+
+
+def _common(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-f", "--file", help="read the prompt from this text file; - is stdin")
+    parser.add_argument("-s", "--system", metavar="TEXT", help="the system message")
+    parser.add_argument(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="print text as it comes (the default, except with --json)",
+    )
+    parser.add_argument("--json", action="store_true", help="print each response as one JSON line")
+    parser.add_argument("--stats", action="store_true", help="print counts and speed at the end")
+    _flags.add_options(parser)
+    parser.set_defaults(run=_run)
+
+
+def _gen(parser: argparse.ArgumentParser, converses: bool = False) -> None:
+    parser.add_argument(
+        "-m", "--model", default=DEFAULT_MODEL, help=f"{_MODEL_HELP} (default: %(default)s)"
+    )
+    parser.add_argument("-p", "--prompt", metavar="TEXT", help="the prompt (default: stdin)")
+    _common(parser)
+    parser.set_defaults(converses=converses)
+
+
+def _chat(parser: argparse.ArgumentParser) -> None:
+    _gen(parser, converses=True)
+
+
+def _run_by_position(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    parser.add_argument("prompt", metavar="TEXT", nargs="?", help="the prompt (default: stdin)")
+    _common(parser)
+    parser.set_defaults(converses=True)
+
+
+COMMANDS = [
+    ("gen", "answer one prompt", _gen),
+    ("chat", "answer one prompt, or talk at a terminal", _chat),
+    ("run", "the same as chat, with the model and prompt by position", _run_by_position),
+]
+
+
+def _read(file: str) -> str:
+    with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
+        data = source.read(_MAX_PROMPT_BYTES + 1)
+    if len(data) > _MAX_PROMPT_BYTES:
+        raise InvalidArgumentError("prompt: is longer than the limit of 8 MiB")
+    return _native.decode_text(data).replace("\r\n", "\n")
+
+
+def _prompt(args: argparse.Namespace) -> str | None:
+    """The text and the file, in that order. None means that a person will type."""
+    text, file = (None, "-") if args.prompt == "-" else (args.prompt, args.file)
+    if args.prompt == "-" and args.file not in (None, "-"):
+        raise InvalidArgumentError("--file: cannot be read as well as stdin")
+    if text is None and file is None:
+        if sys.stdin is None or sys.stdin.isatty():
+            return None
+        file = "-"
+    parts = [] if text is None else [text]
+    if file is not None:
+        parts.append(_read(file) if args.raw else _read(file).strip("\n"))
+    prompt = "\n\n".join(parts)
+    if not prompt:
+        raise InvalidArgumentError("prompt: is empty")
+    return prompt
+
+
+def _run(args: argparse.Namespace) -> None:
+    options = _arguments.merge(None, _flags.options(args))
+    _native.check_options(options)
+    prompt = _prompt(args)
+    for refused, reason in [
+        (prompt is None and not args.converses, "prompt: give -p TEXT, -f FILE or stdin"),
+        (prompt is None and args.raw, "--raw: needs a prompt, since a chat needs its template"),
+        (args.raw and args.system is not None, "--system: a raw prompt has no system message"),
+        (args.json and args.stream, "--stream: cannot be used with --json"),
+        ((args.logprobs or args.top_logprobs) and not args.json, "--logprobs: needs --json"),
+    ]:
+        if refused:
+            raise InvalidArgumentError(reason)
+    load, per_call = _arguments.split(options)
+    output = "json" if args.json else "whole" if args.stream is False else "stream"
+    with LLM(args.model, **load) as llm:
+        session = Session(llm, per_call, args.system, output)
+        if prompt is None:
+            from ._terminal import converse
+
+            converse(session, args.model)
+        else:
+            session.answer_once(prompt)
+    if args.stats:
+        print(session.summary(), file=sys.stderr)

@@ -1,0 +1,128 @@
+"""`inferna pull`, `list`, `rm`, `show`, `convert` and `info`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+from .. import _native, models
+from .._progress import human_size
+
+# GGUF's sampling keys, by their names in a Modelfile.
+_PARAMETERS = {
+    "temp": "temperature",
+    "penalty_repeat": "repeat_penalty",
+    "penalty_last_n": "repeat_last_n",
+}
+
+
+def _table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _pull(args: argparse.Namespace) -> None:
+    print(models.download_model(args.model))
+
+
+def _list(args: argparse.Namespace) -> None:
+    if args.json:
+        print(json.dumps(models.short_names() if args.names else models.list_cached_models()))
+    elif args.names:
+        _table(models.short_names().items())
+    elif cached := models.list_cached_models():
+        _table((model["name"], human_size(model["size"])) for model in cached)
+    else:
+        print("No models yet; `inferna list --names` shows some to pull.", file=sys.stderr)
+
+
+def _rm(args: argparse.Namespace) -> None:
+    print(f"Removed {args.model}, freeing {human_size(models.remove_model(args.model))}.")
+
+
+def _convert(args: argparse.Namespace) -> None:
+    models.convert_model(args.model, args.output, args.type)
+    print(args.output)
+
+
+def _show(args: argparse.Namespace) -> None:
+    info = models.model_info(args.model)
+    sampling = {
+        _PARAMETERS.get(name, name): value
+        for key, value in info["metadata"].items()
+        if (name := key.removeprefix("general.sampling.")) != key
+    }
+    if args.json:
+        print(json.dumps(info))
+    elif args.modelfile:
+        print("FROM", info["path"])
+        if info["chat_template"]:
+            print(f'TEMPLATE """{info["chat_template"]}"""')
+        for name, value in {"num_ctx": info["context_length"], **sampling}.items():
+            print("PARAMETER", name, value)
+    else:
+        count = info["parameters"]
+        rows = {
+            "file": info["path"],
+            "architecture": info["architecture"],
+            "parameters": f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M",
+            "type": info["file_type"],
+            "size": human_size(info["size"]),
+            "context": info["context_length"],
+            "chat template": "yes" if info["chat_template"] else "none",
+        }
+        _table(row for row in (rows | sampling).items() if row[1] is not None)
+
+
+def _info(args: argparse.Namespace) -> None:
+    info = json.loads(_native.system_info())
+    if args.json:
+        print(json.dumps(info))
+        return
+    _table(
+        [
+            ("inferna", info["version"]),
+            ("llama.cpp", f"{info['llama_cpp']} (ggml {info['ggml']})"),
+            *(
+                (d["name"], f"{d['description']}, {human_size(d['memory'])}")
+                for d in info["devices"]
+            ),
+            ("built for", " ".join(info["cpu_features"]) or "this architecture"),
+            ("threads", info["threads"]),
+            ("cache", info["cache"]),
+            ("default model", models.DEFAULT_MODEL),
+        ]
+    )
+
+
+def _flags(
+    run: Callable[[argparse.Namespace], None], *names: str
+) -> Callable[[argparse.ArgumentParser], None]:
+    def configure(parser: argparse.ArgumentParser) -> None:
+        parser.set_defaults(run=run)
+        if "model" in names:
+            parser.add_argument("model", metavar="MODEL", help="a path, hub id or short name")
+        if "output" in names:
+            parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the result")
+            parser.add_argument("--type", help="such as F16 or Q4_K_M (default: Q8_0)")
+        if "names" in names:
+            parser.add_argument("--names", action="store_true", help="list the short names")
+        if "json" in names:
+            formats = parser.add_mutually_exclusive_group()
+            formats.add_argument("--json", action="store_true", help="print only JSON")
+            if "modelfile" in names:
+                formats.add_argument("--modelfile", action="store_true", help="print a Modelfile")
+
+    return configure
+
+
+COMMANDS = [
+    ("pull", "download a model's newest revision", _flags(_pull, "model")),
+    ("list", "list the models in the cache", _flags(_list, "names", "json")),
+    ("rm", "remove a model, or one type of it, from the cache", _flags(_rm, "model")),
+    ("show", "describe a model", _flags(_show, "model", "json", "modelfile")),
+    ("convert", "write a model as a GGUF file", _flags(_convert, "model", "output")),
+    ("info", "describe this build and this machine", _flags(_info, "json")),
+]

@@ -1,0 +1,1 @@
+"""The layer nearest to llama.cpp."""

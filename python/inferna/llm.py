@@ -1,0 +1,293 @@
+"""A loaded language model."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, Unpack, overload
+
+from . import _arguments, _native
+from ._arguments import Messages, ModelName, Prompt
+from ._progress import ProgressBar
+from .errors import InvalidArgumentError
+from .models import DEFAULT_MODEL
+from .options import GenerationConfig, GenerationOptions, Options
+from .response import Response
+from .streams import AsyncStream, OnToken, Stream
+
+__all__ = ["LLM", "EngineStatus", "ResponseCacheInfo"]
+
+
+class ResponseCacheInfo(NamedTuple):
+    """The use of the response cache."""
+
+    hits: int
+    misses: int
+    maxsize: int
+    currsize: int
+    ttl: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineStatus:
+    """What a model is doing, and has done since it was loaded."""
+
+    running: int
+    """Requests in the batch."""
+    waiting: int
+    """Requests waiting for a place in it."""
+    context_size: int
+    """Tokens that the context holds at its present size."""
+    context_used: int
+    """Tokens in the context, shared ones counted once."""
+    tokens_processed: int
+    """Tokens that have been through the model."""
+    largest_batch: int
+    """The most requests that shared one step."""
+    preemptions: int
+    """How often a request had to make way because the context was full."""
+
+
+class LLM:
+    """A language model that any number of threads and tasks can share. Their requests are batched.
+
+    Args:
+        model_path: A GGUF file, a Hugging Face folder, a hub id or a short name such as
+            `qwen3:4b`. All but a file may end in a type such as `:Q4_K_M`.
+        config: Options as an object.
+        **options: How to load the model, and defaults for how to generate.
+    """
+
+    def __init__(
+        self,
+        model_path: ModelName = DEFAULT_MODEL,
+        config: GenerationConfig | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self._options = _arguments.merge(config, options)
+        with ProgressBar() as progress:
+            self._model = _native.Model(model_path, self._options, progress)
+        self._name = os.fspath(model_path)
+        _open_models.add(self)
+
+    @overload
+    def __call__(
+        self,
+        prompt: Prompt,
+        config: GenerationConfig | None = None,
+        *,
+        stream: Literal[False] = False,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Response: ...
+
+    @overload
+    def __call__(
+        self,
+        prompt: Prompt,
+        config: GenerationConfig | None = None,
+        *,
+        stream: Literal[True],
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Stream: ...
+
+    def __call__(
+        self,
+        prompt: Prompt,
+        config: GenerationConfig | None = None,
+        *,
+        stream: bool = False,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Response | Stream:
+        """Answers a prompt.
+
+        Args:
+            prompt: Text, which goes through the chat template unless `raw=True`, or messages.
+            config: Options as an object.
+            stream: Returns an iterator over the text as it is generated.
+            on_token: Called on this thread with each piece of text.
+            **options: How to generate this reply.
+        """
+        return self._generate(prompt, _arguments.merge(config, options), stream, on_token)
+
+    complete = __call__
+
+    @overload
+    def chat(
+        self,
+        messages: Messages,
+        config: GenerationConfig | None = None,
+        *,
+        stream: Literal[False] = False,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Response: ...
+
+    @overload
+    def chat(
+        self,
+        messages: Messages,
+        config: GenerationConfig | None = None,
+        *,
+        stream: Literal[True],
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Stream: ...
+
+    def chat(
+        self,
+        messages: Messages,
+        config: GenerationConfig | None = None,
+        *,
+        stream: bool = False,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Response | Stream:
+        """Answers a list of `{"role": ..., "content": ...}`. The rest is as for a call."""
+        messages = _arguments.conversation(messages)
+        return self._generate(messages, _arguments.merge(config, options), stream, on_token)
+
+    def batch(
+        self,
+        prompts: Iterable[Prompt],
+        config: GenerationConfig | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> list[Response]:
+        """Answers any number of prompts together, in order. All are checked before any is run."""
+        if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
+            raise InvalidArgumentError(f"prompts: must be a list, not {type(prompts).__name__}")
+        replies = self._model.batch(
+            list(prompts), self._per_call(_arguments.merge(config, options))
+        )
+        return [Response._from_json(reply) for reply in replies]
+
+    async def acomplete(
+        self,
+        prompt: Prompt,
+        config: GenerationConfig | None = None,
+        *,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Response:
+        """As a call, without blocking the event loop. Cancelling the task cancels the work."""
+        if on_token is not None:
+            return await self.astream(prompt, config, on_token=on_token, **options).response()
+        generation = self._start(prompt, _arguments.merge(config, options), False, None)
+        try:
+            return Response._from_json(await generation.wait_async())
+        finally:
+            generation.cancel()
+
+    async def achat(
+        self,
+        messages: Messages,
+        config: GenerationConfig | None = None,
+        *,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> Response:
+        """As `chat`, without blocking the event loop. Cancelling the task cancels the work."""
+        messages = _arguments.conversation(messages)
+        return await self.acomplete(messages, config, on_token=on_token, **options)
+
+    def astream(
+        self,
+        prompt: Prompt,
+        config: GenerationConfig | None = None,
+        *,
+        on_token: OnToken | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> AsyncStream:
+        """Starts a reply to text or messages, to be read with `async for`."""
+        generation = self._start(prompt, _arguments.merge(config, options), True, on_token)
+        return AsyncStream(generation, on_token, self)
+
+    def _generate(
+        self, prompt: Prompt, options: dict[str, Any], stream: bool, on_token: OnToken | None
+    ) -> Response | Stream:
+        streamed = bool(stream) or on_token is not None
+        generation = self._start(prompt, options, streamed, on_token)
+        if streamed:
+            chunks = Stream(generation, on_token, self)
+            return chunks if stream else chunks.response()
+        try:
+            return Response._from_json(generation.wait())
+        finally:
+            generation.cancel()
+
+    def _start(
+        self, prompt: Prompt, options: dict[str, Any], stream: bool, on_token: OnToken | None
+    ) -> _native.Generation:
+        if on_token is not None and not callable(on_token):
+            raise InvalidArgumentError("on_token: must be a function")
+        if "stream" in options:
+            raise InvalidArgumentError("stream: async code streams with astream")
+        return self._model.start(prompt, self._per_call(options), stream)
+
+    def _per_call(self, options: dict[str, Any]) -> dict[str, Any]:
+        load, options = _arguments.split(options)
+        for name, value in load.items():
+            if value != self._options.get(name):
+                raise InvalidArgumentError(f"{name}: is fixed when the model loads; give it to LLM")
+        if options.get("seed", 0) is None and self._options.get("seed") is not None:
+            options["seed"] = int.from_bytes(os.urandom(4))
+        return options
+
+    def tokenize(self, text: str, add_bos: bool = False, parse_special: bool = True) -> list[int]:
+        """The token ids of `text`. With `parse_special`, it may spell out control tokens."""
+        return self._model.tokenize(text, bool(add_bos), bool(parse_special))
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        """The text of token ids, with control tokens spelled out."""
+        return self._model.detokenize(tokens)
+
+    def get_chat_template(self) -> str | None:
+        """The source of the chat template in use, or the name of a built-in one."""
+        return self._model.chat_template()
+
+    @property
+    def n_ctx(self) -> int:
+        """The most tokens that a prompt and its reply may have together."""
+        return self._model.n_ctx()
+
+    def status(self) -> EngineStatus:
+        """What the engine is doing."""
+        return EngineStatus(**json.loads(self._model.status()))
+
+    def cache_info(self) -> ResponseCacheInfo:
+        """The use of the response cache, which `cache_size` turns on."""
+        return ResponseCacheInfo(**json.loads(self._model.cache_info()))
+
+    def cache_clear(self) -> None:
+        """Empties the response cache and zeroes its counts."""
+        self._model.cache_clear()
+
+    def close(self) -> None:
+        """Frees the model now. Running and later calls raise `ClosedError`."""
+        self._model.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"LLM({self._name!r})"
+
+
+_open_models: weakref.WeakSet[LLM] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """An engine that still computes while the process frees llama.cpp's globals would crash it."""
+    _native.shutdown()
+    for model in list(_open_models):
+        model.close()

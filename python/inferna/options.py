@@ -1,0 +1,178 @@
+"""The options for loading a model and for generating a reply.
+
+An option that is left out, or None, takes the value given to `LLM`, then the value in the model's
+own files, then the default named here.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypedDict, final
+
+from . import _arguments, _native
+
+__all__ = ["GenerationConfig", "GenerationOptions", "LoadOptions", "Options"]
+
+
+class GenerationOptions(TypedDict, total=False):
+    """Keyword arguments that say how to generate one reply."""
+
+    max_tokens: int | None
+    """The most tokens to generate. By default a reply runs to its end."""
+    temperature: float | None
+    """Randomness; 0 always takes the likeliest token. Default 0.8."""
+    top_k: int | None
+    """Keeps this many of the likeliest tokens; 0 keeps all. Default 40."""
+    top_p: float | None
+    """Keeps the likeliest tokens up to this total probability. Default 0.95."""
+    min_p: float | None
+    """Drops tokens less likely than this share of the likeliest. Default 0.05."""
+    typical_p: float | None
+    """Keeps the most typical tokens up to this total probability. Default 1, which is off."""
+    repeat_penalty: float | None
+    """Above 1, discourages the tokens among the last `repeat_last_n`. Default 1."""
+    repeat_last_n: int | None
+    """How many tokens of prompt and reply `repeat_penalty` looks back over. Default 64."""
+    frequency_penalty: float | None
+    """Taken from a token's logit for each time it is in the reply. Default 0."""
+    presence_penalty: float | None
+    """Taken once from the logit of each token that is in the reply. Default 0."""
+    mirostat: int | None
+    """The Mirostat version, 1 or 2; 0 is off. It replaces the defaults of the four filters."""
+    mirostat_tau: float | None
+    """The surprise that Mirostat aims for, in bits. Default 5."""
+    mirostat_eta: float | None
+    """Mirostat's learning rate. Default 0.1."""
+    logit_bias: Mapping[int, float] | None
+    """Added to the logits of these token ids; negative infinity bans one."""
+    seed: int | None
+    """Seeds the sampler. The default, or -1, takes fresh entropy; the response reports it."""
+    reproducible: bool | None
+    """Runs the request alone and from an empty cache, so that one seed gives one text."""
+    logprobs: bool | int | None
+    """Reports each token's log-probability. A number also sets `top_logprobs`."""
+    top_logprobs: int | None
+    """Also reports this many of the likeliest tokens at each step, up to 100."""
+    stop_sequences: str | Sequence[str] | None
+    """Ends the reply before any of these strings."""
+    stop: str | Sequence[str] | None
+    """Another name for `stop_sequences`."""
+    ignore_eos: bool | None
+    """Bans the tokens that end a reply."""
+    truncate: bool | None
+    """Shortens a prompt that is too long, where the default is to refuse it."""
+    raw: bool | None
+    """Continues a text prompt as it is, without the chat template."""
+    add_bos: bool | None
+    """Whether a raw prompt starts with the BOS token. By default the model decides."""
+    parse_special: bool | None
+    """Whether a raw prompt may spell out control tokens. Default true."""
+    chat_template_kwargs: Mapping[str, object] | None
+    """More variables for the chat template, such as `enable_thinking`."""
+
+
+class LoadOptions(TypedDict, total=False):
+    """Keyword arguments that say how to load a model."""
+
+    n_ctx: int | None
+    """Fixes the context that all requests share. By default it grows up to the model's window."""
+    n_batch: int | None
+    """The most tokens in one step. Default 512."""
+    n_threads: int | None
+    """CPU threads. The default is the least of physical cores, affinity mask and quota."""
+    n_parallel: int | None
+    """The most requests in one batch. Default 32; 8 for recurrent and sliding-window models."""
+    max_queue: int | None
+    """The most requests that may wait for a place in the batch. Default 1024."""
+    n_gpu_layers: int | None
+    """Layers to put on the GPU, where there is one; -1, the default, is all."""
+    main_gpu: int | None
+    """The GPU that takes the whole model when `split_mode` is 0."""
+    split_mode: int | None
+    """How GPUs divide the model: 0 not at all, 1 by layers (default), 2 rows, 3 tensors."""
+    tensor_split: Sequence[float] | None
+    """Each GPU's share of the model."""
+    cpu_moe: bool | None
+    """Keeps a mixture of experts' expert weights on the CPU."""
+    cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None
+    """The number format of the attention cache. Default f16."""
+    flash_attn: bool | None
+    """Turns flash attention on or off. By default it is on where it is supported."""
+    use_mmap: bool | None
+    """Whether to map the file or read it. By default it is mapped."""
+    template: str | None
+    """Replaces the model's chat template by a built-in one's name or by Jinja source."""
+    prefix_cache: bool | None
+    """Whether requests reuse each other's prompts. Default true."""
+    prefix_cache_mb: int | None
+    """MiB for prompts kept outside the context. Default: a quarter of free memory, up to 2048."""
+    cache_size: int | None
+    """How many whole replies to remember, for requests with a seed. Default 0."""
+    cache_ttl: float | None
+    """Seconds for which a remembered reply is good. By default it does not expire."""
+
+
+class Options(GenerationOptions, LoadOptions, total=False):
+    """Keyword arguments of the calls that load a model."""
+
+
+@final
+@dataclass(kw_only=True)
+class GenerationConfig:
+    """Options as an object, to pass as `config=`. Keyword arguments beside it win.
+
+    `GenerationOptions` and `LoadOptions` say what each field means.
+    """
+
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    typical_p: float | None = None
+    repeat_penalty: float | None = None
+    repeat_last_n: int | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    mirostat: int | None = None
+    mirostat_tau: float | None = None
+    mirostat_eta: float | None = None
+    logit_bias: Mapping[int, float] | None = None
+    seed: int | None = None
+    reproducible: bool | None = None
+    logprobs: bool | int | None = None
+    top_logprobs: int | None = None
+    stop_sequences: str | Sequence[str] | None = None
+    stop: str | Sequence[str] | None = None
+    ignore_eos: bool | None = None
+    truncate: bool | None = None
+    raw: bool | None = None
+    add_bos: bool | None = None
+    parse_special: bool | None = None
+    chat_template_kwargs: Mapping[str, object] | None = None
+    n_ctx: int | None = None
+    n_batch: int | None = None
+    n_threads: int | None = None
+    n_parallel: int | None = None
+    max_queue: int | None = None
+    n_gpu_layers: int | None = None
+    main_gpu: int | None = None
+    split_mode: int | None = None
+    tensor_split: Sequence[float] | None = None
+    cpu_moe: bool | None = None
+    cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None = None
+    flash_attn: bool | None = None
+    use_mmap: bool | None = None
+    template: str | None = None
+    prefix_cache: bool | None = None
+    prefix_cache_mb: int | None = None
+    cache_size: int | None = None
+    cache_ttl: float | None = None
+
+    def __new__(cls, **options: object) -> Self:
+        # Here, and not after `__init__`, so that an unknown name gets our error too.
+        _native.check_options(_arguments.merge(None, options))
+        return super().__new__(cls)
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"

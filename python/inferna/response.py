@@ -1,0 +1,98 @@
+"""A finished reply."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+__all__ = ["GenerationStats", "Response", "TokenLogprob"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationStats:
+    """What a reply took. Times are in seconds and include any wait in the queue."""
+
+    prompt_tokens: int
+    """Tokens in the prompt, as the model saw it."""
+    cached_tokens: int
+    """Prompt tokens that were already in the cache."""
+    truncated_tokens: int
+    """Tokens that `truncate` cut from the prompt."""
+    generated_tokens: int
+    """Tokens in the reply, without the one that ends it."""
+    time_to_first_token: float
+    """Time until the first token was sampled."""
+    total_time: float
+    """Time until the reply ended."""
+    tokens_per_second: float
+    """The rate of generation after the first token; 0 if there was no other."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenLogprob:
+    """A token and its log-probability under the model, before any sampling option."""
+
+    id: int
+    """The token's id."""
+    token: str
+    """Its text, in which part of a character shows as U+FFFD."""
+    logprob: float
+    """The natural logarithm of its probability."""
+    top_logprobs: tuple[TokenLogprob, ...] = ()
+    """The likeliest tokens at this step, best first."""
+
+
+class Response(str):
+    """The text of a reply, as a `str` that also says how it came about."""
+
+    finish_reason: Literal["stop", "length"]
+    """`length` if it reached `max_tokens` or filled the context."""
+    seed: int
+    """The seed that the sampler used."""
+    stats: GenerationStats
+    """Counts and times."""
+    logprobs: list[TokenLogprob] | None
+    """One entry for each generated token, if `logprobs` was set."""
+
+    @classmethod
+    def _from_json(cls, document: str) -> Self:
+        fields = json.loads(document)
+        response = cls(fields["text"])
+        response.finish_reason = fields["finish_reason"]
+        response.seed = fields["seed"]
+        response.stats = GenerationStats(**fields["stats"])
+        entries = fields["logprobs"]
+        response.logprobs = None if entries is None else [_logprob(**e) for e in entries]
+        return response
+
+    @property
+    def text(self) -> str:
+        """The text as a plain `str`."""
+        return str(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, in types that JSON can hold."""
+        entries = self.logprobs
+        return {
+            "text": self.text,
+            "finish_reason": self.finish_reason,
+            "seed": self.seed,
+            "stats": asdict(self.stats),
+            "logprobs": None if entries is None else [_logprob_dict(e) for e in entries],
+        }
+
+    def to_json(self, indent: int | None = None) -> str:
+        """`to_dict` as JSON text."""
+        return json.dumps(self.to_dict(), indent=indent, ensure_ascii=False)
+
+
+def _logprob(top_logprobs: list[dict[str, Any]], **chosen: Any) -> TokenLogprob:
+    return TokenLogprob(**chosen, top_logprobs=tuple(TokenLogprob(**top) for top in top_logprobs))
+
+
+def _logprob_dict(entry: TokenLogprob) -> dict[str, Any]:
+    def brief(token: TokenLogprob) -> dict[str, Any]:
+        return {"id": token.id, "token": token.token, "logprob": token.logprob}
+
+    return brief(entry) | {"top_logprobs": [brief(top) for top in entry.top_logprobs]}

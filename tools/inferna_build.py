@@ -1,0 +1,53 @@
+"""The build backend: maturin, with CMake, Ninja and libclang taken from PyPI.
+
+Run as a script, it runs any command with those tools: `python tools/inferna_build.py cargo test`.
+"""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from maturin import (
+    build_editable,
+    build_sdist,
+    build_wheel,
+    get_requires_for_build_editable,
+    get_requires_for_build_sdist,
+    get_requires_for_build_wheel,
+    prepare_metadata_for_build_wheel,
+)
+
+__all__ = [
+    "build_editable",
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_editable",
+    "get_requires_for_build_sdist",
+    "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_wheel",
+]
+
+
+def _use_build_tools() -> None:
+    env = os.environ
+    env["PATH"] = os.pathsep.join([env.get("PATH", ""), str(Path(sys.executable).parent)])
+    env["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
+    if os.name != "nt":
+        env.setdefault("CMAKE_GENERATOR", "Ninja")
+    clang = importlib.util.find_spec("clang")
+    if "LIBCLANG_PATH" in env or not (clang and clang.origin):
+        return
+    env["LIBCLANG_PATH"] = str(Path(clang.origin).parent / "native")
+    # That libclang comes without stddef.h and the like, so it borrows the compiler's.
+    if compiler := shutil.which("cc"):
+        headers = subprocess.check_output([compiler, "-print-file-name=include"], text=True)
+        env.setdefault("BINDGEN_EXTRA_CLANG_ARGS", f"-I{headers.strip()}")
+
+
+_use_build_tools()
+
+if __name__ == "__main__":
+    sys.exit(subprocess.call(sys.argv[1:]))

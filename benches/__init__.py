@@ -1,0 +1,1 @@
+"""Speed, as ratios to llama-server in the same run. `python -m benches --help` has the options."""

@@ -1,0 +1,92 @@
+"""Runs inferna beside llama-server, on the same file and threads, and prints the ratios."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+
+import inferna
+from inferna.models import resolve_model
+
+from . import peer, process
+from .workloads import WORKLOADS, Ask, Writer, ask_with, user
+
+_OTHERS = ["start", "two-models", "convert"]
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
+    parser.add_argument("-m", "--model", default="smollm2:135m")
+    parser.add_argument("-t", "--threads", type=int)
+    parser.add_argument("-r", "--rounds", type=int, default=5)
+    parser.add_argument(
+        "-w",
+        "--workloads",
+        nargs="+",
+        choices=[*WORKLOADS, *_OTHERS],
+        default=[*WORKLOADS, "start", "two-models"],
+    )
+    parser.add_argument("--peers", nargs="+", choices=peer.SETTINGS, default=list(peer.SETTINGS))
+    return parser.parse_args()
+
+
+def _measure(name: str, llm: inferna.LLM, engines: dict[str, Ask], rounds: int) -> dict[str, float]:
+    """Median seconds for each engine. Each round has new text, and starts with another engine."""
+    seconds = defaultdict(list)
+    order = list(engines)
+    for index in range(rounds):
+        job = WORKLOADS[name](Writer(llm, f"{name} {index}"))
+        for engine in order:
+            # Lets the threads of the engine before stop spinning.
+            time.sleep(0.3)
+            began = time.perf_counter()
+            job(engines[engine])
+            seconds[engine].append(time.perf_counter() - began)
+        order.append(order.pop(0))
+    return {engine: statistics.median(times) for engine, times in seconds.items()}
+
+
+def main() -> None:
+    args = _arguments()
+    program, file = peer.build(), resolve_model(args.model)
+    info = json.loads(subprocess.check_output([sys.executable, "-m", "inferna", "info", "--json"]))
+    threads = args.threads or info["threads"]
+    print(f"{args.model} on {threads} threads of {info['devices'][-1]['description']}")
+    print(f"inferna {info['version']} (ggml {info['ggml']}), llama-server {peer.version(program)}")
+    print(
+        f"Median seconds of {args.rounds} rounds. A ratio above 1 means that inferna is faster.\n"
+    )
+
+    if names := [name for name in args.workloads if name in WORKLOADS]:
+        with ExitStack() as stack:
+            llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
+            engines = {"inferna": ask_with(llm)}
+            for setting in dict.fromkeys(["default", *args.peers]):
+                server = peer.Server(program, file, threads, peer.SETTINGS[setting])
+                engines[setting] = stack.enter_context(server).ask
+            for ask in engines.values():
+                ask(user("Hello"), 8)
+            print(*(f"{title:>10}" for title in ["", *engines, "vs default", "vs best"]))
+            for name in names:
+                seconds = _measure(name, llm, engines, args.rounds)
+                row = [f"{seconds[engine]:10.2f}" for engine in engines]
+                ours = seconds.pop("inferna")
+                row += [
+                    f"{theirs / ours:9.2f}x"
+                    for theirs in (seconds["default"], min(seconds.values()))
+                ]
+                print(f"{name:10}", *row, flush=True)
+    if "start" in args.workloads:
+        print("start:", process.start(args.model, file, program, threads, args.rounds))
+    if "two-models" in args.workloads:
+        print("two-models:", process.two_models(file, threads, args.rounds))
+    if "convert" in args.workloads:
+        print("convert:", process.convert(args.model))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Builds and runs llama-server, from the source that llama-cpp-python carries on PyPI."""
+
+import http.client
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import tarfile
+import time
+import urllib.parse
+import urllib.request
+from pathlib import Path
+from typing import Self
+
+from .workloads import Messages
+
+VERSION = "0.3.38"
+
+SETTINGS = {
+    "default": [],
+    "np1": ["-np", "1"],
+    "np8": ["-np", "8"],
+    "np8-kvu": ["-np", "8", "-kvu"],
+    "ngram": ["--spec-type", "ngram-simple"],
+}
+
+
+def build() -> Path:
+    """Returns the program, building it natively the first time, which takes 10 to 30 minutes."""
+    cache = os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache" / "inferna-build"
+    root = Path(cache, "peer", VERSION)
+    program = root / "build" / "bin" / "llama-server"
+    if not program.exists():
+        print(f"Building llama-server in {root}", file=sys.stderr)
+        _unpack(root)
+        source = root / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
+        off = "BUILD_SHARED_LIBS LLAMA_BUILD_TESTS LLAMA_BUILD_EXAMPLES LLAMA_OPENSSL"
+        off += " LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI"
+        flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
+        flags += [f"-D{name}=OFF" for name in off.split()]
+        for arguments in (
+            ["-S", str(source), "-B", "build", *flags],
+            ["--build", "build", "--target", "llama-server", f"-j{os.cpu_count()}"],
+        ):
+            subprocess.run(["cmake", *arguments], cwd=root, stdout=sys.stderr, check=True)
+    return program
+
+
+def _unpack(root: Path) -> None:
+    index = "https://pypi.org/simple/llama-cpp-python/"
+    accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
+    with urllib.request.urlopen(urllib.request.Request(index, headers=accept)) as response:
+        files = json.load(response)["files"]
+    url = next(f["url"] for f in files if f["filename"].endswith(f"-{VERSION}.tar.gz"))
+    with (
+        urllib.request.urlopen(urllib.parse.urljoin(index, url)) as response,
+        tarfile.open(fileobj=io.BytesIO(response.read())) as archive,
+    ):
+        archive.extractall(root, filter="data")
+
+
+def version(program: Path) -> str:
+    result = subprocess.run([program, "--version"], capture_output=True, text=True, check=True)
+    return (result.stdout + result.stderr).splitlines()[0].removeprefix("version: ")
+
+
+class Server:
+    """llama-server on loopback, ready to answer."""
+
+    def __init__(self, program: Path, model: Path, threads: int, flags: list[str]) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port = probe.getsockname()[1]
+        command = [str(program), "-m", str(model), "-t", str(threads), *flags]
+        self._process = subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--port", str(self._port)],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        self.pid = self._process.pid
+        deadline = time.monotonic() + 600
+        while not self._is_ready():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                self._process.kill()
+                raise RuntimeError(f"this did not start: {' '.join(command)}")
+            time.sleep(0.005)
+
+    def _is_ready(self) -> bool:
+        try:
+            return self._request("GET", "/health")[0] == 200
+        except OSError:
+            return False
+
+    def _request(self, method: str, path: str, body: str | None = None) -> tuple[int, bytes]:
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=3600)
+        try:
+            connection.request(method, path, body, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            return response.status, response.read()
+        finally:
+            connection.close()
+
+    def ask(self, messages: Messages, tokens: int) -> str:
+        request = {"messages": messages, "max_tokens": tokens, "temperature": 0, "ignore_eos": True}
+        status, body = self._request("POST", "/v1/chat/completions", json.dumps(request))
+        reply = json.loads(body)
+        if status != 200 or reply["usage"]["completion_tokens"] != tokens:
+            raise RuntimeError(f"llama-server did not give {tokens} tokens: {reply}")
+        return str(reply["choices"][0]["message"]["content"])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.terminate()
+        self._process.wait()

@@ -21,8 +21,9 @@ VERSION = "0.3.38"
 SETTINGS = {
     "default": [],
     "np1": ["-np", "1"],
-    "np8": ["-np", "8"],
-    "np8-kvu": ["-np", "8", "-kvu"],
+    # Eight slots need this much context to hold the shared document once each.
+    "np8": ["-np", "8", "-c", "16384"],
+    "np8-kvu": ["-np", "8", "-kvu", "-c", "16384"],
     "ngram": ["--spec-type", "ngram-simple"],
 }
 

@@ -4,7 +4,6 @@ use std::any::Any;
 use std::pin::Pin;
 use std::sync::LazyLock;
 
-use parking_lot::RwLock;
 use pyo3::prelude::*;
 use pyo3_async_runtimes::{TaskLocals, generic};
 use tokio::task::JoinHandle;
@@ -20,9 +19,6 @@ static TOKIO: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
         .thread_name("inferna-asyncio");
     builder.build().expect("a thread can be started")
 });
-
-/// Read for as long as a runtime thread is in Python.
-static PYTHON_IS_UP: RwLock<bool> = RwLock::new(true);
 
 struct Runtime;
 
@@ -54,12 +50,7 @@ impl generic::Runtime for Runtime {
 
     /// pyo3-async-runtimes enters Python only through this.
     fn spawn_blocking<F: FnOnce() + Send + 'static>(deliver: F) -> Self::JoinHandle {
-        joined(TOKIO.spawn_blocking(|| {
-            let python_is_up = PYTHON_IS_UP.read();
-            if *python_is_up {
-                deliver();
-            }
-        }))
+        joined(TOKIO.spawn_blocking(|| crate::exit::unless_under_way(deliver)))
     }
 }
 
@@ -85,12 +76,4 @@ where
     inferna_core::check_process().or_raise()?;
     crate::logs::deliver(py)?;
     generic::future_into_py::<Runtime, _, _>(py, async { future.await.or_raise() })
-}
-
-/// For `atexit`: a thread that enters an interpreter while it is torn down crashes the process.
-#[pyfunction]
-pub(crate) fn shutdown(py: Python<'_>) {
-    if inferna_core::check_process().is_ok() {
-        py.detach(|| *PYTHON_IS_UP.write() = false);
-    }
 }

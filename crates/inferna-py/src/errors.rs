@@ -1,6 +1,7 @@
 //! Maps our errors to the classes in `inferna.errors`.
 
 use inferna::Error;
+use pyo3::exceptions::PySystemExit;
 use pyo3::{PyErr, PyResult, import_exception};
 
 import_exception!(inferna.errors, CancelledError);
@@ -32,6 +33,8 @@ fn exception(error: &Error, message: String) -> PyErr {
         Error::UnsupportedCpu(_) => UnsupportedCpuError::new_err(message),
         Error::OutOfMemory(_) => OutOfMemoryError::new_err(message),
         Error::QueueFull { .. } => QueueFullError::new_err(message),
+        // The one exception that ends a daemon thread without a traceback.
+        Error::Closed if crate::exit::is_under_way_elsewhere() => PySystemExit::new_err(message),
         Error::Closed => ClosedError::new_err(message),
         Error::Cancelled => CancelledError::new_err(message),
         Error::Forked => ForkError::new_err(message),

@@ -3,6 +3,7 @@
 mod asyncio;
 mod convert;
 mod errors;
+mod exit;
 mod llm;
 mod logs;
 mod models;
@@ -13,9 +14,9 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::asyncio::shutdown;
-    #[pymodule_export]
     use crate::convert::{check_options, decode_text, option_names};
+    #[pymodule_export]
+    use crate::exit::shutdown;
     #[pymodule_export]
     use crate::llm::{Generation, Model};
     #[pymodule_export]

@@ -1,0 +1,57 @@
+import os
+
+import inferna
+import pytest
+from inferna.models import resolve_model
+from support import MODEL, tiny
+from support.hub import Hub, serving
+
+
+@pytest.fixture(scope="session")
+def model_file():
+    """The real test model at Q8_0, downloaded into the user's own cache."""
+    return resolve_model(MODEL)
+
+
+@pytest.fixture(scope="session")
+def llm(model_file):
+    with inferna.LLM(model_file) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def tiny_file(tmp_path_factory):
+    return tiny.random_model(tmp_path_factory.mktemp("tiny") / "llama.gguf")
+
+
+@pytest.fixture
+def tiny_llm(tiny_file):
+    with inferna.LLM(tiny_file) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def scripted(tmp_path_factory):
+    with inferna.LLM(tiny.scripted_model(tmp_path_factory.mktemp("tiny") / "s.gguf")) as model:
+        yield model
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("HF_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    return tmp_path / "hf"
+
+
+@pytest.fixture
+def hub(empty_cache, monkeypatch):
+    stand_in = Hub()
+    with serving(stand_in.handler()) as port:
+        stand_in.origin = f"http://127.0.0.1:{port}"
+        monkeypatch.setenv("HF_ENDPOINT", stand_in.origin)
+        monkeypatch.delenv("HF_HUB_OFFLINE")
+        yield stand_in
+        stand_in.resume.set()

@@ -1,0 +1,51 @@
+"""What several test modules share."""
+
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests" / "data"
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# With "Be brief", no token of the answer is near a tie.
+QUESTION = "What is the capital of France? Be brief."
+ANSWER = "The capital of France is Paris."
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def python(code, *args, prefix=(), **settings):
+    """Runs code in a new interpreter."""
+    command = [*prefix, sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **settings)
+
+
+def output(result):
+    """The output of a process that must have ended well."""
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.strip()
+
+
+def cli_command(*args):
+    return [str(Path(sys.executable).with_name("inferna")), *map(str, args)]
+
+
+def cli(*args, stdin=""):
+    return subprocess.run(
+        cli_command(*args), input=stdin, capture_output=True, text=True, timeout=300
+    )
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.002)
+
+
+def wait_until_idle(llm):
+    wait_until(lambda: (status := llm.status()).running + status.waiting == 0)

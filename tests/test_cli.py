@@ -1,0 +1,159 @@
+import json
+import os
+import subprocess
+
+import inferna
+import pexpect
+import pytest
+from inferna import _native
+from support import ANSWER, MODEL, QUESTION, cli, cli_command, output
+from support.checkpoints import write_checkpoint
+
+
+@pytest.mark.parametrize(
+    ("args", "stdin"),
+    [
+        (["gen", "-m", MODEL, "-p", QUESTION, "--stream"], ""),
+        (["gen", "-m", MODEL, "--no-stream"], QUESTION + "\n"),
+        (["chat", "-m", MODEL, "-p", "-"], QUESTION),
+        (["run", "smollm2:135m", QUESTION, "--gpu-layers", "35"], ""),
+        (["run", "smollm2:135m"], QUESTION),
+    ],
+)
+def test_each_way_to_ask(model_file, args, stdin):
+    assert output(cli(*args, "--temperature", "0", stdin=stdin)) == ANSWER
+
+
+def respond(file, *args, stdin=""):
+    return json.loads(output(cli("gen", "-m", file, "--json", "-n", "8", *args, stdin=stdin)))
+
+
+def test_json_is_all_that_is_printed(tiny_file):
+    reply = respond(tiny_file, "-p", "a", "--seed", "3", "--top-logprobs", "2", "--stop", "zz")
+    wanted = inferna.complete("a", tiny_file, max_tokens=8, seed=3, logprobs=2, stop="zz")
+    assert reply | {"stats": None} == wanted.to_dict() | {"stats": None}
+
+
+def test_the_system_message_and_a_file_join_the_prompt(tiny_file):
+    def count(*args, stdin=""):
+        return respond(tiny_file, "-p", "a", *args, stdin=stdin)["stats"]["prompt_tokens"]
+
+    assert count("-f", "-", stdin="bcd\n") == count() + len("\n\nbcd")
+    assert count("-s", "be brief") > count() + len("be brief")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_prompt_file_as_editors_save_it(tiny_file, tmp_path, encoding):
+    text = "Crème brûlée à São Paulo\nest très appréciée"
+    (tmp_path / "p.txt").write_text(text + "\n", encoding, newline="\r\n")
+    saved, typed = (
+        respond(tiny_file, "--temp", "0", *a) for a in (["-f", tmp_path / "p.txt"], ["-p", text])
+    )
+    assert (saved["text"], saved["stats"]["prompt_tokens"]) == (
+        typed["text"],
+        typed["stats"]["prompt_tokens"],
+    )
+
+
+def test_every_option_that_suits_one_conversation_has_a_flag():
+    usage = output(cli("gen", "--help"))
+    missing = {
+        name
+        for names in _native.option_names()
+        for name in names
+        if f"--{name.replace('_', '-')}" not in usage
+    }
+    assert missing == {"stop_sequences", "n_parallel", "max_queue", "cache_size", "cache_ttl"}
+
+
+@pytest.mark.parametrize(
+    ("args", "says"),
+    [
+        (["gen", "-m", "missing.gguf", "-p", "a"], "no such file"),
+        (["gen", "-p", "a", "--top-p", "1.5"], "top_p"),
+        (["gen", "-p", "a", "--temprature", "0"], "--temprature"),
+        (["gen", "-p", "a", "-n", "many"], "--max-tokens"),
+        (["gen", "-p", "a", "--logit-bias", "{"], "not JSON"),
+        (["gen", "-p", "a", "--json", "--stream"], "--stream"),
+        (["gen", "-p", "a", "--logprobs"], "--json"),
+        (["gen", "-p", "a", "--raw", "-s", "b"], "--system"),
+        (["gen", "-f", "missing.txt"], "missing.txt"),
+        (["gen"], "prompt: is empty"),
+        (["run", "lama3.2:1b", "a"], "llama3.2:1b"),
+        (["pull", "acme/model"], "HF_HUB_OFFLINE"),
+        (["rm", "qwen3:4b"], "not in the cache"),
+        (["convert", "."], "--output"),
+        (["frobnicate"], "invalid choice"),
+    ],
+    ids=" ".join,
+)
+def test_a_failure_is_one_line(empty_cache, args, says):
+    result = cli(*args)
+    assert result.returncode != 0 and result.stdout == ""
+    assert len(result.stderr.splitlines()) == 1 and says in result.stderr
+
+
+def test_cuts_and_stats_go_to_stderr(tiny_file):
+    result = cli("gen", "-m", tiny_file, "-c", "64", "--truncate", "--stats", "-p", "a" * 99)
+    assert result.stdout.strip().isalpha()
+    for note in ("cut from the prompt", "context is full", "generated tokens: 16"):
+        assert note in result.stderr
+
+
+def test_a_closed_pipe_ends_the_command_quietly(tiny_file):
+    command = cli_command("gen", "-m", tiny_file, "-p", "a")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.read(1)
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 141)
+
+
+def test_show_convert_and_info(model_file, tmp_path):
+    assert "135M" in output(cli("show", model_file))
+    modelfile = output(cli("show", model_file, "--modelfile"))
+    assert modelfile.startswith(f'FROM {model_file}\nTEMPLATE """') and "num_ctx 8192" in modelfile
+    target = tmp_path / "out.gguf"
+    output(cli("convert", write_checkpoint(tmp_path / "m"), "-o", target, "--type", "f16"))
+    assert json.loads(output(cli("show", target, "--json")))["file_type"] == "F16"
+    assert inferna.__version__ in output(cli("info")) and "qwen3:4b" in output(
+        cli("list", "--names")
+    )
+
+
+def test_a_conversation_at_a_terminal(tiny_file, tmp_path):
+    def start(*args):
+        program, *rest = cli_command("chat", "-m", tiny_file, *args)
+        env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "TERM": "dumb"}
+        terminal = pexpect.spawn(program, rest, env=env, encoding="utf-8", timeout=60)
+        terminal.expect(">>> ")
+        return terminal
+
+    def say(keys):
+        terminal.sendline(keys)
+        terminal.expect(r'"prompt_tokens": (\d+), "cached_tokens": (\d+)')
+        counts = tuple(map(int, terminal.match.groups()))
+        terminal.expect(">>> ")
+        return counts
+
+    terminal = start("-n", "5", "--json", "--stats", "-c", "200")
+    first, _ = say("hello")
+    second, cached = say('"""two\nlines"""')
+    assert second > first + len("two\nlines") and cached >= first - 1
+    for line, answer in [("a" * 300, "Use /clear"), ("/help", "/system"), ("/clear", "Cleared")]:
+        terminal.sendline(line)
+        terminal.expect(answer)
+    assert say("olleh\x15hello")[0] == first
+    terminal.sendeof()
+    terminal.expect("replies: 3")
+    assert terminal.wait() == 0
+    terminal.close()
+
+    terminal = start()
+    terminal.sendline("\x1b[A")
+    terminal.expect(r"hello\s+[a-z]{20}")
+    terminal.sendintr()
+    terminal.expect(">>> ")
+    terminal.sendline("/exit")
+    terminal.expect(pexpect.EOF)
+    assert terminal.wait() == 0
+    terminal.close()

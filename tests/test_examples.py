@@ -1,0 +1,96 @@
+"""The examples in our docs, and in the documents that specify the product, run as written."""
+
+import ast
+import re
+import shlex
+
+import inferna
+import pytest
+from support import ROOT, cli, output, python, tiny
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SPEC = ROOT.parent / "shared" / "spec"
+needs_spec = pytest.mark.skipif(not SPEC.exists(), reason=f"there is no specification in {SPEC}")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_a_page_of_the_docs(page, model_file):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    assert output(python(code.replace("smollm2:360m", "smollm2:135m")))
+
+
+def test_the_docs_name_every_option():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [name for name in vars(inferna.GenerationConfig()) if f"`{name}`" not in text] == []
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch, hub):
+    """A folder and a hub that have the models that the specification names."""
+    (tmp_path / "models").mkdir()
+    model = tiny.scripted_model(tmp_path / "model.gguf")
+    for name in ("llama", "any", "Llama-3.2-1B-Instruct-Q8_0"):
+        (tmp_path / "models" / f"{name}.gguf").symlink_to(model)
+    files = [f"Llama-3.2-1B-Instruct-{kind}.gguf" for kind in ("Q4_K_M", "Q8_0")]
+    hub.add("bartowski/Llama-3.2-1B-Instruct-GGUF", dict.fromkeys(files, model.read_bytes()))
+    monkeypatch.chdir(tmp_path)
+
+
+def read(document):
+    return re.sub("cyllama|mullama", "inferna", (SPEC / f"{document}.txt").read_text())
+
+
+def statements(document, first, last):
+    """The Python between two lines. The documents are plain text: prose is what does not parse."""
+    section = read(document).rsplit(f"\n{first}\n", 1)[1].split(f"\n{last}\n")[0]
+    found = []
+    for paragraph in re.split(r"\n\n(?! )", section):
+        try:
+            body = ast.parse(paragraph).body
+        except SyntaxError:
+            assert not re.search(r"^\w+ = |^from \w+ import|^print\(", paragraph, re.MULTILINE)
+            continue
+        found += [s for s in body if not isinstance(getattr(s, "value", None), ast.Name)]
+    assert found
+    return [compile(ast.Module([statement], []), document, "exec") for statement in found]
+
+
+@needs_spec
+@pytest.mark.parametrize(
+    ("document", "first", "last"),
+    [
+        ("inferna-readme", "Quick start", "Speculative decoding with a draft model:"),
+        ("inferna-readme", "Response cache:", "Framework integrations"),
+        ("inferna-readme", "Hugging Face downloads:", "Multi-GPU"),
+        ("cyllama-guide", "Quick Start", "Framework Integrations"),
+        ("cyllama-guide", "Configuration Options", "Speculative Decoding"),
+        ("cyllama-guide", "Performance Optimization", "Import Errors"),
+    ],
+)
+def test_python_in_the_specification(workplace, document, first, last):
+    names = {"LLM": inferna.LLM}
+    for statement in statements(document, first, last):
+        exec(statement, names)
+
+
+@needs_spec
+def test_the_specifications_gpu_examples_are_refused_only_for_absent_gpus(workplace):
+    names, refused = {}, []
+    for statement in statements("inferna-readme", "Multi-GPU", "Split modes:"):
+        try:
+            exec(statement, names)
+        except inferna.InvalidArgumentError as error:
+            refused.append(str(error).split(":")[0])
+    assert refused == ["main_gpu", "split_mode", "tensor_split", "tensor_split"]
+
+
+@needs_spec
+def test_commands_in_the_specification(workplace):
+    text = read("inferna-readme") + read("mullama-guide")
+    commands = set(re.findall(r"^inferna ((?:gen|chat|run|show|info)\b.*)", text, re.MULTILINE))
+    assert len(commands) > 10
+    for command in commands:
+        result = cli(*shlex.split(command, comments=True), stdin="Hello")
+        assert result.returncode == 0 and result.stdout, (command, result.stderr)

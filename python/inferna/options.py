@@ -97,6 +97,8 @@ class LoadOptions(TypedDict, total=False):
     """The number format of the attention cache. Default f16."""
     flash_attn: bool | None
     """Turns flash attention on or off. By default it is on where it is supported."""
+    kernels: bool | None
+    """Whether to use inferna's CPU kernels. Default: where they were measured to be faster."""
     use_mmap: bool | None
     """Whether to map the file or read it. By default it is mapped."""
     template: str | None
@@ -161,6 +163,7 @@ class GenerationConfig:
     cpu_moe: bool | None = None
     cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None = None
     flash_attn: bool | None = None
+    kernels: bool | None = None
     use_mmap: bool | None = None
     template: str | None = None
     prefix_cache: bool | None = None

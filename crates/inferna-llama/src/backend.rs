@@ -95,7 +95,7 @@ impl LlamaBackend {
             .max(1);
         // Mapped weights count as free memory, but evicting them would cost a read for each token.
         let free = available_memory();
-        let spare = free.saturating_sub(self.model.bytes()).max(free / 4);
+        let spare = free.saturating_sub(self.model.mapped_bytes()).max(free / 4);
         spare / 10 * 9 / bytes_per_cell / CELL_STEP * CELL_STEP
     }
 

@@ -83,7 +83,7 @@ impl Context {
             )),
             reason => Error::InvalidModel(format!("cannot make a context: {reason}")),
         })?;
-        let pool = thread_pool(settings.threads);
+        let pool = thread_pool(settings.threads, model.kernels);
         // SAFETY: the context is live, and pools are never freed.
         unsafe { sys::llama_attach_threadpool(raw.as_ptr(), pool, pool) };
         Ok(Self {

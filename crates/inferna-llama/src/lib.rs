@@ -19,7 +19,7 @@ mod vocab;
 pub use backend::LlamaBackend;
 pub use devices::{Device, check_devices, devices};
 pub use header::Header;
-pub use machine::{available_memory, cpu_features, default_threads};
+pub use machine::{available_memory, cpu_features, default_threads, uses_kernels};
 pub use model::Model;
 pub use quantize::{FileType, TensorType, quantize_file};
 pub use runtime::version;

@@ -1,6 +1,7 @@
 //! What this machine offers: instructions, cores and memory.
 
 use inferna_core::{Error, Result};
+use inferna_kernels::Fit;
 use llama_cpp_sys_2 as sys;
 use sysinfo::System;
 
@@ -44,6 +45,14 @@ pub(crate) fn check_cpu() -> Result<()> {
         "this build of inferna needs {}, which this CPU lacks; build it from source on this machine",
         missing.join(", ")
     )))
+}
+
+/// Whether our kernels run in place of ggml's, given the `kernels` option.
+pub fn uses_kernels(wanted: Option<bool>) -> Result<bool> {
+    match (wanted, inferna_kernels::fit()) {
+        (Some(true), Fit::Unsupported) => Err(Error::argument("kernels", "need a CPU with AVX2")),
+        (wanted, fit) => Ok(wanted.unwrap_or(fit == Fit::Faster)),
+    }
 }
 
 /// The least of physical cores, the affinity mask and the cgroup quota.

@@ -13,6 +13,9 @@ use crate::runtime::{c_path, enter, inferna_load_model};
 pub struct Model {
     raw: NonNull<sys::llama_model>,
     pub(crate) end_tokens: Vec<Token>,
+    /// Whether it runs on our kernels.
+    pub(crate) kernels: bool,
+    repacked_bytes: usize,
 }
 
 // SAFETY: llama.cpp does not change a model once it is loaded.
@@ -38,6 +41,7 @@ impl Model {
     ) -> Result<Self> {
         header.check_generates_text()?;
         let gpus = crate::check_devices(options)?;
+        let kernels = crate::uses_kernels(options.kernels)?;
 
         // SAFETY: these only return constants.
         let (mut params, most_devices, cpu) = unsafe {
@@ -74,8 +78,17 @@ impl Model {
         params.progress_callback = Some(report);
         params.progress_callback_user_data = (&raw mut callback).cast();
 
-        let model = Self::open(header, &params);
-        reported.and(model)?.refuse_other_loops(header)
+        // A mapped file can be larger than memory, and a repacked copy cannot.
+        let repack = kernels && header.bytes < crate::available_memory() as u64 / 10 * 9;
+        let open = || Self::open(header, &params);
+        let (model, repacked_bytes) = match repack {
+            // SAFETY: llama.cpp sets tensors from the mapped file, or from a buffer that it refills.
+            true => unsafe { inferna_kernels::repacking(open) },
+            false => (open(), 0),
+        };
+        let mut model = reported.and(model)?;
+        (model.kernels, model.repacked_bytes) = (kernels, repacked_bytes);
+        model.refuse_other_loops(header)
     }
 
     /// Loads only the vocabulary, which is enough to tokenise.
@@ -96,6 +109,8 @@ impl Model {
         let mut model = Self {
             raw: NonNull::new(raw).ok_or_else(|| refuse(&crate::log::take_error()))?,
             end_tokens: Vec::new(),
+            kernels: false,
+            repacked_bytes: 0,
         };
         if !model.has_tokenizer() {
             return Err(refuse("it has no tokenizer"));
@@ -130,10 +145,11 @@ impl Model {
         unsafe { sys::llama_model_n_ctx_train(self.raw()) }.max(2) as usize
     }
 
-    /// The size of the weights in bytes.
-    pub(crate) fn bytes(&self) -> usize {
+    /// The size of the weights that may still be in the mapped file.
+    pub(crate) fn mapped_bytes(&self) -> usize {
         // SAFETY: the model is live.
-        unsafe { sys::llama_model_size(self.raw()) as usize }
+        let bytes = unsafe { sys::llama_model_size(self.raw()) } as usize;
+        bytes.saturating_sub(self.repacked_bytes)
     }
 
     /// Whether the cache keeps every position, so that any prefix can be returned to.

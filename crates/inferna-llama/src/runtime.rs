@@ -43,8 +43,11 @@ pub(crate) fn enter() -> Result<()> {
     static STARTED: OnceLock<Result<()>> = OnceLock::new();
     let started = STARTED.get_or_init(|| {
         crate::machine::check_cpu()?;
-        // SAFETY: this runs once, on a CPU that has what ggml was built for.
-        unsafe { inferna_init(Some(crate::log::receive)) };
+        // SAFETY: this runs once, before any other work, on a CPU that has what ggml was built for.
+        unsafe {
+            inferna_init(Some(crate::log::receive));
+            inferna_kernels::install();
+        }
         Ok(())
     });
     crate::log::take_error();
@@ -57,23 +60,27 @@ pub fn version() -> (String, String) {
     unsafe { (owned(sys::llama_version()), owned(sys::ggml_version())) }
 }
 
-/// The shared pool of this size, which saves starting threads at every step.
+/// The shared pool of this size, with or without our attention, which saves starting threads at every step.
 ///
 /// Pools are never freed: contexts keep pointers to them, and their threads sleep when idle.
 /// Engines take turns, so a pool never has two graphs at once.
-pub(crate) fn thread_pool(threads: usize) -> *mut sys::ggml_threadpool {
-    static POOLS: Mutex<BTreeMap<usize, AtomicPtr<sys::ggml_threadpool>>> =
+pub(crate) fn thread_pool(threads: usize, kernels: bool) -> *mut sys::ggml_threadpool {
+    static POOLS: Mutex<BTreeMap<(usize, bool), AtomicPtr<sys::ggml_threadpool>>> =
         Mutex::new(BTreeMap::new());
     // SAFETY: the count is within ggml's limit of 512, and the parameters are copied.
     let start = || unsafe {
         let mut params = sys::ggml_threadpool_params_default(threads as i32);
         // Spin for a few milliseconds, which covers sampling. The default spins for over 100.
         params.poll = 2;
-        AtomicPtr::new(sys::ggml_threadpool_new(&mut params))
+        let pool = sys::ggml_threadpool_new(&mut params);
+        if kernels {
+            inferna_kernels::attend_on(pool);
+        }
+        AtomicPtr::new(pool)
     };
     POOLS
         .lock()
-        .entry(threads)
+        .entry((threads, kernels))
         .or_insert_with(start)
         .load(Ordering::Relaxed)
 }

@@ -66,6 +66,8 @@ pub struct SystemInfo {
     pub ggml: String,
     /// The x86 extensions that this build needs.
     pub cpu_features: Vec<&'static str>,
+    /// Whether inferna's CPU kernels are the default on this machine.
+    pub kernels: bool,
     /// The default number of threads.
     pub threads: usize,
     /// The devices that it can compute on.
@@ -85,6 +87,7 @@ pub fn system_info() -> Result<SystemInfo> {
         llama_cpp,
         ggml,
         cpu_features: inferna_llama::cpu_features(),
+        kernels: inferna_llama::uses_kernels(None)?,
         threads: inferna_llama::default_threads(),
         devices,
         cache: inferna_hub::Settings::from_env()

@@ -67,6 +67,7 @@ _LOAD = [
     ("cpu_moe", "keep expert weights on the CPU", _SWITCH),
     ("cache_type", "f32, f16, bf16, q8_0 or q4_0", {"type": str.lower, "metavar": "TYPE"}),
     ("flash_attn", "use flash attention", _EITHER),
+    ("kernels", "use inferna's CPU kernels in place of ggml's", _EITHER),
     ("use_mmap --mmap", "map the file instead of reading it", _EITHER),
     ("template", "a built-in chat template's name, or Jinja source", {}),
     ("prefix_cache", "reuse the start of earlier prompts", _EITHER),

@@ -90,6 +90,7 @@ def _info(args: argparse.Namespace) -> None:
                 for d in info["devices"]
             ),
             ("built for", " ".join(info["cpu_features"]) or "this architecture"),
+            ("kernels", "inferna's" if info["kernels"] else "ggml's"),
             ("threads", info["threads"]),
             ("cache", info["cache"]),
             ("default model", models.DEFAULT_MODEL),

@@ -81,6 +81,9 @@ options! {
         cache_type: CacheType,
         /// Turns flash attention on or off. By default it is on where it is supported.
         flash_attn: bool,
+        /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
+        /// the kinds of CPU where they were measured to be faster.
+        kernels: bool,
         /// Whether to map the file or read it. By default it is mapped.
         use_mmap: bool,
         /// Replaces the model's chat template by a built-in one's name or by Jinja source.

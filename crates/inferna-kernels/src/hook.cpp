@@ -1,0 +1,115 @@
+// Plugs our kernels into ggml's CPU back end, which asks each "extra buffer type" about every
+// operation. Weights placed in ours are repacked. Every decision is made in hook.rs.
+
+#include "ggml-cpu.h"
+#include "traits.h"
+
+#include <cstdint>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+extern "C" {
+bool inferna_kernels_supports(const ggml_tensor * op);
+bool inferna_kernels_repack(ggml_tensor * tensor, const void * data, size_t offset, size_t size);
+size_t inferna_kernels_work_size(const ggml_tensor * op);
+void inferna_kernels_multiply(const ggml_compute_params * params, ggml_tensor * op);
+bool inferna_kernels_attend(const ggml_compute_params * params, ggml_tensor * op);
+}
+
+namespace {
+
+ggml_backend_buffer_type buffer_type;
+
+#ifdef __linux__
+void advise(const void * data, size_t size, int advice) {
+    const uintptr_t page = 4096;
+    const uintptr_t first = (reinterpret_cast<uintptr_t>(data) + page - 1) / page * page;
+    const uintptr_t last = (reinterpret_cast<uintptr_t>(data) + size) / page * page;
+    if (first < last) {
+        madvise(reinterpret_cast<void *>(first), last - first, advice);
+    }
+}
+#endif
+
+struct Multiply : ggml::cpu::tensor_traits {
+    bool work_size(int, const ggml_tensor * op, size_t & size) override {
+        size = inferna_kernels_work_size(op);
+        return true;
+    }
+
+    bool compute_forward(ggml_compute_params * params, ggml_tensor * op) override {
+        inferna_kernels_multiply(params, op);
+        return true;
+    }
+};
+
+struct Attend : ggml::cpu::tensor_traits {
+    // ggml's own kernel may run instead, so its work space is what ours gets.
+    bool work_size(int, const ggml_tensor *, size_t &) override { return false; }
+
+    bool compute_forward(ggml_compute_params * params, ggml_tensor * op) override {
+        return inferna_kernels_attend(params, op);
+    }
+};
+
+struct Kernels : ggml::cpu::extra_buffer_type {
+    Multiply multiply;
+    Attend attend;
+
+    static bool has_our_weights(const ggml_tensor * op) {
+        return op->op == GGML_OP_MUL_MAT && op->src[0]->buffer && op->src[0]->buffer->buft == &buffer_type;
+    }
+
+    bool supports_op(ggml_backend_dev_t, const ggml_tensor * op) override {
+        if (!has_our_weights(op)) {
+            return false;
+        }
+        const ggml_backend_buffer_t input = op->src[1]->buffer;
+        return (!input || ggml_backend_buffer_is_host(input)) && inferna_kernels_supports(op);
+    }
+
+    ggml::cpu::tensor_traits * get_tensor_traits(const ggml_tensor * op) override {
+        if (op->op == GGML_OP_FLASH_ATTN_EXT) {
+            return &attend;
+        }
+        return has_our_weights(op) ? &multiply : nullptr;
+    }
+};
+
+void set_tensor(ggml_backend_buffer_t, ggml_tensor * tensor, const void * data, size_t offset, size_t size) {
+    [[maybe_unused]] const bool source_is_spent = inferna_kernels_repack(tensor, data, offset, size);
+#ifdef __linux__
+    if (source_is_spent) {
+        advise(data, size, MADV_DONTNEED);
+    }
+#endif
+}
+
+ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {
+    ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
+    if (buffer) {
+#ifdef __linux__
+        advise(ggml_backend_buffer_get_base(buffer), size, MADV_HUGEPAGE);
+#endif
+        buffer->buft = type;
+        buffer->iface.set_tensor = set_tensor;
+        buffer->iface.get_tensor = nullptr;
+        buffer->iface.cpy_tensor = nullptr;
+    }
+    return buffer;
+}
+
+}  // namespace
+
+extern "C" ggml_backend_buffer_type_t inferna_kernels_install() {
+    buffer_type.iface.get_name = [](ggml_backend_buffer_type_t) { return "CPU_INFERNA"; };
+    buffer_type.iface.alloc_buffer = allocate;
+    buffer_type.iface.get_alignment = [](ggml_backend_buffer_type_t) { return size_t{64}; };
+    buffer_type.device = ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0);
+    buffer_type.context = static_cast<ggml::cpu::extra_buffer_type *>(new Kernels);
+    auto & types = ggml_backend_cpu_get_extra_buffer_types();
+    types.insert(types.begin(), &buffer_type);
+    return &buffer_type;
+}

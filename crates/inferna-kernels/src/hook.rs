@@ -1,0 +1,177 @@
+//! The Rust side of `hook.cpp`: which operations we take, and what their tensors mean.
+//!
+//! ggml calls these with live tensors, and only after `install` has found AVX2.
+
+use std::ffi::c_void;
+
+use llama_cpp_sys_2::{self as sys, ggml_tensor};
+
+use crate::attention::{self, Attention, Rows};
+use crate::matmul::{self, Format, Product, Q4K, Q6K, Q8_0};
+use crate::team::Team;
+use crate::{POOLS, REPACKED};
+
+unsafe extern "C" {
+    pub(crate) fn inferna_kernels_install() -> sys::ggml_backend_buffer_type_t;
+}
+
+/// Evaluates `$body` with `$format` as the tensor's format, or gives `None`.
+macro_rules! with_format {
+    ($tensor:expr, $format:ident => $body:expr) => {
+        match $tensor.type_ {
+            sys::GGML_TYPE_Q8_0 => Some({
+                type $format = Q8_0;
+                $body
+            }),
+            sys::GGML_TYPE_Q4_K => Some({
+                type $format = Q4K;
+                $body
+            }),
+            sys::GGML_TYPE_Q6_K => Some({
+                type $format = Q6K;
+                $body
+            }),
+            _ => None,
+        }
+    };
+}
+
+fn source(op: &ggml_tensor, index: usize) -> Option<&ggml_tensor> {
+    // SAFETY: an operation's sources live as long as it does.
+    unsafe { op.src[index].as_ref() }
+}
+
+fn shape(tensor: &ggml_tensor) -> [usize; 4] {
+    tensor.ne.map(|size| size as usize)
+}
+
+/// A matrix in whole groups of rows. A view must be of whole groups too.
+fn can_repack(weights: &ggml_tensor) -> bool {
+    let [width, rows, depth, batches] = shape(weights);
+    // SAFETY: a view's source lives as long as it does.
+    let whole = unsafe { weights.view_src.as_ref() }.unwrap_or(weights);
+    with_format!(weights, F => F::VALUES).is_some()
+        && width > 0
+        && (depth, batches, rows % matmul::GROUP) == (1, 1, 0)
+        && (weights.ne[0], weights.nb[1]) == (whole.ne[0], whole.nb[1])
+        && weights
+            .view_offs
+            .is_multiple_of(matmul::GROUP * weights.nb[1])
+}
+
+fn product(op: &ggml_tensor) -> Option<Product> {
+    let (weights, input) = (source(op, 0)?, source(op, 1)?);
+    // SAFETY: the tensor is live.
+    let contiguous = unsafe { sys::ggml_is_contiguous(op) };
+    let floats = input.type_ == sys::GGML_TYPE_F32 && op.type_ == sys::GGML_TYPE_F32;
+    let [width, columns @ ..] = shape(input);
+    (can_repack(weights) && floats && contiguous && input.nb[0] == 4).then(|| Product {
+        weights: weights.data.cast(),
+        width,
+        rows: shape(weights)[1],
+        input: input.data.cast(),
+        columns,
+        strides: [input.nb[1], input.nb[2], input.nb[3]],
+        output: op.data.cast(),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn inferna_kernels_supports(op: &ggml_tensor) -> bool {
+    // llama.cpp asks about a weight before it has data, to choose where to put it.
+    let unplaced =
+        source(op, 0).is_some_and(|weights| weights.data.is_null() && weights.view_src.is_null());
+    product(op).is_some() && (!unplaced || REPACKED.get().is_some())
+}
+
+/// Returns whether the source's pages may be given back.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn inferna_kernels_repack(
+    tensor: &ggml_tensor,
+    data: *const c_void,
+    offset: usize,
+    size: usize,
+) -> bool {
+    let [width, rows, ..] = shape(tensor);
+    assert!(can_repack(tensor) && (offset, size) == (0, rows * tensor.nb[1]));
+    // SAFETY: ggml passes `size` bytes, and the tensor has as many of its own.
+    let (from, to) = unsafe {
+        (
+            std::slice::from_raw_parts(data.cast(), size),
+            tensor.data.cast(),
+        )
+    };
+    // SAFETY: as above.
+    with_format!(tensor, F => unsafe { matmul::repack::<F>(from, to, width) });
+    REPACKED
+        .replace(REPACKED.get().map(|bytes| bytes + size))
+        .is_some()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn inferna_kernels_work_size(op: &ggml_tensor) -> usize {
+    let size = |product: Product| with_format!(source(op, 0)?, F => product.work_bytes::<F>());
+    product(op).and_then(size).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn inferna_kernels_multiply(team: &Team, op: &ggml_tensor) {
+    // SAFETY: the product describes live tensors, and the whole team makes this call.
+    let run =
+        |product: Product| with_format!(source(op, 0)?, F => unsafe { product.run::<F>(team) });
+    product(op)
+        .and_then(run)
+        .expect("repacked weights are used only in products that we support");
+}
+
+fn attention(op: &ggml_tensor) -> Option<Attention> {
+    let [q, k, v, mask] = [
+        source(op, 0)?,
+        source(op, 1)?,
+        source(op, 2)?,
+        source(op, 3)?,
+    ];
+    let [scale, alibi, soft_cap] = [0, 1, 2].map(|i| f32::from_bits(op.op_params[i] as u32));
+    let ([key_size, tokens, heads, streams], [value_size, cells, kv_heads, _]) =
+        (shape(q), shape(v));
+    let plain = alibi == 0.0 && soft_cap == 0.0 && source(op, 4).is_none();
+    let types =
+        q.type_ == sys::GGML_TYPE_F32 && [k, v, mask].iter().all(|t| t.type_ == sys::GGML_TYPE_F16);
+    let dense = q.nb[0] == 4 && [k, v, mask].iter().all(|t| t.nb[0] == 2);
+    let shapes = streams == 1
+        && shape(k) == [key_size, cells, kv_heads, 1]
+        && matches!(shape(mask), [width, rows, 1, 1] if width >= cells && rows >= tokens)
+        && attention::takes(key_size, value_size, cells);
+    let rows = |tensor: &ggml_tensor| Rows {
+        data: tensor.data.cast(),
+        stride: tensor.nb[1],
+        head_stride: tensor.nb[2],
+    };
+    (plain && types && dense && shapes).then(|| Attention {
+        queries: rows(q),
+        keys: rows(k),
+        values: rows(v),
+        mask: rows(mask),
+        output: op.data.cast(),
+        key_size,
+        value_size,
+        tokens,
+        cells,
+        kv_heads,
+        group: heads / kv_heads,
+        scale,
+    })
+}
+
+/// Returns false to leave the operation to ggml. Every thread of a team decides alike.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn inferna_kernels_attend(team: &Team, op: &ggml_tensor) -> bool {
+    let ours = POOLS
+        .read()
+        .expect("no writer panics")
+        .contains(&(team.pool as usize));
+    // SAFETY: the description is of live tensors, and the whole team makes this call.
+    ours && attention(op)
+        .map(|attention| unsafe { attention.run(team) })
+        .is_some()
+}

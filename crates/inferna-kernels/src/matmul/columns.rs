@@ -1,0 +1,78 @@
+//! Quantises the input's columns to eight bits.
+
+use crate::simd::*;
+
+/// 32 values, for weights that use all eight bits.
+#[repr(C)]
+pub(crate) struct Narrow {
+    pub values: [i32; 8],
+    pub scale: f32,
+    /// Cancels the 128 that was added to each weight.
+    pub offset: i32,
+}
+
+/// 256 values, for K-quants, whose own scales can then be applied in integers.
+#[repr(C)]
+pub(crate) struct Wide {
+    pub values: [[i32; 8]; 8],
+    pub scale: f32,
+    /// The sums of each 16 values, and of each 32, as pairs of 16-bit integers.
+    pub sums_of_16: [i32; 8],
+    pub sums_of_32: [i32; 4],
+}
+
+fn pair(low: i32, high: i32) -> i32 {
+    (low & 0xFFFF) | (high << 16)
+}
+
+/// The scale that takes `bound` to 127, and its inverse.
+fn scales(bound: f32) -> (f32, f32) {
+    (
+        bound / 127.0,
+        if bound > 1e-35 { 127.0 / bound } else { 0.0 },
+    )
+}
+
+avx2! {
+    /// Rounds 32 values to bytes. Also gives the sums of the first and of the second 16.
+    fn round(values: &[[f32; 8]], factor: f32) -> ([i32; 8], [i32; 2]) {
+        let whole = |i: usize| _mm256_cvtps_epi32(_mm256_mul_ps(load(&values[i]), _mm256_set1_ps(factor)));
+        let bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole(0), whole(1)), _mm256_packs_epi32(whole(2), whole(3)));
+        let bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        let unsigned = _mm256_xor_si256(bytes, _mm256_set1_epi8(-128));
+        let [a, _, b, _, c, _, d, _] = words(_mm256_sad_epu8(unsigned, _mm256_setzero_si256()));
+        (words(bytes), [a + b - 16 * 128, c + d - 16 * 128])
+    }
+
+    /// `maddubs` adds two products in 16 bits, and saturates. The scale therefore bounds the sum
+    /// of each pair of neighbours as well as each value, so that weights up to 255 are safe. That
+    /// costs a fraction of a bit, and saves the instruction that moves signs about.
+    pub(super) fn narrow(values: &[f32], block: &mut Narrow) {
+        let values = &values.as_chunks().0[..4];
+        let mut bound = _mm256_setzero_ps();
+        for eight in values {
+            let x = load(eight);
+            let neighbours = _mm256_add_ps(x, _mm256_permute_ps::<0b10_11_00_01>(x));
+            bound = _mm256_max_ps(bound, _mm256_max_ps(abs(x), abs(neighbours)));
+        }
+        let (scale, factor) = scales(largest(bound));
+        let (values, [first, second]) = round(values, factor);
+        *block = Narrow { values, scale, offset: -128 * (first + second) };
+    }
+
+    pub(super) fn wide(values: &[f32], block: &mut Wide) {
+        let values = &values.as_chunks().0[..32];
+        let mut bound = _mm256_setzero_ps();
+        for eight in values {
+            bound = _mm256_max_ps(bound, abs(load(eight)));
+        }
+        let (scale, factor) = scales(largest(bound));
+        block.scale = scale;
+        for (index, values) in values.chunks_exact(8).enumerate() {
+            let ((low, [a, b]), (high, [c, d])) = (round(&values[..4], factor), round(&values[4..], factor));
+            block.values[2 * index..][..2].copy_from_slice(&[low, high]);
+            block.sums_of_16[2 * index..][..2].copy_from_slice(&[pair(a, b), pair(c, d)]);
+            block.sums_of_32[index] = pair(a + b, c + d);
+        }
+    }
+}

@@ -12,10 +12,10 @@ from contextlib import ExitStack
 import inferna
 from inferna.models import resolve_model
 
-from . import peer, process
+from . import peer, process, quality
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
-_OTHERS = ["start", "two-models", "convert"]
+_OTHERS = ["start", "two-models", "convert", "perplexity"]
 
 
 def _arguments() -> argparse.Namespace:
@@ -31,6 +31,7 @@ def _arguments() -> argparse.Namespace:
         default=[*WORKLOADS, "start", "two-models"],
     )
     parser.add_argument("--peers", nargs="+", choices=peer.SETTINGS, default=list(peer.SETTINGS))
+    parser.add_argument("--no-kernels", action="store_true", help="run the workloads on ggml's")
     return parser.parse_args()
 
 
@@ -62,8 +63,9 @@ def main() -> None:
     )
 
     if names := [name for name in args.workloads if name in WORKLOADS]:
+        kernels = False if args.no_kernels else None
         with ExitStack() as stack:
-            llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
+            llm = stack.enter_context(inferna.LLM(file, n_threads=threads, kernels=kernels))
             engines = {"inferna": ask_with(llm)}
             for setting in dict.fromkeys(["default", *args.peers]):
                 server = peer.Server(program, file, threads, peer.SETTINGS[setting])
@@ -86,6 +88,8 @@ def main() -> None:
         print("two-models:", process.two_models(file, threads, args.rounds))
     if "convert" in args.workloads:
         print("convert:", process.convert(args.model))
+    if "perplexity" in args.workloads:
+        print("perplexity:", quality.perplexity(file, threads))
 
 
 if __name__ == "__main__":

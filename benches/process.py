@@ -17,17 +17,25 @@ from .workloads import Writer, ask_with, single, user
 _INFERNA = [sys.executable, "-m", "inferna"]
 
 
+def _memory(pid: int, field: str) -> int:
+    """Bytes, by Linux's account. A process that has ended has none."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(rf"{field}:\s*(\d+)", status)))
+
+
 def start(name: str, file: Path, program: Path, threads: int, rounds: int) -> str:
     """From starting the program to the first token, with the model given to us by name."""
     prompt = "What is the capital of France?"
     ours, theirs = [], []
+    peaks = [0, 0]
     for _ in range(rounds):
         began = time.perf_counter()
-        command = [*_INFERNA, "gen", "-m", name, "-t", str(threads), "-p", prompt, "-n", "1"]
+        command = [*_INFERNA, "gen", "-m", name, "-t", str(threads), "-p", prompt, "-n", "9"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
             assert child.stdout is not None
             child.stdout.read(1)
             ours.append(time.perf_counter() - began)
+            peaks[0] = _memory(child.pid, "VmHWM")
             child.stdout.read()
         if child.returncode:
             raise RuntimeError("inferna gen failed")
@@ -36,8 +44,12 @@ def start(name: str, file: Path, program: Path, threads: int, rounds: int) -> st
         with peer.Server(program, file, threads, []) as server:
             server.ask(user(prompt), 1)
             theirs.append(time.perf_counter() - began)
+            peaks[1] = _memory(server.pid, "VmHWM")
     a, b = statistics.median(ours), statistics.median(theirs)
-    return f"first token after {a:.2f} s, llama-server's after {b:.2f} s: {b / a:.2f}x"
+    return (
+        f"first token after {a:.2f} s, llama-server's after {b:.2f} s: {b / a:.2f}x; "
+        f"peak memory {peaks[0] / 1e6:.0f} MB, llama-server's {peaks[1] / 1e6:.0f} MB"
+    )
 
 
 def two_models(file: Path, threads: int, rounds: int) -> str:
@@ -64,9 +76,8 @@ def convert(name: str) -> str:
         command = [*_INFERNA, "convert", name, "-o", f"{folder}/model.gguf"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
             while child.poll() is None:
-                status = Path(f"/proc/{child.pid}/status").read_text()
-                peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
+                peak = max(peak, _memory(child.pid, "RssAnon"))
                 time.sleep(0.005)
         if child.returncode:
             raise RuntimeError("inferna convert failed")
-    return f"{time.perf_counter() - began:.1f} s, {peak * 1024 / 1e6:.0f} MB of private memory"
+    return f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.0f} MB of private memory"

@@ -73,6 +73,11 @@ def prefill(writer: Writer) -> Job:
     return _at_once([writer.text(1300)], 1)
 
 
+def prefill256(writer: Writer) -> Job:
+    """A cold prompt of 256 tokens, for larger models."""
+    return _at_once([writer.text(256)], 1)
+
+
 def crowd(writer: Writer) -> Job:
     """8 unrelated prompts at once, 48 tokens each."""
     return _at_once([f"{writer.sentence()} Explain why." for _ in range(8)], 48)
@@ -116,4 +121,6 @@ def edit(writer: Writer) -> Job:
     return _at_once([f"{task}\n\n```python\n{code}```"], 128)
 
 
-WORKLOADS = {make.__name__: make for make in (single, prefill, crowd, shared, turns, edit)}
+WORKLOADS = {
+    make.__name__: make for make in (single, prefill, prefill256, crowd, shared, turns, edit)
+}

@@ -7,7 +7,7 @@ use inferna_core::{Error, LoadOptions, Result, Token};
 use llama_cpp_sys_2 as sys;
 
 use crate::Header;
-use crate::runtime::{c_path, enter, inferna_load_model};
+use crate::runtime::{c_path, enter, inferna_free_model, inferna_load_model};
 
 /// A model in memory, which any number of threads and contexts may read.
 pub struct Model {
@@ -166,6 +166,6 @@ impl Model {
 impl Drop for Model {
     fn drop(&mut self) {
         // SAFETY: contexts hold the model through an `Arc`, so none is left.
-        unsafe { sys::llama_model_free(self.raw()) }
+        unsafe { inferna_free_model(self.raw()) }
     }
 }

@@ -17,6 +17,7 @@ unsafe extern "C" {
         path: *const c_char,
         params: &sys::llama_model_params,
     ) -> *mut sys::llama_model;
+    pub(crate) fn inferna_free_model(model: *mut sys::llama_model);
     pub(crate) fn inferna_new_context(
         model: *mut sys::llama_model,
         params: &sys::llama_context_params,

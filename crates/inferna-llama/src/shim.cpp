@@ -7,6 +7,10 @@
 #include <cstdio>
 #include <stdexcept>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace {
 
 thread_local bool asserts_throw = false;
@@ -53,6 +57,14 @@ gguf_context * inferna_read_header(const char * path) {
 
 llama_model * inferna_load_model(const char * path, const llama_model_params * params) {
     return guarded<llama_model *>(true, nullptr, [&] { return llama_model_load_from_file(path, *params); });
+}
+
+void inferna_free_model(llama_model * model) {
+    llama_model_free(model);
+#ifdef __GLIBC__
+    // glibc would keep tens of megabytes of the model and its caches for later.
+    malloc_trim(0);
+#endif
 }
 
 llama_context * inferna_new_context(llama_model * model, const llama_context_params * params) {

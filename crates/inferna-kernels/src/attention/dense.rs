@@ -2,6 +2,8 @@
 //!
 //! Each row has a lane, so the softmax needs no sums across lanes and the cache no transposing.
 
+use std::arch::asm;
+
 use super::{Attention, CHUNK, Partial, ROWS, Unit, biases, cells_equal_to, visible_cells};
 use crate::simd::*;
 
@@ -112,6 +114,12 @@ avx2! {
                 let factor = _mm256_set1_ps(unsafe { *factors.get_unchecked(i * across + j * along) });
                 for (total, term) in totals.iter_mut().zip(&term.0) {
                     *total = _mm256_fmadd_ps(load(term), factor, *total);
+                }
+                // Left alone, the compiler loads the next factor early and spills an accumulator.
+                let [a, b, c] = totals;
+                // SAFETY: there is no instruction.
+                unsafe {
+                    asm!("/* {} {} {} */", inout(ymm_reg) *a, inout(ymm_reg) *b, inout(ymm_reg) *c, options(nostack, readonly));
                 }
             }
         }

@@ -1,0 +1,58 @@
+"""Our kernels inside real graphs. `crates/inferna-kernels` compares each with ggml's."""
+
+import inferna
+import pytest
+from inferna.models import convert_model
+from support import QUESTION, output, python, tiny
+
+
+@pytest.fixture(autouse=True, scope="module")
+def needs_avx2(tiny_file):
+    try:
+        inferna.LLM(tiny_file, kernels=True).close()
+    except inferna.InvalidArgumentError as error:
+        pytest.skip(str(error))
+
+
+def predictions(file, prompts, **options):
+    replies = inferna.batch_generate(
+        prompts, file, temperature=0, max_tokens=3, logprobs=20, **options
+    )
+    return [step for reply in replies for step in reply.logprobs]
+
+
+def check_alike(ours, theirs, tolerance):
+    assert ours != theirs
+    for a, b in zip(ours, theirs, strict=True):
+        assert (a.id, a.logprob) == (b.id, pytest.approx(b.logprob, abs=tolerance))
+
+
+@pytest.mark.parametrize("options", [{}, {"use_mmap": False}, {"n_threads": 1}], ids=str)
+def test_the_switch_changes_only_rounding(model_file, caplog, options):
+    caplog.set_level("DEBUG", "inferna.llama")
+    prompts = [QUESTION, QUESTION.replace("France", "Japan")]
+    theirs = predictions(model_file, prompts, kernels=False, **options)
+    assert "CPU_INFERNA model buffer" not in caplog.text
+    ours = predictions(model_file, prompts, kernels=True, **options)
+    assert "CPU_INFERNA model buffer" in caplog.text
+    check_alike(ours, theirs, 0.1)
+
+
+@pytest.mark.parametrize("arch", ["llama", "gemma3", "mamba", "jamba"])
+def test_other_architectures_run_on_them(tmp_path, arch):
+    file = tmp_path / "q8.gguf"
+    convert_model(tiny.random_model(tmp_path / "m.gguf", arch), file, "Q8_0")
+    prompts = ["abc" * 30, "xyz", "abcd" * 9]
+    options = {"logit_bias": {tiny.ID["q"]: 100}}
+    check_alike(*(predictions(file, prompts, kernels=on, **options) for on in (True, False)), 0.5)
+
+
+def test_the_repacked_copy_replaces_the_mapped_one(model_file):
+    code = """
+        import pathlib, re, sys, inferna
+        llm = inferna.LLM(sys.argv[1], kernels=sys.argv[2] == "True")
+        llm("Hi", max_tokens=2)
+        print(re.search(r"VmRSS:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+    """
+    ours, theirs = (1024 * int(output(python(code, model_file, on))) for on in (True, False))
+    assert ours - theirs < model_file.stat().st_size / 3

@@ -8,6 +8,7 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from typing import Any
 
 import inferna
 from inferna.models import resolve_model
@@ -31,7 +32,11 @@ def _arguments() -> argparse.Namespace:
         default=[*WORKLOADS, "start", "two-models"],
     )
     parser.add_argument("--peers", nargs="+", choices=peer.SETTINGS, default=list(peer.SETTINGS))
-    parser.add_argument("--no-kernels", action="store_true", help="run the workloads on ggml's")
+    parser.add_argument(
+        "--without",
+        choices=["kernels", "speculate", "prefix_cache"],
+        help="also run inferna with this option off",
+    )
     return parser.parse_args()
 
 
@@ -63,10 +68,13 @@ def main() -> None:
     )
 
     if names := [name for name in args.workloads if name in WORKLOADS]:
-        kernels = False if args.no_kernels else None
         with ExitStack() as stack:
-            llm = stack.enter_context(inferna.LLM(file, n_threads=threads, kernels=kernels))
+            llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
             engines = {"inferna": ask_with(llm)}
+            if args.without:
+                off: dict[str, Any] = {args.without: False}
+                other = stack.enter_context(inferna.LLM(file, n_threads=threads, **off))
+                engines["without"] = ask_with(other)
             for setting in dict.fromkeys(["default", *args.peers]):
                 server = peer.Server(program, file, threads, peer.SETTINGS[setting])
                 engines[setting] = stack.enter_context(server).ask
@@ -77,6 +85,7 @@ def main() -> None:
                 seconds = _measure(name, llm, engines, args.rounds)
                 row = [f"{seconds[engine]:10.2f}" for engine in engines]
                 ours = seconds.pop("inferna")
+                seconds.pop("without", None)
                 row += [
                     f"{theirs / ours:9.2f}x"
                     for theirs in (seconds["default"], min(seconds.values()))

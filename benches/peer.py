@@ -14,7 +14,7 @@ import urllib.request
 from pathlib import Path
 from typing import Self
 
-from .workloads import Messages
+from .workloads import Messages, Schema
 
 VERSION = "0.3.38"
 
@@ -102,11 +102,12 @@ class Server:
         finally:
             connection.close()
 
-    def ask(self, messages: Messages, tokens: int) -> str:
-        request = {"messages": messages, "max_tokens": tokens, "temperature": 0, "ignore_eos": True}
+    def ask(self, messages: Messages, tokens: int, schema: Schema | None = None) -> str:
+        request = {"messages": messages, "max_tokens": tokens, "temperature": 0}
+        request |= {"json_schema": schema} if schema else {"ignore_eos": True}
         status, body = self._request("POST", "/v1/chat/completions", json.dumps(request))
         reply = json.loads(body)
-        if status != 200 or reply["usage"]["completion_tokens"] != tokens:
+        if status != 200 or not (schema or reply["usage"]["completion_tokens"] == tokens):
             raise RuntimeError(f"llama-server did not give {tokens} tokens: {reply}")
         return str(reply["choices"][0]["message"]["content"])
 

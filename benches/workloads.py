@@ -1,15 +1,22 @@
 """The workloads. Each makes its text from a seed, and returns a job to time on any engine."""
 
+import json
 import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import inferna
 
 Messages: TypeAlias = list[dict[str, str]]
-Ask: TypeAlias = Callable[[Messages, int], str]
-"""Answers greedily with exactly this many tokens."""
+Schema: TypeAlias = dict[str, object]
+
+
+class Ask(Protocol):
+    def __call__(self, messages: Messages, tokens: int, schema: Schema | None = None) -> str:
+        """Answers greedily: with exactly this many tokens or, given a schema, with at most."""
+
+
 Job: TypeAlias = Callable[[Ask], object]
 
 _PEOPLE = ("baker", "pilot", "nurse", "farmer", "clerk", "tailor", "miner", "judge", "sailor")
@@ -42,7 +49,9 @@ class Writer:
 
 
 def ask_with(llm: inferna.LLM) -> Ask:
-    def ask(messages: Messages, tokens: int) -> str:
+    def ask(messages: Messages, tokens: int, schema: Schema | None = None) -> str:
+        if schema:
+            return llm.chat(messages, max_tokens=tokens, temperature=0, response_format=schema)
         reply = llm.chat(messages, max_tokens=tokens, temperature=0, ignore_eos=True)
         if reply.stats.generated_tokens != tokens:
             raise RuntimeError(f"inferna did not give {tokens} tokens: {reply.stats}")
@@ -103,6 +112,27 @@ def turns(writer: Writer) -> Job:
     return job
 
 
+def extract(writer: Writer) -> Job:
+    """4 records to a five-field JSON schema, in turn."""
+    fields = {
+        "kind_of_thing": {"type": "string", "maxLength": 20},
+        "number_of_people": {"type": "integer", "minimum": 0, "maximum": 999},
+        "occupation": {"type": "string", "maxLength": 20},
+        "place": {"enum": _PLACES},
+        "was_sold": {"type": "boolean"},
+    }
+    schema: Schema = {"type": "object", "properties": fields, "required": list(fields)}
+    schema["additionalProperties"] = False
+    records = [f"{writer.sentence()} Describe that as JSON." for _ in range(4)]
+
+    def job(ask: Ask) -> None:
+        for record in records:
+            if json.loads(ask(user(record), 400, schema)).keys() != fields.keys():
+                raise RuntimeError("a reply does not fit the schema")
+
+    return job
+
+
 def edit(writer: Writer) -> Job:
     """Rewrite a function with one name changed, 128 tokens."""
     old, new, function = writer.name(), writer.name(), writer.name()
@@ -122,5 +152,6 @@ def edit(writer: Writer) -> Job:
 
 
 WORKLOADS = {
-    make.__name__: make for make in (single, prefill, prefill256, crowd, shared, turns, edit)
+    make.__name__: make
+    for make in (single, prefill, prefill256, crowd, shared, turns, extract, edit)
 }

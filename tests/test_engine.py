@@ -27,7 +27,9 @@ def any_cache(request, tmp_path_factory):
 
 def check(file, prompts, replies, **options):
     """Each reply is what its prompt gets alone, with nothing reused and no growth."""
-    with inferna.LLM(file, prefix_cache=False, **{"n_ctx": 8192} | EXACT | options) as plain:
+    with inferna.LLM(
+        file, prefix_cache=False, speculate=False, **{"n_ctx": 8192} | EXACT | options
+    ) as plain:
         for prompt, reply in zip(prompts, replies, strict=True):
             alone = plain(prompt, max_tokens=len(reply))
             assert reply == alone and alone.stats.cached_tokens == 0
@@ -196,3 +198,12 @@ def test_errors_and_configs_pickle():
     assert (str(error), error.prompt_tokens, error.n_ctx) == ("too long", 7, 5)
     config = inferna.GenerationConfig(top_k=3)
     assert pickle.loads(pickle.dumps(config)) == config
+
+
+@pytest.mark.parametrize("temperature", [0, 0.4])
+def test_drafts_save_steps_and_change_no_reply(tiny_file, temperature):
+    options = EXACT | {"temperature": temperature, "seed": 1, "top_k": 2}
+    with inferna.LLM(tiny_file, max_tokens=600, **options) as model:
+        reply, status = model("abc"), model.status()
+    assert status.accepted_tokens > 0 and status.steps < 600
+    check(tiny_file, ["abc"], [reply], **options)

@@ -1,7 +1,9 @@
 """Downloads and the cache, against a stand-in for the hub."""
 
+import signal
 import ssl
 import subprocess
+import time
 from urllib.parse import urlsplit
 
 import huggingface_hub
@@ -81,6 +83,8 @@ def test_a_cached_model_needs_no_network(hub, tmp_path):
     hub.requests.clear()
     assert {name: resolve_model(name) for name in paths} == paths and not hub.requests
     hub.down = True
+    pulled = cli("pull", REPO)
+    assert pulled.stdout.strip() == str(paths[REPO]) and "may not be the newest" in pulled.stderr
     assert resolve_model("acme/plain:F16").name.endswith("F16.gguf")
     with pytest.raises(inferna.DownloadError, match="503"):
         resolve_model(f"{REPO}:Q8_0")
@@ -186,6 +190,16 @@ def test_a_killed_download_resumes(hub, empty_cache, weights):
         child.kill()
     assert names() == [] and resolve_model(REPO).read_bytes() == weights
     assert hub.downloads()[1]["Range"] == f"bytes={half}-"
+
+
+def test_ctrl_c_stops_a_stalled_download(hub):
+    hub.faults = ["stall"]
+    interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(cli_command("pull", REPO), **interruptible) as child:
+        assert hub.stalled.wait(60)
+        time.sleep(0.2)
+        child.send_signal(signal.SIGINT)
+        assert child.wait(20) == 130
 
 
 def test_two_processes_fetch_and_convert_once(hub, tmp_path):

@@ -52,6 +52,20 @@ def _canonical(options: Mapping[str, object]) -> dict[str, Any]:
     return given
 
 
+def plain(options: dict[str, Any]) -> dict[str, Any]:
+    """The options as data, with a schema in place of a type."""
+    kind = options.get("response_format")
+    if kind is None or isinstance(kind, Mapping):
+        return options
+    from ._typed import schema_of
+
+    return options | {"response_format": schema_of(kind)}
+
+
+def check(options: dict[str, Any]) -> None:
+    _native.check_options(plain(options))
+
+
 def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The load options, and the rest."""
     load = {name: value for name, value in options.items() if name in LOAD_NAMES}

@@ -19,7 +19,7 @@ def _load(
 ) -> tuple[LLM, dict[str, Any]]:
     """The model, and the options for the call. A bad option is refused before any download."""
     merged = _arguments.merge(config, options)
-    _native.check_options(merged)
+    _arguments.check(merged)
     load, rest = _arguments.split(merged)
     return LLM(model_path, **load), rest
 

@@ -43,6 +43,10 @@ class TemplateError(InfernaError, ValueError):
     """The chat template is missing or broken, or refuses the conversation."""
 
 
+class ParseError(InfernaError, ValueError):
+    """A reply cannot be read as the `response_format` that was asked for."""
+
+
 class UnsupportedCpuError(InfernaError, RuntimeError):
     """This CPU lacks instructions that this build needs."""
 

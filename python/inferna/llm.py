@@ -46,6 +46,12 @@ class EngineStatus:
     """Tokens in the context, shared ones counted once."""
     tokens_processed: int
     """Tokens that have been through the model."""
+    steps: int
+    """Steps that the model has run."""
+    drafted_tokens: int
+    """Tokens that were guessed ahead."""
+    accepted_tokens: int
+    """Those of them that proved right."""
     largest_batch: int
     """The most requests that shared one step."""
     preemptions: int
@@ -70,7 +76,7 @@ class LLM:
     ) -> None:
         self._options = _arguments.merge(config, options)
         with ProgressBar() as progress:
-            self._model = _native.Model(model_path, self._options, progress)
+            self._model = _native.Model(model_path, _arguments.plain(self._options), progress)
         self._name = os.fspath(model_path)
         _open_models.add(self)
 
@@ -162,10 +168,8 @@ class LLM:
         """Answers any number of prompts together, in order. All are checked before any is run."""
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
             raise InvalidArgumentError(f"prompts: must be a list, not {type(prompts).__name__}")
-        replies = self._model.batch(
-            list(prompts), self._per_call(_arguments.merge(config, options))
-        )
-        return [Response._from_json(reply) for reply in replies]
+        per_call, kind = self._per_call(_arguments.merge(config, options))
+        return [Response._from_json(r, kind) for r in self._model.batch(list(prompts), per_call)]
 
     async def acomplete(
         self,
@@ -178,9 +182,9 @@ class LLM:
         """As a call, without blocking the event loop. Cancelling the task cancels the work."""
         if on_token is not None:
             return await self.astream(prompt, config, on_token=on_token, **options).response()
-        generation = self._start(prompt, _arguments.merge(config, options), False, None)
+        generation, kind = self._start(prompt, _arguments.merge(config, options), False, None)
         try:
-            return Response._from_json(await generation.wait_async())
+            return Response._from_json(await generation.wait_async(), kind)
         finally:
             generation.cancel()
 
@@ -205,39 +209,43 @@ class LLM:
         **options: Unpack[GenerationOptions],
     ) -> AsyncStream:
         """Starts a reply to text or messages, to be read with `async for`."""
-        generation = self._start(prompt, _arguments.merge(config, options), True, on_token)
-        return AsyncStream(generation, on_token, self)
+        generation, kind = self._start(prompt, _arguments.merge(config, options), True, on_token)
+        return AsyncStream(generation, kind, on_token, self)
 
     def _generate(
         self, prompt: Prompt, options: dict[str, Any], stream: bool, on_token: OnToken | None
     ) -> Response | Stream:
         streamed = bool(stream) or on_token is not None
-        generation = self._start(prompt, options, streamed, on_token)
+        generation, kind = self._start(prompt, options, streamed, on_token)
         if streamed:
-            chunks = Stream(generation, on_token, self)
+            chunks = Stream(generation, kind, on_token, self)
             return chunks if stream else chunks.response()
         try:
-            return Response._from_json(generation.wait())
+            return Response._from_json(generation.wait(), kind)
         finally:
             generation.cancel()
 
     def _start(
         self, prompt: Prompt, options: dict[str, Any], stream: bool, on_token: OnToken | None
-    ) -> _native.Generation:
+    ) -> tuple[_native.Generation, object]:
         if on_token is not None and not callable(on_token):
             raise InvalidArgumentError("on_token: must be a function")
         if "stream" in options:
             raise InvalidArgumentError("stream: async code streams with astream")
-        return self._model.start(prompt, self._per_call(options), stream)
+        per_call, kind = self._per_call(options)
+        return self._model.start(prompt, per_call, stream), kind
 
-    def _per_call(self, options: dict[str, Any]) -> dict[str, Any]:
+    def _per_call(self, options: dict[str, Any]) -> tuple[dict[str, Any], object]:
+        """The options for Rust, and the `response_format` that applies."""
         load, options = _arguments.split(options)
         for name, value in load.items():
             if value != self._options.get(name):
                 raise InvalidArgumentError(f"{name}: is fixed when the model loads; give it to LLM")
         if options.get("seed", 0) is None and self._options.get("seed") is not None:
             options["seed"] = int.from_bytes(os.urandom(4))
-        return options
+        constrained = options.keys() & {"response_format", "grammar", "regex", "choices"}
+        kind = (options if constrained else self._options).get("response_format")
+        return _arguments.plain(options), kind
 
     def tokenize(self, text: str, add_bos: bool = False, parse_special: bool = True) -> list[int]:
         """The token ids of `text`. With `parse_special`, it may spell out control tokens."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypedDict, final
 
-from . import _arguments, _native
+from . import _arguments
 
 __all__ = ["GenerationConfig", "GenerationOptions", "LoadOptions", "Options"]
 
@@ -66,6 +66,14 @@ class GenerationOptions(TypedDict, total=False):
     """Whether a raw prompt starts with the BOS token. By default the model decides."""
     parse_special: bool | None
     """Whether a raw prompt may spell out control tokens. Default true."""
+    response_format: Mapping[str, object] | type[object] | None
+    """Makes the reply JSON that fits a JSON Schema, dataclass, TypedDict or pydantic model."""
+    grammar: str | None
+    """Makes the reply follow this grammar, in GBNF or Lark."""
+    regex: str | None
+    """Makes the whole reply match this regular expression."""
+    choices: Sequence[str] | None
+    """Makes the reply one of these, and reports the probability of each."""
     chat_template_kwargs: Mapping[str, object] | None
     """More variables for the chat template, such as `enable_thinking`."""
 
@@ -107,6 +115,8 @@ class LoadOptions(TypedDict, total=False):
     """Whether requests reuse each other's prompts. Default true."""
     prefix_cache_mb: int | None
     """MiB for prompts kept outside the context. Default: a quarter of free memory, up to 2048."""
+    speculate: bool | None
+    """Whether to draft tokens from repeats in the text, where that pays. Default true."""
     cache_size: int | None
     """How many whole replies to remember, for requests with a seed. Default 0."""
     cache_ttl: float | None
@@ -150,6 +160,10 @@ class GenerationConfig:
     raw: bool | None = None
     add_bos: bool | None = None
     parse_special: bool | None = None
+    response_format: Mapping[str, object] | type[object] | None = None
+    grammar: str | None = None
+    regex: str | None = None
+    choices: Sequence[str] | None = None
     chat_template_kwargs: Mapping[str, object] | None = None
     n_ctx: int | None = None
     n_batch: int | None = None
@@ -168,12 +182,13 @@ class GenerationConfig:
     template: str | None = None
     prefix_cache: bool | None = None
     prefix_cache_mb: int | None = None
+    speculate: bool | None = None
     cache_size: int | None = None
     cache_ttl: float | None = None
 
     def __new__(cls, **options: object) -> Self:
         # Here, and not after `__init__`, so that an unknown name gets our error too.
-        _native.check_options(_arguments.merge(None, options))
+        _arguments.check(_arguments.merge(None, options))
         return super().__new__(cls)
 
     def __repr__(self) -> str:

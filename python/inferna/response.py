@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
+
+from .errors import ParseError
 
 __all__ = ["GenerationStats", "Response", "TokenLogprob"]
 
@@ -55,8 +58,12 @@ class Response(str):
     logprobs: list[TokenLogprob] | None
     """One entry for each generated token, if `logprobs` was set."""
 
+    choices: dict[str, float] | None
+    """With `choices`, the probability of each."""
+    _format: object
+
     @classmethod
-    def _from_json(cls, document: str) -> Self:
+    def _from_json(cls, document: str, response_format: object) -> Self:
         fields = json.loads(document)
         response = cls(fields["text"])
         response.finish_reason = fields["finish_reason"]
@@ -64,7 +71,26 @@ class Response(str):
         response.stats = GenerationStats(**fields["stats"])
         entries = fields["logprobs"]
         response.logprobs = None if entries is None else [_logprob(**e) for e in entries]
+        response.choices = fields["choices"] and dict(fields["choices"])
+        response._format = response_format
         return response
+
+    @cached_property
+    def parsed(self) -> Any:
+        """The reply as an instance of `response_format`'s type, or as JSON data for a schema.
+
+        Raises:
+            ParseError: If the reply was cut short, or the type refuses it.
+        """
+        if self._format is None or self._format == {"type": "text"}:
+            raise ParseError("cannot parse the reply: no response_format was given")
+        if self.finish_reason == "length":
+            raise ParseError(
+                "cannot parse the reply: it was cut short by max_tokens or a full context"
+            )
+        from ._typed import parse
+
+        return parse(self._format, self.text)
 
     @property
     def text(self) -> str:
@@ -80,6 +106,7 @@ class Response(str):
             "seed": self.seed,
             "stats": asdict(self.stats),
             "logprobs": None if entries is None else [_logprob_dict(e) for e in entries],
+            "choices": self.choices,
         }
 
     def to_json(self, indent: int | None = None) -> str:

@@ -19,9 +19,10 @@ OnToken: TypeAlias = Callable[[str], object]
 
 class _Reply:
     def __init__(
-        self, generation: _native.Generation, on_token: OnToken | None, owner: object
+        self, generation: _native.Generation, kind: object, on_token: OnToken | None, owner: object
     ) -> None:
         self._generation = generation
+        self._kind = kind
         self._on_token = on_token
         # Only an `LLM` that is still referred to is closed before the interpreter exits.
         self._owner = owner
@@ -58,7 +59,7 @@ class Stream(_Reply):
         """Waits for the end, and returns the whole reply with its statistics."""
         for _ in self:
             pass
-        return Response._from_json(self._generation.wait())
+        return Response._from_json(self._generation.wait(), self._kind)
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +89,7 @@ class AsyncStream(_Reply):
         """Waits for the end, and returns the whole reply with its statistics."""
         async for _ in self:
             pass
-        return Response._from_json(await self._generation.wait_async())
+        return Response._from_json(await self._generation.wait_async(), self._kind)
 
     async def aclose(self) -> None:
         """As `close`, for `contextlib.aclosing`."""

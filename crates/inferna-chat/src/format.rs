@@ -123,7 +123,7 @@ fn merged(messages: &[Message], system: Role) -> Vec<Message> {
                     && last.role != Role::Tool
                     && !last.details.contains_key("tool_calls") =>
             {
-                last.content = format!("{}\n\n{}", last.content, message.content);
+                last.add_paragraph(&message.content);
                 last.details.extend(message.details);
             }
             _ => merged.push(message),

@@ -67,6 +67,11 @@ impl Message {
         &self.content
     }
 
+    #[doc(hidden)]
+    pub fn add_paragraph(&mut self, text: &str) {
+        self.content = format!("{}\n\n{text}", self.content);
+    }
+
     /// Reads a JSON list of messages in OpenAI's form.
     pub fn list_from_json(messages: Value) -> Result<Vec<Self>> {
         let Value::Array(messages) = messages else {

@@ -29,8 +29,9 @@ pub struct Share<'a> {
     pub start: usize,
     /// The tokens to add.
     pub tokens: &'a [Token],
-    /// Whether the logits after the last token are wanted.
-    pub sample: bool,
+    /// How many of the last tokens' logits are wanted. A step wants at most `MAX_DRAFT` more than
+    /// one for each slot.
+    pub outputs: usize,
 }
 
 /// Why a step did not complete. Part of it may be in the cache.
@@ -54,8 +55,8 @@ pub trait Backend {
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError>;
 
-    /// The logits of the last step's share at this index, which must have had `sample` set.
-    fn logits(&mut self, share: usize) -> &mut [f32];
+    /// One of the `outputs` of the last step's share at this index.
+    fn logits(&mut self, share: usize, output: usize) -> &mut [f32];
 
     /// Gives the empty slot `to` the first `len` cells of `from`. Needs `rewinds`.
     fn fork(&mut self, from: Slot, to: Slot, len: usize);

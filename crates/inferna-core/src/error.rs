@@ -41,6 +41,9 @@ pub enum Error {
     /// The chat template is missing or broken, or refuses the conversation.
     #[error("{0}")]
     Template(String),
+    /// A reply cannot be read as the type that was asked for.
+    #[error("cannot parse the reply: {0}")]
+    Unparsable(String),
     /// This machine cannot run this build.
     #[error("{0}")]
     UnsupportedCpu(String),

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod constraint;
 mod engine;
 mod error;
 mod options;
@@ -18,10 +19,12 @@ mod text;
 mod turns;
 
 pub use backend::{Backend, CacheShape, DecodeError, Share, Slot, Token, Tokenizer};
+pub use constraint::{Constraint, Grammar};
 pub use engine::{Engine, Events, check_process};
 pub use error::{Error, Result, nearest};
 pub use options::{CacheType, GenerationOptions, LoadOptions, Options, SplitMode};
 pub use progress::{OnProgress, Progress, Stage};
 pub use request::{Event, FinishReason, Logprob, Request, Response, Stats, TokenLogprob};
-pub use scheduler::{Limits, Status};
+pub use sampler::choose;
+pub use scheduler::{Limits, MAX_DRAFT, Status};
 pub use shards::shards;

@@ -1,10 +1,11 @@
 //! What goes into the engine and what comes out.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{GenerationOptions, Token};
+use crate::{Error, GenerationOptions, Grammar, Result, Token};
 
 /// A tokenised prompt, ready for the engine.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +21,8 @@ pub struct Request {
     pub truncated: usize,
     /// Drops a space from the start of the reply, for vocabularies that put one before any text.
     pub trim_space: bool,
+    /// A rule for the reply to follow.
+    pub grammar: Option<Arc<dyn Grammar>>,
     /// Whether text is wanted as it is generated.
     pub stream: bool,
 }
@@ -47,6 +50,19 @@ pub struct Response {
     pub stats: Stats,
     /// One entry for each generated token, if `logprobs` was set.
     pub logprobs: Option<Vec<TokenLogprob>>,
+    /// With `choices`, each one and its probability, in the order given.
+    pub choices: Option<Vec<(String, f64)>>,
+}
+
+impl Response {
+    /// Reads a reply to `response_format` as a type.
+    pub fn parsed<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        if self.finish_reason == FinishReason::Length {
+            let reason = "the reply was cut short by max_tokens or a full context";
+            return Err(Error::Unparsable(reason.into()));
+        }
+        serde_json::from_str(&self.text).map_err(|error| Error::Unparsable(error.to_string()))
+    }
 }
 
 impl fmt::Display for Response {

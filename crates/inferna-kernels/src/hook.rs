@@ -116,9 +116,10 @@ extern "C" fn inferna_kernels_work_size(op: &ggml_tensor) -> usize {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn inferna_kernels_multiply(team: &Team, op: &ggml_tensor) {
-    // SAFETY: the product describes live tensors, and the whole team makes this call.
-    let run =
-        |product: Product| with_format!(source(op, 0)?, F => unsafe { product.run::<F>(team) });
+    let run = |product: Product| {
+        // SAFETY: the product describes live tensors, and the whole team makes this call.
+        with_format!(source(op, 0)?, F => unsafe { product.run::<F>(team) })
+    };
     product(op)
         .and_then(run)
         .expect("repacked weights are used only in products that we support");

@@ -31,6 +31,7 @@ impl LlamaBackend {
             batch: options.n_batch.unwrap_or(512),
             queue: options.max_queue.unwrap_or(1024),
             reuse: options.prefix_cache.unwrap_or(true),
+            speculate: options.speculate.unwrap_or(true),
             snapshot_bytes: match options.prefix_cache_mb {
                 Some(mebibytes) => mebibytes << 20,
                 None => (available_memory() / 4).min(2 << 30),
@@ -121,12 +122,12 @@ impl Backend for LlamaBackend {
         self.context().decode(shares, abandoned)
     }
 
-    fn logits(&mut self, share: usize) -> &mut [f32] {
+    fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
         let logits = self
             .context
             .as_mut()
             .expect("the backend is usable")
-            .logits(share);
+            .logits(share, output);
         for &token in &self.suppressed {
             logits[token as usize] = f32::NEG_INFINITY;
         }

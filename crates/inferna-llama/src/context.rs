@@ -1,10 +1,11 @@
 //! One llama.cpp context: a cache of fixed size, and the steps that fill it.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use inferna_core::{CacheType, DecodeError, Error, Result, Share, Slot};
+use inferna_core::{CacheType, DecodeError, Error, MAX_DRAFT, Result, Share, Slot};
 use llama_cpp_sys_2 as sys;
 
 use crate::Model;
@@ -25,8 +26,8 @@ pub(crate) struct Settings {
 pub(crate) struct Context {
     raw: NonNull<sys::llama_context>,
     slots: usize,
-    /// For each share of the last step, the row of its logits.
-    rows: Vec<Option<i32>>,
+    /// For each share of the last step, the rows that have logits.
+    rows: Vec<Range<usize>>,
     model: Arc<Model>,
 }
 
@@ -57,7 +58,7 @@ impl Context {
             n_batch: batch,
             n_ubatch: batch,
             n_seq_max: settings.slots as u32,
-            n_outputs_max: settings.slots as u32,
+            n_outputs_max: batch.min((settings.slots + MAX_DRAFT) as u32),
             n_threads: settings.threads as i32,
             n_threads_batch: settings.threads as i32,
             type_k: cache_type,
@@ -126,10 +127,9 @@ impl Context {
             tokens.extend(share.tokens.iter().map(|&token| token as sys::llama_token));
             positions.extend((share.start as sys::llama_pos..).take(share.tokens.len()));
             ids.resize(tokens.len(), self.id(share.slot));
-            wanted.resize(tokens.len() - 1, 0);
-            wanted.push(i8::from(share.sample));
-            self.rows
-                .push(share.sample.then_some(tokens.len() as i32 - 1));
+            wanted.resize(tokens.len() - share.outputs, 0);
+            self.rows.push(wanted.len()..tokens.len());
+            wanted.resize(tokens.len(), 1);
         }
         let context = self.raw.as_ptr();
         // SAFETY: the context is live.
@@ -170,8 +170,11 @@ impl Context {
     }
 
     /// The row borrows the context, so it cannot outlive the next decode.
-    pub fn logits(&mut self, share: usize) -> &mut [f32] {
-        let row = self.rows[share].expect("the share asked for logits");
+    pub fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
+        let row = self.rows[share]
+            .clone()
+            .nth(output)
+            .expect("the share asked for these logits") as i32;
         // SAFETY: the last step computed this row, which has an entry for each token.
         unsafe {
             let logits = sys::llama_get_logits_ith(self.raw.as_ptr(), row);

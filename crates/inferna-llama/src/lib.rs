@@ -7,6 +7,7 @@
 mod backend;
 mod context;
 mod devices;
+mod gbnf;
 mod header;
 mod log;
 mod machine;
@@ -18,6 +19,7 @@ mod vocab;
 
 pub use backend::LlamaBackend;
 pub use devices::{Device, check_devices, devices};
+pub use gbnf::Gbnf;
 pub use header::Header;
 pub use machine::{available_memory, cpu_features, default_threads, uses_kernels};
 pub use model::Model;

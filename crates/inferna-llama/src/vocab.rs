@@ -23,7 +23,7 @@ pub struct Marker {
 }
 
 impl Model {
-    fn vocab(&self) -> *const sys::llama_vocab {
+    pub(crate) fn vocab(&self) -> *const sys::llama_vocab {
         // SAFETY: the model is live, and owns the vocabulary.
         unsafe { sys::llama_model_get_vocab(self.raw()) }
     }
@@ -115,6 +115,22 @@ impl Model {
     /// Tokenises one text that is given in parts. No token spans two parts, so a special token
     /// is recognised only where a part holds its whole spelling. No BOS is added.
     pub fn tokenize<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Result<Vec<Token>> {
+        self.tokenize_from(parts, true)
+    }
+
+    /// As `tokenize`, for text that goes on from other text, and so gets no space before it.
+    pub fn tokenize_rest<'a>(
+        &self,
+        parts: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Vec<Token>> {
+        self.tokenize_from(parts, false)
+    }
+
+    fn tokenize_from<'a>(
+        &self,
+        parts: impl IntoIterator<Item = &'a str>,
+        start: bool,
+    ) -> Result<Vec<Token>> {
         let lead_in = self
             .adds_space()
             .then(|| self.tokenize_part(LEAD_IN))
@@ -122,7 +138,7 @@ impl Model {
         let mut tokens = Vec::new();
         for part in parts.into_iter().flat_map(short_runs) {
             match &lead_in {
-                Some(lead_in) if !tokens.is_empty() => {
+                Some(lead_in) if !(start && tokens.is_empty()) => {
                     let led = self.tokenize_part(&[LEAD_IN, part].concat())?;
                     tokens.extend(led.strip_prefix(&lead_in[..]).unwrap_or(&led));
                 }

@@ -15,6 +15,7 @@ import_exception!(inferna.errors, InvalidArgumentError);
 import_exception!(inferna.errors, InvalidModelError);
 import_exception!(inferna.errors, ModelNotFoundError);
 import_exception!(inferna.errors, OutOfMemoryError);
+import_exception!(inferna.errors, ParseError);
 import_exception!(inferna.errors, QueueFullError);
 import_exception!(inferna.errors, TemplateError);
 import_exception!(inferna.errors, UnsupportedCpuError);
@@ -29,6 +30,7 @@ fn exception(error: &Error, message: String) -> PyErr {
         Error::ModelNotFound(_) => ModelNotFoundError::new_err(message),
         Error::InvalidModel(_) => InvalidModelError::new_err(message),
         Error::Download(_) => DownloadError::new_err(message),
+        Error::Unparsable(_) => ParseError::new_err(message),
         Error::Template(_) => TemplateError::new_err(message),
         Error::UnsupportedCpu(_) => UnsupportedCpuError::new_err(message),
         Error::OutOfMemory(_) => OutOfMemoryError::new_err(message),

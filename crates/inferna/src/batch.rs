@@ -28,23 +28,23 @@ impl Llm {
     ) -> Result<Vec<Response>> {
         options.validate()?;
         self.status()?;
-        let mut requests = VecDeque::new();
+        let mut jobs = VecDeque::new();
         for (index, prompt) in prompts.into_iter().enumerate() {
             let refused = |cause| Error::InBatch {
                 index,
                 cause: Box::new(cause),
             };
-            requests.push_back(self.request(prompt.into(), options).map_err(refused)?);
+            jobs.push_back(self.job(prompt.into(), options).map_err(refused)?);
             yield_now().await;
         }
         let (mut running, mut responses) = (VecDeque::new(), Vec::new());
         loop {
-            while let Some(request) = requests.front().filter(|_| running.len() < IN_FLIGHT) {
-                match self.start(request.clone()) {
+            while let Some(job) = jobs.front().filter(|_| running.len() < IN_FLIGHT) {
+                match self.start(job.clone()) {
                     Err(Error::QueueFull { .. }) if !running.is_empty() => break,
                     started => running.push_back(started?),
                 }
-                requests.pop_front();
+                jobs.pop_front();
             }
             match running.pop_front() {
                 Some(oldest) => responses.push(oldest.await?),

@@ -7,12 +7,19 @@ use std::task::{Context, Poll, ready};
 use inferna_core::{Event, Events, Response, Result};
 
 use crate::Llm;
+use crate::choices::Scoring;
 use crate::response_cache::Key;
+
+#[derive(Debug)]
+pub(crate) enum Work {
+    Reply(Events),
+    Choice(Box<Scoring>),
+}
 
 #[derive(Debug)]
 enum State {
     Running {
-        events: Events,
+        work: Work,
         key: Option<Key>,
         /// Keeps the model loaded.
         llm: Llm,
@@ -29,8 +36,8 @@ enum State {
 pub struct Generation(State);
 
 impl Generation {
-    pub(crate) fn running(llm: Llm, events: Events, key: Option<Key>) -> Self {
-        Self(State::Running { events, key, llm })
+    pub(crate) fn running(llm: Llm, work: Work, key: Option<Key>) -> Self {
+        Self(State::Running { work, key, llm })
     }
 
     pub(crate) fn finished(response: Response) -> Self {
@@ -55,16 +62,23 @@ impl Generation {
 
     /// Stops the work. After any text already generated comes [`Cancelled`](crate::Error::Cancelled).
     pub fn cancel(&mut self) {
-        if let State::Running { events, .. } = &mut self.0 {
-            events.cancel();
+        if let State::Running { work, .. } = &mut self.0 {
+            match work {
+                Work::Reply(events) => events.cancel(),
+                Work::Choice(scoring) => scoring.cancel(),
+            }
         }
     }
 
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<String>>> {
-        let State::Running { events, key, llm } = &mut self.0 else {
+        let State::Running { work, key, llm } = &mut self.0 else {
             return Poll::Ready(None);
         };
-        let outcome = match ready!(events.poll_next(cx)) {
+        let event = match work {
+            Work::Reply(events) => events.poll_next(cx),
+            Work::Choice(scoring) => scoring.poll_next(cx),
+        };
+        let outcome = match ready!(event) {
             Ok(Event::Text(text)) => return Poll::Ready(Some(Ok(text))),
             Ok(Event::Done(response)) => Ok(*response),
             Err(error) => Err(error),

@@ -35,13 +35,16 @@
 
 mod batch;
 mod builder;
+mod choices;
 mod generation;
+mod grammars;
 mod info;
 mod llm;
 pub mod models;
 mod prompt;
 mod prompter;
 mod response_cache;
+mod template;
 
 pub use builder::LlmBuilder;
 pub use generation::{Chunks, Generation};
@@ -54,5 +57,5 @@ pub use inferna_llama::Device;
 pub use info::{ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;
 pub use prompt::Prompt;
-pub use prompter::apply_chat_template;
 pub use response_cache::ResponseCacheInfo;
+pub use template::apply_chat_template;

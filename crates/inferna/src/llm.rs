@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inferna_core::{
-    Engine, Error, GenerationOptions, Options, Request, Response, Result, Status, Token,
-    check_process,
+    Engine, Error, GenerationOptions, Options, Response, Result, Status, Token, check_process,
 };
 use parking_lot::Mutex;
 
-use crate::prompter::Prompter;
+use crate::generation::Work;
+use crate::prompter::{Job, Prompter};
 use crate::response_cache::ResponseCache;
 use crate::{Generation, LlmBuilder, Message, ModelInfo, Prompt, ResponseCacheInfo};
 
@@ -66,7 +66,7 @@ impl Llm {
         prompt: impl Into<Prompt>,
         options: &GenerationOptions,
     ) -> Result<Generation> {
-        self.start(self.request(prompt.into(), options)?)
+        self.start(self.job(prompt.into(), options)?)
     }
 
     /// Starts a reply whose text is wanted as it is generated.
@@ -75,35 +75,39 @@ impl Llm {
         prompt: impl Into<Prompt>,
         options: &GenerationOptions,
     ) -> Result<Generation> {
-        let request = self.request(prompt.into(), options)?;
-        self.start(Request {
-            stream: true,
-            ..request
-        })
+        let mut job = self.job(prompt.into(), options)?;
+        job.request.stream = true;
+        self.start(job)
     }
 
-    pub(crate) fn request(&self, prompt: Prompt, call: &GenerationOptions) -> Result<Request> {
-        let chosen = call.or(&self.0.defaults);
+    pub(crate) fn job(&self, prompt: Prompt, call: &GenerationOptions) -> Result<Job> {
+        let mut chosen = call.or(&self.0.defaults);
+        if !call.constraints().is_empty() {
+            let call = call.clone();
+            (chosen.response_format, chosen.grammar) = (call.response_format, call.grammar);
+            (chosen.regex, chosen.choices) = (call.regex, call.choices);
+        }
         chosen.validate()?;
         let mut options = chosen.or(&self.0.model_defaults);
         if options.mirostat > Some(0) {
             (options.top_k, options.top_p, options.min_p) =
                 (chosen.top_k, chosen.top_p, chosen.min_p);
         }
-        self.prompter()?
-            .request(prompt, call, options, self.0.context)
+        self.prompter()?.job(prompt, call, options, self.0.context)
     }
 
-    pub(crate) fn start(&self, request: Request) -> Result<Generation> {
+    pub(crate) fn start(&self, Job { request, choices }: Job) -> Result<Generation> {
         let key = self.0.responses.key(&request);
         if let Some(response) = key.as_ref().and_then(|key| self.0.responses.get(key)) {
             return Ok(Generation::finished(response));
         }
-        let events = self
-            .0
-            .engine
-            .submit(request, self.prompter()?.model.clone())?;
-        Ok(Generation::running(self.clone(), events, key))
+        let model = &self.prompter()?.model;
+        let submit = |request| self.0.engine.submit(request, model.clone());
+        let work = match choices {
+            Some(choices) => Work::Choice(Box::new(choices.start(&request, submit)?)),
+            None => Work::Reply(submit(request)?),
+        };
+        Ok(Generation::running(self.clone(), work, key))
     }
 
     fn prompter(&self) -> Result<Arc<Prompter>> {
@@ -124,7 +128,7 @@ impl Llm {
 
     /// The source of the chat template in use, or the name of a built-in one.
     pub fn chat_template(&self) -> Result<Option<String>> {
-        Ok(self.prompter()?.template.clone())
+        Ok(self.prompter()?.template.source.clone())
     }
 
     /// The most tokens that a prompt and its reply may have together.

@@ -1,136 +1,41 @@
 //! Turns prompts into the tokens that a model sees.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use inferna_chat::{ChatFormat, Guard, Jinja, Message, Renderer, Role, Variables};
-use inferna_core::{Error, GenerationOptions, Request, Result, Token, Tokenizer, nearest};
-use inferna_llama::{Header, Model, builtin_templates, render_builtin};
+use inferna_chat::{Message, Role};
+use inferna_core::{Error, GenerationOptions, Request, Result, Token};
+use inferna_llama::{Header, Model};
 
 use crate::Prompt;
+use crate::choices::Choices;
+use crate::grammars::Grammars;
+use crate::template::Template;
 
 /// About two million tokens. More would take long to tokenise, only to be refused.
 const MAX_TEXT_BYTES: usize = 8 << 20;
 const MAX_MESSAGES: usize = 10_000;
 
-/// Tags that templates search messages for, even where the vocabulary has no token for them.
-const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
-
-/// Writes a conversation as `model` would see it, without loading its weights.
-///
-/// `template` is a built-in template's name or Jinja source, in place of the model's own.
-/// `variables` are as [`GenerationOptions::chat_template_kwargs`].
-pub fn apply_chat_template(
-    model: impl AsRef<Path>,
-    messages: &[Message],
-    template: Option<&str>,
-    add_generation_prompt: bool,
-    variables: &serde_json::Map<String, serde_json::Value>,
-) -> Result<String> {
-    let header = Header::read(&crate::models::resolve(model, |_| Ok(()))?)?;
-    let prompter = Prompter::new(
-        Arc::new(Model::load_vocabulary(&header)?),
-        &header,
-        template,
-    )?;
-    let parts =
-        prompter
-            .format()?
-            .write(messages, &prompter.guard, variables, add_generation_prompt)?;
-    Ok(parts.0.concat())
-}
-
-struct Builtin(String);
-
-impl Renderer for Builtin {
-    fn render(&self, variables: &Variables) -> Result<String> {
-        let messages = variables["messages"].as_array().into_iter().flatten();
-        let turns = messages.filter_map(|m| Some((m["role"].as_str()?, m["content"].as_str()?)));
-        render_builtin(
-            &self.0,
-            &turns.collect::<Vec<_>>(),
-            variables["add_generation_prompt"] == true,
-        )
-    }
-}
-
-fn renderer(template: &str) -> Result<Box<dyn Renderer>> {
-    if template.contains("{{") || template.contains("{%") {
-        return Ok(Box::new(Jinja::new(template)?));
-    }
-    let names = builtin_templates();
-    if let Some(name) = names
-        .iter()
-        .find(|name| name.eq_ignore_ascii_case(template))
-    {
-        return Ok(Box::new(Builtin(name.clone())));
-    }
-    let near = nearest(template, names.iter().map(String::as_str));
-    let names = if near.is_empty() {
-        names.join(", ")
-    } else {
-        near.join(", ")
-    };
-    Err(Error::argument(
-        "template",
-        format!("is neither Jinja nor a built-in name; try {names}"),
-    ))
+/// A request, and the choices that are to be scored as replies to it.
+#[derive(Clone)]
+pub(crate) struct Job {
+    pub request: Request,
+    pub choices: Option<Choices>,
 }
 
 pub(crate) struct Prompter {
     pub model: Arc<Model>,
-    /// The source or name of the template in use.
-    pub template: Option<String>,
-    /// A model whose own template is broken can still take raw prompts.
-    format: Option<Result<ChatFormat>>,
-    /// How a borrowed template ends a reply, which this model's end tokens may not cover.
-    end_of_reply: Option<String>,
-    guard: Guard,
+    pub template: Template,
+    grammars: Grammars,
 }
 
 impl Prompter {
-    pub fn new(model: Arc<Model>, header: &Header, chosen: Option<&str>) -> Result<Self> {
-        let template = chosen.or(header.text("tokenizer.chat_template"));
-        let spell = |token: Option<Token>| {
-            String::from_utf8_lossy(&token.map(|token| model.piece(token)).unwrap_or_default())
-                .into_owned()
-        };
-        let make = |source| {
-            Ok(ChatFormat::new(
-                renderer(source)?,
-                &spell(model.bos()),
-                &spell(model.eos()),
-            ))
-        };
-        let format: Option<Result<ChatFormat>> = template.map(make);
-        let end_of_reply = match (chosen, &format) {
-            (Some(_), Some(format)) => format.as_ref().map_err(Clone::clone)?.end_of_reply(),
-            _ => None,
-        };
-        let tags = TAGS
-            .iter()
-            .filter(|tag| template.is_some_and(|source| source.contains(**tag)));
-        let markers = model
-            .markers()
-            .into_iter()
-            .map(|marker| (marker.spelling, marker.control));
+    pub fn new(model: Arc<Model>, header: &Header, template: Option<&str>) -> Result<Self> {
+        let template = Template::new(&model, header, template)?;
         Ok(Self {
-            guard: Guard::new(markers.chain(tags.map(|tag| (tag.to_string(), false))))?,
-            template: template.map(Into::into),
-            end_of_reply: end_of_reply.filter(|marker| marker.starts_with(['<', '['])),
-            format,
+            grammars: Grammars::new(model.clone(), template.guard.clone()),
+            template,
             model,
         })
-    }
-
-    fn format(&self) -> Result<&ChatFormat> {
-        let missing =
-            "this model has no chat template; load it with one, such as template=\"chatml\"";
-        let format = self
-            .format
-            .as_ref()
-            .ok_or_else(|| Error::Template(missing.into()))?;
-        format.as_ref().map_err(Clone::clone)
     }
 
     pub fn tokenize(
@@ -142,7 +47,9 @@ impl Prompter {
         check_size("text", text.len())?;
         let tokens = match parse_special {
             true => self.model.tokenize([text])?,
-            false => self.model.tokenize(self.guard.plain(text).iter())?,
+            false => self
+                .model
+                .tokenize(self.template.guard.plain(text).iter())?,
         };
         self.with_bos(tokens, add_bos)
     }
@@ -162,31 +69,38 @@ impl Prompter {
         Ok(tokens)
     }
 
-    /// Makes a request that fits in `context` tokens. `options` is `call` with defaults filled in.
-    pub fn request(
+    /// Makes a job that fits in `context` tokens. `options` is `call` with defaults filled in.
+    pub fn job(
         &self,
         prompt: Prompt,
         call: &GenerationOptions,
         options: GenerationOptions,
         context: usize,
-    ) -> Result<Request> {
+    ) -> Result<Job> {
         self.model.check_tokens(
             "logit_bias",
             options.logit_bias.iter().flat_map(|b| b.keys().copied()),
         )?;
         let room = Room::new(&options, context);
+        let compiled = self.grammars.get(&options)?;
+        let chat = |mut messages: Vec<Message>, options| {
+            if let Some(instructions) = compiled.as_ref().and_then(|c| c.instructions.as_ref()) {
+                instruct(&mut messages, instructions);
+            }
+            self.chat_request(&messages, call, options, &room)
+        };
         let mut request = match prompt {
             Prompt::Text(text) => {
                 check_size("prompt", text.len())?;
                 if text.is_empty() {
                     return Err(Error::argument("prompt", "is empty"));
                 }
-                match options.raw.unwrap_or(self.format.is_none()) {
+                match options.raw.unwrap_or(self.template.source.is_none()) {
                     true => self.raw_request(&text, call, options)?,
-                    false => self.chat_request(&[Message::user(text)], call, options, &room)?,
+                    false => chat(vec![Message::user(text)], options)?,
                 }
             }
-            Prompt::Chat(messages) => self.chat_request(&messages, call, options, &room)?,
+            Prompt::Chat(messages) => chat(messages, options)?,
         };
         let (prompt, limit) = (request.prompt.len(), context);
         if let Some(keep) = room.cut_to(prompt) {
@@ -197,7 +111,20 @@ impl Prompter {
         } else if prompt >= limit {
             return Err(Error::ContextOverflow { prompt, limit });
         }
-        Ok(request)
+        // A grammar says for itself whether the text starts with a space.
+        request.trim_space &= compiled.is_none();
+        request.grammar = compiled.map(|compiled| compiled.grammar);
+        let tokenize = |text: &str| match request.trim_space {
+            true => self.model.tokenize(self.template.guard.plain(text).iter()),
+            false => self
+                .model
+                .tokenize_rest(self.template.guard.plain(text).iter()),
+        };
+        let choices = request.options.choices.as_ref();
+        let choices = choices
+            .map(|texts| Choices::new(texts, &request, call, context, tokenize))
+            .transpose()?;
+        Ok(Job { request, choices })
     }
 
     fn raw_request(
@@ -259,9 +186,7 @@ impl Prompter {
         check_size("messages", serde_json::json!(messages).to_string().len())?;
         let variables = options.chat_template_kwargs.take().unwrap_or_default();
         let tokens = |messages: &[Message], open_reply| {
-            let parts = self
-                .format()?
-                .write(messages, &self.guard, &variables, open_reply)?;
+            let parts = self.template.write(messages, &variables, open_reply)?;
             self.with_bos(self.model.tokenize(parts.iter())?, None)
         };
 
@@ -287,7 +212,7 @@ impl Prompter {
         options
             .stop_sequences
             .get_or_insert_default()
-            .extend(self.end_of_reply.clone());
+            .extend(self.template.end_of_reply.clone());
         Ok(Request {
             history: history.map(|history| {
                 history
@@ -300,8 +225,20 @@ impl Prompter {
             trim_space: self.model.adds_space(),
             prompt,
             options,
-            stream: false,
+            ..Request::default()
         })
+    }
+}
+
+/// Adds to the user's last message, which leaves what comes before it reusable.
+fn instruct(messages: &mut Vec<Message>, instructions: &str) {
+    match messages
+        .iter()
+        .rposition(|message| message.role() == Role::User)
+    {
+        Some(last) => messages[last].add_paragraph(instructions),
+        None if messages.is_empty() => {}
+        None => messages.push(Message::user(instructions)),
     }
 }
 

@@ -48,6 +48,23 @@ fn every_way_to_ask_gives_the_same_text() {
 }
 
 #[test]
+fn a_reply_to_a_schema_parses_as_a_type() {
+    let schema = serde_json::json!({"type": "array", "items": {"type": "boolean"}, "minItems": 2, "maxItems": 2});
+    let options = GenerationOptions::new().response_format(schema);
+    assert!(
+        LLM.complete(QUESTION, &options)
+            .unwrap()
+            .parsed::<[bool; 2]>()
+            .is_ok()
+    );
+    let cut = LLM.complete(QUESTION, &options.max_tokens(1)).unwrap();
+    assert!(matches!(
+        cut.parsed::<[bool; 2]>(),
+        Err(Error::Unparsable(_))
+    ));
+}
+
+#[test]
 fn futures_can_move_between_threads() {
     let task = async {
         LLM.batch_async(vec![QUESTION.to_owned()], &greedy().stop(" is"))

@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if args.verbose:
         logging.basicConfig(level=logging.DEBUG, format="%(message)s")
+    else:
+        logging.basicConfig(format="inferna: warning: %(message)s")
+        logging.getLogger("inferna.llama").disabled = True
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,8 +2,10 @@
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
+from .. import _native
 from .._arguments import GENERATION_NAMES, LOAD_NAMES
 
 
@@ -12,6 +14,19 @@ def _json(text: str) -> object:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise argparse.ArgumentTypeError(f"is not JSON: {error}") from None
+
+
+def _file(path: str) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            # Twice the engine's limit, in case it is UTF-16. The engine refuses the excess.
+            return _native.decode_text(file.read((2 << 20) + 4))
+    except OSError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _schema(text: str) -> object:
+    return _json(text if text.lstrip().startswith("{") else _file(text))
 
 
 def _shares(text: str) -> list[float]:
@@ -25,6 +40,7 @@ _SWITCH: dict[str, Any] = {"action": "store_true"}
 _EITHER: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _WHOLE: dict[str, Any] = {"type": int, "metavar": "N"}
 _NUMBER: dict[str, Any] = {"type": float, "metavar": "X"}
+_SCHEMA: dict[str, Any] = {"type": _schema, "metavar": "SCHEMA"}
 _JSON: dict[str, Any] = {"type": _json, "metavar": "JSON"}
 
 # The option's name and any other flags for it, its help, and the rest of `add_argument`.
@@ -53,6 +69,14 @@ _GENERATION = [
     ("raw", "continue the prompt as it is, without the template", _SWITCH),
     ("add_bos", "start a raw prompt with the BOS token", _EITHER),
     ("parse_special", "let a raw prompt spell out control tokens", _EITHER),
+    ("response_format --schema", "reply with JSON that fits this schema: a file, or JSON", _SCHEMA),
+    ("grammar", "follow the GBNF or Lark grammar in this file", {"type": _file, "metavar": "FILE"}),
+    ("regex", "make the whole reply match this", {"metavar": "PATTERN"}),
+    (
+        "choices --choice",
+        "a reply to pick; repeat for more",
+        {"action": "append", "metavar": "TEXT"},
+    ),
     ("chat_template_kwargs", 'variables for the template: {"enable_thinking": false}', _JSON),
 ]
 
@@ -70,6 +94,7 @@ _LOAD = [
     ("kernels", "use inferna's CPU kernels in place of ggml's", _EITHER),
     ("use_mmap --mmap", "map the file instead of reading it", _EITHER),
     ("template", "a built-in chat template's name, or Jinja source", {}),
+    ("speculate", "draft tokens from repeats in the text", _EITHER),
     ("prefix_cache", "reuse the start of earlier prompts", _EITHER),
     ("prefix_cache_mb", "MiB for prompts kept outside the context", _WHOLE),
 ]

@@ -85,7 +85,7 @@ def _prompt(args: argparse.Namespace) -> str | None:
 
 def _run(args: argparse.Namespace) -> None:
     options = _arguments.merge(None, _flags.options(args))
-    _native.check_options(options)
+    _arguments.check(options)
     prompt = _prompt(args)
     for refused, reason in [
         (prompt is None and not args.converses, "prompt: give -p TEXT, -f FILE or stdin"),

@@ -61,6 +61,14 @@ options! {
         add_bos: bool,
         /// Whether a raw prompt may spell out control tokens. Default true.
         parse_special: bool,
+        /// Makes the reply JSON that fits this JSON Schema, which may be in OpenAI's wrapper.
+        response_format: serde_json::Value,
+        /// Makes the reply follow this grammar, in GBNF or Lark.
+        grammar: String,
+        /// Makes the whole reply match this regular expression.
+        regex: String,
+        /// Makes the reply one of these, and reports the probability of each.
+        choices: Vec<String>,
         /// More variables for the chat template, such as `enable_thinking`.
         chat_template_kwargs: serde_json::Map<String, serde_json::Value>,
     }
@@ -76,7 +84,27 @@ impl GenerationOptions {
         self
     }
 
+    /// The names of the options that are set, of those that constrain a reply.
+    #[doc(hidden)]
+    pub fn constraints(&self) -> Vec<&'static str> {
+        let all = [
+            ("response_format", self.response_format.is_some()),
+            ("grammar", self.grammar.is_some()),
+            ("regex", self.regex.is_some()),
+            ("choices", self.choices.is_some()),
+        ];
+        all.into_iter()
+            .filter_map(|(name, set)| set.then_some(name))
+            .collect()
+    }
+
     fn check(&self) -> Result<()> {
+        if let [first, second, ..] = self.constraints()[..] {
+            return Err(Error::argument(
+                second,
+                format!("cannot be used with {first}"),
+            ));
+        }
         require("max_tokens", self.max_tokens, |n| n > 0, "at least 1")?;
         require("mirostat", self.mirostat, |n| n <= 2, "0, 1 or 2")?;
         require(

@@ -93,6 +93,8 @@ options! {
         /// Memory for prompts kept outside the context, in MiB. The default is a quarter of
         /// free memory, up to 2048.
         prefix_cache_mb: usize,
+        /// Whether to draft tokens from repeats in the text, where that pays. Default true.
+        speculate: bool,
         /// How many whole replies to remember, for requests with a seed. Default 0.
         cache_size: usize,
         /// Seconds for which a remembered reply is good. By default it does not expire.

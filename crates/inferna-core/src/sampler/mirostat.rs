@@ -1,7 +1,7 @@
 //! Mirostat (Basu et al., 2021), which steers the surprise of each token towards a target.
 
 use super::candidates::Candidates;
-use crate::{GenerationOptions, Token};
+use crate::GenerationOptions;
 
 pub(super) struct Mirostat {
     version: usize,
@@ -22,15 +22,17 @@ impl Mirostat {
         })
     }
 
-    pub fn draw(&mut self, mut candidates: Candidates, vocabulary: usize, uniform: f64) -> Token {
+    pub fn narrow(&self, candidates: &mut Candidates, vocabulary: usize) {
         let probabilities = candidates.probabilities();
         candidates.keep(match self.version {
             1 => self.zipf_count(&probabilities, vocabulary),
             _ => probabilities.partition_point(|p| -p.log2() <= self.mu),
         });
-        let (token, probability) = candidates.draw(uniform);
+    }
+
+    /// Takes the probability that the accepted token was drawn with.
+    pub fn learn(&mut self, probability: f64) {
         self.mu -= self.eta * (-probability.log2() - self.tau);
-        token
     }
 
     /// Version 1 fits Zipf's law to the first hundred tokens and derives a top-k from it.

@@ -14,7 +14,7 @@ use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use self::candidates::Candidates;
 use self::mirostat::Mirostat;
-use crate::{GenerationOptions, Token};
+use crate::{Constraint, Error, GenerationOptions, Result, Token};
 
 pub(crate) struct Sampler {
     bias: Vec<(Token, f32)>,
@@ -60,9 +60,43 @@ impl Sampler {
         }
     }
 
-    /// Samples the token after `context`, spoiling `logits`. `None` if no token is possible.
-    pub fn sample(&mut self, logits: &mut [f32], context: &[Token]) -> Option<Token> {
+    /// Samples the token after `context`, spoiling `logits`.
+    pub fn sample(
+        &mut self,
+        logits: &mut [f32],
+        context: &[Token],
+        constraint: Option<&mut (dyn Constraint + 'static)>,
+    ) -> Result<Token> {
         self.adjust(logits, context);
+        let mut drawn = None;
+        if let Some(constraint) = constraint {
+            if constraint.masks_slowly()
+                && let Some(first) = self.draw(logits)
+                && constraint.allows(first.0)?
+            {
+                drawn = Some(first);
+            } else {
+                constraint.mask(logits)?;
+            }
+        }
+        let (token, probability) = drawn.or_else(|| self.draw(logits)).ok_or_else(|| {
+            Error::Engine("no token is possible: all are banned, or the model gave NaN".into())
+        })?;
+        if let Some(mirostat) = &mut self.mirostat {
+            mirostat.learn(probability);
+        }
+        Ok(token)
+    }
+
+    /// Counts a token of the reply, whether it was sampled or forced.
+    pub fn count(&mut self, token: Token) {
+        if self.frequency_penalty != 0.0 || self.presence_penalty != 0.0 {
+            *self.sampled.entry(token).or_default() += 1;
+        }
+    }
+
+    /// A token, and the probability that it was drawn with.
+    fn draw(&mut self, logits: &[f32]) -> Option<(Token, f64)> {
         let greedy = self.temperature == 0.0;
         let top_k = if greedy && self.typical_p == 1.0 {
             1
@@ -73,20 +107,14 @@ impl Sampler {
         candidates.typical(self.typical_p);
         candidates.top_p(self.top_p);
         candidates.min_p(self.min_p);
-        let token = if greedy {
-            candidates.best()
-        } else {
-            candidates.temperature(self.temperature);
-            let uniform = (self.rng.next_u64() >> 11) as f64 / (1u64 << 53) as f64;
-            match &mut self.mirostat {
-                Some(mirostat) => mirostat.draw(candidates, logits.len(), uniform),
-                None => candidates.draw(uniform).0,
-            }
-        };
-        if self.frequency_penalty != 0.0 || self.presence_penalty != 0.0 {
-            *self.sampled.entry(token).or_default() += 1;
+        if greedy {
+            return Some((candidates.best(), 1.0));
         }
-        Some(token)
+        candidates.temperature(self.temperature);
+        if let Some(mirostat) = &self.mirostat {
+            mirostat.narrow(&mut candidates, logits.len());
+        }
+        Some(candidates.draw((self.rng.next_u64() >> 11) as f64 / (1u64 << 53) as f64))
     }
 
     fn adjust(&self, logits: &mut [f32], context: &[Token]) {
@@ -109,6 +137,13 @@ impl Sampler {
             logits[token as usize] -= count as f32 * self.frequency_penalty + self.presence_penalty;
         }
     }
+}
+
+/// Samples an index from log-probabilities, with the temperature and filters of `options`.
+pub fn choose(logprobs: &[f32], options: &GenerationOptions, seed: u64) -> Option<usize> {
+    Sampler::new(options, seed, &[])
+        .draw(logprobs)
+        .map(|(index, _)| index as usize)
 }
 
 /// The model's own distribution, kept from before the sampler changes it.

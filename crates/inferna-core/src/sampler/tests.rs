@@ -17,7 +17,9 @@ fn draws(options: &GenerationOptions, shares: &[f32], count: usize) -> Vec<Token
     let mut context = Vec::new();
     for _ in 0..count {
         let mut logits: Vec<_> = shares.iter().map(|p| p.ln()).collect();
-        context.push(sampler.sample(&mut logits, &context).unwrap());
+        let token = sampler.sample(&mut logits, &context, None).unwrap();
+        sampler.count(token);
+        context.push(token);
     }
     context
 }
@@ -81,7 +83,7 @@ fn mirostat_holds_surprise_near_its_target() {
 #[test]
 fn nothing_is_sampled_from_nan() {
     let mut sampler = Sampler::new(&unfiltered(), 0, &[]);
-    assert_eq!(sampler.sample(&mut [f32::NAN; 4], &[]), None);
+    assert!(sampler.sample(&mut [f32::NAN; 4], &[], None).is_err());
 }
 
 proptest! {

@@ -188,8 +188,8 @@ impl<B: Backend> Cache<B> {
         result
     }
 
-    pub fn logits(&mut self, share: usize) -> &mut [f32] {
-        self.backend.logits(share)
+    pub fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
+        self.backend.logits(share, output)
     }
 
     /// Ends a request's use of its slot, and keeps the tokens for later ones.
@@ -254,7 +254,7 @@ impl<B: Backend> Cache<B> {
         self.truncate(slot, len);
     }
 
-    fn truncate(&mut self, slot: Slot, len: usize) {
+    pub fn truncate(&mut self, slot: Slot, len: usize) {
         if len == 0 || len < self.len(slot) {
             self.backend.truncate(slot, len);
             self.ledger.truncate(slot, len);

@@ -1,9 +1,11 @@
 //! Continuous batching: admit, plan, decode, sample.
 //!
 //! A sequence is its tokens and a count of how many are cached. A prompt, the token just
-//! sampled and work redone after preemption are all the uncached tail.
+//! sampled, tokens that a grammar forces and work redone after preemption are all the uncached
+//! tail. A draft goes past the tail, and is cut off where it proves wrong.
 
 mod cache;
+mod draft;
 mod ledger;
 mod plan;
 mod sequence;
@@ -14,12 +16,14 @@ pub(crate) mod testing;
 mod tests;
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::cache::{Cache, Prefix, common_prefix};
+pub use self::draft::MAX_DRAFT;
+use self::draft::Price;
 use self::plan::Pace;
 pub(crate) use self::sequence::Sequence;
-use crate::{Backend, DecodeError, Error, Result, Share, Slot};
+use crate::{Backend, DecodeError, Error, Result, Share, Slot, Token};
 
 /// A request waits for another to read their common prefix if that saves this many tokens.
 const WORTH_WAITING: usize = 16;
@@ -37,6 +41,8 @@ pub struct Limits {
     pub queue: usize,
     /// Whether requests reuse each other's tokens.
     pub reuse: bool,
+    /// Whether to draft tokens from repeats in the text.
+    pub speculate: bool,
     /// RAM for sequences saved outside the cache.
     pub snapshot_bytes: usize,
 }
@@ -55,6 +61,12 @@ pub struct Status {
     pub context_used: usize,
     /// Tokens that have been through the model.
     pub tokens_processed: usize,
+    /// Steps that the model has run.
+    pub steps: usize,
+    /// Tokens that were guessed ahead.
+    pub drafted_tokens: usize,
+    /// Those of them that proved right.
+    pub accepted_tokens: usize,
     /// The most requests that shared one step.
     pub largest_batch: usize,
     /// How often a request had to make way because the context was full.
@@ -66,6 +78,15 @@ struct Running {
     sequence: Sequence,
 }
 
+/// One request's part of a step.
+struct Part {
+    /// Its place in `running`.
+    index: usize,
+    tokens: Vec<Token>,
+    /// How many of those are a draft.
+    drafted: usize,
+}
+
 pub(crate) struct Scheduler<B> {
     cache: Cache<B>,
     limits: Limits,
@@ -73,6 +94,7 @@ pub(crate) struct Scheduler<B> {
     /// Oldest first.
     running: Vec<Running>,
     pace: Pace,
+    price: Price,
     totals: Status,
 }
 
@@ -84,6 +106,7 @@ impl<B: Backend> Scheduler<B> {
             waiting: VecDeque::new(),
             running: Vec::new(),
             pace: Pace::new(),
+            price: Price::new(),
             totals: Status::default(),
         }
     }
@@ -110,9 +133,10 @@ impl<B: Backend> Scheduler<B> {
     pub fn step(&mut self, closing: &(dyn Fn() -> bool + Sync)) -> Result<()> {
         self.drop_cancelled();
         self.admit()?;
-        let shares = self.plan()?;
-        if !shares.is_empty() {
-            self.run(&shares, closing);
+        let mut parts = self.plan()?;
+        if !parts.is_empty() {
+            self.add_drafts(&mut parts);
+            self.run(&parts, closing);
         }
         Ok(())
     }
@@ -164,7 +188,10 @@ impl<B: Backend> Scheduler<B> {
             let mut sequence = self.waiting.remove(index).expect("the index is in range");
             match slot {
                 Some(slot) => {
-                    sequence.admit(self.cache.len(slot));
+                    sequence.admit(
+                        self.cache.len(slot),
+                        self.limits.speculate && self.cache.rewinds(),
+                    );
                     self.running.push(Running { slot, sequence });
                 }
                 None => sequence.run_out_of_room(self.cache.capacity()),
@@ -202,8 +229,8 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    /// Returns indices into `running` with their token counts, for which there is room.
-    fn plan(&mut self) -> Result<Vec<(usize, usize)>> {
+    /// Chooses a step's tokens, and makes room for them.
+    fn plan(&mut self) -> Result<Vec<Part>> {
         loop {
             let tails = self.running.iter().map(|running| {
                 let read = self.cache.len(running.slot);
@@ -214,8 +241,16 @@ impl<B: Backend> Scheduler<B> {
             });
             let shares = plan::divide(&tails.collect::<Vec<_>>(), self.budget());
             if self.cache.make_room(shares.iter().sum())? {
-                let shares = shares.into_iter().enumerate();
-                return Ok(shares.filter(|(_, count)| *count > 0).collect());
+                let part = |(index, count): (usize, usize)| {
+                    let Running { slot, sequence } = &self.running[index];
+                    let tokens = sequence.tokens[self.cache.len(*slot)..][..count].to_vec();
+                    (count > 0).then_some(Part {
+                        index,
+                        tokens,
+                        drafted: 0,
+                    })
+                };
+                return Ok(shares.into_iter().enumerate().filter_map(part).collect());
             }
             let Running { slot, sequence } = self.running.pop().expect("no requests need no room");
             self.cache.evict(slot);
@@ -236,61 +271,101 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    fn run(&mut self, plan: &[(usize, usize)], closing: &(dyn Fn() -> bool + Sync)) {
-        let share = |&(index, count): &(usize, usize)| {
-            let Running { slot, sequence } = &self.running[index];
-            let start = self.cache.len(*slot);
-            Share {
-                slot: *slot,
-                start,
-                tokens: &sequence.tokens[start..start + count],
-                sample: start + count == sequence.tokens.len(),
-            }
-        };
-        let shares: Vec<_> = plan.iter().map(share).collect();
-        let running = &self.running;
-        let unwanted = |&(index, _): &(usize, usize)| running[index].sequence.is_cancelled();
+    /// Drafts use only what a step of replies leaves over, so they displace nothing.
+    fn add_drafts(&self, parts: &mut [Part]) {
+        if self.running.iter().any(|running| self.tail(running) > 1) {
+            return;
+        }
+        let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
+        let (mut room, cost) = (
+            (spare - parts.len()).min(MAX_DRAFT),
+            self.price.cost(parts.len()),
+        );
+        for part in parts {
+            part.tokens = self.running[part.index].sequence.draft(room, cost);
+            part.drafted = part.tokens.len() - 1;
+            room -= part.drafted;
+        }
+    }
+
+    fn run(&mut self, parts: &[Part], closing: &(dyn Fn() -> bool + Sync)) {
+        let mut shares = Vec::new();
+        for Part {
+            index,
+            tokens,
+            drafted,
+        } in parts
+        {
+            let running = &self.running[*index];
+            shares.push(Share {
+                slot: running.slot,
+                start: self.cache.len(running.slot),
+                tokens,
+                outputs: usize::from(tokens.len() >= self.tail(running)) + drafted,
+            });
+        }
+        let callers: Vec<_> = parts
+            .iter()
+            .map(|part| self.running[part.index].sequence.sink())
+            .collect();
         let started = Instant::now();
-        let result = self
-            .cache
-            .decode(&shares, &|| closing() || plan.iter().all(unwanted));
-        match result {
+        match self.cache.decode(&shares, &|| {
+            closing() || callers.iter().all(|sink| sink.is_closed())
+        }) {
             Ok(()) => {
-                let tokens = plan.iter().map(|(_, count)| count).sum();
-                self.pace.record(tokens, started.elapsed());
-                self.totals.tokens_processed += tokens;
-                self.totals.largest_batch = self.totals.largest_batch.max(plan.len());
-                self.sample(plan);
+                self.record(parts, started.elapsed());
+                // Backwards, so that retiring a request moves none that is still to come.
+                for (share, part) in parts.iter().enumerate().rev() {
+                    self.sample(share, part);
+                }
             }
             Err(DecodeError::Aborted) => {}
             Err(DecodeError::Failed(reason)) => {
-                for &(index, _) in plan.iter().rev() {
-                    self.retire(index)
+                for part in parts.iter().rev() {
+                    self.retire(part.index)
                         .finish(Err(Error::Engine(reason.clone())));
                 }
             }
         }
     }
 
-    fn sample(&mut self, plan: &[(usize, usize)]) {
-        // Backwards, so that retiring a request moves none that is still to come.
-        for (share, &(index, _)) in plan.iter().enumerate().rev() {
-            let running = &self.running[index];
-            if self
-                .checkpoints(running)
-                .contains(&self.cache.len(running.slot))
-            {
-                self.cache.checkpoint(running.slot);
-            }
-            if self.tail(running) > 0 {
-                continue;
-            }
-            let outcome = self.running[index]
-                .sequence
-                .advance(self.cache.logits(share));
-            if let Some(outcome) = outcome.transpose() {
-                self.retire(index).finish(outcome);
-            }
+    fn record(&mut self, parts: &[Part], took: Duration) {
+        let tokens = parts.iter().map(|part| part.tokens.len()).sum();
+        self.pace.record(tokens, took);
+        if let [only] = parts
+            && tokens == only.drafted + 1
+        {
+            self.price.record(only.drafted, took);
+        }
+        let totals = &mut self.totals;
+        totals.steps += 1;
+        totals.tokens_processed += tokens;
+        totals.drafted_tokens += parts.iter().map(|part| part.drafted).sum::<usize>();
+        totals.largest_batch = totals.largest_batch.max(parts.len());
+    }
+
+    fn sample(&mut self, share: usize, part: &Part) {
+        let running = &self.running[part.index];
+        let (slot, read) = (running.slot, self.cache.len(running.slot));
+        if self.checkpoints(running).contains(&read) {
+            self.cache.checkpoint(slot);
+        }
+        let sequence = &mut self.running[part.index].sequence;
+        let (known, draft) = (
+            read - part.drafted,
+            &part.tokens[part.tokens.len() - part.drafted..],
+        );
+        // There are logits for as long as the reply goes the way of the draft.
+        let mut outcome = None;
+        while outcome.is_none() && draft.starts_with(&sequence.tokens[known..]) {
+            let logits = self.cache.logits(share, sequence.tokens.len() - known);
+            outcome = sequence.advance(logits).transpose();
+        }
+        let accepted = common_prefix(draft, &sequence.tokens[known..]);
+        self.totals.accepted_tokens += accepted;
+        self.cache.truncate(slot, known + accepted);
+        if let Some(outcome) = outcome {
+            self.retire(part.index).finish(outcome);
         }
     }
 

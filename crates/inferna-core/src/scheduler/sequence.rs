@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use futures_channel::mpsc::UnboundedSender;
 
+use super::draft::Guesser;
 use crate::sampler::{Distribution, Sampler};
 use crate::text::ReplyText;
 use crate::{
-    Error, Event, FinishReason, Logprob, Request, Response, Result, Stats, Token, TokenLogprob,
-    Tokenizer,
+    Constraint, Error, Event, FinishReason, Logprob, Request, Response, Result, Stats, Token,
+    TokenLogprob, Tokenizer,
 };
 
 /// Unbounded, because the engine waits for nobody. A reply is at most one context long.
@@ -26,6 +27,8 @@ pub(crate) struct Sequence {
     trim_space: bool,
     seed: u64,
     sampler: Sampler,
+    constraint: Option<Box<dyn Constraint>>,
+    guesser: Option<Guesser>,
     tokenizer: Arc<dyn Tokenizer>,
     text: ReplyText,
     logprobs: Option<Vec<TokenLogprob>>,
@@ -69,6 +72,8 @@ impl Sequence {
             trim_space: request.trim_space,
             seed,
             sampler: Sampler::new(&options, seed, tokenizer.end_tokens()),
+            constraint: request.grammar.map(|grammar| grammar.start()).transpose()?,
+            guesser: None,
             tokenizer,
             logprobs: options.logprobs.unwrap_or(top_logprobs > 0).then(Vec::new),
             top_logprobs,
@@ -89,40 +94,87 @@ impl Sequence {
         self.sink.is_closed()
     }
 
+    pub(super) fn sink(&self) -> &Sink {
+        &self.sink
+    }
+
     pub(super) fn has_started(&self) -> bool {
         self.samples > 0
     }
 
-    pub(super) fn admit(&mut self, cached: usize) {
+    pub(super) fn admit(&mut self, cached: usize, speculate: bool) {
         if !std::mem::replace(&mut self.admitted, true) {
             self.stats.cached_tokens = cached;
+            // Drafts depend on the clock, and they change rounding.
+            self.guesser = (speculate && !self.reproducible).then(Guesser::new);
         }
     }
 
-    /// Samples the next token. Returns the reason if that ends the reply.
+    /// The last token, and up to `room` guesses at what follows it that are worth `cost` each.
+    pub(super) fn draft(&self, room: usize, cost: f32) -> Vec<Token> {
+        let mut draft = self.tokens[self.tokens.len() - 1..].to_vec();
+        if let Some(guesser) = &self.guesser {
+            let room = room.min(self.max_len - self.tokens.len() - 1);
+            guesser.draft(&self.tokens, room, cost, &mut draft);
+        }
+        draft
+    }
+
+    /// Samples the next token, and adds any that must follow it. Returns the reason if that ends
+    /// the reply.
     pub(super) fn advance(&mut self, logits: &mut [f32]) -> Result<Option<FinishReason>> {
         let distribution = self.logprobs.is_some().then(|| Distribution::of(logits));
-        let token = self.sampler.sample(logits, &self.tokens).ok_or_else(|| {
-            Error::Engine("no token is possible: all are banned, or the model gave NaN".into())
-        })?;
+        let token = self
+            .sampler
+            .sample(logits, &self.tokens, self.constraint.as_deref_mut())?;
         if !self.has_started() {
             self.stats.time_to_first_token = self.submitted.elapsed().as_secs_f64();
         }
-        self.samples += 1;
+        let mut ending = self.append(token, distribution.as_ref())?;
+        // A forced token has no logits, so it would have no log-probability.
+        let forces = ending.is_none() && distribution.is_none();
+        let forced = self
+            .constraint
+            .as_mut()
+            .filter(|_| forces)
+            .map(|c| c.forced());
+        let mut forced = forced.into_iter().flatten();
+        while ending.is_none()
+            && let Some(token) = forced.next()
+        {
+            ending = self.append(token, None)?;
+        }
+        Ok(ending)
+    }
 
+    fn append(
+        &mut self,
+        token: Token,
+        distribution: Option<&Distribution>,
+    ) -> Result<Option<FinishReason>> {
+        self.samples += 1;
         let piece = self.tokenizer.piece(token);
         let control = self.tokenizer.is_control(token);
         if self.tokenizer.end_tokens().contains(&token) || (control && self.text.is_stop(&piece)) {
             return Ok(Some(FinishReason::Stop));
         }
         self.tokens.push(token);
+        self.sampler.count(token);
+        if let Some(guesser) = &mut self.guesser {
+            guesser.observe(&self.tokens);
+        }
         if let Some(distribution) = distribution {
-            self.record(token, &distribution);
+            self.record(token, distribution);
         }
-        if !control && self.write(&piece) {
-            return Ok(Some(FinishReason::Stop));
+        let mut stopped = !control && self.write(&piece);
+        if let Some(constraint) = &mut self.constraint {
+            constraint.accept(token)?;
+            stopped |= constraint.is_complete();
         }
-        Ok((self.tokens.len() >= self.max_len).then_some(FinishReason::Length))
+        Ok(match stopped {
+            true => Some(FinishReason::Stop),
+            false => (self.tokens.len() >= self.max_len).then_some(FinishReason::Length),
+        })
     }
 
     /// Returns true at a stop string.
@@ -190,6 +242,7 @@ impl Sequence {
                 seed: self.seed,
                 stats,
                 logprobs,
+                choices: None,
             }))
         }));
     }

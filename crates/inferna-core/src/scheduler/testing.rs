@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use crate::{Backend, CacheShape, DecodeError, Limits, Result, Share, Slot, Token, Tokenizer};
+use crate::{
+    Backend, CacheShape, Constraint, DecodeError, Grammar, Limits, MAX_DRAFT, Result, Share, Slot,
+    Token, Tokenizer,
+};
 
 pub const VOCABULARY: Token = 26;
 
@@ -31,6 +34,7 @@ pub fn limits(context: usize) -> Limits {
         batch: 64,
         queue: 4,
         reuse: true,
+        speculate: false,
         snapshot_bytes: 1 << 20,
     }
 }
@@ -38,7 +42,7 @@ pub fn limits(context: usize) -> Limits {
 pub struct Hashing {
     shape: CacheShape,
     slots: Vec<Vec<Arc<Token>>>,
-    logits: Vec<Vec<f32>>,
+    logits: Vec<Vec<Vec<f32>>>,
     /// The most cells that memory allows.
     pub memory: usize,
     /// Steps that fail half way, counted from 1.
@@ -69,6 +73,22 @@ impl Hashing {
     }
 }
 
+/// Mostly it strongly favours the token from three places back, so that text repeats.
+fn logits_after(cells: &[Arc<Token>]) -> Vec<f32> {
+    let mut hasher = DefaultHasher::new();
+    cells.hash(&mut hasher);
+    let repeat = cells
+        .iter()
+        .nth_back(2)
+        .filter(|_| hasher.finish() % 8 > 1)
+        .map(|token| **token);
+    let logit = |token: Token| {
+        token.hash(&mut hasher);
+        (hasher.finish() % 1000) as f32 / 100.0 + 20.0 * f32::from(repeat == Some(token))
+    };
+    (0..VOCABULARY).map(logit).collect()
+}
+
 impl Backend for Hashing {
     fn shape(&self) -> CacheShape {
         self.shape
@@ -90,20 +110,18 @@ impl Backend for Hashing {
             if abandoned() {
                 return Err(DecodeError::Aborted);
             }
-            let mut hasher = DefaultHasher::new();
-            self.slots[share.slot].hash(&mut hasher);
-            let logit = |token: Token| {
-                token.hash(&mut hasher);
-                (hasher.finish() % 1000) as f32 / 100.0
-            };
-            let wanted = if share.sample { VOCABULARY } else { 0 };
-            self.logits.push((0..wanted).map(logit).collect());
+            let cells = &self.slots[share.slot];
+            let ends = cells.len() + 1 - share.outputs..=cells.len();
+            self.logits
+                .push(ends.map(|end| logits_after(&cells[..end])).collect());
         }
+        let outputs: usize = shares.iter().map(|share| share.outputs).sum();
+        assert!(outputs <= self.shape.slots + MAX_DRAFT);
         Ok(())
     }
 
-    fn logits(&mut self, share: usize) -> &mut [f32] {
-        &mut self.logits[share]
+    fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
+        &mut self.logits[share][output]
     }
 
     fn fork(&mut self, from: Slot, to: Slot, len: usize) {
@@ -134,5 +152,51 @@ impl Backend for Hashing {
     fn grow(&mut self, cells: usize) -> Result<()> {
         self.shape.cells = cells.min(self.memory).max(self.shape.cells);
         Ok(())
+    }
+}
+
+/// Every fifth token is followed by two fixed ones, and the reply is complete after forty.
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    pub position: usize,
+    pub fast_forward: bool,
+}
+
+impl Pattern {
+    fn fixed(position: usize) -> Option<Token> {
+        [None, Some(1), Some(2), None, None][position % 5]
+    }
+}
+
+impl Grammar for Pattern {
+    fn start(&self) -> Result<Box<dyn Constraint>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Constraint for Pattern {
+    fn mask(&mut self, logits: &mut [f32]) -> Result<()> {
+        if let Some(token) = Self::fixed(self.position) {
+            logits.fill(f32::NEG_INFINITY);
+            logits[token as usize] = 0.0;
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, token: Token) -> Result<()> {
+        assert!(Self::fixed(self.position).is_none_or(|fixed| fixed == token));
+        self.position += 1;
+        Ok(())
+    }
+
+    fn is_complete(&mut self) -> bool {
+        self.position == 40
+    }
+
+    fn forced(&mut self) -> Vec<Token> {
+        (self.position..)
+            .map_while(Self::fixed)
+            .filter(|_| self.fast_forward)
+            .collect()
     }
 }

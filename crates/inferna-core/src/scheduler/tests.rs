@@ -4,9 +4,9 @@ use futures_channel::mpsc::{UnboundedReceiver, unbounded};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::testing::{Hashing, Letters, VOCABULARY, limits};
+use super::testing::{Hashing, Letters, Pattern, VOCABULARY, limits};
 use super::*;
-use crate::{Event, FinishReason, GenerationOptions, Request, Response, Token};
+use crate::{Event, FinishReason, GenerationOptions, Grammar, Request, Response, Token};
 
 type Caller = UnboundedReceiver<Result<Event>>;
 
@@ -66,8 +66,23 @@ fn outcome(mut caller: Caller) -> Result<Response> {
     }
 }
 
+fn pattern(fast_forward: bool) -> Arc<dyn Grammar> {
+    Arc::new(Pattern {
+        position: 0,
+        fast_forward,
+    })
+}
+
+/// A forced token takes no random number, so only greedy replies stay the same without forcing.
+fn constrained(mut request: Request) -> Request {
+    request.grammar = Some(pattern(true));
+    request.options.temperature = Some(0.0);
+    request
+}
+
 /// The text that a request gets with nothing shared, split or saved.
-fn alone(request: Request, context: usize) -> String {
+fn alone(mut request: Request, context: usize) -> String {
+    request.grammar = request.grammar.map(|_| pattern(false));
     let limits = Limits {
         batch: context,
         reuse: false,
@@ -186,6 +201,33 @@ fn a_failed_step_spoils_no_later_request() {
     }
 }
 
+#[test]
+fn forced_tokens_take_no_steps_of_their_own() {
+    let mut scheduler = Scheduler::new(Hashing::new(512, 1, false), limits(512));
+    let reply = scheduler
+        .answer(constrained(request(text(1, 1), 40)))
+        .unwrap();
+    assert_eq!(
+        (reply.text.len(), reply.finish_reason),
+        (40, FinishReason::Stop)
+    );
+    assert_eq!(scheduler.status().steps, 40 / 5 * 3);
+}
+
+#[test]
+fn drafts_save_steps_and_leave_a_seeded_reply_as_it_was() {
+    let limits = Limits {
+        speculate: true,
+        ..limits(512)
+    };
+    let mut scheduler = Scheduler::new(Hashing::new(512, 1, true), limits);
+    let ask = || request(text(9, 1), 300);
+    assert_eq!(scheduler.answer(ask()).unwrap().text, alone(ask(), 512));
+    let status = scheduler.status();
+    assert!(status.accepted_tokens > 0 && status.steps + status.accepted_tokens >= 300);
+    assert!(status.steps < 300);
+}
+
 #[derive(Debug, Clone)]
 struct Job {
     request: Request,
@@ -238,15 +280,19 @@ proptest! {
 
     #[test]
     fn no_schedule_changes_any_reply(
-        jobs in prop::collection::vec(job(), 1..12),
+        jobs in prop::collection::vec((job(), prop::bool::weighted(0.3)), 1..12),
+        speculate: bool,
         (cells, slots, rewinds) in (1..200usize, 1..6usize, any::<bool>()),
         (context, batch) in (120..400usize, 1..70usize),
         snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
     ) {
-        let limits = Limits { batch, snapshot_bytes, ..limits(context) };
+        let limits = Limits { batch, snapshot_bytes, speculate, ..limits(context) };
         let mut scheduler = Scheduler::new(Hashing::new(cells, slots, rewinds), limits);
         let mut callers = Vec::new();
-        for job in jobs {
+        for (mut job, constrain) in jobs {
+            if constrain {
+                job.request = constrained(job.request);
+            }
             scheduler.steps(job.steps_before);
             let caller = scheduler.ask(job.request.clone());
             match job.cancel_after {

@@ -44,7 +44,8 @@ pub fn resolve(
     }
 }
 
-/// As [`resolve`], but always asks the hub for the newest revision.
+/// As [`resolve`], but asks the hub for the newest revision. If that cannot be reached, a cached
+/// copy is returned with a warning.
 pub fn pull(
     model: impl AsRef<Path>,
     mut on_progress: impl FnMut(Progress) -> Result<()>,

@@ -42,8 +42,14 @@ impl Repository {
     }
 
     pub fn pull(&self, wanted: Option<&str>, on_progress: OnProgress<'_>) -> Result<PathBuf> {
-        let (hub, listing) = self.connect()?;
-        self.fetch(Some(&hub), &listing, wanted, on_progress)
+        match (self.connect(), self.ready(wanted)) {
+            (Ok((hub, listing)), _) => self.fetch(Some(&hub), &listing, wanted, on_progress),
+            (Err(error @ Error::Download(_)), Some(cached)) => {
+                tracing::warn!("{error}; the cached copy may not be the newest");
+                Ok(cached)
+            }
+            (Err(error), _) => Err(error),
+        }
     }
 
     /// The repository's safetensors, downloaded.

@@ -1,0 +1,89 @@
+//! Compiles the options that constrain a reply, and keeps the latest results.
+
+use std::sync::{Arc, OnceLock};
+
+use inferna_chat::Guard;
+use inferna_core::{Error, GenerationOptions, Grammar, Result};
+use inferna_grammar::{Compiler, Rule, Schema};
+use inferna_llama::{Gbnf, Model};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+const MAX_SOURCE_BYTES: usize = 1 << 20;
+const KEPT: std::num::NonZeroUsize = std::num::NonZeroUsize::new(16).unwrap();
+
+#[derive(Clone)]
+pub(crate) struct Compiled {
+    pub grammar: Arc<dyn Grammar>,
+    /// What the model should be told about it.
+    pub instructions: Option<String>,
+}
+
+pub(crate) struct Grammars {
+    model: Arc<Model>,
+    guard: Arc<Guard>,
+    /// It indexes the whole vocabulary, so it is made when first needed.
+    compiler: OnceLock<Result<Compiler>>,
+    kept: Mutex<LruCache<(&'static str, String), Compiled>>,
+}
+
+impl Grammars {
+    pub fn new(model: Arc<Model>, guard: Arc<Guard>) -> Self {
+        Self {
+            model,
+            guard,
+            compiler: OnceLock::new(),
+            kept: Mutex::new(LruCache::new(KEPT)),
+        }
+    }
+
+    pub fn get(&self, options: &GenerationOptions) -> Result<Option<Compiled>> {
+        let key = match (&options.response_format, &options.regex, &options.grammar) {
+            (Some(format), ..) => ("response_format", format.to_string()),
+            (_, Some(pattern), _) => ("regex", pattern.clone()),
+            (.., Some(source)) => ("grammar", source.clone()),
+            _ => return Ok(None),
+        };
+        if !(1..=MAX_SOURCE_BYTES).contains(&key.1.len()) {
+            return Err(Error::argument(key.0, "must have from 1 byte to 1 MiB"));
+        }
+        if let Some(compiled) = self.kept.lock().get(&key) {
+            return Ok(Some(compiled.clone()));
+        }
+        let (grammar, instructions) = match (&options.response_format, key.1.clone()) {
+            (Some(format), _) => match Schema::from_response_format(format)? {
+                Some(schema) => (
+                    self.compile(&Rule::Json(schema.clone()))?,
+                    schema.instructions(),
+                ),
+                None => return Ok(None),
+            },
+            (None, pattern) if options.regex.is_some() => {
+                (self.compile(&Rule::Regex(pattern))?, None)
+            }
+            (None, source) if Gbnf::is_used_by(&source) => {
+                (Arc::new(Gbnf::new(self.model.clone(), &source)?) as _, None)
+            }
+            (None, source) => (self.compile(&Rule::Lark(source))?, None),
+        };
+        let compiled = Compiled {
+            grammar,
+            instructions,
+        };
+        self.kept.lock().put(key, compiled.clone());
+        Ok(Some(compiled))
+    }
+
+    fn compile(&self, rule: &Rule) -> Result<Arc<dyn Grammar>> {
+        let compiler = self.compiler.get_or_init(|| {
+            let (model, guard) = (self.model.clone(), self.guard.clone());
+            let encode = move |text: &str| {
+                model
+                    .tokenize_rest(guard.plain(text).iter())
+                    .unwrap_or_default()
+            };
+            Compiler::new(&*self.model, self.model.vocab_size(), Box::new(encode))
+        });
+        compiler.as_ref().map_err(Clone::clone)?.compile(rule)
+    }
+}

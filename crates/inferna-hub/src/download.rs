@@ -1,8 +1,9 @@
 //! Downloads one file into the cache, resuming where an earlier try stopped.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
 use inferna_core::{Error, OnProgress, Result, Stage};
@@ -89,24 +90,42 @@ impl Hub {
             File::create(draft).map_err(Error::at(draft))?;
             done = 0;
         }
-        let mut body = response.into_body().into_reader();
-        let mut buffer = vec![0; 1 << 18];
+        let pieces = read_elsewhere(response.into_body().into_reader());
         loop {
             report(done)?;
-            let count = body
-                .read(&mut buffer)
-                .map_err(|error| self.unreachable(repo, error))?;
-            out.write_all(&buffer[..count]).map_err(Error::at(draft))?;
-            done += count as u64;
-            match remote.size {
-                Some(size) if count == 0 && done < size => {
+            let piece = match pieces.recv_timeout(Duration::from_millis(100)) {
+                Ok(piece) => piece.map_err(|error| self.unreachable(repo, error))?,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected)
+                    if remote.size.is_some_and(|size| done < size) =>
+                {
                     return Err(self.unreachable(repo, "the connection closed early"));
                 }
-                size if count == 0 || size.is_some_and(|size| done > size) => return Ok(()),
-                _ => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            };
+            out.write_all(&piece).map_err(Error::at(draft))?;
+            done += piece.len() as u64;
+            if remote.size.is_some_and(|size| done > size) {
+                return Ok(());
             }
         }
     }
+}
+
+/// Reads on a thread of its own, so that a download can be cancelled while its connection stalls.
+fn read_elsewhere(mut body: impl Read + Send + 'static) -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, pieces) = sync_channel(16);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 18];
+        loop {
+            let piece = body.read(&mut buffer).map(|count| buffer[..count].to_vec());
+            let failed = piece.is_err();
+            if piece.as_ref().is_ok_and(Vec::is_empty) || sender.send(piece).is_err() || failed {
+                return;
+            }
+        }
+    });
+    pieces
 }
 
 type Report<'a> = &'a mut dyn FnMut(u64) -> Result<()>;

@@ -154,20 +154,20 @@ proptest! {
             (graph.compute(ggml_mul_mat(graph.0, weights, input), None), ours)
         };
 
-        // Both round the input to eight bits, in different steps. Ours are at most twice as large.
+        // ggml rounds the input to 8 bits. So do we for K-quants, and to 16 bits for Q8_0.
         let (weights, mut errors) = (to_floats(weights), [0.0; 2]);
         for (index, (ours, theirs)) in ours.into_iter().zip(theirs).enumerate() {
             let (row, column) = (&weights[index % rows * width..][..width], index / rows);
             let column = &columns[(column % across * down + column / across) * width..][..width];
             let exact: f64 = row.iter().zip(column).map(|(&w, &x)| f64::from(w) * f64::from(x)).sum();
-            let worst = f64::from(row.iter().map(|w| w.abs()).sum::<f32>() * scale.abs()) / 126.0;
+            let worst = f64::from(row.iter().map(|w| w.abs()).sum::<f32>() * scale.abs()) / 250.0;
             prop_assert!((f64::from(ours) - exact).abs() <= worst, "{ours} is not {exact}");
-            prop_assert!(f64::from(ours - theirs).abs() <= 1.6 * worst, "{ours} is not {theirs}");
+            prop_assert!(f64::from(ours - theirs).abs() <= 2.0 * worst, "{ours} is not {theirs}");
             errors[0] += (f64::from(ours) - exact).powi(2);
             errors[1] += (f64::from(theirs) - exact).powi(2);
         }
         if matches!((weight_values, input_values), (Values::Even, Values::Even | Values::Outliers)) && rows * across > 200 {
-            let allowed = if kind == GGML_TYPE_Q8_0 { 2.2 } else { 1.1 };
+            let allowed = if kind == GGML_TYPE_Q8_0 { 0.02 } else { 1.1 };
             prop_assert!(errors[0].sqrt() <= allowed * errors[1].sqrt(), "{errors:?}");
         }
     }

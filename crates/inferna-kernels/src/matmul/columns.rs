@@ -1,17 +1,16 @@
-//! Quantises the input's columns to eight bits.
+//! Quantises the input's columns.
 
 use crate::simd::*;
 
-/// 32 values, for weights that use all eight bits.
+/// 32 values of 16 bits, in pairs, for Q8_0. With 8 bits, as ggml has it, rounding the input
+/// would move a model's predictions more than quantising its weights did.
 #[repr(C)]
 pub(crate) struct Narrow {
-    pub values: [i32; 8],
+    pub pairs: [[i32; 8]; 2],
     pub scale: f32,
-    /// Cancels the 128 that was added to each weight.
-    pub offset: i32,
 }
 
-/// 256 values, for K-quants, whose own scales can then be applied in integers.
+/// 256 values of 8 bits, for K-quants, whose own scales can then be applied in integers.
 #[repr(C)]
 pub(crate) struct Wide {
     pub values: [[i32; 8]; 8],
@@ -25,18 +24,19 @@ fn pair(low: i32, high: i32) -> i32 {
     (low & 0xFFFF) | (high << 16)
 }
 
-/// The scale that takes `bound` to 127, and its inverse.
-fn scales(bound: f32) -> (f32, f32) {
-    (
-        bound / 127.0,
-        if bound > 1e-35 { 127.0 / bound } else { 0.0 },
-    )
+/// The scale that takes `bound` to `top`, and its inverse.
+fn scales(bound: f32, top: f32) -> (f32, f32) {
+    (bound / top, if bound > 1e-33 { top / bound } else { 0.0 })
 }
 
 avx2! {
+    fn whole(values: &[f32; 8], factor: f32) -> __m256i {
+        _mm256_cvtps_epi32(_mm256_mul_ps(load(values), _mm256_set1_ps(factor)))
+    }
+
     /// Rounds 32 values to bytes. Also gives the sums of the first and of the second 16.
     fn round(values: &[[f32; 8]], factor: f32) -> ([i32; 8], [i32; 2]) {
-        let whole = |i: usize| _mm256_cvtps_epi32(_mm256_mul_ps(load(&values[i]), _mm256_set1_ps(factor)));
+        let whole = |i: usize| whole(&values[i], factor);
         let bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole(0), whole(1)), _mm256_packs_epi32(whole(2), whole(3)));
         let bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
         let unsigned = _mm256_xor_si256(bytes, _mm256_set1_epi8(-128));
@@ -44,29 +44,27 @@ avx2! {
         (words(bytes), [a + b - 16 * 128, c + d - 16 * 128])
     }
 
-    /// `maddubs` adds two products in 16 bits, and saturates. The scale therefore bounds the sum
-    /// of each pair of neighbours as well as each value, so that weights up to 255 are safe. That
-    /// costs a fraction of a bit, and saves the instruction that moves signs about.
-    pub(super) fn narrow(values: &[f32], block: &mut Narrow) {
-        let values = &values.as_chunks().0[..4];
-        let mut bound = _mm256_setzero_ps();
-        for eight in values {
-            let x = load(eight);
-            let neighbours = _mm256_add_ps(x, _mm256_permute_ps::<0b10_11_00_01>(x));
-            bound = _mm256_max_ps(bound, _mm256_max_ps(abs(x), abs(neighbours)));
-        }
-        let (scale, factor) = scales(largest(bound));
-        let (values, [first, second]) = round(values, factor);
-        *block = Narrow { values, scale, offset: -128 * (first + second) };
-    }
-
-    pub(super) fn wide(values: &[f32], block: &mut Wide) {
-        let values = &values.as_chunks().0[..32];
+    fn bound(values: &[[f32; 8]]) -> f32 {
         let mut bound = _mm256_setzero_ps();
         for eight in values {
             bound = _mm256_max_ps(bound, abs(load(eight)));
         }
-        let (scale, factor) = scales(largest(bound));
+        largest(bound)
+    }
+
+    pub(super) fn narrow(values: &[f32], block: &mut Narrow) {
+        let values = &values.as_chunks().0[..4];
+        let (scale, factor) = scales(bound(values), 32767.0);
+        block.scale = scale;
+        for (pairs, [a, b]) in block.pairs.iter_mut().zip(values.as_chunks().0) {
+            let halves = _mm256_packs_epi32(whole(a, factor), whole(b, factor));
+            *pairs = words(_mm256_permute4x64_epi64::<0b11_01_10_00>(halves));
+        }
+    }
+
+    pub(super) fn wide(values: &[f32], block: &mut Wide) {
+        let values = &values.as_chunks().0[..32];
+        let (scale, factor) = scales(bound(values), 127.0);
         block.scale = scale;
         for (index, values) in values.chunks_exact(8).enumerate() {
             let ((low, [a, b]), (high, [c, d])) = (round(&values[..4], factor), round(&values[4..], factor));

@@ -1,6 +1,6 @@
 //! Products of quantised weights and float columns.
 //!
-//! Eight rows are interleaved four values at a time, so that one vector holds a 32-bit lane for
+//! Eight rows are interleaved a few values at a time, so that one vector holds a 32-bit lane for
 //! each row. Four bytes of a column are broadcast against it, and no sum ever crosses lanes.
 
 mod columns;

@@ -61,6 +61,7 @@ def test_a_bad_file_says_what_it_is(tmp_path, tiny_file, contents, says):
         (lambda w: w.add_string("general.architecture", "bert"), "an embedding model"),
         (lambda w: w.add_string("general.architecture", "clip"), "projector"),
         (lambda w: w.add_type("adapter"), "LoRA adapter"),
+        (lambda w: w.add_layer_norm_rms_eps(-1), "epsilon is not a positive"),
         # These two fail assertions inside llama.cpp.
         (lambda w: w.add_block_count(100_000), "cannot load"),
         (lambda w: w.add_token_list(["a"] * len(tiny.TOKENS)), "cannot load"),

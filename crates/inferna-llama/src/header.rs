@@ -47,14 +47,22 @@ impl Header {
                 &format!("is truncated or damaged ({reason})"),
             ));
         }
-        let (parameters, needed) = file.extent();
+        let (metadata, (parameters, needed)) = (file.metadata(), file.extent());
+        // ggml asserts on this while it computes, where an assertion cannot be caught.
+        let mut epsilons = metadata.iter().filter(|(key, _)| key.ends_with("_epsilon"));
+        if let Some((key, _)) = epsilons.find(|(_, value)| value.as_f64().is_none_or(|x| x < 0.0)) {
+            return Err(invalid(
+                path,
+                &format!("is damaged: {key} is not a positive number"),
+            ));
+        }
         if bytes < needed {
             let what = format!("is truncated, at {bytes} of {needed} bytes; download it again");
             return Err(invalid(path, &what));
         }
         Ok(Self {
             path: path.to_owned(),
-            metadata: file.metadata(),
+            metadata,
             parameters,
             bytes,
         })

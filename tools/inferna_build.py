@@ -5,6 +5,7 @@ Run as a script, it runs any command with those tools: `python tools/inferna_bui
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,7 +48,19 @@ def _use_build_tools() -> None:
         env.setdefault("BINDGEN_EXTRA_CLANG_ARGS", f"-I{headers.strip()}")
 
 
+def _follow_moved_tools() -> None:
+    """CMake records where it and Ninja are, and pip deletes them after each isolated build."""
+    target = Path(os.environ.get("CARGO_TARGET_DIR") or Path(__file__).parents[1] / "target")
+    for cache in target.glob("*/build/llama-cpp-sys-2-*/out/build/CMakeCache.txt"):
+        text = cache.read_text(encoding="utf-8", errors="replace")
+        tools = re.findall(r"^CMAKE_(?:COMMAND|MAKE_PROGRAM):\w+=(.+)$", text, re.MULTILINE)
+        if not all(map(shutil.which, tools)):
+            command = ["cmake", "-UCMAKE_MAKE_PROGRAM", str(cache.parent)]
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
+
+
 _use_build_tools()
+_follow_moved_tools()
 
 if __name__ == "__main__":
     sys.exit(subprocess.call(sys.argv[1:]))

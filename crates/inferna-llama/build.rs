@@ -4,13 +4,25 @@ use std::path::PathBuf;
 
 fn main() {
     let folder = |name| PathBuf::from(std::env::var_os(name).expect("a dependency sets it"));
+    let source = folder("DEP_INFERNA_KERNELS_LLAMA_SOURCE");
     println!("cargo::rerun-if-changed=src/shim.cpp");
-    cc::Build::new()
+    println!("cargo::rerun-if-changed=src/schema.cpp");
+    let mut build = cc::Build::new();
+    build
         .cpp(true)
         .std("c++17")
         .warnings(false)
-        .include(folder("DEP_LLAMA_ROOT").join("include"))
-        .include(folder("DEP_INFERNA_KERNELS_LLAMA_SOURCE").join("src"))
+        .include(folder("DEP_LLAMA_ROOT").join("include"));
+    build
+        .clone()
+        .includes(["src", "tools/mtmd"].map(|part| source.join(part)))
         .file("src/shim.cpp")
         .compile("inferna_llama_shim");
+    let converter = ["json-schema", "json", "trie", "unicode"];
+    build
+        .opt_level(1)
+        .includes(["common", "vendor"].map(|part| source.join(part)))
+        .file("src/schema.cpp")
+        .files(converter.map(|name| source.join(format!("common/{name}.cpp"))))
+        .compile("inferna_llama_schema");
 }

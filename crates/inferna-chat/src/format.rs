@@ -3,8 +3,9 @@
 use inferna_core::{Error, Result};
 use serde_json::{Map, Value, json};
 
-use crate::guard::unused_seam;
-use crate::{Guard, Message, Parts, Role};
+use crate::calls::CallFormat;
+use crate::guard::unused_seams;
+use crate::{Guard, Media, Message, Parts, Role, Tools};
 
 /// What a template can read.
 pub type Variables = Map<String, Value>;
@@ -15,6 +16,26 @@ pub trait Renderer: Send + Sync {
     fn render(&self, variables: &Variables) -> Result<String>;
 }
 
+/// A conversation as a model sees it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Written {
+    /// The text before, between and after the media.
+    pub stretches: Vec<Parts>,
+    /// One fewer than there are stretches.
+    pub media: Vec<Media>,
+}
+
+impl Written {
+    /// The text since the last seam, all of whose markup is the template's.
+    pub fn end(&mut self) -> &mut String {
+        let last = self
+            .stretches
+            .last_mut()
+            .and_then(|parts| parts.0.last_mut());
+        last.expect("cutting text leaves a part")
+    }
+}
+
 /// Text that no template writes or changes.
 const PROBE: &str = "Qx7Probe";
 
@@ -23,6 +44,11 @@ pub struct ChatFormat {
     renderer: Box<dyn Renderer>,
     constants: Variables,
     drops_system: bool,
+    /// Whether content has to be a list of parts, as some templates of models that see expect.
+    wants_parts: bool,
+    /// Whether it knows reasoning as `thinking`, and not as `reasoning_content`.
+    says_thinking: bool,
+    pub(crate) calls: CallFormat,
 }
 
 impl ChatFormat {
@@ -36,19 +62,60 @@ impl ChatFormat {
                 .map(|(k, v)| (k.into(), v.into()))
                 .collect(),
             drops_system: false,
+            wants_parts: false,
+            says_thinking: false,
+            calls: CallFormat::GENERIC,
         };
-        let probe = format.probe([Message::system(PROBE), Message::user("Hi")]);
-        format.drops_system = probe.is_some_and(|text| !text.contains(PROBE));
+        let shows = |format: &Self, messages: &[Message]| {
+            format.probe(messages).map(|text| text.contains(PROBE))
+        };
+        if shows(&format, &[Message::user(PROBE)]) != Some(true) {
+            format.wants_parts = true;
+            format.wants_parts = shows(&format, &[Message::user(PROBE)]) == Some(true);
+        }
+        format.drops_system =
+            shows(&format, &[Message::system(PROBE), Message::user("Hi")]) == Some(false);
+        let mut reply = Message::assistant("Hello");
+        reply.details.insert("thinking".into(), PROBE.into());
+        format.says_thinking = shows(&format, &[Message::user("Hi"), reply]) == Some(true);
+        format.calls = CallFormat::probe(|messages, tools| {
+            format
+                .run(
+                    messages,
+                    &Variables::from_iter([("tools".into(), tools)]),
+                    true,
+                )
+                .ok()
+        });
         format
     }
 
-    fn probe(&self, messages: [Message; 2]) -> Option<String> {
-        self.run(json!(messages), &Variables::new(), false).ok()
+    fn probe(&self, messages: &[Message]) -> Option<String> {
+        self.run(self.values(messages), &Variables::new(), false)
+            .ok()
+    }
+
+    fn values(&self, messages: &[Message]) -> Value {
+        let value = |message: &Message| {
+            let calls = message.details.contains_key("tool_calls");
+            let mut value = message.with_content(match message.text() {
+                "" if calls && self.calls.null_content => Value::Null,
+                text if self.wants_parts => json!([{"type": "text", "text": text}]),
+                text => text.into(),
+            });
+            // gpt-oss's template refuses a call that comes with both.
+            let kept = self.says_thinking && (!calls || message.text().is_empty());
+            if let Some(reasoning) = message.details.get("reasoning_content").filter(|_| kept) {
+                value["thinking"] = reasoning.clone();
+            }
+            value
+        };
+        messages.iter().map(value).collect()
     }
 
     /// What the template writes after a reply, such as `<|im_end|>`.
     pub fn end_of_reply(&self) -> Option<String> {
-        let text = self.probe([Message::user("Hi"), Message::assistant(PROBE)])?;
+        let text = self.probe(&[Message::user("Hi"), Message::assistant(PROBE)])?;
         Some(
             text.rsplit_once(PROBE)?
                 .1
@@ -65,10 +132,11 @@ impl ChatFormat {
     pub fn write(
         &self,
         messages: &[Message],
+        tools: Option<&Tools>,
         guard: &Guard,
         extra: &Variables,
         open_reply: bool,
-    ) -> Result<Parts> {
+    ) -> Result<Written> {
         if messages.is_empty() {
             return Err(Error::argument("messages", "is empty"));
         }
@@ -81,14 +149,44 @@ impl ChatFormat {
                 format!("may not set {key}"),
             ));
         }
-        let seam = unused_seam(&json!([messages, extra]).to_string())?;
-        let Value::Object(extra) = guard.sew(&json!(extra), seam, true) else {
-            unreachable!("sewing keeps a value's shape");
+        let tools = tools.map(Tools::definitions);
+        let details = json!([
+            Vec::from_iter(messages.iter().map(|m| &m.details)),
+            extra,
+            tools
+        ])
+        .to_string();
+        let (seam, gap) =
+            unused_seams(messages.iter().map(Message::text).chain([details.as_str()]))?;
+        let sew = |fields: &Variables| match guard.sew(&json!(fields), seam) {
+            Value::Object(fields) => fields,
+            _ => unreachable!("sewing keeps a value's shape"),
         };
-        let attempt = |messages: &[Message]| {
-            let sew = |m: &Message| guard.sew(&json!(m), seam, m.role == Role::Assistant);
-            self.run(messages.iter().map(sew).collect(), &extra, open_reply)
+        let media: Vec<_> = messages
+            .iter()
+            .flat_map(|m| &m.media)
+            .map(|(_, media)| media.clone())
+            .collect();
+        let guarded = |message: &Message| {
+            let texts = message
+                .parts()
+                .map(|(text, _)| guard.sew_text(text, seam, message.role == Role::Assistant));
+            let content = texts.collect::<Vec<_>>().join(&gap.to_string());
+            Message {
+                details: sew(&message.details),
+                ..Message::new(message.role, content)
+            }
         };
+        let (mut extra, tools) = (sew(extra), tools.map(|tools| guard.sew(&tools, seam)));
+        let messages = &self
+            .calls
+            .fit(messages.iter().map(guarded).collect(), tools.as_ref());
+        extra.extend(
+            tools
+                .filter(|_| self.calls.lists_tools)
+                .map(|tools| ("tools".into(), tools)),
+        );
+        let attempt = |messages: &[Message]| self.run(self.values(messages), &extra, open_reply);
         let text = match self.drops_system {
             true => attempt(&merged(messages, Role::User)),
             false => attempt(messages).or_else(|refusal| {
@@ -98,7 +196,16 @@ impl ChatFormat {
                     .or(Err(refusal))
             }),
         };
-        Ok(Parts::cut(&text?, seam))
+        let stretches: Vec<_> = text?
+            .split(gap)
+            .map(|text| Parts::cut(text, seam))
+            .collect();
+        if stretches.len() != media.len() + 1 {
+            return Err(Error::Template(
+                "the chat template drops or repeats a message that has a picture or a sound".into(),
+            ));
+        }
+        Ok(Written { stretches, media })
     }
 
     fn run(&self, messages: Value, extra: &Variables, open_reply: bool) -> Result<String> {
@@ -146,7 +253,9 @@ mod tests {
     fn write(source: &str, messages: &[Message]) -> Result<Vec<String>> {
         let guard = Guard::new([("<end>".into(), true), ("</think>".into(), false)])?;
         Ok(format(source)
-            .write(messages, &guard, &Variables::new(), true)?
+            .write(messages, None, &guard, &Variables::new(), true)?
+            .stretches
+            .remove(0)
             .0)
     }
 
@@ -197,6 +306,18 @@ mod tests {
                 .unwrap_err()
                 .to_string()
                 .ends_with(": no")
+        );
+    }
+
+    #[test]
+    fn a_template_that_reads_only_parts_gets_parts() {
+        let source = TURNS.replace(
+            "{{ m.content }}",
+            "{% for part in m.content %}{{ part.text }}{% endfor %}",
+        );
+        assert_eq!(
+            write(&source, &[Message::user("a")]).unwrap(),
+            ["<user>a<end> "]
         );
     }
 

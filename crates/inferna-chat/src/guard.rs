@@ -73,10 +73,14 @@ impl Guard {
             .collect()
     }
 
+    pub(crate) fn sew_text(&self, text: &str, seam: char, only_control: bool) -> String {
+        self.pieces(text, only_control).join(&seam.to_string())
+    }
+
     /// Puts seams in every string of `value`, keys included.
-    pub(crate) fn sew(&self, value: &Value, seam: char, only_control: bool) -> Value {
-        let text = |text: &str| self.pieces(text, only_control).join(&seam.to_string());
-        let inner = |value| self.sew(value, seam, only_control);
+    pub(crate) fn sew(&self, value: &Value, seam: char) -> Value {
+        let text = |text: &str| self.sew_text(text, seam, false);
+        let inner = |value| self.sew(value, seam);
         match value {
             Value::String(string) => text(string).into(),
             Value::Array(items) => items.iter().map(inner).collect(),
@@ -89,18 +93,21 @@ impl Guard {
     }
 }
 
-/// A seam that `text` does not contain.
-pub(crate) fn unused_seam(text: &str) -> Result<char> {
-    let used: HashSet<_> = text.chars().filter(|c| SEAMS.contains(c)).collect();
-    SEAMS
+/// Two noncharacters that none of `texts` contains: a seam, and one to stand for media.
+pub(crate) fn unused_seams<'a>(texts: impl IntoIterator<Item = &'a str>) -> Result<(char, char)> {
+    let used: HashSet<_> = texts
         .into_iter()
-        .find(|seam| !used.contains(seam))
-        .ok_or_else(|| {
-            Error::argument(
-                "messages",
-                "may not use all of the noncharacters U+FDD0 to U+FDEF",
-            )
-        })
+        .flat_map(str::chars)
+        .filter(|c| SEAMS.contains(c))
+        .collect();
+    let mut unused = SEAMS.filter(|seam| !used.contains(seam));
+    let refusal = || {
+        Error::argument(
+            "messages",
+            "may use at most 30 of the noncharacters U+FDD0 to U+FDEF",
+        )
+    };
+    unused.next().zip(unused.next()).ok_or_else(refusal)
 }
 
 #[cfg(test)]
@@ -118,8 +125,8 @@ mod tests {
         #[test]
         fn no_part_holds_a_spelling_and_nothing_is_lost(text in r"(<\|e\|>|[<|e>｜\x{FDD0}]){0,20}") {
             let guard = Guard::new(SPELLINGS.map(|spelling| (spelling.to_owned(), true))).unwrap();
-            let seam = unused_seam(&text).unwrap();
-            let sewn = guard.sew(&text.as_str().into(), seam, false);
+            let (seam, _) = unused_seams([text.as_str()]).unwrap();
+            let sewn = guard.sew(&text.as_str().into(), seam);
             for parts in [guard.plain(&text), Parts::cut(sewn.as_str().unwrap(), seam)] {
                 prop_assert_eq!(parts.0.concat(), &*text);
                 prop_assert!(parts.iter().all(|part| SPELLINGS.iter().all(|s| !part.contains(s))));

@@ -1,8 +1,12 @@
 //! One turn of a conversation.
 
-use inferna_core::{Error, Result};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use std::sync::Arc;
+
+use inferna_core::{Error, Response, Result};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use crate::Media;
 
 /// Fields beside `role` and `content` that templates read.
 const DETAILS: [&str; 4] = ["name", "reasoning_content", "tool_call_id", "tool_calls"];
@@ -24,12 +28,50 @@ pub enum Role {
 }
 
 /// One turn of a conversation.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Message {
     pub(crate) role: Role,
     pub(crate) content: String,
-    #[serde(flatten)]
+    /// Each with its offset in `content`.
+    pub(crate) media: Vec<(usize, Media)>,
     pub(crate) details: Map<String, Value>,
+}
+
+/// In the form that [`Message::list_from_json`] reads.
+impl Serialize for Message {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut parts = Vec::new();
+        for (text, media) in self.parts() {
+            parts.extend((!text.is_empty()).then(|| json!({"type": "text", "text": text})));
+            parts.extend(media.map(Media::to_part));
+        }
+        let content = if self.media.is_empty() {
+            self.text().into()
+        } else {
+            parts.into()
+        };
+        self.with_content(content).serialize(serializer)
+    }
+}
+
+/// The turn to add to the conversation, with its reasoning and calls.
+impl From<&Response> for Message {
+    fn from(response: &Response) -> Self {
+        let mut message = Self::assistant(&response.text);
+        if let Some(reasoning) = &response.reasoning {
+            message
+                .details
+                .insert("reasoning_content".into(), reasoning.as_str().into());
+        }
+        if !response.tool_calls.is_empty() {
+            let calls = response
+                .tool_calls
+                .iter()
+                .map(|call| call_value(json!(call.id), &call.name, call.arguments.clone()));
+            message.details.insert("tool_calls".into(), calls.collect());
+        }
+        message
+    }
 }
 
 impl Message {
@@ -38,6 +80,7 @@ impl Message {
         Self {
             role,
             content: content.into(),
+            media: Vec::new(),
             details: Map::new(),
         }
     }
@@ -55,6 +98,70 @@ impl Message {
     /// What the model said.
     pub fn assistant(content: impl Into<String>) -> Self {
         Self::new(Role::Assistant, content)
+    }
+
+    /// The result of the call with this id.
+    pub fn tool(call_id: impl Into<String>, content: impl Into<String>) -> Self {
+        let mut message = Self::new(Role::Tool, content);
+        message
+            .details
+            .insert("tool_call_id".into(), call_id.into().into());
+        message
+    }
+
+    /// Puts the contents of an image file before the text, and after any media already there.
+    #[must_use]
+    pub fn with_image(self, file: impl Into<Arc<[u8]>>) -> Self {
+        self.with_media(Media {
+            is_audio: false,
+            file: file.into(),
+        })
+    }
+
+    /// As [`with_image`](Self::with_image), for the contents of an audio file.
+    #[must_use]
+    pub fn with_audio(self, file: impl Into<Arc<[u8]>>) -> Self {
+        self.with_media(Media {
+            is_audio: true,
+            file: file.into(),
+        })
+    }
+
+    fn with_media(mut self, media: Media) -> Self {
+        self.media
+            .insert(self.media.partition_point(|(at, _)| *at == 0), (0, media));
+        self
+    }
+
+    /// Each stretch of the text, with the media that follows it.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (&str, Option<&Media>)> {
+        let ends = self.media.iter().map(|(at, media)| (*at, Some(media)));
+        ends.chain([(self.content.len(), None)])
+            .scan(0, |start, (end, media)| {
+                Some((&self.content[std::mem::replace(start, end)..end], media))
+            })
+    }
+
+    pub(crate) fn with_content(&self, content: Value) -> Value {
+        let fields = [
+            ("role".into(), json!(self.role)),
+            ("content".into(), content),
+        ];
+        fields.into_iter().chain(self.details.clone()).collect()
+    }
+
+    pub(crate) fn calls_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.details
+            .get_mut("tool_calls")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+    }
+
+    /// The size of all that it has but media.
+    #[doc(hidden)]
+    pub fn text_bytes(&self) -> usize {
+        self.content.len() + json!(self.details).to_string().len()
     }
 
     /// Who speaks.
@@ -95,44 +202,74 @@ impl Message {
         if let Some(key) = details.keys().find(|key| !DETAILS.contains(&key.as_str())) {
             return Err(format!("has an unknown field, {key}"));
         }
-        let content = match content {
-            Some(Value::String(text)) => text,
-            Some(Value::Array(parts)) => {
-                let texts: Result<Vec<_>, _> = parts.iter().map(part_text).collect();
-                texts?.join("\n")
+        let mut message = Self::new(role, "");
+        match content {
+            Some(Value::String(text)) => message.content = text,
+            Some(Value::Array(parts)) => message.read_parts(&parts)?,
+            None if role == Role::Assistant => {}
+            _ => return Err("content must be text or a list of parts".into()),
+        }
+        match details.shift_remove("tool_calls") {
+            None => {}
+            Some(Value::Array(calls)) if calls.is_empty() => {}
+            Some(Value::Array(calls)) if role == Role::Assistant => {
+                details.insert(
+                    "tool_calls".into(),
+                    calls.iter().map(read_call).collect::<Result<_, _>>()?,
+                );
             }
-            None if role == Role::Assistant => String::new(),
-            _ => return Err("content must be text or a list of text parts".into()),
-        };
-        // OpenAI sends a call's arguments as JSON text, and templates expect an object.
-        let calls = details.get_mut("tool_calls").and_then(Value::as_array_mut);
-        for call in calls.into_iter().flatten() {
-            if let Some(arguments) = call.pointer_mut("/function/arguments")
-                && let Some(Ok(parsed)) = arguments.as_str().map(serde_json::from_str)
-            {
-                *arguments = parsed;
+            Some(_) => {
+                return Err("tool_calls must be a list, in a message from the assistant".into());
             }
         }
-        Ok(Self {
-            role,
-            content,
-            details,
-        })
+        Ok(Self { details, ..message })
+    }
+
+    fn read_parts(&mut self, parts: &[Value]) -> Result<(), String> {
+        let mut gap = "";
+        for part in parts {
+            match (part["type"].as_str(), part["text"].as_str()) {
+                (Some("text"), Some(text)) => self
+                    .content
+                    .extend([std::mem::replace(&mut gap, "\n"), text]),
+                (Some(kind), _) if kind != "text" => {
+                    self.media
+                        .push((self.content.len(), Media::from_part(kind, part)?));
+                    gap = "";
+                }
+                _ => return Err(r#"a content part must be {"type": "text", "text": ...}"#.into()),
+            }
+        }
+        Ok(())
     }
 }
 
-fn part_text(part: &Value) -> Result<&str, String> {
-    match (part["type"].as_str(), part["text"].as_str()) {
-        (Some("text"), Some(text)) => Ok(text),
-        (Some(kind), _) if kind != "text" => Err(format!("cannot take a part of type {kind}")),
-        _ => Err(r#"a content part must be {"type": "text", "text": ...}"#.into()),
+fn call_value(id: Value, name: &str, arguments: Value) -> Value {
+    json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+}
+
+/// OpenAI sends a call's arguments as JSON text, and templates expect an object.
+fn read_call(call: &Value) -> Result<Value, String> {
+    let function = call.get("function").unwrap_or(call);
+    let name = function["name"]
+        .as_str()
+        .ok_or("a tool call needs a name")?;
+    let arguments = match &function["arguments"] {
+        Value::Null => json!({}),
+        Value::String(text) if text.trim().is_empty() => json!({}),
+        Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
+        other => other.clone(),
+    };
+    match arguments.is_object() {
+        true => Ok(call_value(call["id"].clone(), name, arguments)),
+        false => Err(format!(
+            "the arguments of the call to {name} must be a JSON object"
+        )),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -141,7 +278,7 @@ mod tests {
         let messages = Message::list_from_json(json!([
             {"role": "developer", "content": parts},
             {"role": "assistant", "content": null, "refusal": null},
-            {"role": "assistant", "tool_calls": [{"function": {"arguments": "{\"x\": 1}"}}]},
+            {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{\"x\": 1}"}}]},
         ]));
         let messages = messages.unwrap();
         assert_eq!(
@@ -152,6 +289,24 @@ mod tests {
             messages[2].details["tool_calls"][0]["function"]["arguments"]["x"],
             1
         );
+    }
+
+    #[test]
+    fn media_keeps_its_place_through_json() {
+        let image =
+            json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AQI="}});
+        let parts = json!([{"type": "text", "text": "a"}, image, {"type": "text", "text": "b"}]);
+        let read = Message::list_from_json(json!([{"role": "user", "content": parts}])).unwrap();
+        let messages = vec![read[0].clone().with_audio([3])];
+        let found: Vec<_> = messages[0]
+            .parts()
+            .map(|(text, media)| (text, media.map(|m| m.file.to_vec())))
+            .collect();
+        assert_eq!(
+            found,
+            [("", Some(vec![3])), ("a", Some(vec![1, 2])), ("b", None)]
+        );
+        assert_eq!(Message::list_from_json(json!(messages)), Ok(messages));
     }
 
     #[test]
@@ -169,7 +324,7 @@ mod tests {
                 "unknown field, contents",
             ),
             (
-                json!({"role": "user", "content": [{"type": "image"}]}),
+                json!({"role": "user", "content": [{"type": "image", "image": "cat.png"}]}),
                 "type image",
             ),
         ] {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::folder::Folder;
 use crate::gguf::Metadata;
+use crate::vision::Vision;
 
 /// No real model comes near this in any one dimension.
 const MAX_DIMENSION: usize = 1 << 24;
@@ -92,6 +93,8 @@ enum Scaling {
 pub(crate) struct Config {
     pub family: Family,
     pub shape: Shape,
+    pub vision: Option<Vision>,
+    /// The part of config.json that describes the language model.
     pub json: Value,
     pub generation: Value,
     rope_base: f64,
@@ -100,13 +103,33 @@ pub(crate) struct Config {
 
 impl Config {
     pub fn read(folder: &Folder) -> Result<Self> {
-        let json = folder.json("config.json")?;
-        let family = match json["architectures"][0].as_str() {
+        let whole = folder.json("config.json")?;
+        let architecture = whole["architectures"][0].as_str();
+        let sees = matches!(
+            architecture,
+            Some("Idefics3ForConditionalGeneration" | "SmolVLMForConditionalGeneration")
+        );
+        let mut json = whole.clone();
+        if sees {
+            let outer = ["tie_word_embeddings", "quantization_config"].into_iter();
+            let outer = outer.filter_map(|key| Some((key.to_owned(), whole.get(key)?.clone())));
+            json = whole["text_config"]
+                .as_object()
+                .cloned()
+                .into_iter()
+                .flatten()
+                .chain(outer)
+                .collect();
+        }
+        let family = match architecture {
+            _ if sees && json["model_type"] == "llama" => Family::Llama,
             Some("LlamaForCausalLM") => Family::Llama,
             Some("Qwen2ForCausalLM") => Family::Qwen2,
             Some("Qwen3ForCausalLM") => Family::Qwen3,
             Some(other) => {
-                let what = format!("it is a {other}, and inferna converts Llama, Qwen2 and Qwen3");
+                let what = format!(
+                    "it is a {other}, and inferna converts Llama, Qwen2, Qwen3 and Idefics3"
+                );
                 return Err(folder.unsupported(what));
             }
             None => return Err(folder.damaged("it has no config.json that names an architecture")),
@@ -170,6 +193,9 @@ impl Config {
         };
         Ok(Self {
             family,
+            vision: sees
+                .then(|| Vision::read(folder, &whole, shape.hidden_size))
+                .transpose()?,
             shape,
             rope_base,
             scaling,

@@ -8,6 +8,7 @@ mod config;
 mod folder;
 mod gguf;
 mod tensors;
+mod vision;
 mod vocab;
 mod weights;
 
@@ -87,22 +88,72 @@ impl Converter {
         self.vocabulary.describe(&mut metadata);
 
         let weights = Weights::open(&self.folder)?;
-        let tensors = tensors::plan(&self.config, &weights, matrices, &self.folder)?;
+        let tensors = tensors::of_model(&self.config, &weights, matrices, &self.folder)?;
 
         Writer::create(path, &metadata, &[])?.finish()?;
         self.vocabulary.verify(path, &self.folder)?;
 
-        let entries: Vec<_> = tensors.iter().map(|tensor| tensor.entry.clone()).collect();
-        let total = entries.iter().map(gguf::Entry::bytes).sum();
-        let (mut writer, mut done) = (Writer::create(path, &metadata, &entries)?, 0);
-        for tensor in &tensors {
-            tensor.encode(&weights, &mut |bytes| {
-                writer.write(bytes)?;
-                done += bytes.len() as u64;
-                on_progress(Stage::Converting.at(file_type.name(), done, total))
-            })?;
-            writer.end_tensor()?;
-        }
-        writer.finish()
+        write_gguf(
+            path,
+            &metadata,
+            &tensors,
+            &weights,
+            file_type.name(),
+            on_progress,
+        )
     }
+
+    /// Whether the model sees, and so has a second file.
+    pub fn has_projector(&self) -> bool {
+        self.config.vision.is_some()
+    }
+
+    /// Writes that file, in F16.
+    pub fn write_projector(&self, path: &Path, on_progress: OnProgress<'_>) -> Result<()> {
+        let vision = self
+            .config
+            .vision
+            .as_ref()
+            .ok_or_else(|| self.folder.damaged("it has no vision encoder"))?;
+        let mut metadata = Metadata::default();
+        vision.describe(&mut metadata);
+        metadata.set("general.name", self.folder.title());
+        metadata.set("inferna.converter.version", VERSION);
+        let weights = Weights::open(&self.folder)?;
+        let elsewhere = |name: &str| {
+            !vision::PREFIXES
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+        };
+        let tensors = tensors::plan(
+            vision.modules(),
+            &elsewhere,
+            &weights,
+            TensorType::F16,
+            &self.folder,
+        )?;
+        write_gguf(path, &metadata, &tensors, &weights, "mmproj", on_progress)
+    }
+}
+
+fn write_gguf(
+    path: &Path,
+    metadata: &Metadata,
+    tensors: &[tensors::Tensor],
+    weights: &Weights,
+    label: &str,
+    on_progress: OnProgress<'_>,
+) -> Result<()> {
+    let entries: Vec<_> = tensors.iter().map(|tensor| tensor.entry.clone()).collect();
+    let total = entries.iter().map(gguf::Entry::bytes).sum();
+    let (mut writer, mut done) = (Writer::create(path, metadata, &entries)?, 0);
+    for tensor in tensors {
+        tensor.encode(weights, &mut |bytes| {
+            writer.write(bytes)?;
+            done += bytes.len() as u64;
+            on_progress(Stage::Converting.at(label, done, total))
+        })?;
+        writer.end_tensor()?;
+    }
+    writer.finish()
 }

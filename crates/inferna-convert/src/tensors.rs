@@ -25,14 +25,21 @@ enum Source {
 }
 
 /// A linear layer or a norm, by its name in the checkpoint and in GGUF.
-struct Module {
-    theirs: String,
-    ours: String,
-    shape: Vec<usize>,
-    bias: bool,
+pub(crate) struct Module {
+    pub theirs: String,
+    pub ours: String,
+    pub shape: Vec<usize>,
+    pub bias: bool,
+    /// The size of its heads, if their rows must be interleaved.
+    pub rotary_head: Option<usize>,
 }
 
 fn modules(config: &Config) -> Vec<Module> {
+    let root = if config.vision.is_some() {
+        "model.text_model"
+    } else {
+        "model"
+    };
     let shape = &config.shape;
     let (width, inner, head) = (
         shape.hidden_size,
@@ -69,9 +76,10 @@ fn modules(config: &Config) -> Vec<Module> {
         ours: ours.into(),
         shape,
         bias: false,
+        rotary_head: None,
     };
     let mut modules = vec![outer(
-        "model.embed_tokens",
+        &format!("{root}.embed_tokens"),
         "token_embd",
         vec![shape.vocab_size, width],
     )];
@@ -81,44 +89,70 @@ fn modules(config: &Config) -> Vec<Module> {
                 .iter()
                 .cloned()
                 .map(|(theirs, ours, shape, bias)| Module {
-                    theirs: format!("model.layers.{index}.{theirs}"),
+                    // llama.cpp rotates Llama's neighbouring rows, where transformers pairs a head's halves.
+                    rotary_head: (llama && ["attn_q", "attn_k"].contains(&ours)).then_some(head),
+                    theirs: format!("{root}.layers.{index}.{theirs}"),
                     ours: format!("blk.{index}.{ours}"),
                     shape,
                     bias,
                 }),
         );
     }
-    modules.push(outer("model.norm", "output_norm", vec![width]));
+    modules.push(outer(&format!("{root}.norm"), "output_norm", vec![width]));
     if !shape.tie_word_embeddings {
         modules.push(outer("lm_head", "output", vec![shape.vocab_size, width]));
     }
     modules
 }
 
-/// Lists the tensors to write, after checking that the checkpoint has exactly those.
-pub(crate) fn plan(
+/// A language model's tensors.
+pub(crate) fn of_model(
     config: &Config,
     weights: &Weights,
     matrices: TensorType,
     folder: &Folder,
 ) -> Result<Vec<Tensor>> {
-    let entry = |name, shape: Vec<usize>| {
-        let format = match shape[..] {
-            [_, width] if matrices.row_bytes(width).is_some() => matrices,
-            [_, _] => TensorType::F16,
-            _ => TensorType::F32,
-        };
-        Entry {
-            name,
-            shape,
-            format,
-        }
+    let elsewhere = |name: &str| {
+        let seen = config.vision.is_some()
+            && crate::vision::PREFIXES
+                .iter()
+                .any(|prefix| name.starts_with(prefix));
+        seen || name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq")
     };
+    let mut tensors = plan(modules(config), &elsewhere, weights, matrices, folder)?;
+    tensors.extend(config.rope_divisors().map(|divisors| Tensor {
+        entry: entry("rope_freqs.weight".into(), vec![divisors.len()], matrices),
+        source: Source::Computed(divisors),
+    }));
+    Ok(tensors)
+}
+
+fn entry(name: String, shape: Vec<usize>, matrices: TensorType) -> Entry {
+    let format = match shape[..] {
+        // It is added, not multiplied, and ggml adds only 32-bit floats.
+        _ if name.contains("position_embd") => TensorType::F32,
+        [_, width] if matrices.row_bytes(width).is_some() => matrices,
+        [_, _] => TensorType::F16,
+        _ => TensorType::F32,
+    };
+    Entry {
+        name,
+        shape,
+        format,
+    }
+}
+
+/// Lists the tensors to write, after checking that the checkpoint has those and no others but the
+/// ones that go `elsewhere`.
+pub(crate) fn plan(
+    modules: Vec<Module>,
+    elsewhere: &dyn Fn(&str) -> bool,
+    weights: &Weights,
+    matrices: TensorType,
+    folder: &Folder,
+) -> Result<Vec<Tensor>> {
     let (mut tensors, mut used) = (Vec::new(), HashSet::new());
-    for module in modules(config) {
-        // llama.cpp rotates Llama's neighbouring rows, where transformers pairs a head's halves.
-        let rotary = module.ours.ends_with("attn_q") || module.ours.ends_with("attn_k");
-        let head = (rotary && config.family == Family::Llama).then(|| config.shape.head_size());
+    for module in modules {
         let bias = module.bias.then(|| ("bias", vec![module.shape[0]]));
         for (part, shape) in std::iter::once(("weight", module.shape)).chain(bias) {
             let name = format!("{}.{part}", module.theirs);
@@ -133,22 +167,17 @@ pub(crate) fn plan(
             }
             used.insert(name.clone());
             tensors.push(Tensor {
-                entry: entry(format!("{}.{part}", module.ours), shape),
-                source: Source::Stored(name, head),
+                entry: entry(format!("{}.{part}", module.ours), shape, matrices),
+                source: Source::Stored(name, module.rotary_head),
             });
         }
     }
-    let redundant = |name: &str| name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq");
     if let Some(name) = weights
         .names()
-        .find(|name| !used.contains(*name) && !redundant(name))
+        .find(|name| !used.contains(*name) && !elsewhere(name))
     {
         return Err(folder.unsupported(format!("it has an unknown tensor, {name}")));
     }
-    tensors.extend(config.rope_divisors().map(|divisors| Tensor {
-        entry: entry("rope_freqs.weight".into(), vec![divisors.len()]),
-        source: Source::Computed(divisors),
-    }));
     Ok(tensors)
 }
 
@@ -166,7 +195,7 @@ impl Tensor {
             }
         };
         // A vector's elements take the place of rows.
-        let width = self.entry.shape.get(1).copied().unwrap_or(1);
+        let width = self.entry.shape[1..].iter().product();
         let group = head.unwrap_or(1) * width;
         let (total, piece) = (self.entry.shape[0] * width, PIECE.next_multiple_of(group));
         for start in (0..total).step_by(piece) {

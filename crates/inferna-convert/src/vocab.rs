@@ -120,7 +120,11 @@ impl Vocabulary {
                     || settings[0]["add_bos_token"] == true),
             ends: all("eos"),
             templates: templates(
-                folder.text("chat_template.jinja")?,
+                folder.text("chat_template.jinja")?.or(
+                    folder.json("chat_template.json")?["chat_template"]
+                        .as_str()
+                        .map(Into::into),
+                ),
                 &settings[0]["chat_template"],
             ),
             probe_ids: encode(PROBE, false)?,

@@ -1,9 +1,42 @@
 //! What the scheduler needs from an inference engine, as plain data.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use crate::Result;
 
 /// An index into a model's vocabulary.
 pub type Token = u32;
+
+/// The cells of a picture or a sound stand in a prompt as tokens with this bit set. Their other
+/// bits hash the content, so prefixes that hold media are found like any others.
+pub const MEDIA_BIT: Token = 1 << 31;
+
+/// Whether this stands for a cell of media.
+pub fn is_media(token: Token) -> bool {
+    token & MEDIA_BIT != 0
+}
+
+/// Something that only the backend can read.
+pub type Handle = Arc<dyn Any + Send + Sync>;
+
+/// Cells of a prompt that the backend fills from a picture or a sound, all at once.
+#[derive(Debug, Clone)]
+pub struct Span {
+    /// Their place in the prompt.
+    pub cells: std::ops::Range<usize>,
+    /// What fills them.
+    pub media: Handle,
+}
+
+/// The LoRA adapters of a request.
+#[derive(Debug, Clone, Default)]
+pub struct Adapters {
+    /// The same for the same weights and scales, and 0 for none.
+    pub key: u64,
+    /// Each adapter with its scale.
+    pub scaled: Vec<(Handle, f32)>,
+}
 
 /// One of a backend's sequence ids.
 pub type Slot = usize;
@@ -13,6 +46,8 @@ pub type Slot = usize;
 pub struct CacheShape {
     /// Token positions that all sequences share between them.
     pub cells: usize,
+    /// The memory that it takes.
+    pub bytes: usize,
     /// Sequences that can be in the cache at once.
     pub slots: usize,
     /// Whether any prefix of a sequence can be forked or returned to. Recurrent and
@@ -25,7 +60,7 @@ pub struct CacheShape {
 pub struct Share<'a> {
     /// The sequence to extend.
     pub slot: Slot,
-    /// The position of the first token.
+    /// How many cells the sequence has so far.
     pub start: usize,
     /// The tokens to add.
     pub tokens: &'a [Token],
@@ -54,6 +89,12 @@ pub trait Backend {
         shares: &[Share<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError>;
+
+    /// Encodes a span, and adds it to the slot, which ends where it starts.
+    fn decode_media(&mut self, slot: Slot, span: &Span) -> Result<(), DecodeError>;
+
+    /// Sets the adapters of the steps that follow, for which the caller keeps them alive.
+    fn use_adapters(&mut self, adapters: &Adapters);
 
     /// One of the `outputs` of the last step's share at this index.
     fn logits(&mut self, share: usize, output: usize) -> &mut [f32];

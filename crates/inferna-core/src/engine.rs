@@ -8,12 +8,13 @@ use std::task::{Context, Poll};
 use std::thread::JoinHandle;
 
 use futures_channel::mpsc::{UnboundedReceiver, unbounded};
+use futures_channel::oneshot;
 use futures_core::Stream;
 use parking_lot::{Condvar, Mutex};
 
 use crate::scheduler::{Scheduler, Sequence};
 use crate::turns::Turn;
-use crate::{Backend, Error, Event, Limits, Request, Result, Status, Tokenizer};
+use crate::{Backend, DraftModel, Error, Event, Limits, Request, Result, Status, Tokenizer};
 
 /// The process that first ran an engine. Its forks have that one's locks and none of its threads.
 static OWNER: OnceLock<u32> = OnceLock::new();
@@ -26,9 +27,17 @@ pub fn check_process() -> Result<()> {
     }
 }
 
+/// As `check_process`, before starting threads that a later fork would lack.
+pub fn claim_process() -> Result<()> {
+    OWNER.get_or_init(std::process::id);
+    check_process()
+}
+
 #[derive(Default)]
 struct Inbox {
     arrivals: Vec<Sequence>,
+    /// Callers that wait for the cache to be cleared. Dropping a sender tells its caller.
+    clearers: Vec<oneshot::Sender<()>>,
     status: Status,
     /// Why no more requests are taken.
     refusal: Option<Error>,
@@ -52,19 +61,31 @@ pub struct Engine {
 
 impl Engine {
     /// Moves `backend` to a new thread.
-    pub fn start(backend: impl Backend + Send + 'static, mut limits: Limits) -> Result<Self> {
-        check_process()?;
-        OWNER.get_or_init(std::process::id);
+    pub fn start<B: Backend + Send + 'static>(
+        backend: B,
+        draft: Option<DraftModel<B>>,
+        mut limits: Limits,
+    ) -> Result<Self> {
+        claim_process()?;
         if !limits.reuse {
             limits.snapshot_bytes = 0;
         }
         let (shape, context, queue) = (backend.shape(), limits.context, limits.queue);
         let shared = Arc::<Shared>::default();
-        shared.inbox.lock().status.context_size = shape.cells.min(context);
+        shared.inbox.lock().status = Status {
+            context_size: shape.cells.min(context),
+            context_bytes: shape.bytes,
+            ..Status::default()
+        };
         let worker = std::thread::Builder::new().name("inferna-engine".into());
         let worker = worker.stack_size(8 << 20).spawn({
             let shared = shared.clone();
-            move || work(Scheduler::new(backend, limits), &shared)
+            move || {
+                work(
+                    Scheduler::new(backend, limits).with_draft_model(draft),
+                    &shared,
+                )
+            }
         });
         Ok(Self {
             shared,
@@ -102,6 +123,20 @@ impl Engine {
         inbox.refusal.clone().map_or(Ok(status), Err)
     }
 
+    /// Drops every cached prompt that no running request holds, after the step in progress.
+    pub async fn forget(&self) -> Result<()> {
+        check_process()?;
+        let (sender, done) = oneshot::channel();
+        {
+            let mut inbox = self.shared.inbox.lock();
+            inbox.refusal.clone().map_or(Ok(()), Err)?;
+            inbox.clearers.push(sender);
+        }
+        self.shared.changed.notify_one();
+        let _ = done.await;
+        self.status().map(drop)
+    }
+
     /// Ends every request with [`Error::Closed`], and returns once the backend is freed.
     pub fn close(&self) {
         if check_process().is_err() {
@@ -130,6 +165,7 @@ fn work<B: Backend>(mut scheduler: Scheduler<B>, shared: &Shared) {
         .unwrap_or_else(|_| Error::Engine("its thread panicked; load the model again".into()));
     let mut inbox = shared.inbox.lock();
     inbox.arrivals.drain(..).for_each(|s| scheduler.submit(s));
+    inbox.clearers.clear();
     scheduler.fail_all(inbox.refusal.get_or_insert(error));
 }
 
@@ -139,10 +175,14 @@ fn serve<B: Backend>(scheduler: &mut Scheduler<B>, shared: &Shared) -> Error {
     let mut turn = None;
     loop {
         let mut inbox = shared.inbox.lock();
+        if !std::mem::take(&mut inbox.clearers).is_empty() {
+            scheduler.forget();
+        }
         inbox.status = scheduler.status();
-        while scheduler.is_idle() && inbox.arrivals.is_empty() && !closing() {
+        if scheduler.is_idle() && inbox.arrivals.is_empty() && !closing() {
             turn = None;
             shared.changed.wait(&mut inbox);
+            continue;
         }
         if closing() {
             return Error::Closed;
@@ -200,7 +240,7 @@ mod tests {
 
     #[test]
     fn the_queue_is_bounded_and_closing_tells_every_caller() {
-        let engine = Engine::start(Hashing::new(64, 1, true), limits(1 << 24)).unwrap();
+        let engine = Engine::start(Hashing::new(64, 1, true), None, limits(1 << 24)).unwrap();
         let endless = || submit(&engine, GenerationOptions::new());
         let mut callers: Vec<_> = (0..5).map(|_| endless().unwrap()).collect();
         assert_eq!(endless().unwrap_err(), Error::QueueFull { limit: 4 });
@@ -211,7 +251,7 @@ mod tests {
 
     #[test]
     fn a_panic_reaches_the_caller_as_an_error() {
-        let engine = Engine::start(Hashing::new(64, 1, true), limits(64)).unwrap();
+        let engine = Engine::start(Hashing::new(64, 1, true), None, limits(64)).unwrap();
         let outside_the_vocabulary = GenerationOptions::new().logit_bias([(99, 1.0)].into());
         let mut events = submit(&engine, outside_the_vocabulary).unwrap();
         assert!(matches!(next(&mut events), Err(Error::Engine(_))));

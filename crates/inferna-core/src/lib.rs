@@ -6,11 +6,13 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod combine;
 mod constraint;
 mod engine;
 mod error;
 mod options;
 mod progress;
+mod reply;
 mod request;
 mod sampler;
 mod scheduler;
@@ -18,13 +20,21 @@ mod shards;
 mod text;
 mod turns;
 
-pub use backend::{Backend, CacheShape, DecodeError, Share, Slot, Token, Tokenizer};
+pub use backend::{
+    Adapters, Backend, CacheShape, DecodeError, Handle, MEDIA_BIT, Share, Slot, Span, Token,
+    Tokenizer, is_media,
+};
+pub use combine::{Either, Prefixed};
 pub use constraint::{Constraint, Grammar};
-pub use engine::{Engine, Events, check_process};
+pub use engine::{Engine, Events, check_process, claim_process};
 pub use error::{Error, Result, nearest};
-pub use options::{CacheType, GenerationOptions, LoadOptions, Options, SplitMode};
+pub use options::{CacheType, GenerationOptions, LoadOptions, Options, SplitMode, parse};
 pub use progress::{OnProgress, Progress, Stage};
-pub use request::{Event, FinishReason, Logprob, Request, Response, Stats, TokenLogprob};
-pub use sampler::choose;
-pub use scheduler::{Limits, MAX_DRAFT, Status};
+pub use reply::{Markup, Piece, Reader};
+pub use request::{
+    Delta, Event, FinishReason, Logprob, Request, Response, Stats, Task, TokenLogprob, ToolCall,
+};
+pub use sampler::{Filter, Sampler, choose, fresh_seed};
+pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, look_up};
 pub use shards::shards;
+pub use turns::in_turn;

@@ -5,13 +5,35 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Error, GenerationOptions, Grammar, Result, Token};
+use crate::{Adapters, Error, Filter, GenerationOptions, Grammar, Markup, Result, Span, Token};
+
+/// What to do with a prompt.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Task {
+    /// Generate a reply.
+    #[default]
+    Reply,
+    /// Read it, and send its cells as [`Event::State`].
+    Save,
+    /// Put it in the cache, from what `Save` sent.
+    Restore(Arc<Vec<u8>>),
+}
 
 /// A tokenised prompt, ready for the engine.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     /// The prompt, which is not empty.
     pub prompt: Vec<Token>,
+    /// The media in it, in order. None is at its very end.
+    pub spans: Vec<Span>,
+    /// What to do with it.
+    pub task: Task,
+    /// The adapters to read it with.
+    pub adapters: Adapters,
+    /// Takes the place of the filters that `options` ask for.
+    pub filters: Option<Vec<Filter>>,
+    /// How the reply sets reasoning and calls apart, if it does.
+    pub markup: Option<Arc<dyn Markup>>,
     /// Valid options, with the model's defaults filled in.
     pub options: GenerationOptions,
     /// How many of the prompt's tokens the conversation's next turn will start with. A cache
@@ -30,18 +52,60 @@ pub struct Request {
 /// What the engine sends to a caller.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
-    /// More of the reply, never empty.
-    Text(String),
+    /// More of the reply.
+    Delta(Delta),
+    /// The result of [`Task::Save`].
+    State(Vec<u8>),
     /// The whole reply. Nothing follows.
     Done(Box<Response>),
+}
+
+/// The next part of a streamed reply.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Delta {
+    /// More of the answer, never empty.
+    Text(String),
+    /// More of the reasoning, never empty.
+    Reasoning(String),
+    /// A call, as soon as it is whole.
+    ToolCall(ToolCall),
+}
+
+/// The model's request to run a tool.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Names the call in the message that carries its result.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// An object that fits the tool's parameters.
+    pub arguments: serde_json::Value,
+}
+
+impl ToolCall {
+    #[doc(hidden)]
+    pub fn new(id: String, name: String, arguments: serde_json::Value) -> Self {
+        Self {
+            id,
+            name,
+            arguments,
+        }
+    }
 }
 
 /// A finished reply.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Response {
-    /// The generated text.
+    /// The answer.
     pub text: String,
+    /// What the model thought before it answered, if anything.
+    pub reasoning: Option<String>,
+    /// The tools that it calls, in order.
+    pub tool_calls: Vec<ToolCall>,
     /// Why it ended.
     pub finish_reason: FinishReason,
     /// The seed that the sampler used.
@@ -60,6 +124,9 @@ impl Response {
         if self.finish_reason == FinishReason::Length {
             let reason = "the reply was cut short by max_tokens or a full context";
             return Err(Error::Unparsable(reason.into()));
+        }
+        if self.finish_reason == FinishReason::ToolCalls {
+            return Err(Error::Unparsable("the model called a tool instead".into()));
         }
         serde_json::from_str(&self.text).map_err(|error| Error::Unparsable(error.to_string()))
     }
@@ -80,6 +147,8 @@ pub enum FinishReason {
     Stop,
     /// It reached `max_tokens`, or filled the context.
     Length,
+    /// The model waits for the results of its calls.
+    ToolCalls,
 }
 
 /// What a reply took. Times are in seconds and include any wait in the queue.

@@ -51,9 +51,13 @@ impl ReplyText {
         &held[..safe]
     }
 
-    /// The text not yet released, and the whole. An unfinished last character is dropped.
-    pub fn finish(self) -> (String, String) {
-        (self.text[self.released..].to_owned(), self.text)
+    /// The text not yet released. An unfinished last character is dropped.
+    pub fn release_all(&mut self) -> &str {
+        &self.text[std::mem::replace(&mut self.released, self.text.len())..]
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
     }
 }
 
@@ -82,9 +86,9 @@ mod tests {
             }
             streamed += reply.release();
         }
-        let (rest, whole) = reply.finish();
-        assert_eq!(streamed + &rest, whole);
-        whole
+        streamed += reply.release_all();
+        assert_eq!(streamed, reply.into_text());
+        streamed
     }
 
     #[test]

@@ -32,3 +32,8 @@ impl Turn {
         (result, (Instant::now() < self.ends).then_some(self))
     }
 }
+
+/// Computes while no other model in the process does. An engine's step must not call this.
+pub fn in_turn<T>(step: impl FnOnce() -> T) -> T {
+    Turn::take().run(step).0
+}

@@ -20,6 +20,8 @@ pub enum Rule {
     Regex(String),
     /// A sentence of a Lark grammar.
     Lark(String),
+    /// A sentence of the Lark grammar that was written for some tools.
+    Tools(String),
 }
 
 impl Rule {
@@ -28,6 +30,7 @@ impl Rule {
             Self::Json(_) => "response_format",
             Self::Regex(_) => "regex",
             Self::Lark(_) => "grammar",
+            Self::Tools(_) => "tools",
         }
     }
 }
@@ -58,14 +61,21 @@ impl TokenizerEnv for Vocabulary {
 pub struct Compiler(ParserFactory);
 
 impl Compiler {
-    /// `encode` tokenises plain text in the middle of a reply.
-    pub fn new(tokenizer: &dyn Tokenizer, size: usize, encode: Encode) -> Result<Self> {
+    /// `encode` tokenises plain text in the middle of a reply. `markup` tokens, like control
+    /// tokens, match only where a grammar names them.
+    pub fn new(
+        tokenizer: &dyn Tokenizer,
+        size: usize,
+        markup: &[Token],
+        encode: Encode,
+    ) -> Result<Self> {
         let ends = tokenizer.end_tokens();
         let &end = ends.first().ok_or_else(|| {
             Error::InvalidModel("a constrained reply needs a model with an end token".into())
         })?;
         let word = |token| {
-            let special = tokenizer.is_control(token) || ends.contains(&token);
+            let special =
+                tokenizer.is_control(token) || ends.contains(&token) || markup.contains(&token);
             special
                 .then_some(TokTrie::SPECIAL_TOKEN_MARKER)
                 .into_iter()
@@ -86,7 +96,7 @@ impl Compiler {
         let grammar = match rule {
             Rule::Json(schema) => TopLevelGrammar::from_json_schema(schema.for_generation()),
             Rule::Regex(pattern) => TopLevelGrammar::from_regex(pattern),
-            Rule::Lark(source) => TopLevelGrammar::from_lark(source.clone()),
+            Rule::Lark(source) | Rule::Tools(source) => TopLevelGrammar::from_lark(source.clone()),
         };
         let parser = llguidance::panic_utils::catch_unwind(AssertUnwindSafe(|| {
             self.0.create_parser(grammar)

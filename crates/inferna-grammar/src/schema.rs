@@ -20,6 +20,11 @@ const UNNAMED: [&str; 7] = [
 pub struct Schema(Value);
 
 impl Schema {
+    /// Takes a schema that is an object.
+    pub fn new(schema: Value) -> Self {
+        Self(schema)
+    }
+
     /// Takes a schema, bare or in one of OpenAI's wrappers. `None` is plain text.
     pub fn from_response_format(format: &Value) -> Result<Option<Self>> {
         let refuse = |reason| Err(Error::argument("response_format", reason));
@@ -53,15 +58,23 @@ impl Schema {
     /// What to tell the model, if the schema has descriptions. The rest it cannot help following.
     pub fn instructions(&self) -> Option<String> {
         let mut described = false;
-        visit(&mut self.0.clone(), &mut |schema| {
-            described |= schema.contains_key("description")
-        });
+        self.for_each(|schema| described |= schema.contains_key("description"));
         described.then(|| format!("Reply with JSON that follows this schema:\n{}", self.0))
+    }
+
+    /// Calls `action` on the schema and on every schema inside it.
+    pub fn for_each(&self, mut action: impl FnMut(&Map<String, Value>)) {
+        visit(&mut self.0.clone(), &mut |schema| action(schema));
+    }
+
+    /// The schema itself.
+    pub fn json(&self) -> &Value {
+        &self.0
     }
 
     /// The schema narrowed to what is worth generating: fixed white space, and no keys beyond the
     /// listed ones unless it asks for them.
-    pub(crate) fn for_generation(&self) -> Value {
+    pub fn for_generation(&self) -> Value {
         let mut schema = self.0.clone();
         // Where several schemas describe one object, each lists only some of its keys.
         let mut composed = false;

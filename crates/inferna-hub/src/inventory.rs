@@ -25,6 +25,9 @@ pub struct CachedModel {
 pub fn cached_models(settings: &Settings) -> Vec<CachedModel> {
     let mut found: Vec<CachedModel> = Vec::new();
     let mut add = |source: String, file_type: Option<String>, path: PathBuf| {
+        if file_type.as_deref() == Some(crate::PROJECTOR) {
+            return;
+        }
         let name = file_type.map_or(source.clone(), |file_type| format!("{source}:{file_type}"));
         let size: Option<u64> = shards(&path)
             .iter()

@@ -18,5 +18,7 @@ pub use client::Hub;
 pub use files::{lock, write_atomically};
 pub use inventory::{CachedModel, cached_models, remove};
 pub use name::{Repo, Source, short_names};
-pub use select::{DEFAULT_TYPE, gguf_types, pick_gguf, pick_projector};
+pub use select::{
+    DEFAULT_TYPE, PROJECTOR, gguf_types, pick_gguf, pick_projector, projector_beside,
+};
 pub use settings::Settings;

@@ -1,5 +1,11 @@
 //! Chooses among a repository's GGUF files by their names.
 
+use std::path::{Path, PathBuf};
+
+use crate::files::{children, file_name};
+
+/// The word that marks a projector's file.
+pub const PROJECTOR: &str = "mmproj";
 /// What a GGUF repository gives when no type is asked for.
 pub const DEFAULT_TYPE: &str = "Q4_K_M";
 /// The nearest substitutes, for a repository that lacks the default.
@@ -7,7 +13,7 @@ const SUBSTITUTES: [&str; 8] = [
     "Q4_K_S", "Q4_K", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16",
 ];
 /// Words in the names of GGUF files that go with a model and are not one.
-const COMPANIONS: [&str; 3] = ["mmproj", "imatrix.gguf", "mtp-"];
+const COMPANIONS: [&str; 3] = [PROJECTOR, "imatrix.gguf", "mtp-"];
 
 /// Whether a word looks like a type: `Q4_K_M`, `IQ2_XS`, `F16` and so on.
 pub(crate) fn is_type(word: &str) -> bool {
@@ -80,9 +86,52 @@ pub fn gguf_types(files: &[String]) -> Vec<String> {
 pub fn pick_projector(files: &[String]) -> Option<&str> {
     let projectors = files
         .iter()
-        .filter(|f| is_gguf(f) && f.to_lowercase().contains("mmproj"));
+        .filter(|f| is_gguf(f) && f.to_lowercase().contains(PROJECTOR));
     projectors
         .min_by_key(|file| !has_type(file, "F16"))
+        .map(String::as_str)
+}
+
+/// The projector that goes with a model's file: one in its folder whose name has nothing that the
+/// model's lacks. The folder of a split model may be one below its projector's.
+pub fn projector_beside(model: &Path) -> Option<PathBuf> {
+    let levels = inferna_core::shards(model).len().min(2);
+    let model = std::path::absolute(model).ok()?;
+    model.ancestors().skip(1).take(levels).find_map(|folder| {
+        let files: Vec<_> = children(folder)
+            .iter()
+            .map(|path| file_name(path).to_owned())
+            .collect();
+        // A snapshot of the hub's cache is one repository, whose files may be named in any way.
+        let snapshot = folder
+            .parent()
+            .is_some_and(|parent| parent.ends_with("snapshots"));
+        let named = projector_for(file_name(&model), &files);
+        Some(folder.join(named.or(pick_projector(&files).filter(|_| snapshot))?))
+    })
+}
+
+fn projector_for<'a>(model: &str, files: &'a [String]) -> Option<&'a str> {
+    let words = |file: &str| {
+        let telling = |word: &&str| !is_type(word) && ![PROJECTOR, "model", "gguf"].contains(word);
+        let lower = file.to_lowercase();
+        let words = lower
+            .split(['-', '.'])
+            .filter(telling)
+            .flat_map(|word| word.split('_'))
+            .filter(telling);
+        words.map(String::from).collect::<Vec<_>>()
+    };
+    let own = words(model);
+    let suits = |file: &&String| {
+        is_gguf(file)
+            && file.to_lowercase().contains(PROJECTOR)
+            && words(file).iter().all(|word| own.contains(word))
+    };
+    files
+        .iter()
+        .filter(suits)
+        .max_by_key(|file| (words(file).len(), has_type(file, "F16")))
         .map(String::as_str)
 }
 
@@ -112,6 +161,23 @@ mod tests {
             gguf_types(&files),
             ["BF16", "F16", "Q4_0", "Q4_0_4_4", "Q4_K_M"]
         );
+    }
+
+    #[test]
+    fn a_projector_goes_with_the_model_that_it_names() {
+        let files = files(
+            "mmproj-gemma-3-4b-Q8_0.gguf mmproj-gemma-3-4b-f16.gguf Qwen2.5-VL.mmproj-f16.gguf",
+        );
+        assert_eq!(
+            projector_for("gemma-3-4b-it-Q4_K_M.gguf", &files),
+            Some("mmproj-gemma-3-4b-f16.gguf")
+        );
+        assert_eq!(
+            projector_for("qwen2.5-vl-7b.gguf", &files),
+            Some("Qwen2.5-VL.mmproj-f16.gguf")
+        );
+        assert_eq!(projector_for("gemma-3-12b-it-Q4_K_M.gguf", &files), None);
+        assert!(projector_for("any.gguf", &["mmproj-model-f16.gguf".into()]).is_some());
     }
 
     #[test]

@@ -1,16 +1,20 @@
 //! The scheduler's backend: a context that is replaced by a larger one on demand.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, Weak};
 
 use inferna_core::{
-    Backend, CacheShape, DecodeError, Error, Limits, LoadOptions, Result, Share, Slot, Token,
+    Adapters, Backend, CacheShape, DecodeError, Error, Limits, LoadOptions, Result, Share, Slot,
+    Span, Token,
 };
 
 use crate::context::{Context, Settings};
-use crate::{Model, available_memory, default_threads};
+use crate::positions::Positions;
+use crate::projector::Chunk;
+use crate::{Adapter, Model, available_memory};
 
 /// A new cache is zeroed, which takes time and memory, so it starts this small.
-const FIRST_CELLS: usize = 1024;
+pub(crate) const FIRST_CELLS: usize = 1024;
 /// llama.cpp rounds a context up to a multiple of this.
 const CELL_STEP: usize = 256;
 
@@ -21,14 +25,20 @@ pub struct LlamaBackend {
     model: Arc<Model>,
     settings: Settings,
     suppressed: Vec<Token>,
+    /// One for each slot.
+    positions: Vec<Positions>,
+    /// What the context was last given. Weak, so that unloading an adapter frees it.
+    adapters: Vec<(Weak<dyn Any + Send + Sync>, f32)>,
 }
 
 impl LlamaBackend {
     /// Makes a backend from valid options, and the limits that its engine should keep to.
     pub fn new(model: Arc<Model>, options: &LoadOptions) -> Result<(Self, Limits)> {
+        let context = options.n_ctx.unwrap_or(model.window());
+        let settings = Settings::new(&model, options, context);
         let limits = Limits {
-            context: options.n_ctx.unwrap_or(model.window()),
-            batch: options.n_batch.unwrap_or(512),
+            context,
+            batch: settings.batch,
             queue: options.max_queue.unwrap_or(1024),
             reuse: options.prefix_cache.unwrap_or(true),
             speculate: options.speculate.unwrap_or(true),
@@ -43,20 +53,12 @@ impl LlamaBackend {
                 "the model was trained on {window} tokens; longer sequences will degrade"
             );
         }
-        let settings = Settings {
-            batch: limits.batch.min(limits.context),
-            // Where the cache cannot rewind, each slot has a state or window of its own.
-            slots: options
-                .n_parallel
-                .unwrap_or(if model.rewinds() { 32 } else { 8 }),
-            threads: options.n_threads.unwrap_or_else(default_threads),
-            cache_type: options.cache_type.unwrap_or_default(),
-            flash_attention: options.flash_attn,
-        };
         let first = Context::new(model.clone(), &settings, FIRST_CELLS.min(limits.context))?;
         let mut backend = Self {
             context: Some(first),
             suppressed: model.suppressed_tokens(),
+            positions: vec![Positions::default(); settings.slots],
+            adapters: Vec::new(),
             model,
             settings,
         };
@@ -90,14 +92,35 @@ impl LlamaBackend {
     /// The largest cache that fits beside the copy of this one that is made while it moves.
     fn affordable_cells(&self) -> usize {
         let context = self.context.as_ref().expect("the backend is usable");
-        let bytes_per_cell = context
-            .cache_bytes_in_ram()
+        let bytes_per_cell = (context.buffers(true).cache as usize)
             .div_ceil(context.cells())
             .max(1);
         // Mapped weights count as free memory, but evicting them would cost a read for each token.
         let free = available_memory();
         let spare = free.saturating_sub(self.model.mapped_bytes()).max(free / 4);
         spare / 10 * 9 / bytes_per_cell / CELL_STEP * CELL_STEP
+    }
+
+    /// Names the form of what `save` gives. Bytes in any other form are of no use to `restore`.
+    pub fn state_format(&self) -> String {
+        let Settings {
+            cache_type,
+            flash_attention,
+            ..
+        } = self.settings;
+        let (llama, ggml) = crate::version();
+        format!(
+            "1 llama.cpp {llama} ggml {ggml} {cache_type:?} {}",
+            flash_attention != Some(false)
+        )
+    }
+
+    fn set_adapters(&mut self) {
+        let live = |(adapter, scale): &(Weak<dyn Any + Send + Sync>, f32)| {
+            Some((adapter.upgrade()?.downcast::<Adapter>().ok()?, *scale))
+        };
+        let scaled: Vec<_> = self.adapters.iter().filter_map(live).collect();
+        self.context().set_adapters(&scaled);
     }
 
     fn context(&mut self) -> &mut Context {
@@ -109,17 +132,51 @@ impl Backend for LlamaBackend {
     fn shape(&self) -> CacheShape {
         CacheShape {
             cells: self.context.as_ref().map_or(0, Context::cells),
+            bytes: self.context.as_ref().map_or(0, |context| context.bytes),
             slots: self.settings.slots,
             rewinds: self.model.rewinds(),
         }
     }
 
-    fn decode(
+    fn decode<'a>(
         &mut self,
-        shares: &[Share<'_>],
+        shares: &[Share<'a>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError> {
-        self.context().decode(shares, abandoned)
+        let placed = |share: &Share<'a>| Share {
+            start: self.positions[share.slot].after(share.start),
+            ..*share
+        };
+        let shares: Vec<_> = shares.iter().map(placed).collect();
+        self.context().decode(&shares, abandoned)
+    }
+
+    fn decode_media(&mut self, slot: Slot, span: &Span) -> Result<(), DecodeError> {
+        let chunk: &Chunk = span
+            .media
+            .downcast_ref()
+            .expect("spans come from the projector");
+        let position = self.positions[slot].after(span.cells.start);
+        self.context().decode_media(slot, position, chunk)?;
+        self.positions[slot].record(span.cells.end, position + chunk.positions());
+        Ok(())
+    }
+
+    fn use_adapters(&mut self, adapters: &Adapters) {
+        let wanted: Vec<_> = adapters
+            .scaled
+            .iter()
+            .map(|(adapter, scale)| (Arc::downgrade(adapter), *scale))
+            .collect();
+        let same = wanted.len() == self.adapters.len()
+            && wanted
+                .iter()
+                .zip(&self.adapters)
+                .all(|(new, old)| new.0.ptr_eq(&old.0) && new.1 == old.1);
+        if !same {
+            self.adapters = wanted;
+            self.set_adapters();
+        }
     }
 
     fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
@@ -135,22 +192,33 @@ impl Backend for LlamaBackend {
     }
 
     fn fork(&mut self, from: Slot, to: Slot, len: usize) {
-        self.context().fork(from, to, len);
+        self.positions[to] = self.positions[from].truncated(len);
+        let end = self.positions[to].after(len);
+        self.context().fork(from, to, end);
     }
 
     fn truncate(&mut self, slot: Slot, len: usize) {
-        self.context().truncate(slot, len);
+        self.positions[slot] = self.positions[slot].truncated(len);
+        let end = self.positions[slot].after(len);
+        self.context().truncate(slot, end);
     }
 
     fn clear(&mut self) {
+        self.positions.fill(Positions::default());
         self.context().clear();
     }
 
     fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>> {
-        self.context().save(Some(slot), max_bytes)
+        let mut state = self.context().save(Some(slot), max_bytes)?;
+        self.positions[slot].append_to(&mut state);
+        Some(state)
     }
 
     fn restore(&mut self, slot: Slot, state: &[u8]) -> bool {
+        let Some((state, positions)) = Positions::split_from(state) else {
+            return false;
+        };
+        self.positions[slot] = positions;
         let restored = self.context().restore(Some(slot), state);
         if !restored {
             self.truncate(slot, 0);
@@ -173,6 +241,7 @@ impl Backend for LlamaBackend {
             return Err(lost());
         }
         self.context = Some(context);
+        self.set_adapters();
         Ok(())
     }
 }

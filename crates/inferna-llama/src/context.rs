@@ -5,13 +5,14 @@ use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use inferna_core::{CacheType, DecodeError, Error, MAX_DRAFT, Result, Share, Slot};
+use inferna_core::{CacheType, DecodeError, Error, LoadOptions, MAX_DRAFT, Result, Share, Slot};
 use llama_cpp_sys_2 as sys;
 
-use crate::Model;
+use crate::projector::Chunk;
 use crate::runtime::{
-    inferna_cache_bytes_in_ram, inferna_decode, inferna_new_context, thread_pool,
+    inferna_buffer_sizes, inferna_decode, inferna_new_context, inferna_restore_slot, thread_pool,
 };
+use crate::{Adapter, Buffers, Model, default_threads};
 
 /// What stays the same when a context is replaced by a larger one.
 #[derive(Debug, Clone)]
@@ -23,9 +24,27 @@ pub(crate) struct Settings {
     pub flash_attention: Option<bool>,
 }
 
+impl Settings {
+    /// For a context that may grow to `cells`.
+    pub fn new(model: &Model, options: &LoadOptions, cells: usize) -> Self {
+        Self {
+            batch: options.n_batch.unwrap_or(512).min(cells),
+            // Where the cache cannot rewind, each slot has a state or window of its own.
+            slots: options
+                .n_parallel
+                .unwrap_or(if model.rewinds() { 32 } else { 8 }),
+            threads: options.n_threads.unwrap_or_else(default_threads),
+            cache_type: options.cache_type.unwrap_or_default(),
+            flash_attention: options.flash_attn,
+        }
+    }
+}
+
 pub(crate) struct Context {
     raw: NonNull<sys::llama_context>,
     slots: usize,
+    /// The size of its cache.
+    pub bytes: usize,
     /// For each share of the last step, the rows that have logits.
     rows: Vec<Range<usize>>,
     model: Arc<Model>,
@@ -75,8 +94,10 @@ impl Context {
             // SAFETY: it only returns constants.
             ..unsafe { sys::llama_context_default_params() }
         };
+        let adapters = model.adapter_list.read();
         // SAFETY: the model is live, and we keep it so.
         let raw = NonNull::new(unsafe { inferna_new_context(model.raw(), &params) });
+        drop(adapters);
         let raw = raw.ok_or_else(|| match crate::log::take_error() {
             reason if reason.contains("cache type") => Error::argument("cache_type", reason),
             reason if reason.contains("alloc") => Error::OutOfMemory(format!(
@@ -87,12 +108,15 @@ impl Context {
         let pool = thread_pool(settings.threads, model.kernels);
         // SAFETY: the context is live, and pools are never freed.
         unsafe { sys::llama_attach_threadpool(raw.as_ptr(), pool, pool) };
-        Ok(Self {
+        let mut context = Self {
             raw,
             slots: settings.slots,
+            bytes: 0,
             rows: Vec::new(),
             model,
-        })
+        };
+        context.bytes = context.buffers(false).cache as usize;
+        Ok(context)
     }
 
     pub fn cells(&self) -> usize {
@@ -100,9 +124,38 @@ impl Context {
         unsafe { sys::llama_n_ctx(self.raw.as_ptr()) as usize }
     }
 
-    pub fn cache_bytes_in_ram(&self) -> usize {
+    pub fn buffers(&self, only_ram: bool) -> Buffers {
+        let mut sizes = Buffers::default();
         // SAFETY: the context is live.
-        unsafe { inferna_cache_bytes_in_ram(self.raw.as_ptr()) }
+        unsafe {
+            inferna_buffer_sizes(
+                self.raw.as_ptr(),
+                only_ram,
+                &mut sizes.cache,
+                &mut sizes.compute,
+            )
+        };
+        sizes
+    }
+
+    /// The adapters must live for as long as steps are run with them.
+    pub fn set_adapters(&mut self, scaled: &[(Arc<Adapter>, f32)]) {
+        let (mut adapters, mut scales): (Vec<_>, Vec<_>) = scaled
+            .iter()
+            .map(|(adapter, scale)| (adapter.raw.as_ptr(), *scale))
+            .unzip();
+        // A new adapter may have the address of a freed one, so llama.cpp is first told of none.
+        for count in [0, scaled.len()] {
+            // SAFETY: the context is live, and both arrays have at least `count` entries.
+            unsafe {
+                sys::llama_set_adapters_lora(
+                    self.raw.as_ptr(),
+                    adapters.as_mut_ptr(),
+                    count,
+                    scales.as_mut_ptr(),
+                )
+            };
+        }
     }
 
     /// llama.cpp asserts on an id that is out of range.
@@ -116,6 +169,7 @@ impl Context {
         unsafe { sys::llama_get_memory(self.raw.as_ptr()) }
     }
 
+    /// Here a share starts at a position.
     pub fn decode(
         &mut self,
         shares: &[Share<'_>],
@@ -145,6 +199,7 @@ impl Context {
             seq_id: id_lists.as_mut_ptr(),
             logits: wanted.as_mut_ptr(),
         };
+        let adapters = self.model.adapter_list.read();
         // SAFETY: every array has `n_tokens` entries, and they and the callback outlive the call.
         let status = unsafe {
             sys::llama_set_abort_callback(
@@ -157,6 +212,30 @@ impl Context {
             sys::llama_set_abort_callback(context, None, null_mut());
             status
         };
+        drop(adapters);
+        self.outcome(status)
+    }
+
+    /// The chunk must be from this model's projector.
+    pub fn decode_media(
+        &mut self,
+        slot: Slot,
+        position: usize,
+        chunk: &Chunk,
+    ) -> Result<(), DecodeError> {
+        self.rows.clear();
+        let adapters = self.model.adapter_list.read();
+        // SAFETY: the context is live, and the id is in range.
+        let status = unsafe {
+            let status = chunk.decode(self.raw.as_ptr(), position, self.id(slot));
+            sys::llama_synchronize(self.raw.as_ptr());
+            status
+        };
+        drop(adapters);
+        self.outcome(status)
+    }
+
+    fn outcome(&mut self, status: i32) -> Result<(), DecodeError> {
         if status == 0 {
             return Ok(());
         }
@@ -227,7 +306,7 @@ impl Context {
         // SAFETY: the context is live, and llama.cpp reads no further than `size`.
         unsafe {
             0 < match slot {
-                Some(slot) => sys::llama_state_seq_set_data(context, bytes, size, self.id(slot)),
+                Some(slot) => inferna_restore_slot(context, bytes, size, self.id(slot)),
                 None => sys::llama_state_set_data(context, bytes, size),
             }
         }

@@ -1,13 +1,16 @@
 //! Reads a GGUF file's metadata without its weights, and says what a bad file really is.
 
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, Result, shards};
-use llama_cpp_sys_2 as sys;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
-use crate::runtime::{c_path, enter, inferna_read_header, owned};
+use crate::{Gguf, TensorInfo};
+
+/// How much of each tensor goes into a fingerprint. Training changes a tensor throughout.
+const SAMPLE_BYTES: u64 = 4096;
 
 /// What a GGUF model says about itself.
 #[derive(Debug, Clone)]
@@ -16,6 +19,8 @@ pub struct Header {
     pub path: PathBuf,
     /// Every key. An array is given as `{"length": n}`.
     pub metadata: Map<String, Value>,
+    /// The tensors, each with the index of its shard.
+    pub tensors: Vec<(usize, TensorInfo)>,
     /// The number of weights, in all shards.
     pub parameters: u64,
     /// The size of all shards.
@@ -25,11 +30,13 @@ pub struct Header {
 impl Header {
     /// Reads a model's header, and checks that all its shards are there and whole.
     pub fn read(path: &Path) -> Result<Self> {
-        enter()?;
         let shards = shards(path);
         let mut header = Self::read_one(&shards[0])?;
-        for shard in &shards[1..] {
+        for (index, shard) in shards.iter().enumerate().skip(1) {
             let part = Self::read_one(shard)?;
+            header
+                .tensors
+                .extend(part.tensors.into_iter().map(|(_, tensor)| (index, tensor)));
             header.parameters += part.parameters;
             header.bytes += part.bytes;
         }
@@ -37,17 +44,8 @@ impl Header {
     }
 
     fn read_one(path: &Path) -> Result<Self> {
-        let bytes = check_signature(path)?;
-        // SAFETY: the path is a C string.
-        let file = Parsed(unsafe { inferna_read_header(c_path(path)?.as_ptr()) });
-        if file.0.is_null() {
-            let reason = crate::log::take_error();
-            return Err(invalid(
-                path,
-                &format!("is truncated or damaged ({reason})"),
-            ));
-        }
-        let (metadata, (parameters, needed)) = (file.metadata(), file.extent());
+        let file = Gguf::open(path)?;
+        let (metadata, tensors) = (file.metadata(false), file.tensors());
         // ggml asserts on this while it computes, where an assertion cannot be caught.
         let mut epsilons = metadata.iter().filter(|(key, _)| key.ends_with("_epsilon"));
         if let Some((key, _)) = epsilons.find(|(_, value)| value.as_f64().is_none_or(|x| x < 0.0)) {
@@ -56,16 +54,61 @@ impl Header {
                 &format!("is damaged: {key} is not a positive number"),
             ));
         }
-        if bytes < needed {
-            let what = format!("is truncated, at {bytes} of {needed} bytes; download it again");
-            return Err(invalid(path, &what));
-        }
         Ok(Self {
             path: path.to_owned(),
             metadata,
-            parameters,
-            bytes,
+            parameters: tensors
+                .iter()
+                .map(|tensor| tensor.shape.iter().product::<u64>())
+                .sum(),
+            tensors: tensors.into_iter().map(|tensor| (0, tensor)).collect(),
+            bytes: path.metadata().map_err(Error::at(path))?.len(),
         })
+    }
+
+    /// The size of all tensors.
+    pub fn weight_bytes(&self) -> u64 {
+        self.tensors.iter().map(|(_, tensor)| tensor.size).sum()
+    }
+
+    /// A hash of what decides the numbers that it computes: its architecture's settings, and a
+    /// sample of each tensor. Saved states hold this, so it must never change.
+    pub fn fingerprint(&self) -> Result<String> {
+        let mut hash = Sha256::new();
+        let mut settings: Vec<_> = self.metadata.iter().collect();
+        settings.retain(|(key, _)| {
+            key.split('.')
+                .next()
+                .is_some_and(|group| [self.architecture(), "adapter"].contains(&group))
+        });
+        settings.sort_by_key(|(key, _)| *key);
+        hash.update(json!(settings).to_string());
+        for (index, path) in shards(&self.path).iter().enumerate() {
+            let mut file = std::fs::File::open(path).map_err(Error::at(path))?;
+            for (
+                _,
+                TensorInfo {
+                    name,
+                    shape,
+                    format,
+                    size,
+                    offset,
+                },
+            ) in self.tensors.iter().filter(|(shard, _)| *shard == index)
+            {
+                let mut sample = vec![0; SAMPLE_BYTES.min(*size) as usize];
+                file.seek(SeekFrom::Start(offset + (size - sample.len() as u64) / 2))
+                    .and_then(|_| file.read_exact(&mut sample))
+                    .map_err(Error::at(path))?;
+                hash.update(json!([name, shape, format]).to_string());
+                hash.update(sample);
+            }
+        }
+        Ok(hash
+            .finalize()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect())
     }
 
     /// The value of `general.architecture`.
@@ -108,7 +151,7 @@ fn invalid(path: &Path, what: &str) -> Error {
 }
 
 /// Returns the size of a file that starts as GGUF does.
-fn check_signature(path: &Path) -> Result<u64> {
+pub(crate) fn check_signature(path: &Path) -> Result<u64> {
     if !path.is_file() {
         return Err(Error::ModelNotFound(format!(
             "no such file: {}",
@@ -134,68 +177,4 @@ fn check_signature(path: &Path) -> Result<u64> {
         _ => "is not a GGUF file",
     };
     Err(invalid(path, what))
-}
-
-struct Parsed(*mut sys::gguf_context);
-
-impl Parsed {
-    /// The number of weights, and the offset at which the last of them ends.
-    fn extent(&self) -> (u64, u64) {
-        let (mut parameters, mut end) = (0u64, 0);
-        // SAFETY: the context is live, ids are below its count, and a shape has four entries.
-        unsafe {
-            for id in 0..sys::gguf_get_n_tensors(self.0) {
-                let shape = std::slice::from_raw_parts(sys::gguf_get_tensor_ne(self.0, id), 4);
-                parameters = parameters.saturating_add(shape.iter().product::<i64>() as u64);
-                end = sys::gguf_get_data_offset(self.0)
-                    .saturating_add(sys::gguf_get_tensor_offset(self.0, id))
-                    .saturating_add(sys::gguf_get_tensor_size(self.0, id))
-                    .max(end);
-            }
-        }
-        (parameters, end as u64)
-    }
-
-    fn metadata(&self) -> Map<String, Value> {
-        let file = self.0;
-        // SAFETY: the context is live, ids are below its count, and each getter matches the type.
-        let entry = |id| unsafe {
-            let value = match sys::gguf_get_kv_type(file, id) {
-                sys::GGUF_TYPE_UINT8 => json!(sys::gguf_get_val_u8(file, id)),
-                sys::GGUF_TYPE_INT8 => json!(sys::gguf_get_val_i8(file, id)),
-                sys::GGUF_TYPE_UINT16 => json!(sys::gguf_get_val_u16(file, id)),
-                sys::GGUF_TYPE_INT16 => json!(sys::gguf_get_val_i16(file, id)),
-                sys::GGUF_TYPE_UINT32 => json!(sys::gguf_get_val_u32(file, id)),
-                sys::GGUF_TYPE_INT32 => json!(sys::gguf_get_val_i32(file, id)),
-                sys::GGUF_TYPE_UINT64 => json!(sys::gguf_get_val_u64(file, id)),
-                sys::GGUF_TYPE_INT64 => json!(sys::gguf_get_val_i64(file, id)),
-                // Through its shortest decimal, so that 0.7 does not become 0.699999988.
-                sys::GGUF_TYPE_FLOAT32 => {
-                    json!(
-                        sys::gguf_get_val_f32(file, id)
-                            .to_string()
-                            .parse::<f64>()
-                            .ok()
-                    )
-                }
-                sys::GGUF_TYPE_FLOAT64 => json!(sys::gguf_get_val_f64(file, id)),
-                sys::GGUF_TYPE_BOOL => json!(sys::gguf_get_val_bool(file, id)),
-                sys::GGUF_TYPE_STRING => json!(owned(sys::gguf_get_val_str(file, id))),
-                sys::GGUF_TYPE_ARRAY => json!({"length": sys::gguf_get_arr_n(file, id)}),
-                _ => Value::Null,
-            };
-            (owned(sys::gguf_get_key(file, id)), value)
-        };
-        // SAFETY: the context is live.
-        (0..unsafe { sys::gguf_get_n_kv(file) })
-            .map(entry)
-            .collect()
-    }
-}
-
-impl Drop for Parsed {
-    fn drop(&mut self) {
-        // SAFETY: the context is ours, and null is allowed.
-        unsafe { sys::gguf_free(self.0) }
-    }
 }

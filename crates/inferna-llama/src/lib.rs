@@ -4,26 +4,37 @@
 
 #![allow(unsafe_code)]
 
+mod adapter;
 mod backend;
 mod context;
 mod devices;
 mod gbnf;
+mod gguf;
 mod header;
 mod log;
 mod machine;
+mod memory;
 mod model;
+mod positions;
+mod projector;
 mod quantize;
 mod runtime;
+mod schema;
 mod templates;
 mod vocab;
 
+pub use adapter::Adapter;
 pub use backend::LlamaBackend;
 pub use devices::{Device, check_devices, devices};
 pub use gbnf::Gbnf;
+pub use gguf::{Gguf, TensorInfo};
 pub use header::Header;
 pub use machine::{available_memory, cpu_features, default_threads, uses_kernels};
+pub use memory::Buffers;
 pub use model::Model;
+pub use projector::{Projector, Signal, Stretch};
 pub use quantize::{FileType, TensorType, quantize_file};
 pub use runtime::version;
+pub use schema::schema_to_gbnf;
 pub use templates::{builtin_templates, render_builtin};
 pub use vocab::Marker;

@@ -5,6 +5,7 @@ use std::ptr::{NonNull, null, null_mut};
 
 use inferna_core::{Error, LoadOptions, Result, Token};
 use llama_cpp_sys_2 as sys;
+use parking_lot::RwLock;
 
 use crate::Header;
 use crate::runtime::{c_path, enter, inferna_free_model, inferna_load_model};
@@ -13,12 +14,15 @@ use crate::runtime::{c_path, enter, inferna_free_model, inferna_load_model};
 pub struct Model {
     raw: NonNull<sys::llama_model>,
     pub(crate) end_tokens: Vec<Token>,
+    pub(crate) adds_space: bool,
+    /// Guards llama.cpp's list of the adapters that are loaded for it, which contexts read.
+    pub(crate) adapter_list: RwLock<()>,
     /// Whether it runs on our kernels.
     pub(crate) kernels: bool,
     repacked_bytes: usize,
 }
 
-// SAFETY: llama.cpp does not change a model once it is loaded.
+// SAFETY: llama.cpp changes nothing in a loaded model but its list of adapters, which has a lock.
 unsafe impl Send for Model {}
 // SAFETY: as above.
 unsafe impl Sync for Model {}
@@ -42,6 +46,9 @@ impl Model {
         header.check_generates_text()?;
         let gpus = crate::check_devices(options)?;
         let kernels = crate::uses_kernels(options.kernels)?;
+        if gpus == 0 || options.n_gpu_layers == Some(0) {
+            crate::memory::check_fit(header, options)?;
+        }
 
         // SAFETY: these only return constants.
         let (mut params, most_devices, cpu) = unsafe {
@@ -99,6 +106,16 @@ impl Model {
         Self::open(header, &params)
     }
 
+    /// Loads the shapes of the weights, which is enough to lay out a context.
+    pub(crate) fn load_shapes(header: &Header) -> Result<Self> {
+        header.check_generates_text()?;
+        // SAFETY: it only returns constants.
+        let mut params = unsafe { sys::llama_model_default_params() };
+        (params.no_alloc, params.load_mode, params.n_gpu_layers) =
+            (true, sys::LLAMA_LOAD_MODE_NONE, 0);
+        Self::open(header, &params)
+    }
+
     fn open(header: &Header, params: &sys::llama_model_params) -> Result<Self> {
         enter()?;
         let refuse = |reason: &str| {
@@ -109,6 +126,8 @@ impl Model {
         let mut model = Self {
             raw: NonNull::new(raw).ok_or_else(|| refuse(&crate::log::take_error()))?,
             end_tokens: Vec::new(),
+            adds_space: false,
+            adapter_list: RwLock::new(()),
             kernels: false,
             repacked_bytes: 0,
         };
@@ -116,6 +135,7 @@ impl Model {
             return Err(refuse("it has no tokenizer"));
         }
         model.end_tokens = model.find_end_tokens();
+        model.adds_space = model.puts_space_first();
         Ok(model)
     }
 
@@ -143,6 +163,12 @@ impl Model {
     pub fn window(&self) -> usize {
         // SAFETY: the model is live.
         unsafe { sys::llama_model_n_ctx_train(self.raw()) }.max(2) as usize
+    }
+
+    /// The length of the vectors that pass between its layers.
+    pub fn width(&self) -> usize {
+        // SAFETY: the model is live.
+        unsafe { sys::llama_model_n_embd(self.raw()) as usize }
     }
 
     /// The size of the weights that may still be in the mapped file.

@@ -36,7 +36,18 @@ unsafe extern "C" {
         to: *const c_char,
         params: &sys::llama_model_quantize_params,
     ) -> u32;
-    pub(crate) fn inferna_cache_bytes_in_ram(context: *const sys::llama_context) -> usize;
+    pub(crate) fn inferna_buffer_sizes(
+        context: *const sys::llama_context,
+        only_ram: bool,
+        cache: &mut u64,
+        compute: &mut u64,
+    );
+    pub(crate) fn inferna_restore_slot(
+        context: *mut sys::llama_context,
+        state: *const u8,
+        size: usize,
+        slot: sys::llama_seq_id,
+    ) -> usize;
 }
 
 /// Starts llama.cpp once, and forgets this thread's earlier errors. Call it before any other work.

@@ -4,6 +4,8 @@
 #include "llama-ext.h"
 #include "llama-grammar.h"
 #include "llama.h"
+#include "mtmd-helper.h"
+#include "mtmd.h"
 
 #include <cstdio>
 #include <stdexcept>
@@ -48,6 +50,7 @@ extern "C" {
 void inferna_init(ggml_log_callback log) {
     report = log;
     llama_log_set(log, nullptr);
+    mtmd_helper_log_set(log, nullptr);
     ggml_set_abort_callback(on_failed_assertion);
     llama_backend_init();
 }
@@ -109,13 +112,44 @@ bool inferna_advance_grammar(llama_sampler * grammar, llama_token token) {
     return guarded(true, false, [&] { return llama_sampler_accept(grammar, token), true; });
 }
 
-size_t inferna_cache_bytes_in_ram(const llama_context * context) {
-    return guarded<size_t>(true, 0, [&] {
-        size_t bytes = 0;
+void inferna_buffer_sizes(const llama_context * context, bool only_ram, uint64_t * cache, uint64_t * compute) {
+    guarded(true, false, [&] {
         for (const auto & [type, use] : llama_get_memory_breakdown(context)) {
-            bytes += ggml_backend_buft_is_host(type) ? use.context : 0;
+            if (!only_ram || ggml_backend_buft_is_host(type)) {
+                *cache += use.context;
+                *compute += use.compute;
+            }
         }
-        return bytes;
+        return true;
+    });
+}
+
+size_t inferna_restore_slot(llama_context * context, const uint8_t * state, size_t size, llama_seq_id slot) {
+    return guarded<size_t>(true, 0, [&] { return llama_state_seq_set_data(context, state, size, slot); });
+}
+
+llama_adapter_lora * inferna_load_adapter(llama_model * model, const char * path) {
+    return guarded<llama_adapter_lora *>(true, nullptr, [&] { return llama_adapter_lora_init(model, path); });
+}
+
+mtmd_context * inferna_load_projector(const char * path, const llama_model * model, const mtmd_context_params * params) {
+    return guarded<mtmd_context *>(true, nullptr, [&] { return mtmd_init_from_file(path, model, *params); });
+}
+
+int32_t inferna_split_media(const mtmd_context * projector, const mtmd_bitmap * bitmap, mtmd_input_chunks * chunks) {
+    const mtmd_input_part part = {nullptr, bitmap};
+    const mtmd_input_part * parts[] = {&part};
+    return guarded<int32_t>(true, -1, [&] { return mtmd_tokenize_from_parts(projector, chunks, parts, 1, false); });
+}
+
+int32_t inferna_decode_media(
+    mtmd_context * projector, llama_context * context, const mtmd_input_chunk * chunk, llama_pos position, llama_seq_id slot) {
+    return guarded<int32_t>(false, -3, [&] {
+        if (mtmd_encode_chunk(projector, chunk) != 0) {
+            return -3;
+        }
+        return mtmd_helper_decode_image_chunk(projector, context, chunk, mtmd_get_output_embd(projector), position, slot,
+                                              llama_n_batch(context), &position, nullptr, nullptr);
     });
 }
 }

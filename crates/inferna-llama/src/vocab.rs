@@ -16,6 +16,8 @@ const LEAD_IN: &str = "\u{1}";
 /// A token that the tokenizer matches by its spelling, wherever that occurs.
 #[derive(Debug, Clone)]
 pub struct Marker {
+    /// Its id.
+    pub token: Token,
     /// Its text.
     pub spelling: String,
     /// Whether it frames turns. The others, such as `<think>`, occur inside replies.
@@ -93,6 +95,10 @@ impl Model {
 
     /// Whether the tokenizer puts a space before any text, as SentencePiece does.
     pub fn adds_space(&self) -> bool {
+        self.adds_space
+    }
+
+    pub(crate) fn puts_space_first(&self) -> bool {
         let first = self
             .tokenize_part("a")
             .ok()
@@ -107,7 +113,11 @@ impl Model {
             let added = self.attributes(token) & sys::LLAMA_TOKEN_ATTR_USER_DEFINED != 0;
             let spelling =
                 String::from_utf8((control || added).then(|| self.piece(token))?).ok()?;
-            (control || spelling.starts_with(['<', '['])).then_some(Marker { spelling, control })
+            (control || spelling.starts_with(['<', '['])).then_some(Marker {
+                token,
+                spelling,
+                control,
+            })
         };
         (0..self.vocab_size() as Token).filter_map(marker).collect()
     }

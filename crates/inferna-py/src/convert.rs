@@ -2,16 +2,36 @@
 
 use std::path::PathBuf;
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use inferna::{Error, GenerationOptions, LoadOptions, Message, Prompt, Result};
 use inferna_core::Options;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyMapping, PySequence, PyString};
+use pyo3::types::{
+    PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyMapping, PySequence, PyString,
+};
 use serde_json::Value;
 
 use crate::errors::OrRaise;
 
 const MAX_DEPTH: usize = 64;
+
+pub(crate) type Object<'a, 'py> = &'a Bound<'py, PyAny>;
+
+pub(crate) fn data<T: serde::de::DeserializeOwned>(
+    name: &str,
+    object: Object<'_, '_>,
+) -> PyResult<T> {
+    json(name, object)
+        .and_then(|value| inferna_core::parse(name, value))
+        .or_raise()
+}
+
+/// For `numpy.frombuffer`.
+pub(crate) fn floats_to_bytes<'py>(py: Python<'py>, floats: &[f32]) -> Bound<'py, PyByteArray> {
+    PyByteArray::new(
+        py,
+        &Vec::from_iter(floats.iter().flat_map(|x| x.to_ne_bytes())),
+    )
+}
 
 pub(crate) fn dump(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types have only string and integer keys")
@@ -79,6 +99,12 @@ fn nested(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> 
             .map(|item| nested(name, &item.map_err(failed)?, depth))
             .collect();
     }
+    // Paths, and numpy's arrays and numbers.
+    for method in ["__fspath__", "tolist"] {
+        if !object.is_instance_of::<PyInt>() && object.hasattr(method).map_err(failed)? {
+            return nested(name, &object.call_method0(method).map_err(failed)?, depth);
+        }
+    }
     if !object.is_instance_of::<PyFloat>() {
         if let Ok(whole) = object.extract::<i64>() {
             return Ok(whole.into());
@@ -134,17 +160,6 @@ pub(crate) fn options(given: &Bound<'_, PyDict>) -> PyResult<(LoadOptions, Gener
     }
     load.validate().and(generation.validate()).or_raise()?;
     Ok((load, generation))
-}
-
-#[pyfunction]
-pub(crate) fn decode_text(bytes: &[u8]) -> String {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    detector
-        .guess(None, Utf8Detection::Allow)
-        .decode(bytes)
-        .0
-        .into_owned()
 }
 
 #[pyfunction]

@@ -6,7 +6,9 @@ mod errors;
 mod exit;
 mod llm;
 mod logs;
+mod low;
 mod models;
+mod text;
 mod wait;
 
 use pyo3::prelude::*;
@@ -14,16 +16,23 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::convert::{check_options, decode_text, option_names};
+    use crate::convert::{check_options, option_names};
     #[pymodule_export]
     use crate::exit::shutdown;
     #[pymodule_export]
     use crate::llm::{Generation, Model};
     #[pymodule_export]
-    use crate::models::{
-        apply_chat_template, cached_models, convert, default_model, download_file, hub_files,
-        model_info, remove, resolve, shards, short_names, system_info, version,
+    use crate::low::{
+        Batch, Chain, Context, Gguf, Ngrams, Speculative, Weights, json_schema_to_grammar,
     };
+    #[pymodule_export]
+    use crate::models::{
+        apply_chat_template, cached_models, convert, default_model, download_file, estimate_memory,
+        fingerprint, hub_files, model_info, remove, resolve, shards, short_names, system_info,
+        version,
+    };
+    #[pymodule_export]
+    use crate::text::{decode_file, decode_text};
 
     use super::*;
 

@@ -4,18 +4,19 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use inferna::{Error, Llm, Result, Token};
+use inferna::{Delta, Error, Llm, Result, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::asyncio::awaitable;
-use crate::convert::{self, dump};
+use crate::convert::{self, Object, data, dump};
 use crate::errors::OrRaise;
+use crate::low::Chain;
 use crate::wait::{block_on, detached, with_progress};
 
 #[pyclass(frozen, module = "inferna._native")]
-pub(crate) struct Model(Llm);
+pub(crate) struct Model(pub Llm);
 
 #[pymethods]
 impl Model {
@@ -39,14 +40,16 @@ impl Model {
         prompt: &Bound<'_, PyAny>,
         options: &Bound<'_, PyDict>,
         stream: bool,
+        chain: Option<&Chain>,
     ) -> PyResult<Generation> {
         let (prompt, (_, options)) = (
             convert::prompt(prompt).or_raise()?,
             convert::options(options)?,
         );
-        let started = detached(py, || match stream {
-            true => self.0.stream(prompt, &options),
-            false => self.0.submit(prompt, &options),
+        let started = detached(py, || match chain {
+            Some(chain) => self.0.submit_with(prompt, &options, &chain.0.lock()),
+            None if stream => self.0.stream(prompt, &options),
+            None => self.0.submit(prompt, &options),
         });
         Ok(Generation(Arc::new(Mutex::new(started?))))
     }
@@ -88,8 +91,7 @@ impl Model {
     }
 
     fn detokenize(&self, py: Python<'_>, tokens: &Bound<'_, PyAny>) -> PyResult<String> {
-        let refuse = |_| Error::argument("tokens", "must be a list of token ids");
-        let tokens: Vec<Token> = tokens.extract().map_err(refuse).or_raise()?;
+        let tokens: Vec<Token> = data("tokens", tokens)?;
         detached(py, || self.0.detokenize(&tokens))
     }
 
@@ -103,6 +105,60 @@ impl Model {
 
     fn status(&self) -> PyResult<String> {
         Ok(dump(&self.0.status().or_raise()?))
+    }
+
+    fn load_adapter(
+        &self,
+        py: Python<'_>,
+        path: Object<'_, '_>,
+        name: Object<'_, '_>,
+        scale: Object<'_, '_>,
+    ) -> PyResult<String> {
+        let (path, scale) = (convert::path("path", path)?, data("scale", scale)?);
+        let name: Option<String> = data("name", name)?;
+        detached(py, || self.0.load_adapter(path, name.as_deref(), scale))
+    }
+
+    fn set_adapter_scale(
+        &self,
+        py: Python<'_>,
+        name: Object<'_, '_>,
+        scale: Object<'_, '_>,
+    ) -> PyResult<()> {
+        let (name, scale): (String, _) = (data("name", name)?, data("scale", scale)?);
+        detached(py, || self.0.set_adapter_scale(&name, scale))
+    }
+
+    fn unload_adapter(&self, py: Python<'_>, name: Object<'_, '_>) -> PyResult<()> {
+        let name: String = data("name", name)?;
+        detached(py, || self.0.unload_adapter(&name))
+    }
+
+    fn adapters(&self) -> PyResult<String> {
+        Ok(dump(&self.0.adapters().or_raise()?))
+    }
+
+    fn save_state(
+        &self,
+        py: Python<'_>,
+        path: Object<'_, '_>,
+        conversation: Object<'_, '_>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<usize> {
+        let (path, (_, options)) = (convert::path("path", path)?, convert::options(options)?);
+        block_on(
+            py,
+            self.0
+                .save_state_async(&path, convert::prompt(conversation).or_raise()?, &options),
+        )
+    }
+
+    fn load_state(&self, py: Python<'_>, path: Object<'_, '_>) -> PyResult<usize> {
+        block_on(py, self.0.load_state_async(&convert::path("path", path)?))
+    }
+
+    fn clear_prefix_cache(&self, py: Python<'_>) -> PyResult<()> {
+        block_on(py, self.0.clear_prefix_cache_async())
     }
 
     fn cache_info(&self) -> String {
@@ -123,12 +179,18 @@ impl Model {
 pub(crate) struct Generation(Arc<Mutex<inferna::Generation>>);
 
 impl Generation {
-    fn chunk(&self) -> impl Future<Output = Result<Option<String>>> + use<> {
+    /// The kind of the next delta, and its text or JSON.
+    fn chunk(&self) -> impl Future<Output = Result<Option<(&'static str, String)>>> + use<> {
         let shared = self.0.clone();
+        let pair = |delta| match delta {
+            Delta::Text(text) => ("text", text),
+            Delta::Reasoning(text) => ("reasoning", text),
+            other => ("other", dump(&other)),
+        };
         poll_fn(move |cx| {
-            pin!(shared.lock().next_chunk())
+            pin!(shared.lock().next_delta())
                 .poll(cx)
-                .map(Option::transpose)
+                .map(|delta| Ok(delta.transpose()?.map(pair)))
         })
     }
 
@@ -144,7 +206,7 @@ impl Generation {
 
 #[pymethods]
 impl Generation {
-    fn next(&self, py: Python<'_>) -> PyResult<Option<String>> {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<(&'static str, String)>> {
         block_on(py, self.chunk())
     }
 

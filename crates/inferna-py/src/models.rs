@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use inferna::{ModelInfo, models};
+use inferna::{MemoryEstimate, ModelInfo, models};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::convert::{self as from_python, dump, path};
+use crate::convert::{self as from_python, Object, dump, path};
 use crate::errors::OrRaise;
 use crate::wait::{detached, with_progress};
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
 #[pyfunction]
 pub(crate) fn resolve(
@@ -94,6 +92,23 @@ pub(crate) fn version() -> &'static str {
 #[pyfunction]
 pub(crate) fn model_info(py: Python<'_>, file: PathBuf) -> PyResult<String> {
     Ok(dump(&detached(py, || ModelInfo::read(file))?))
+}
+
+#[pyfunction]
+pub(crate) fn fingerprint(py: Python<'_>, file: PathBuf) -> PyResult<String> {
+    detached(py, || ModelInfo::fingerprint(&file))
+}
+
+#[pyfunction]
+pub(crate) fn estimate_memory(
+    py: Python<'_>,
+    file: PathBuf,
+    options: &Bound<'_, PyDict>,
+    gpu_bytes: u64,
+) -> PyResult<String> {
+    let (options, _) = from_python::options(options)?;
+    let estimate = detached(py, || MemoryEstimate::of(file, &options))?;
+    Ok(dump(&(&estimate, estimate.on_gpu(gpu_bytes))))
 }
 
 #[pyfunction]

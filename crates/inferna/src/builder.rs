@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inferna_core::{
-    Engine, Error, GenerationOptions, LoadOptions, Options, Progress, Result, Stage, check_process,
+    DraftModel, Engine, Error, GenerationOptions, LoadOptions, Options, Progress, Result,
 };
-use inferna_llama::{Header, LlamaBackend, Model};
+use inferna_llama::LlamaBackend;
 
 use crate::llm::Loaded;
-use crate::prompter::Prompter;
+use crate::low::load_weights;
 use crate::response_cache::ResponseCache;
-use crate::{Llm, ModelInfo, models};
+use crate::{Llm, Model, ModelInfo, draft};
 
 /// Says how to load a model. See [`Llm::builder`].
 #[must_use]
@@ -55,50 +55,69 @@ impl LlmBuilder {
 
     /// Fetches the model if need be, and loads it.
     pub fn load(mut self) -> Result<Llm> {
-        check_process()?;
-        self.options.validate()?;
         self.defaults.validate()?;
-        inferna_llama::check_devices(&self.options)?;
-        let header = Header::read(&models::resolve(&self.model, &mut self.on_progress)?)?;
-        let (name, total) = (self.model.display().to_string(), header.bytes);
-        let model = Arc::new(Model::load(&header, &self.options, &mut |share| {
-            (self.on_progress)(Stage::Loading.at(
-                &name,
-                (f64::from(share) * total as f64) as u64,
-                total,
-            ))
-        })?);
-        let prompter = Prompter::new(model.clone(), &header, self.options.template.as_deref())?;
-        let (backend, limits) = LlamaBackend::new(model, &self.options)?;
-        Ok(Llm::new(Loaded {
-            context: limits.context,
-            engine: Engine::start(backend, limits)?,
-            prompter: Some(Arc::new(prompter)).into(),
-            defaults: self.defaults,
-            responses: ResponseCache::new(&self.options),
-            model_defaults: sampling_defaults(&header),
-            info: ModelInfo::new(header),
-        }))
+        let model = Model::open(&self.model, &self.options, &mut self.on_progress)?;
+        let draft = self.options.draft_model.as_ref().map(|name| {
+            let (weights, _) =
+                load_weights(name, &draft::options(&self.options), &mut self.on_progress)?;
+            draft::start(&model.prompter.model, weights, &self.options)
+        });
+        let llm = Llm::serve(&model, draft.transpose()?, &self.options, self.defaults)?;
+        for path in self.options.lora.iter().flatten() {
+            llm.load_adapter(path, None, 1.0)?;
+        }
+        Ok(llm)
     }
 
     /// Loads on a thread of its own. Dropping the future stops a download, and keeps what it got.
     pub async fn load_async(mut self) -> Result<Llm> {
-        let (sender, receiver) = futures_channel::oneshot::channel();
         let alive = Arc::new(());
         let (caller, mut on_progress) = (Arc::downgrade(&alive), self.on_progress);
         self.on_progress = Box::new(move |progress| match caller.strong_count() {
             0 => Err(Error::Cancelled),
             _ => on_progress(progress),
         });
-        std::thread::spawn(move || drop(sender.send(self.load())));
-        receiver
-            .await
-            .unwrap_or_else(|_| Err(Error::Engine("loading panicked".into())))
+        on_thread(move || self.load()).await
+    }
+}
+
+/// Runs blocking work without blocking the executor.
+pub(crate) async fn on_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, receiver) = futures_channel::oneshot::channel();
+    std::thread::spawn(move || drop(sender.send(work())));
+    receiver
+        .await
+        .unwrap_or_else(|_| Err(Error::Engine("its thread panicked".into())))
+}
+
+impl Llm {
+    /// Starts an engine on weights that are loaded.
+    pub(crate) fn serve(
+        model: &Model,
+        draft: Option<DraftModel<LlamaBackend>>,
+        options: &LoadOptions,
+        defaults: GenerationOptions,
+    ) -> Result<Self> {
+        let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), options)?;
+        Ok(Self(Arc::new(Loaded {
+            context: limits.context,
+            reuses: limits.reuse,
+            state_format: backend.state_format(),
+            engine: Engine::start(backend, draft, limits)?,
+            prompter: Some(model.prompter.clone()).into(),
+            defaults,
+            responses: ResponseCache::new(options),
+            model_defaults: sampling_defaults(&model.info),
+            info: model.info.clone(),
+            fingerprint: model.fingerprint.clone(),
+        })))
     }
 }
 
 /// What the model's makers recommend. A value that we would refuse from a caller is left out.
-fn sampling_defaults(header: &Header) -> GenerationOptions {
+fn sampling_defaults(info: &ModelInfo) -> GenerationOptions {
     let mut defaults = GenerationOptions::new();
     for (key, option) in [
         ("temp", "temperature"),
@@ -111,7 +130,7 @@ fn sampling_defaults(header: &Header) -> GenerationOptions {
         ("mirostat_tau", "mirostat_tau"),
         ("mirostat_eta", "mirostat_eta"),
     ] {
-        let value = header
+        let value = info
             .metadata
             .get(&format!("general.sampling.{key}"))
             .cloned();

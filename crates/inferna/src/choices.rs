@@ -8,39 +8,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use inferna_core::{
-    Constraint, Error, Event, Events, FinishReason, GenerationOptions, Grammar, Request, Response,
+    Delta, Error, Event, Events, FinishReason, GenerationOptions, Prefixed, Request, Response,
     Result, Token, choose,
 };
 
 const MAX_CHOICES: usize = 256;
 const MAX_CHOICE_BYTES: usize = 4096;
-
-/// The tokens that are still to come.
-#[derive(Debug, Clone)]
-struct Spelling(std::vec::IntoIter<Token>);
-
-impl Grammar for Spelling {
-    fn start(&self) -> Result<Box<dyn Constraint>> {
-        Ok(Box::new(self.clone()))
-    }
-}
-
-impl Constraint for Spelling {
-    fn mask(&mut self, logits: &mut [f32]) -> Result<()> {
-        logits.fill(f32::NEG_INFINITY);
-        logits[self.0.as_slice()[0] as usize] = 0.0;
-        Ok(())
-    }
-
-    fn accept(&mut self, _: Token) -> Result<()> {
-        self.0.next();
-        Ok(())
-    }
-
-    fn is_complete(&mut self) -> bool {
-        self.0.len() == 0
-    }
-}
 
 /// Each choice with its tokens.
 #[derive(Debug, Clone)]
@@ -68,6 +41,7 @@ impl Choices {
         let token_by_token = [
             ("stop_sequences", call.stop_sequences.is_some()),
             ("logit_bias", call.logit_bias.is_some()),
+            ("dry_multiplier", call.dry_multiplier > Some(0.0)),
             (
                 "repeat_penalty",
                 call.repeat_penalty.is_some_and(|x| x != 1.0),
@@ -127,7 +101,7 @@ impl Choices {
             (asked.seed, asked.reproducible, asked.top_logprobs);
         let score = |(_, tokens): &(String, Vec<Token>)| {
             submit(Request {
-                grammar: Some(Arc::new(Spelling(tokens.clone().into_iter()))),
+                grammar: Some(Arc::new(Prefixed(tokens.clone(), None))),
                 options: options.clone(),
                 stream: false,
                 ..request.clone()
@@ -185,7 +159,7 @@ impl Scoring {
         }
         let response = self.pick()?;
         Poll::Ready(Ok(match std::mem::take(&mut self.stream) {
-            true => Event::Text(response.text),
+            true => Event::Delta(Delta::Text(response.text)),
             false => Event::Done(Box::new(response)),
         }))
     }

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use inferna_core::{Event, Events, Response, Result};
+use inferna_core::{Delta, Event, Events, Response, Result};
 
 use crate::Llm;
 use crate::choices::Scoring;
@@ -55,6 +55,11 @@ impl Generation {
         poll_fn(|cx| self.poll_chunk(cx)).await
     }
 
+    /// As [`next_chunk`](Self::next_chunk), with the reasoning and the calls that that skips.
+    pub async fn next_delta(&mut self) -> Option<Result<Delta>> {
+        poll_fn(|cx| self.poll_delta(cx)).await
+    }
+
     /// The pieces of text as a `futures` stream.
     pub fn into_stream(self) -> Chunks {
         Chunks(self)
@@ -71,6 +76,16 @@ impl Generation {
     }
 
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<String>>> {
+        loop {
+            match ready!(self.poll_delta(cx)?) {
+                Some(Delta::Text(text)) => return Poll::Ready(Some(Ok(text))),
+                Some(_) => {}
+                None => return Poll::Ready(None),
+            }
+        }
+    }
+
+    fn poll_delta(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delta>>> {
         let State::Running { work, key, llm } = &mut self.0 else {
             return Poll::Ready(None);
         };
@@ -79,7 +94,8 @@ impl Generation {
             Work::Choice(scoring) => scoring.poll_next(cx),
         };
         let outcome = match ready!(event) {
-            Ok(Event::Text(text)) => return Poll::Ready(Some(Ok(text))),
+            Ok(Event::Delta(delta)) => return Poll::Ready(Some(Ok(delta))),
+            Ok(Event::State(_)) => unreachable!("a reply saves no state"),
             Ok(Event::Done(response)) => Ok(*response),
             Err(error) => Err(error),
         };

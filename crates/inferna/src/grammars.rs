@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use inferna_chat::Guard;
-use inferna_core::{Error, GenerationOptions, Grammar, Result};
+use inferna_core::{Error, GenerationOptions, Grammar, Result, Token};
 use inferna_grammar::{Compiler, Rule, Schema};
 use inferna_llama::{Gbnf, Model};
 use lru::LruCache;
@@ -22,16 +22,19 @@ pub(crate) struct Compiled {
 pub(crate) struct Grammars {
     model: Arc<Model>,
     guard: Arc<Guard>,
+    /// The tokens that mark reasoning and calls.
+    markup: Vec<Token>,
     /// It indexes the whole vocabulary, so it is made when first needed.
     compiler: OnceLock<Result<Compiler>>,
     kept: Mutex<LruCache<(&'static str, String), Compiled>>,
 }
 
 impl Grammars {
-    pub fn new(model: Arc<Model>, guard: Arc<Guard>) -> Self {
+    pub fn new(model: Arc<Model>, guard: Arc<Guard>, markup: Vec<Token>) -> Self {
         Self {
             model,
             guard,
+            markup,
             compiler: OnceLock::new(),
             kept: Mutex::new(LruCache::new(KEPT)),
         }
@@ -74,6 +77,22 @@ impl Grammars {
         Ok(Some(compiled))
     }
 
+    pub fn for_tools(&self, source: String) -> Result<Arc<dyn Grammar>> {
+        let key = ("tools", source);
+        if let Some(compiled) = self.kept.lock().get(&key) {
+            return Ok(compiled.grammar.clone());
+        }
+        let grammar = self.compile(&Rule::Tools(key.1.clone()))?;
+        self.kept.lock().put(
+            key,
+            Compiled {
+                grammar: grammar.clone(),
+                instructions: None,
+            },
+        );
+        Ok(grammar)
+    }
+
     fn compile(&self, rule: &Rule) -> Result<Arc<dyn Grammar>> {
         let compiler = self.compiler.get_or_init(|| {
             let (model, guard) = (self.model.clone(), self.guard.clone());
@@ -82,7 +101,12 @@ impl Grammars {
                     .tokenize_rest(guard.plain(text).iter())
                     .unwrap_or_default()
             };
-            Compiler::new(&*self.model, self.model.vocab_size(), Box::new(encode))
+            Compiler::new(
+                &*self.model,
+                self.model.vocab_size(),
+                &self.markup,
+                Box::new(encode),
+            )
         });
         compiler.as_ref().map_err(Clone::clone)?.compile(rule)
     }

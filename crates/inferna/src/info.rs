@@ -36,6 +36,11 @@ impl ModelInfo {
         Header::read(path.as_ref()).map(Self::new)
     }
 
+    #[doc(hidden)]
+    pub fn fingerprint(path: &Path) -> Result<String> {
+        Header::read(path)?.fingerprint()
+    }
+
     pub(crate) fn new(header: Header) -> Self {
         let file_type = header
             .metadata

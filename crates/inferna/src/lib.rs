@@ -33,29 +33,40 @@
 
 #![forbid(unsafe_code)]
 
+mod adapters;
 mod batch;
 mod builder;
 mod choices;
+mod conversation;
+mod draft;
+mod gbnf;
 mod generation;
 mod grammars;
 mod info;
 mod llm;
+mod low;
+mod memory;
 pub mod models;
 mod prompt;
 mod prompter;
 mod response_cache;
+mod senses;
+mod state;
 mod template;
 
 pub use builder::LlmBuilder;
+pub use gbnf::json_schema_to_grammar;
 pub use generation::{Chunks, Generation};
 pub use inferna_chat::{Message, Role};
 pub use inferna_core::{
-    CacheType, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress, Response,
-    Result, SplitMode, Stage, Stats, Status, Token, TokenLogprob,
+    CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,
+    Response, Result, SplitMode, Stage, Stats, Status, Token, TokenLogprob, ToolCall,
 };
-pub use inferna_llama::Device;
+pub use inferna_llama::{Device, TensorInfo};
 pub use info::{ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;
+pub use low::*;
+pub use memory::{GpuEstimate, MemoryEstimate};
 pub use prompt::Prompt;
 pub use response_cache::ResponseCacheInfo;
 pub use template::apply_chat_template;

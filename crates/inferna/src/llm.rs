@@ -22,7 +22,11 @@ pub(crate) struct Loaded {
     pub defaults: GenerationOptions,
     pub model_defaults: GenerationOptions,
     pub responses: ResponseCache,
-    pub info: ModelInfo,
+    pub info: Arc<ModelInfo>,
+    pub fingerprint: String,
+    pub state_format: String,
+    /// Whether requests reuse cached prompts.
+    pub reuses: bool,
 }
 
 /// A loaded language model. Clones are cheap, and share the model, its batch and its cache.
@@ -32,10 +36,6 @@ pub(crate) struct Loaded {
 pub struct Llm(pub(crate) Arc<Loaded>);
 
 impl Llm {
-    pub(crate) fn new(loaded: Loaded) -> Self {
-        Self(Arc::new(loaded))
-    }
-
     /// Loads a model with default options. [`models`](crate::models) lists the ways to name one.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
         Self::builder(model).load()
@@ -110,7 +110,7 @@ impl Llm {
         Ok(Generation::running(self.clone(), work, key))
     }
 
-    fn prompter(&self) -> Result<Arc<Prompter>> {
+    pub(crate) fn prompter(&self) -> Result<Arc<Prompter>> {
         check_process()?;
         self.0.prompter.lock().clone().ok_or(Error::Closed)
     }
@@ -144,6 +144,16 @@ impl Llm {
     /// What the engine is doing.
     pub fn status(&self) -> Result<Status> {
         self.0.engine.status()
+    }
+
+    /// Drops every cached prompt that no running request holds. The context keeps its size.
+    pub fn clear_prefix_cache(&self) -> Result<()> {
+        pollster::block_on(self.clear_prefix_cache_async())
+    }
+
+    #[doc(hidden)]
+    pub async fn clear_prefix_cache_async(&self) -> Result<()> {
+        self.0.engine.forget().await
     }
 
     /// The use of the response cache, which [`LoadOptions::cache_size`](crate::LoadOptions) turns on.

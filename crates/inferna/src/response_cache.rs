@@ -64,13 +64,14 @@ impl ResponseCache {
             options,
             truncated,
             trim_space,
+            adapters,
             ..
         } = request;
         let cached = self.size > 0 && options.seed.is_some() && !request.stream;
         cached.then(|| {
             (
                 prompt.clone(),
-                format!("{options:?} {truncated} {trim_space}"),
+                format!("{options:?} {truncated} {trim_space} {}", adapters.key),
             )
         })
     }

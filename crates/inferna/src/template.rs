@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use inferna_chat::{ChatFormat, Guard, Jinja, Message, Parts, Renderer, Variables};
+use inferna_chat::{
+    ChatFormat, Dialect, Guard, Jinja, Mark, Message, Renderer, Tools, Variables, Written,
+};
 use inferna_core::{Error, Result, Token, Tokenizer, nearest};
 use inferna_llama::{Header, Model, builtin_templates, render_builtin};
 
@@ -13,7 +15,8 @@ const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_response>", "</tool_respo
 /// Writes a conversation as `model` would see it, without loading its weights.
 ///
 /// `template` is a built-in template's name or Jinja source, in place of the model's own.
-/// `variables` are as [`GenerationOptions::chat_template_kwargs`].
+/// `variables` are as [`chat_template_kwargs`](crate::GenerationOptions::chat_template_kwargs).
+/// A picture or a sound shows as `<__media__>`.
 pub fn apply_chat_template(
     model: impl AsRef<Path>,
     messages: &[Message],
@@ -22,11 +25,18 @@ pub fn apply_chat_template(
     variables: &serde_json::Map<String, serde_json::Value>,
 ) -> Result<String> {
     let header = Header::read(&crate::models::resolve(model, |_| Ok(()))?)?;
-    let template = Template::new(&Model::load_vocabulary(&header)?, &header, template)?;
-    Ok(template
-        .write(messages, variables, add_generation_prompt)?
-        .0
-        .concat())
+    let template = Template::new(
+        &Arc::new(Model::load_vocabulary(&header)?),
+        &header,
+        template,
+    )?;
+    let written = template.write(messages, None, variables, add_generation_prompt)?;
+    let stretches: Vec<_> = written
+        .stretches
+        .iter()
+        .map(|parts| parts.0.concat())
+        .collect();
+    Ok(stretches.join("<__media__>"))
 }
 
 struct Builtin(String);
@@ -70,64 +80,68 @@ pub(crate) struct Template {
     /// Its source, or a built-in one's name. `None` if the model has no template.
     pub source: Option<String>,
     /// A model whose own template is broken can still take raw prompts.
-    format: Option<Result<ChatFormat>>,
+    format: Result<(ChatFormat, Dialect)>,
     /// How a borrowed template ends a reply, which this model's end tokens may not cover.
     pub end_of_reply: Option<String>,
     pub guard: Arc<Guard>,
 }
 
 impl Template {
-    pub fn new(model: &Model, header: &Header, chosen: Option<&str>) -> Result<Self> {
+    pub fn new(model: &Arc<Model>, header: &Header, chosen: Option<&str>) -> Result<Self> {
         let template = chosen.or(header.text("tokenizer.chat_template"));
         let spell = |token: Option<Token>| {
             String::from_utf8_lossy(&token.map(|token| model.piece(token)).unwrap_or_default())
                 .into_owned()
         };
+        let markers = model.markers();
         let make = |source| {
-            Ok(ChatFormat::new(
-                renderer(source)?,
-                &spell(model.bos()),
-                &spell(model.eos()),
-            ))
+            let format =
+                ChatFormat::new(renderer(source)?, &spell(model.bos()), &spell(model.eos()));
+            let marks = markers.iter().map(|m| Mark {
+                spelling: m.spelling.clone(),
+                token: m.token,
+                control: m.control,
+            });
+            let dialect = Dialect::new(&format, source, marks, model.clone());
+            Ok((format, dialect))
         };
-        let format: Option<Result<ChatFormat>> = template.map(make);
-        let end_of_reply = match (chosen, &format) {
-            (Some(_), Some(format)) => format.as_ref().map_err(Clone::clone)?.end_of_reply(),
-            _ => None,
+        let missing =
+            "this model has no chat template; load it with one, such as template=\"chatml\"";
+        let format = template
+            .ok_or_else(|| Error::Template(missing.into()))
+            .and_then(make);
+        let end_of_reply = match chosen {
+            Some(_) => format.as_ref().map_err(Clone::clone)?.0.end_of_reply(),
+            None => None,
         };
         let tags = TAGS
             .iter()
             .filter(|tag| template.is_some_and(|source| source.contains(**tag)));
-        let markers = model
-            .markers()
+        let markers = markers
             .into_iter()
             .map(|marker| (marker.spelling, marker.control));
-        let guard = Arc::new(Guard::new(
-            markers.chain(tags.map(|tag| (tag.to_string(), false))),
-        )?);
         Ok(Self {
-            guard,
+            guard: Arc::new(Guard::new(
+                markers.chain(tags.map(|tag| (tag.to_string(), false))),
+            )?),
             source: template.map(Into::into),
             end_of_reply: end_of_reply.filter(|marker| marker.starts_with(['<', '['])),
             format,
         })
     }
 
+    pub fn dialect(&self) -> Result<&Dialect> {
+        Ok(&self.format.as_ref().map_err(Clone::clone)?.1)
+    }
+
     pub fn write(
         &self,
         messages: &[Message],
+        tools: Option<&Tools>,
         variables: &Variables,
         open_reply: bool,
-    ) -> Result<Parts> {
-        let missing =
-            "this model has no chat template; load it with one, such as template=\"chatml\"";
-        let format = self
-            .format
-            .as_ref()
-            .ok_or_else(|| Error::Template(missing.into()))?;
-        format
-            .as_ref()
-            .map_err(Clone::clone)?
-            .write(messages, &self.guard, variables, open_reply)
+    ) -> Result<Written> {
+        let (format, _) = self.format.as_ref().map_err(Clone::clone)?;
+        format.write(messages, tools, &self.guard, variables, open_reply)
     }
 }

@@ -24,6 +24,22 @@ options! {
         min_p: f32,
         /// Keeps the most typical tokens up to this total probability. Default 1, which is off.
         typical_p: f32,
+        /// Keeps the tokens within this many standard deviations of the best logit; 0 is off.
+        top_n_sigma: f32,
+        /// The chance that XTC drops the likeliest tokens at a step. Default 0.
+        xtc_probability: f32,
+        /// XTC drops all but the last of the tokens that are at least this likely. Default 0.1.
+        xtc_threshold: f32,
+        /// Above 0, DRY discourages the token that would make a repeat longer. Default 0.
+        dry_multiplier: f32,
+        /// What each further token of a repeat multiplies DRY's penalty by. Default 1.75.
+        dry_base: f32,
+        /// The length of repeat at which DRY's penalty starts. Default 2.
+        dry_allowed_length: usize,
+        /// How many tokens of prompt and reply DRY looks back over. Default all.
+        dry_penalty_last_n: usize,
+        /// A token that holds one of these ends a repeat. Default newline, `:`, `"` and `*`.
+        dry_sequence_breakers: Vec<String>,
         /// Above 1, discourages the tokens among the last `repeat_last_n`. Default 1.
         repeat_penalty: f32,
         /// How many tokens of prompt and reply `repeat_penalty` looks back over. Default 64.
@@ -69,7 +85,17 @@ options! {
         regex: String,
         /// Makes the reply one of these, and reports the probability of each.
         choices: Vec<String>,
-        /// More variables for the chat template, such as `enable_thinking`.
+        /// Functions that the model may call, in OpenAI's form.
+        tools: Vec<serde_json::Value>,
+        /// `"auto"`, `"required"`, `"none"`, or the name of the tool to call.
+        tool_choice: serde_json::Value,
+        /// Whether a reply may hold several calls. By default it may, where its format allows.
+        parallel_tool_calls: bool,
+        /// Whether the model reasons before it answers. By default its template decides.
+        reasoning: bool,
+        /// The loaded LoRA adapters to apply, by name, with their scales. By default all apply.
+        adapters: BTreeMap<String, f32>,
+        /// More variables for the chat template, such as `reasoning_effort`.
         chat_template_kwargs: serde_json::Map<String, serde_json::Value>,
     }
 }
@@ -118,12 +144,16 @@ impl GenerationOptions {
             ("min_p", self.min_p),
             ("typical_p", self.typical_p),
             ("mirostat_eta", self.mirostat_eta),
+            ("xtc_probability", self.xtc_probability),
+            ("xtc_threshold", self.xtc_threshold),
         ] {
             require(name, value, |p| (0.0..=1.0).contains(&p), "from 0 to 1")?;
         }
         for (name, value) in [
             ("temperature", self.temperature),
             ("mirostat_tau", self.mirostat_tau),
+            ("top_n_sigma", self.top_n_sigma),
+            ("dry_multiplier", self.dry_multiplier),
         ] {
             require(name, value, |x| (0.0..=100.0).contains(&x), "from 0 to 100")?;
         }
@@ -140,19 +170,45 @@ impl GenerationOptions {
             in_range,
             "from 0.01 to 100",
         )?;
+        require(
+            "dry_base",
+            self.dry_base,
+            |x| (1.0..=100.0).contains(&x),
+            "from 1 to 100",
+        )?;
+        require(
+            "dry_allowed_length",
+            self.dry_allowed_length,
+            |n| (1..=1024).contains(&n),
+            "from 1 to 1024",
+        )?;
+        for &scale in self.adapters.iter().flat_map(BTreeMap::values) {
+            require(
+                "adapters",
+                Some(scale),
+                |x| x.abs() <= 100.0,
+                "from -100 to 100",
+            )?;
+        }
         for &bias in self.logit_bias.iter().flat_map(BTreeMap::values) {
             require("logit_bias", Some(bias), |x| x <= 1e6, "at most 1000000")?;
         }
         if self.logprobs == Some(false) && self.top_logprobs.is_some_and(|n| n > 0) {
             return Err(Error::argument("top_logprobs", "needs logprobs"));
         }
-        let stops = self.stop_sequences.as_deref().unwrap_or_default();
-        let fits = |stop: &String| (1..=MAX_STOP_BYTES).contains(&stop.len());
-        if stops.len() > MAX_STOPS || !stops.iter().all(fits) {
-            return Err(Error::argument(
-                "stop_sequences",
-                format!("takes up to {MAX_STOPS} strings of 1 to {MAX_STOP_BYTES} bytes"),
-            ));
+        let fits = |text: &String| (1..=MAX_STOP_BYTES).contains(&text.len());
+        for (name, texts) in [
+            ("stop_sequences", &self.stop_sequences),
+            ("dry_sequence_breakers", &self.dry_sequence_breakers),
+        ] {
+            if texts
+                .as_ref()
+                .is_some_and(|texts| texts.len() > MAX_STOPS || !texts.iter().all(fits))
+            {
+                let reason =
+                    format!("takes up to {MAX_STOPS} strings of 1 to {MAX_STOP_BYTES} bytes");
+                return Err(Error::argument(name, reason));
+            }
         }
         Ok(())
     }

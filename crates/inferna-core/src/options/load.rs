@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::require;
@@ -84,7 +86,8 @@ options! {
         /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
         /// the kinds of CPU where they were measured to be faster.
         kernels: bool,
-        /// Whether to map the file or read it. By default it is mapped.
+        /// Whether to map the file or read it. By default it is mapped. Set to true, it also lets
+        /// a model that is larger than memory run from disk.
         use_mmap: bool,
         /// Replaces the model's chat template by a built-in one's name or by Jinja source.
         template: String,
@@ -95,6 +98,16 @@ options! {
         prefix_cache_mb: usize,
         /// Whether to draft tokens from repeats in the text, where that pays. Default true.
         speculate: bool,
+        /// A smaller model with the same vocabulary, to draft tokens where that pays.
+        draft_model: PathBuf,
+        /// GGUF files of LoRA adapters to load. Each is named for its file, without the extension.
+        lora: Vec<PathBuf>,
+        /// The projector of a model that sees or hears. By default it is found beside the model.
+        mmproj: PathBuf,
+        /// Enlarges a picture to about this many tokens, where the model takes any size.
+        image_min_tokens: usize,
+        /// Shrinks a picture to about this many tokens, where the model takes any size.
+        image_max_tokens: usize,
         /// How many whole replies to remember, for requests with a seed. Default 0.
         cache_size: usize,
         /// Seconds for which a remembered reply is good. By default it does not expire.
@@ -111,6 +124,13 @@ impl LoadOptions {
             ("n_parallel", self.n_parallel, 1, 256),
             ("max_queue", self.max_queue, 1, 1 << 24),
             ("prefix_cache_mb", self.prefix_cache_mb, 0, 1 << 24),
+            ("image_min_tokens", self.image_min_tokens, 1, 1 << 15),
+            (
+                "image_max_tokens",
+                self.image_max_tokens,
+                self.image_min_tokens.unwrap_or(1),
+                1 << 15,
+            ),
         ] {
             let rule = format!("from {least} to {most}");
             require(name, value, |n| (least..=most).contains(&n), &rule)?;

@@ -83,12 +83,14 @@ pub trait Options {
     }
 }
 
-fn parse<T: serde::de::DeserializeOwned>(name: &str, value: Value) -> Result<Option<T>> {
+/// Reads an argument that came as data. A refusal names it.
+pub fn parse<T: serde::de::DeserializeOwned>(name: &str, value: Value) -> Result<T> {
     serde_json::from_value(value).map_err(|error| {
         let reason = error
             .to_string()
             .replace("usize", "a whole number, not negative")
             .replace("u64", "a whole number, not negative")
+            .replace("u32", "a whole number, not negative")
             .replace("i32", "a whole number")
             .replace("f32", "a number");
         Error::argument(name, reason)

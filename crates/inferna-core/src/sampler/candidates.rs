@@ -46,10 +46,6 @@ impl Candidates {
         kept.first()?.logit.is_finite().then_some(Self(kept))
     }
 
-    pub fn best(&self) -> Token {
-        self.0[0].token
-    }
-
     pub fn tokens(&self) -> Vec<Token> {
         self.0.iter().map(|c| c.token).collect()
     }
@@ -67,22 +63,32 @@ impl Candidates {
         self.0.truncate(count.max(1));
     }
 
-    pub fn top_p(&mut self, p: f32) {
-        if p < 1.0 {
-            self.keep(count_to_reach(self.probabilities(), p.into()));
-        }
+    pub fn logits(&self) -> impl Iterator<Item = f32> {
+        self.0.iter().map(|c| c.logit)
     }
 
-    pub fn min_p(&mut self, p: f32) {
-        let floor = self.0[0].logit + p.ln();
-        self.keep(self.0.partition_point(|c| c.logit >= floor));
+    pub fn keep_from(&mut self, floor: f32, least: usize) {
+        self.keep(self.0.partition_point(|c| c.logit >= floor).max(least));
+    }
+
+    pub fn top_p(&mut self, p: f32, least: usize) {
+        self.keep(count_to_reach(self.probabilities(), p.into()).max(least));
+    }
+
+    pub fn min_p(&mut self, p: f32, least: usize) {
+        self.keep_from(self.0[0].logit + p.ln(), least);
+    }
+
+    /// Of the tokens that reach `threshold`, keeps only the least likely.
+    pub fn exclude_top(&mut self, threshold: f32) {
+        let top = self
+            .probabilities()
+            .partition_point(|&p| p >= threshold.into());
+        self.0.drain(..top.saturating_sub(1));
     }
 
     /// Keeps the tokens whose surprise is nearest to the distribution's entropy.
-    pub fn typical(&mut self, p: f32) {
-        if p >= 1.0 {
-            return;
-        }
+    pub fn typical(&mut self, p: f32, least: usize) {
         let probabilities = self.probabilities();
         let possible = probabilities.iter().filter(|q| **q > 0.0);
         let entropy: f64 = possible.map(|q| -q * q.ln()).sum();
@@ -92,10 +98,8 @@ impl Candidates {
             .collect();
         let mut order: Vec<_> = (0..self.0.len()).collect();
         order.sort_by(|&a, &b| distance[a].total_cmp(&distance[b]));
-        order.truncate(count_to_reach(
-            order.iter().map(|&i| probabilities[i]),
-            p.into(),
-        ));
+        order
+            .truncate(count_to_reach(order.iter().map(|&i| probabilities[i]), p.into()).max(least));
         order.sort_unstable();
         self.0 = order.into_iter().map(|i| self.0[i]).collect();
     }

@@ -1,8 +1,10 @@
 //! Chooses a token from logits.
 //!
-//! The order is bias, penalties, top-k, typical, top-p, min-p, temperature, Mirostat.
+//! Bias, penalties and DRY change the logits. Then come the filters, and last Mirostat.
 
 mod candidates;
+mod dry;
+mod filter;
 mod mirostat;
 #[cfg(test)]
 mod tests;
@@ -13,48 +15,48 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use self::candidates::Candidates;
+use self::dry::Dry;
+pub use self::filter::Filter;
 use self::mirostat::Mirostat;
-use crate::{Constraint, Error, GenerationOptions, Result, Token};
+use crate::{Constraint, Error, GenerationOptions, Result, Token, Tokenizer, is_media};
 
-pub(crate) struct Sampler {
+/// The sampling state of one reply.
+pub struct Sampler {
     bias: Vec<(Token, f32)>,
+    ignore_eos: bool,
     repeat_penalty: f32,
     repeat_last_n: usize,
     frequency_penalty: f32,
     presence_penalty: f32,
-    top_k: usize,
-    typical_p: f32,
-    top_p: f32,
-    min_p: f32,
-    temperature: f32,
+    dry: Option<Dry>,
+    filters: Vec<Filter>,
     mirostat: Option<Mirostat>,
     sampled: HashMap<Token, u32>,
     rng: ChaCha8Rng,
 }
 
+/// A seed of 32 bits, which survives a JSON reader that only has doubles.
+pub fn fresh_seed() -> Result<u64> {
+    getrandom::u32()
+        .map(Into::into)
+        .map_err(|e| Error::Engine(e.to_string()))
+}
+
 impl Sampler {
-    pub fn new(options: &GenerationOptions, seed: u64, end_tokens: &[Token]) -> Self {
-        let mirostat = Mirostat::new(options);
-        let (top_k, top_p, min_p) = match mirostat {
-            Some(_) => (0, 1.0, 0.0),
-            None => (40, 0.95, 0.05),
-        };
-        let mut bias = Vec::from_iter(options.logit_bias.clone().unwrap_or_default());
-        if options.ignore_eos == Some(true) {
-            bias.extend(end_tokens.iter().map(|&token| (token, f32::NEG_INFINITY)));
-        }
+    /// `filters` take the place of those that `options` ask for.
+    pub fn new(options: &GenerationOptions, filters: Option<Vec<Filter>>, seed: u64) -> Self {
+        let mut filters = filters.unwrap_or_else(|| Filter::chain(options));
+        filters.retain(|filter| !filter.is_off());
         Self {
-            bias,
+            bias: Vec::from_iter(options.logit_bias.clone().unwrap_or_default()),
+            ignore_eos: options.ignore_eos == Some(true),
             repeat_penalty: options.repeat_penalty.unwrap_or(1.0),
             repeat_last_n: options.repeat_last_n.unwrap_or(64),
             frequency_penalty: options.frequency_penalty.unwrap_or(0.0),
             presence_penalty: options.presence_penalty.unwrap_or(0.0),
-            top_k: options.top_k.unwrap_or(top_k),
-            typical_p: options.typical_p.unwrap_or(1.0),
-            top_p: options.top_p.unwrap_or(top_p),
-            min_p: options.min_p.unwrap_or(min_p),
-            temperature: options.temperature.unwrap_or(0.8),
-            mirostat,
+            dry: Dry::new(options),
+            filters,
+            mirostat: Mirostat::new(options),
             sampled: HashMap::new(),
             rng: ChaCha8Rng::seed_from_u64(seed),
         }
@@ -65,9 +67,10 @@ impl Sampler {
         &mut self,
         logits: &mut [f32],
         context: &[Token],
+        tokenizer: &dyn Tokenizer,
         constraint: Option<&mut (dyn Constraint + 'static)>,
     ) -> Result<Token> {
-        self.adjust(logits, context);
+        self.adjust(logits, context, tokenizer);
         let mut drawn = None;
         if let Some(constraint) = constraint {
             if constraint.masks_slowly()
@@ -97,32 +100,24 @@ impl Sampler {
 
     /// A token, and the probability that it was drawn with.
     fn draw(&mut self, logits: &[f32]) -> Option<(Token, f64)> {
-        let greedy = self.temperature == 0.0;
-        let top_k = if greedy && self.typical_p == 1.0 {
-            1
-        } else {
-            self.top_k
-        };
-        let mut candidates = Candidates::top(logits, top_k)?;
-        candidates.typical(self.typical_p);
-        candidates.top_p(self.top_p);
-        candidates.min_p(self.min_p);
-        if greedy {
-            return Some((candidates.best(), 1.0));
-        }
-        candidates.temperature(self.temperature);
+        let mut uniform = || (self.rng.next_u64() >> 11) as f64 / (1u64 << 53) as f64;
+        let mut candidates = filter::apply(&self.filters, logits, &mut uniform)?;
         if let Some(mirostat) = &self.mirostat {
             mirostat.narrow(&mut candidates, logits.len());
         }
-        Some(candidates.draw((self.rng.next_u64() >> 11) as f64 / (1u64 << 53) as f64))
+        Some(candidates.draw(uniform()))
     }
 
-    fn adjust(&self, logits: &mut [f32], context: &[Token]) {
+    fn adjust(&mut self, logits: &mut [f32], context: &[Token], tokenizer: &dyn Tokenizer) {
         for &(token, bias) in &self.bias {
             logits[token as usize] += bias;
         }
+        for &token in tokenizer.end_tokens().iter().filter(|_| self.ignore_eos) {
+            logits[token as usize] = f32::NEG_INFINITY;
+        }
         if self.repeat_penalty != 1.0 {
             let mut recent = context[context.len().saturating_sub(self.repeat_last_n)..].to_vec();
+            recent.retain(|&token| !is_media(token));
             recent.sort_unstable();
             recent.dedup();
             for token in recent {
@@ -134,14 +129,20 @@ impl Sampler {
             }
         }
         for (&token, &count) in &self.sampled {
-            logits[token as usize] -= count as f32 * self.frequency_penalty + self.presence_penalty;
+            // A sampler chain may go on with a model that has fewer tokens.
+            if let Some(logit) = logits.get_mut(token as usize) {
+                *logit -= count as f32 * self.frequency_penalty + self.presence_penalty;
+            }
+        }
+        if let Some(dry) = &mut self.dry {
+            dry.penalise(logits, context, tokenizer);
         }
     }
 }
 
 /// Samples an index from log-probabilities, with the temperature and filters of `options`.
 pub fn choose(logprobs: &[f32], options: &GenerationOptions, seed: u64) -> Option<usize> {
-    Sampler::new(options, seed, &[])
+    Sampler::new(options, None, seed)
         .draw(logprobs)
         .map(|(index, _)| index as usize)
 }

@@ -5,6 +5,23 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+/// Token 0 ends a reply, and each token is spelled as its digit.
+struct Digits;
+
+impl Tokenizer for Digits {
+    fn piece(&self, token: Token) -> Vec<u8> {
+        token.to_string().into()
+    }
+
+    fn is_control(&self, _: Token) -> bool {
+        false
+    }
+
+    fn end_tokens(&self) -> &[Token] {
+        &[0]
+    }
+}
+
 const SHARES: [f32; 4] = [0.5, 0.3, 0.15, 0.05];
 
 fn unfiltered() -> GenerationOptions {
@@ -13,11 +30,16 @@ fn unfiltered() -> GenerationOptions {
 }
 
 fn draws(options: &GenerationOptions, shares: &[f32], count: usize) -> Vec<Token> {
-    let mut sampler = Sampler::new(options, 7, &[0]);
+    draws_by(Sampler::new(options, None, 7), shares, count)
+}
+
+fn draws_by(mut sampler: Sampler, shares: &[f32], count: usize) -> Vec<Token> {
     let mut context = Vec::new();
     for _ in 0..count {
         let mut logits: Vec<_> = shares.iter().map(|p| p.ln()).collect();
-        let token = sampler.sample(&mut logits, &context, None).unwrap();
+        let token = sampler
+            .sample(&mut logits, &context, &Digits, None)
+            .unwrap();
         sampler.count(token);
         context.push(token);
     }
@@ -51,6 +73,18 @@ fn each_filter_keeps_what_it_should() {
     assert_eq!(seen(unfiltered().min_p(0.25)), [0, 1, 2]);
     // The entropy is 1.14 nats, and token 1's surprise of 1.20 is the nearest.
     assert_eq!(seen(unfiltered().typical_p(0.2)), [1]);
+    // The logits are 0, 0.51, 1.20 and 2.30 below the best, with a deviation of 0.86.
+    assert_eq!(seen(unfiltered().top_n_sigma(1.0)), [0, 1]);
+    assert_eq!(seen(unfiltered().top_n_sigma(2.0)), [0, 1, 2]);
+    assert_eq!(seen(unfiltered().xtc_probability(1.0)), [2, 3]);
+    assert_eq!(
+        seen(unfiltered().xtc_probability(1.0).xtc_threshold(0.4)),
+        [0, 1, 2, 3]
+    );
+    assert_eq!(
+        seen(unfiltered().xtc_probability(0.5).temperature(0.0)),
+        [0, 2]
+    );
     assert_eq!(seen(unfiltered().ignore_eos(true)), [1, 2, 3]);
     let bias = [(1, f32::NEG_INFINITY), (2, -100.0)].into();
     assert_eq!(seen(unfiltered().logit_bias(bias)), [0, 3]);
@@ -68,6 +102,33 @@ fn penalties_move_a_greedy_choice() {
 }
 
 #[test]
+fn dry_breaks_a_repeat_when_its_penalty_passes_the_gap() {
+    let dry = || {
+        GenerationOptions::new()
+            .temperature(0.0)
+            .dry_multiplier(0.4)
+    };
+    let run = |options| draws(&options, &SHARES, 6);
+    // The gap is 0.51, and repeats of two and three tokens cost 0.4 and 0.7.
+    assert_eq!(run(dry()), [0, 0, 0, 0, 1, 0]);
+    assert_eq!(run(dry().dry_allowed_length(1)), [0, 0, 0, 1, 0, 0]);
+    assert_eq!(run(dry().dry_base(1.0)), [0; 6]);
+    assert_eq!(run(dry().dry_penalty_last_n(3)), [0; 6]);
+    assert_eq!(run(dry().dry_sequence_breakers(vec!["0".into()])), [0; 6]);
+}
+
+#[test]
+fn filters_act_in_the_order_given() {
+    let seen = |filters: &[Filter]| {
+        let sampler = Sampler::new(&GenerationOptions::new(), Some(filters.into()), 7);
+        BTreeSet::from_iter(draws_by(sampler, &SHARES, 500)).len()
+    };
+    let (cool, top_p) = (Filter::Temperature(0.5), Filter::TopP(0.6, 1));
+    assert_eq!([seen(&[top_p, cool]), seen(&[cool, top_p])], [2, 1]);
+    assert_eq!(seen(&[Filter::TopP(0.1, 3)]), 3);
+}
+
+#[test]
 fn mirostat_holds_surprise_near_its_target() {
     let zipf: Vec<_> = (1..=2000).map(|rank| (rank as f32).powf(-1.1)).collect();
     for (version, tau) in [(1, 2.0), (1, 5.0), (2, 2.0), (2, 5.0)] {
@@ -82,8 +143,12 @@ fn mirostat_holds_surprise_near_its_target() {
 
 #[test]
 fn nothing_is_sampled_from_nan() {
-    let mut sampler = Sampler::new(&unfiltered(), 0, &[]);
-    assert!(sampler.sample(&mut [f32::NAN; 4], &[], None).is_err());
+    let mut sampler = Sampler::new(&unfiltered(), None, 0);
+    assert!(
+        sampler
+            .sample(&mut [f32::NAN; 4], &[], &Digits, None)
+            .is_err()
+    );
 }
 
 proptest! {

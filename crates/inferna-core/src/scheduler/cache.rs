@@ -3,12 +3,13 @@
 //! A slot is free, busy with a request, or idle with a finished one. Attention pays for every
 //! cell up to the last in use, so idle sequences move to RAM as soon as other work starts.
 
-use super::Limits;
 use super::ledger::Ledger;
 use super::snapshots::{Snapshot, Snapshots};
-use crate::{Backend, DecodeError, Result, Share, Slot, Token};
+use super::{Limits, Sequence};
+use crate::{Adapters, Backend, DecodeError, Result, Share, Slot, Span, Token};
 
-pub(super) fn common_prefix(a: &[Token], b: &[Token]) -> usize {
+/// How many tokens both start with.
+pub fn common_prefix(a: &[Token], b: &[Token]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
@@ -74,6 +75,15 @@ impl<B: Backend> Cache<B> {
         self.ledger.used()
     }
 
+    /// The memory of the backend's cache, and of the sequences saved outside it.
+    pub fn bytes(&self) -> (usize, usize) {
+        (self.backend.shape().bytes, self.snapshots.bytes())
+    }
+
+    pub fn use_adapters(&mut self, adapters: &Adapters) {
+        self.backend.use_adapters(adapters);
+    }
+
     pub fn len(&self, slot: Slot) -> usize {
         self.ledger.tokens(slot).len()
     }
@@ -82,11 +92,12 @@ impl<B: Backend> Cache<B> {
         !(self.free.is_empty() && self.idle.is_empty())
     }
 
-    /// The longest usable start of `tokens`. The last token is always left to be read, since
+    /// The longest usable start of a sequence. The last token is always left to be read, since
     /// its logits are not cached.
-    pub fn find(&self, tokens: &[Token]) -> Prefix {
-        let rewinds = self.rewinds();
-        let usable = |held: &[Token]| match common_prefix(held, &tokens[..tokens.len() - 1]) {
+    pub fn find(&self, sequence: &Sequence) -> Prefix {
+        let (rewinds, key) = (self.rewinds(), sequence.adapters.key);
+        let tokens = &sequence.tokens[..sequence.tokens.len() - 1];
+        let usable = |held: &[Token]| match sequence.whole_spans(common_prefix(held, tokens)) {
             len if rewinds || len == held.len() => len,
             _ => 0,
         };
@@ -95,12 +106,12 @@ impl<B: Backend> Cache<B> {
         let forkable = (0..self.backend.shape().slots).filter(|_| rewinds);
         for (slot, source) in idle.chain(forkable.map(|slot| (slot, Source::Busy(slot)))) {
             let len = usable(self.ledger.tokens(slot));
-            if len > best.len {
+            if len > best.len && self.ledger.key(slot) == key {
                 best = Prefix { len, source };
             }
         }
         let resident = best.len;
-        for (index, held) in self.snapshots.tokens().enumerate() {
+        for (index, held) in self.snapshots.tokens(key) {
             let len = usable(held);
             if len > best.len && worth_copying(len - resident, held.len()) {
                 let source = Source::Snapshot(index);
@@ -110,10 +121,19 @@ impl<B: Backend> Cache<B> {
         best
     }
 
-    /// Takes a slot that starts with `prefix`, if there is room for `total` tokens in it and
+    /// Takes a slot that starts with `prefix`, if there is room for the sequence in it and
     /// `reserved` more elsewhere. Needs `has_slot`.
-    pub fn open(&mut self, prefix: Prefix, total: usize, reserved: usize) -> Result<Option<Slot>> {
-        let rest = total - prefix.len + reserved;
+    pub fn open(
+        &mut self,
+        prefix: Prefix,
+        sequence: &Sequence,
+        reserved: usize,
+    ) -> Result<Option<Slot>> {
+        let opened = self.open_prefix(prefix, sequence.tokens.len() - prefix.len + reserved)?;
+        Ok(opened.inspect(|&slot| self.ledger.set_key(slot, sequence.adapters.key)))
+    }
+
+    fn open_prefix(&mut self, prefix: Prefix, rest: usize) -> Result<Option<Slot>> {
         let slot = match prefix.source {
             Source::Nowhere => self.take_slot(),
             Source::Snapshot(index) => return self.open_snapshot(index, prefix.len, rest),
@@ -142,14 +162,26 @@ impl<B: Backend> Cache<B> {
         let mut opened = None;
         if self.make_room(snapshot.tokens.len().max(len + rest))? {
             let slot = self.take_slot();
-            if self.backend.restore(slot, &snapshot.state) {
-                self.ledger.extend(slot, &snapshot.tokens);
+            if self.restore(slot, &snapshot.tokens, &snapshot.state) {
                 self.truncate(slot, len);
             }
             opened = Some(slot);
         }
         self.snapshots.push(snapshot);
         Ok(opened)
+    }
+
+    /// Fills an empty slot, for which there is room, from what `save` gave.
+    pub fn restore(&mut self, slot: Slot, tokens: &[Token], state: &[u8]) -> bool {
+        let restored = self.backend.restore(slot, state);
+        if restored {
+            self.ledger.extend(slot, tokens);
+        }
+        restored
+    }
+
+    pub fn save(&mut self, slot: Slot) -> Option<Vec<u8>> {
+        self.backend.save(slot, usize::MAX)
     }
 
     /// Frees `cells` by evicting idle sequences, then by growing. False if neither is enough.
@@ -178,14 +210,30 @@ impl<B: Backend> Cache<B> {
     ) -> Result<(), DecodeError> {
         let result = self.backend.decode(shares, abandoned);
         for share in shares {
-            match result {
-                Ok(()) => self.ledger.extend(share.slot, share.tokens),
-                // Part of the step may be in the cache.
-                Err(_) if self.rewinds() => self.backend.truncate(share.slot, share.start),
-                Err(_) => self.truncate(share.slot, 0),
-            }
+            self.settle(share.slot, share.tokens, result.is_ok());
         }
         result
+    }
+
+    /// `tokens` are the whole sequence's.
+    pub fn decode_media(
+        &mut self,
+        slot: Slot,
+        span: &Span,
+        tokens: &[Token],
+    ) -> Result<(), DecodeError> {
+        let result = self.backend.decode_media(slot, span);
+        self.settle(slot, &tokens[span.cells.clone()], result.is_ok());
+        result
+    }
+
+    /// Part of a step that failed may be in the cache.
+    fn settle(&mut self, slot: Slot, tokens: &[Token], decoded: bool) {
+        match decoded {
+            true => self.ledger.extend(slot, tokens),
+            false if self.rewinds() => self.backend.truncate(slot, self.len(slot)),
+            false => self.truncate(slot, 0),
+        }
     }
 
     pub fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
@@ -207,6 +255,15 @@ impl<B: Backend> Cache<B> {
         while self.evict_oldest() {}
     }
 
+    /// Drops all that no running request holds.
+    pub fn forget(&mut self) {
+        for slot in std::mem::take(&mut self.idle) {
+            self.truncate(slot, 0);
+            self.free.push(slot);
+        }
+        self.snapshots.clear();
+    }
+
     /// Leaves the cache as it was when new. No slot may be busy.
     pub fn reset(&mut self) {
         self.evict_idle();
@@ -216,16 +273,18 @@ impl<B: Backend> Cache<B> {
     /// Saves a slot to RAM as it is now.
     pub fn checkpoint(&mut self, slot: Slot) {
         let (tokens, rewinds) = (self.ledger.tokens(slot), self.rewinds());
-        let covers = |held: &[Token]| held == tokens || (rewinds && held.starts_with(tokens));
-        if self.snapshots.tokens().any(covers) {
+        let key = self.ledger.key(slot);
+        let covers =
+            |(_, held): (_, &[Token])| held == tokens || (rewinds && held.starts_with(tokens));
+        if self.snapshots.tokens(key).any(covers) {
             return;
         }
         if let Some(state) = self.backend.save(slot, self.snapshots.max_bytes()) {
             if rewinds {
-                self.snapshots.drop_prefixes_of(tokens);
+                self.snapshots.drop_prefixes_of(key, tokens);
             }
             let tokens = tokens.to_vec();
-            self.snapshots.push(Snapshot { tokens, state });
+            self.snapshots.push(Snapshot { key, tokens, state });
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::Token;
+use crate::{Token, is_media};
 
 /// The most drafted tokens in one step, for all sequences together.
 pub const MAX_DRAFT: usize = 15;
@@ -74,12 +74,20 @@ impl Guesser {
         // A match that runs into the end of the text is a loop, and goes round again.
         for (ahead, &token) in tokens[next..].iter().cycle().take(room).enumerate() {
             chance *= self.rates[class(len + ahead)];
-            if chance <= cost {
+            if chance <= cost || is_media(token) {
                 break;
             }
             draft.push(token);
         }
     }
+}
+
+/// Up to `most` tokens that followed the end of `tokens` where it occurred before.
+pub fn look_up(tokens: &[Token], most: usize) -> Vec<Token> {
+    let (mut guesser, mut draft) = (Guesser::new(), Vec::new());
+    guesser.observe(tokens);
+    guesser.draft(tokens, most, -1.0, &mut draft);
+    draft
 }
 
 /// Learns what a drafted token costs, from the steps of a reply that runs alone.
@@ -96,6 +104,11 @@ impl Price {
             plain_step: None,
             extra: FIRST_COST,
         }
+    }
+
+    /// The seconds that a step of one token takes, once that is measured.
+    pub fn plain_step(&self) -> Option<f32> {
+        self.plain_step
     }
 
     /// A drafted token's cost, as a share of the time that each of `replies` takes for a token.

@@ -6,6 +6,8 @@ use crate::{Slot, Token};
 
 #[derive(Default, Clone)]
 struct Entry {
+    /// The key of the adapters that its cells were computed with.
+    key: u64,
     tokens: Vec<Token>,
     /// One handle for each token. Slots that share a cell share its handle.
     cells: Vec<Rc<()>>,
@@ -32,6 +34,14 @@ impl Ledger {
         &self.entries[slot].tokens
     }
 
+    pub fn key(&self, slot: Slot) -> u64 {
+        self.entries[slot].key
+    }
+
+    pub fn set_key(&mut self, slot: Slot, key: u64) {
+        self.entries[slot].key = key;
+    }
+
     /// The cells that emptying this slot would free. They are always its last ones.
     pub fn own_cells(&self, slot: Slot) -> usize {
         let cells = self.entries[slot].cells.iter().rev();
@@ -48,6 +58,7 @@ impl Ledger {
     pub fn fork(&mut self, from: Slot, to: Slot, len: usize) {
         let source = &self.entries[from];
         self.entries[to] = Entry {
+            key: source.key,
             tokens: source.tokens[..len].to_vec(),
             cells: source.cells[..len].to_vec(),
         };

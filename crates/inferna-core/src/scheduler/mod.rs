@@ -2,14 +2,18 @@
 //!
 //! A sequence is its tokens and a count of how many are cached. A prompt, the token just
 //! sampled, tokens that a grammar forces and work redone after preemption are all the uncached
-//! tail. A draft goes past the tail, and is cut off where it proves wrong.
+//! tail. A draft goes past the tail, and is cut off where it proves wrong. A span of media
+//! is read whole, after the step's text.
 
+mod admission;
 mod cache;
 mod draft;
+mod draft_model;
 mod ledger;
 mod plan;
 mod sequence;
 mod snapshots;
+mod speculation;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -18,17 +22,16 @@ mod tests;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use self::cache::{Cache, Prefix, common_prefix};
-pub use self::draft::MAX_DRAFT;
-use self::draft::Price;
+use self::cache::Cache;
+pub use self::cache::common_prefix;
+pub use self::draft::{MAX_DRAFT, look_up};
+pub use self::draft_model::DraftModel;
 use self::plan::Pace;
 pub(crate) use self::sequence::Sequence;
-use crate::{Backend, DecodeError, Error, Result, Share, Slot, Token};
-
-/// A request waits for another to read their common prefix if that saves this many tokens.
-const WORTH_WAITING: usize = 16;
-/// Cells left spare for each running reply, so that a newcomer is not preempted at once.
-const HEADROOM: usize = 8;
+use self::speculation::Speculation;
+use crate::{
+    Adapters, Backend, DecodeError, Error, Event, FinishReason, Result, Share, Slot, Task, Token,
+};
 
 /// What an engine may use.
 #[derive(Debug, Clone)]
@@ -59,6 +62,12 @@ pub struct Status {
     pub context_size: usize,
     /// Tokens in the context, shared ones counted once.
     pub context_used: usize,
+    /// The memory that the context takes at its present size.
+    pub context_bytes: usize,
+    /// The memory that prompts kept outside the context take.
+    pub prefix_cache_bytes: usize,
+    /// Pictures, tiles of pictures and stretches of sound that have been encoded.
+    pub media_encoded: usize,
     /// Tokens that have been through the model.
     pub tokens_processed: usize,
     /// Steps that the model has run.
@@ -76,6 +85,8 @@ pub struct Status {
 struct Running {
     slot: Slot,
     sequence: Sequence,
+    /// The last step that was run with its adapters.
+    last_step: usize,
 }
 
 /// One request's part of a step.
@@ -87,6 +98,13 @@ struct Part {
     drafted: usize,
 }
 
+impl Part {
+    fn add_draft(&mut self, draft: Vec<Token>) {
+        self.drafted += draft.len();
+        self.tokens.extend(draft);
+    }
+}
+
 pub(crate) struct Scheduler<B> {
     cache: Cache<B>,
     limits: Limits,
@@ -94,7 +112,7 @@ pub(crate) struct Scheduler<B> {
     /// Oldest first.
     running: Vec<Running>,
     pace: Pace,
-    price: Price,
+    speculation: Speculation<B>,
     totals: Status,
 }
 
@@ -106,9 +124,19 @@ impl<B: Backend> Scheduler<B> {
             waiting: VecDeque::new(),
             running: Vec::new(),
             pace: Pace::new(),
-            price: Price::new(),
+            speculation: Speculation::new(None),
             totals: Status::default(),
         }
+    }
+
+    pub fn with_draft_model(mut self, model: Option<DraftModel<B>>) -> Self {
+        self.speculation = Speculation::new(model);
+        self
+    }
+
+    /// Drops every cached prompt that no running request holds.
+    pub fn forget(&mut self) {
+        self.cache.forget();
     }
 
     pub fn submit(&mut self, sequence: Sequence) {
@@ -120,7 +148,10 @@ impl<B: Backend> Scheduler<B> {
     }
 
     pub fn status(&self) -> Status {
+        let (context_bytes, prefix_cache_bytes) = self.cache.bytes();
         Status {
+            context_bytes,
+            prefix_cache_bytes,
             running: self.running.len(),
             waiting: self.waiting.len(),
             context_size: self.cache.capacity(),
@@ -133,12 +164,38 @@ impl<B: Backend> Scheduler<B> {
     pub fn step(&mut self, closing: &(dyn Fn() -> bool + Sync)) -> Result<()> {
         self.drop_cancelled();
         self.admit()?;
-        let mut parts = self.plan()?;
+        // The backend does not keep them alive, and their requests may end during the step.
+        let adapters = self.next_adapters();
+        let key = adapters.key;
+        let mut parts = self.plan(key)?;
         if !parts.is_empty() {
-            self.add_drafts(&mut parts);
+            // Drafts use only what a step of replies leaves over, so they displace nothing.
+            if self.running.iter().all(|running| self.tail(running) == 1) {
+                let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
+                let room = spare - parts.len();
+                self.speculation.add_drafts(&mut parts, &self.running, room);
+            }
             self.run(&parts, closing);
         }
-        Ok(())
+        self.read_media(key)
+    }
+
+    /// A step serves one set of adapters: that of the request that has waited longest.
+    fn next_adapters(&mut self) -> Adapters {
+        let next = self.running.iter().min_by_key(|running| running.last_step);
+        let adapters = next
+            .map(|running| running.sequence.adapters.clone())
+            .unwrap_or_default();
+        self.cache.use_adapters(&adapters);
+        let key = adapters.key;
+        for running in self
+            .running
+            .iter_mut()
+            .filter(|r| r.sequence.adapters.key == key)
+        {
+            running.last_step = self.totals.steps + 1;
+        }
+        adapters
     }
 
     pub fn fail_all(&mut self, error: &Error) {
@@ -159,68 +216,6 @@ impl<B: Backend> Scheduler<B> {
         running.sequence.tokens.len() - self.cache.len(running.slot)
     }
 
-    /// Starts waiting requests in order. Only one that waits for a prefix can be overtaken.
-    fn admit(&mut self) -> Result<()> {
-        let before = self.running.len();
-        let mut index = 0;
-        while index < self.waiting.len() && self.cache.has_slot() {
-            let alone = self.waiting[index].reproducible;
-            let blocks = |first: &Running| alone || first.sequence.reproducible;
-            if self.running.first().is_some_and(blocks) {
-                break;
-            }
-            let mut prefix = Prefix::NONE;
-            if alone {
-                self.cache.reset();
-            } else if self.limits.reuse {
-                prefix = self.cache.find(&self.waiting[index].tokens);
-                if self.follows_a_reader(index, prefix.len) {
-                    index += 1;
-                    continue;
-                }
-            }
-            let reserved = self.running.iter().map(|r| self.tail(r) + HEADROOM).sum();
-            let total = self.waiting[index].tokens.len();
-            let slot = self.cache.open(prefix, total, reserved)?;
-            if slot.is_none() && !self.running.is_empty() {
-                break;
-            }
-            let mut sequence = self.waiting.remove(index).expect("the index is in range");
-            match slot {
-                Some(slot) => {
-                    sequence.admit(
-                        self.cache.len(slot),
-                        self.limits.speculate && self.cache.rewinds(),
-                    );
-                    self.running.push(Running { slot, sequence });
-                }
-                None => sequence.run_out_of_room(self.cache.capacity()),
-            }
-        }
-        if self.running.len() > before {
-            self.cache.evict_idle();
-        }
-        Ok(())
-    }
-
-    /// Whether a running request is about to read much more of this one's prompt than is
-    /// `available` now.
-    fn follows_a_reader(&mut self, index: usize, available: usize) -> bool {
-        let tokens = &self.waiting[index].tokens;
-        let rewinds = self.cache.rewinds();
-        for Running { slot, sequence } in &mut self.running {
-            let read = self.cache.len(*slot);
-            let shared = common_prefix(&sequence.tokens, &tokens[..tokens.len() - 1]);
-            if read < shared && shared >= available + WORTH_WAITING && !sequence.has_started() {
-                if !rewinds && !sequence.checkpoints.contains(&shared) {
-                    sequence.checkpoints.push(shared);
-                }
-                return true;
-            }
-        }
-        false
-    }
-
     /// The checkpoints that this request has to stop at.
     fn checkpoints<'a>(&self, running: &'a Running) -> &'a [usize] {
         match self.limits.reuse && !self.cache.rewinds() {
@@ -229,20 +224,38 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    /// Chooses a step's tokens, and makes room for them.
-    fn plan(&mut self) -> Result<Vec<Part>> {
+    /// How much a request can read as text in one step.
+    fn readable(&self, running: &Running) -> usize {
+        let read = self.cache.len(running.slot);
+        let checkpoints = self
+            .checkpoints(running)
+            .iter()
+            .copied()
+            .filter(|&at| at > read);
+        let span = running
+            .sequence
+            .next_span(read)
+            .map(|span| span.cells.start);
+        checkpoints
+            .chain(span)
+            .map(|at| at - read)
+            .fold(self.tail(running), usize::min)
+    }
+
+    /// Chooses a step's tokens among the requests with these adapters, and makes room for them.
+    fn plan(&mut self, key: u64) -> Result<Vec<Part>> {
         loop {
-            let tails = self.running.iter().map(|running| {
-                let read = self.cache.len(running.slot);
-                let stops = self.checkpoints(running).iter().filter(|&&at| at > read);
-                stops
-                    .map(|at| at - read)
-                    .fold(self.tail(running), usize::min)
-            });
+            let tails =
+                self.running
+                    .iter()
+                    .map(|running| match running.sequence.adapters.key == key {
+                        true => self.readable(running),
+                        false => 0,
+                    });
             let shares = plan::divide(&tails.collect::<Vec<_>>(), self.budget());
             if self.cache.make_room(shares.iter().sum())? {
                 let part = |(index, count): (usize, usize)| {
-                    let Running { slot, sequence } = &self.running[index];
+                    let Running { slot, sequence, .. } = &self.running[index];
                     let tokens = sequence.tokens[self.cache.len(*slot)..][..count].to_vec();
                     (count > 0).then_some(Part {
                         index,
@@ -252,14 +265,64 @@ impl<B: Backend> Scheduler<B> {
                 };
                 return Ok(shares.into_iter().enumerate().filter_map(part).collect());
             }
-            let Running { slot, sequence } = self.running.pop().expect("no requests need no room");
-            self.cache.evict(slot);
-            if self.running.is_empty() {
-                sequence.run_out_of_room(self.cache.capacity());
-            } else {
-                self.totals.preemptions += 1;
-                self.waiting.push_front(sequence);
+            self.preempt();
+        }
+    }
+
+    /// Makes the youngest request give up its cells.
+    fn preempt(&mut self) {
+        let Running { slot, sequence, .. } = self.running.pop().expect("no requests need no room");
+        self.cache.evict(slot);
+        if self.running.is_empty() {
+            sequence.run_out_of_room(self.cache.capacity());
+        } else {
+            self.totals.preemptions += 1;
+            self.waiting.push_front(sequence);
+        }
+    }
+
+    /// Reads one span, so that replies go on between the tiles of a picture.
+    fn read_media(&mut self, key: u64) -> Result<()> {
+        let due = |(index, Running { slot, sequence, .. }): (usize, &Running)| {
+            let read = self.cache.len(*slot);
+            let span = sequence
+                .next_span(read)
+                .filter(|span| span.cells.start == read)?;
+            (sequence.adapters.key == key && !sequence.is_cancelled())
+                .then(|| (index, span.clone()))
+        };
+        let Some((index, span)) = self.running.iter().enumerate().find_map(due) else {
+            return Ok(());
+        };
+        while !self.cache.make_room(span.cells.len())? {
+            self.preempt();
+            if index == self.running.len() {
+                return Ok(());
             }
+        }
+        let Running { slot, sequence, .. } = &self.running[index];
+        match self.cache.decode_media(*slot, &span, &sequence.tokens) {
+            Ok(()) => {
+                self.totals.steps += 1;
+                self.totals.media_encoded += 1;
+                self.totals.tokens_processed += span.cells.len();
+                self.save_at_checkpoint(index);
+            }
+            Err(DecodeError::Aborted) => {}
+            Err(DecodeError::Failed(reason)) => {
+                self.retire(index).finish(Err(Error::Engine(reason)))
+            }
+        }
+        Ok(())
+    }
+
+    fn save_at_checkpoint(&mut self, index: usize) {
+        let running = &self.running[index];
+        if self
+            .checkpoints(running)
+            .contains(&self.cache.len(running.slot))
+        {
+            self.cache.checkpoint(running.slot);
         }
     }
 
@@ -268,23 +331,6 @@ impl<B: Backend> Scheduler<B> {
         match replying().any(|running| running.sequence.stream) {
             true => self.pace.budget(replying().count()).min(self.limits.batch),
             false => self.limits.batch,
-        }
-    }
-
-    /// Drafts use only what a step of replies leaves over, so they displace nothing.
-    fn add_drafts(&self, parts: &mut [Part]) {
-        if self.running.iter().any(|running| self.tail(running) > 1) {
-            return;
-        }
-        let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
-        let (mut room, cost) = (
-            (spare - parts.len()).min(MAX_DRAFT),
-            self.price.cost(parts.len()),
-        );
-        for part in parts {
-            part.tokens = self.running[part.index].sequence.draft(room, cost);
-            part.drafted = part.tokens.len() - 1;
-            room -= part.drafted;
         }
     }
 
@@ -332,11 +378,8 @@ impl<B: Backend> Scheduler<B> {
     fn record(&mut self, parts: &[Part], took: Duration) {
         let tokens = parts.iter().map(|part| part.tokens.len()).sum();
         self.pace.record(tokens, took);
-        if let [only] = parts
-            && tokens == only.drafted + 1
-        {
-            self.price.record(only.drafted, took);
-        }
+        let replying = self.running[parts[0].index].sequence.has_started();
+        self.speculation.record_step(parts, took, replying);
         let totals = &mut self.totals;
         totals.steps += 1;
         totals.tokens_processed += tokens;
@@ -345,12 +388,15 @@ impl<B: Backend> Scheduler<B> {
     }
 
     fn sample(&mut self, share: usize, part: &Part) {
-        let running = &self.running[part.index];
-        let (slot, read) = (running.slot, self.cache.len(running.slot));
-        if self.checkpoints(running).contains(&read) {
-            self.cache.checkpoint(slot);
+        self.save_at_checkpoint(part.index);
+        let Running { slot, sequence, .. } = &mut self.running[part.index];
+        let (slot, read) = (*slot, self.cache.len(*slot));
+        if sequence.task == Task::Save && read == sequence.tokens.len() {
+            let state = self.cache.save(slot).map(Event::State);
+            sequence
+                .send(state.ok_or_else(|| Error::Engine("the cache could not be copied".into())));
+            return self.retire(part.index).finish(Ok(FinishReason::Stop));
         }
-        let sequence = &mut self.running[part.index].sequence;
         let (known, draft) = (
             read - part.drafted,
             &part.tokens[part.tokens.len() - part.drafted..],
@@ -363,6 +409,7 @@ impl<B: Backend> Scheduler<B> {
         }
         let accepted = common_prefix(draft, &sequence.tokens[known..]);
         self.totals.accepted_tokens += accepted;
+        self.speculation.record_accepted(part.index, accepted);
         self.cache.truncate(slot, known + accepted);
         if let Some(outcome) = outcome {
             self.retire(part.index).finish(outcome);
@@ -370,7 +417,7 @@ impl<B: Backend> Scheduler<B> {
     }
 
     fn retire(&mut self, index: usize) -> Sequence {
-        let Running { slot, sequence } = self.running.remove(index);
+        let Running { slot, sequence, .. } = self.running.remove(index);
         self.cache.release(slot);
         sequence
     }

@@ -24,7 +24,7 @@ pub(super) fn divide(tails: &[usize], mut budget: usize) -> Vec<usize> {
     for index in replies {
         give(index, |left| left);
     }
-    if let Some(&oldest) = prompts.first() {
+    if let Some(&oldest) = prompts.iter().find(|&&index| tails[index] > 0) {
         give(oldest, |left| left.div_ceil(2));
     }
     prompts.sort_by_key(|&index| tails[index]);
@@ -88,7 +88,7 @@ mod tests {
 
         #[test]
         fn the_budget_is_used_and_kept(
-            tails in prop::collection::vec(1..40usize, 0..12),
+            tails in prop::collection::vec(0..40usize, 0..12),
             budget in 1..200usize,
         ) {
             let shares = divide(&tails, budget);

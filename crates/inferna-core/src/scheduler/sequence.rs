@@ -6,11 +6,11 @@ use std::time::Instant;
 use futures_channel::mpsc::UnboundedSender;
 
 use super::draft::Guesser;
-use crate::sampler::{Distribution, Sampler};
-use crate::text::ReplyText;
+use crate::reply::Reply;
+use crate::sampler::{Distribution, Sampler, fresh_seed};
 use crate::{
-    Constraint, Error, Event, FinishReason, Logprob, Request, Response, Result, Stats, Token,
-    TokenLogprob, Tokenizer,
+    Adapters, Constraint, Delta, Error, Event, FinishReason, Logprob, Request, Response, Result,
+    Span, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
 };
 
 /// Unbounded, because the engine waits for nobody. A reply is at most one context long.
@@ -19,18 +19,20 @@ pub(crate) type Sink = UnboundedSender<Result<Event>>;
 pub(crate) struct Sequence {
     /// The prompt, then the reply so far.
     pub(super) tokens: Vec<Token>,
+    pub(super) spans: Vec<Span>,
+    pub(super) task: Task,
+    pub(super) adapters: Adapters,
     /// Lengths at which a cache that cannot rewind is saved.
     pub(super) checkpoints: Vec<usize>,
     pub(super) reproducible: bool,
     pub(super) stream: bool,
     max_len: usize,
-    trim_space: bool,
     seed: u64,
     sampler: Sampler,
     constraint: Option<Box<dyn Constraint>>,
     guesser: Option<Guesser>,
     tokenizer: Arc<dyn Tokenizer>,
-    text: ReplyText,
+    reply: Reply,
     logprobs: Option<Vec<TokenLogprob>>,
     top_logprobs: usize,
     stats: Stats,
@@ -48,36 +50,43 @@ impl Sequence {
         sink: Sink,
     ) -> Result<Self> {
         let (options, prompt) = (request.options, request.prompt.len());
-        if prompt == 0 {
-            return Err(Error::argument("prompt", "has no tokens"));
+        match request.prompt.last() {
+            None => return Err(Error::argument("prompt", "has no tokens")),
+            Some(&last) if is_media(last) => {
+                return Err(Error::argument(
+                    "messages",
+                    "need text after the last picture or sound",
+                ));
+            }
+            Some(_) => {}
         }
         if prompt >= context {
             let limit = context;
             return Err(Error::ContextOverflow { prompt, limit });
         }
-        let seed = match options.seed {
-            Some(seed) => seed,
-            // 32 bits, so that the seed survives a JSON reader that only has doubles.
-            None => getrandom::u32()
-                .map_err(|e| Error::Engine(e.to_string()))?
-                .into(),
-        };
+        let seed = options.seed.map_or_else(fresh_seed, Ok)?;
         let top_logprobs = options.top_logprobs.unwrap_or(0);
         Ok(Self {
             tokens: request.prompt,
+            spans: request.spans,
+            task: request.task,
+            adapters: request.adapters,
             checkpoints: vec![request.history.unwrap_or(prompt).min(prompt - 1)],
             reproducible: options.reproducible == Some(true),
             stream: request.stream,
             max_len: prompt + options.max_tokens.unwrap_or(context).min(context - prompt),
-            trim_space: request.trim_space,
             seed,
-            sampler: Sampler::new(&options, seed, tokenizer.end_tokens()),
+            sampler: Sampler::new(&options, request.filters, seed),
             constraint: request.grammar.map(|grammar| grammar.start()).transpose()?,
             guesser: None,
             tokenizer,
             logprobs: options.logprobs.unwrap_or(top_logprobs > 0).then(Vec::new),
             top_logprobs,
-            text: ReplyText::new(options.stop_sequences.unwrap_or_default()),
+            reply: Reply::new(
+                request.trim_space,
+                options.stop_sequences.unwrap_or_default(),
+                request.markup.as_deref(),
+            ),
             stats: Stats {
                 prompt_tokens: prompt,
                 truncated_tokens: request.truncated,
@@ -105,17 +114,34 @@ impl Sequence {
     pub(super) fn admit(&mut self, cached: usize, speculate: bool) {
         if !std::mem::replace(&mut self.admitted, true) {
             self.stats.cached_tokens = cached;
-            // Drafts depend on the clock, and they change rounding.
-            self.guesser = (speculate && !self.reproducible).then(Guesser::new);
+            self.guesser = speculate.then(Guesser::new);
         }
     }
 
-    /// The last token, and up to `room` guesses at what follows it that are worth `cost` each.
+    /// The first span that starts at or after `len` tokens.
+    pub(super) fn next_span(&self, len: usize) -> Option<&Span> {
+        self.spans.iter().find(|span| span.cells.start >= len)
+    }
+
+    /// The longest prefix of up to `len` tokens that cuts no span.
+    pub(super) fn whole_spans(&self, len: usize) -> usize {
+        let cut = self.spans.iter().find(|span| span.cells.contains(&len));
+        cut.map_or(len, |span| span.cells.start)
+    }
+
+    /// How much of `room` a draft may take. Drafts depend on the clock, and they change rounding.
+    pub(super) fn room_for_draft(&self, room: usize) -> usize {
+        match self.has_started() && !self.reproducible {
+            true => room.min(self.max_len - self.tokens.len() - 1),
+            false => 0,
+        }
+    }
+
+    /// Up to `room` guesses at what comes next that are worth `cost` each.
     pub(super) fn draft(&self, room: usize, cost: f32) -> Vec<Token> {
-        let mut draft = self.tokens[self.tokens.len() - 1..].to_vec();
+        let mut draft = Vec::new();
         if let Some(guesser) = &self.guesser {
-            let room = room.min(self.max_len - self.tokens.len() - 1);
-            guesser.draft(&self.tokens, room, cost, &mut draft);
+            guesser.draft(&self.tokens, self.room_for_draft(room), cost, &mut draft);
         }
         draft
     }
@@ -124,9 +150,12 @@ impl Sequence {
     /// the reply.
     pub(super) fn advance(&mut self, logits: &mut [f32]) -> Result<Option<FinishReason>> {
         let distribution = self.logprobs.is_some().then(|| Distribution::of(logits));
-        let token = self
-            .sampler
-            .sample(logits, &self.tokens, self.constraint.as_deref_mut())?;
+        let token = self.sampler.sample(
+            logits,
+            &self.tokens,
+            &*self.tokenizer,
+            self.constraint.as_deref_mut(),
+        )?;
         if !self.has_started() {
             self.stats.time_to_first_token = self.submitted.elapsed().as_secs_f64();
         }
@@ -155,7 +184,9 @@ impl Sequence {
         self.samples += 1;
         let piece = self.tokenizer.piece(token);
         let control = self.tokenizer.is_control(token);
-        if self.tokenizer.end_tokens().contains(&token) || (control && self.text.is_stop(&piece)) {
+        if self.tokenizer.end_tokens().contains(&token)
+            || (control && self.reply.answer.is_stop(&piece))
+        {
             return Ok(Some(FinishReason::Stop));
         }
         self.tokens.push(token);
@@ -166,7 +197,8 @@ impl Sequence {
         if let Some(distribution) = distribution {
             self.record(token, distribution);
         }
-        let mut stopped = !control && self.write(&piece);
+        self.write(token, if control { &[] } else { &piece });
+        let mut stopped = self.reply.stopped;
         if let Some(constraint) = &mut self.constraint {
             constraint.accept(token)?;
             stopped |= constraint.is_complete();
@@ -177,17 +209,9 @@ impl Sequence {
         })
     }
 
-    /// Returns true at a stop string.
-    fn write(&mut self, mut piece: &[u8]) -> bool {
-        if std::mem::take(&mut self.trim_space) {
-            piece = piece.strip_prefix(b" ").unwrap_or(piece);
-        }
-        let stopped = self.text.push(piece);
-        if !stopped {
-            let text = self.text.release().to_owned();
-            self.send_text(text);
-        }
-        stopped
+    fn write(&mut self, token: Token, text: &[u8]) {
+        let deltas = self.reply.push(token, text);
+        self.send_deltas(deltas);
     }
 
     fn record(&mut self, token: Token, distribution: &Distribution) {
@@ -203,14 +227,14 @@ impl Sequence {
         });
     }
 
-    fn send_text(&self, text: String) {
-        if self.stream && !text.is_empty() {
-            self.send(Ok(Event::Text(text)));
+    fn send_deltas(&self, deltas: Vec<Delta>) {
+        for delta in deltas.into_iter().filter(|_| self.stream) {
+            self.send(Ok(Event::Delta(delta)));
         }
     }
 
     /// A caller that has gone is noticed at the start of the next step.
-    fn send(&self, event: Result<Event>) {
+    pub(super) fn send(&self, event: Result<Event>) {
         let _ = self.sink.unbounded_send(event);
     }
 
@@ -225,8 +249,8 @@ impl Sequence {
     }
 
     pub fn finish(mut self, outcome: Result<FinishReason>) {
-        let (rest, text) = std::mem::take(&mut self.text).finish();
-        self.send_text(rest);
+        let mut reply = std::mem::take(&mut self.reply);
+        self.send_deltas(reply.finish(outcome != Ok(FinishReason::Stop)));
         let mut stats = self.stats.clone();
         stats.generated_tokens = self.tokens.len() - stats.prompt_tokens;
         stats.total_time = self.submitted.elapsed().as_secs_f64();
@@ -237,8 +261,13 @@ impl Sequence {
         let logprobs = self.logprobs.take();
         self.send(outcome.map(|finish_reason| {
             Event::Done(Box::new(Response {
-                text,
-                finish_reason,
+                text: reply.answer.into_text(),
+                reasoning: Some(reply.reasoning.into_text()).filter(|text| !text.is_empty()),
+                finish_reason: match finish_reason {
+                    FinishReason::Stop if !reply.calls.is_empty() => FinishReason::ToolCalls,
+                    other => other,
+                },
+                tool_calls: reply.calls,
                 seed: self.seed,
                 stats,
                 logprobs,

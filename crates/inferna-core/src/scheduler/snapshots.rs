@@ -8,6 +8,8 @@ use crate::Token;
 const MAX_SNAPSHOTS: usize = 64;
 
 pub(super) struct Snapshot {
+    /// The key of its adapters.
+    pub key: u64,
     pub tokens: Vec<Token>,
     pub state: Vec<u8>,
 }
@@ -30,8 +32,18 @@ impl Snapshots {
         self.max_bytes
     }
 
-    pub fn tokens(&self) -> impl Iterator<Item = &[Token]> {
-        self.kept.iter().map(|snapshot| &snapshot.tokens[..])
+    /// The index and tokens of each that was made with these adapters.
+    pub fn tokens(&self, key: u64) -> impl Iterator<Item = (usize, &[Token])> {
+        let alike = self
+            .kept
+            .iter()
+            .enumerate()
+            .filter(move |(_, kept)| kept.key == key);
+        alike.map(|(index, kept)| (index, &kept.tokens[..]))
+    }
+
+    pub fn clear(&mut self) {
+        self.kept.clear();
     }
 
     pub fn take(&mut self, index: usize) -> Snapshot {
@@ -45,11 +57,12 @@ impl Snapshots {
         }
     }
 
-    pub fn drop_prefixes_of(&mut self, tokens: &[Token]) {
-        self.kept.retain(|kept| !tokens.starts_with(&kept.tokens));
+    pub fn drop_prefixes_of(&mut self, key: u64, tokens: &[Token]) {
+        self.kept
+            .retain(|kept| kept.key != key || !tokens.starts_with(&kept.tokens));
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.kept.iter().map(|snapshot| snapshot.state.len()).sum()
     }
 }

@@ -6,8 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crate::{
-    Backend, CacheShape, Constraint, DecodeError, Grammar, Limits, MAX_DRAFT, Result, Share, Slot,
-    Token, Tokenizer,
+    Adapters, Backend, CacheShape, Constraint, DecodeError, Grammar, Limits, MAX_DRAFT, Result,
+    Share, Slot, Span, Token, Tokenizer,
 };
 
 pub const VOCABULARY: Token = 26;
@@ -48,6 +48,8 @@ pub struct Hashing {
     /// Steps that fail half way, counted from 1.
     pub failing: Vec<usize>,
     steps: usize,
+    /// Goes into each cell, as adapters do.
+    adapters: Token,
 }
 
 impl Hashing {
@@ -55,6 +57,7 @@ impl Hashing {
         Self {
             shape: CacheShape {
                 cells,
+                bytes: 0,
                 slots,
                 rewinds,
             },
@@ -63,6 +66,7 @@ impl Hashing {
             memory: usize::MAX,
             failing: Vec::new(),
             steps: 0,
+            adapters: 0,
         }
     }
 
@@ -81,7 +85,7 @@ fn logits_after(cells: &[Arc<Token>]) -> Vec<f32> {
         .iter()
         .nth_back(2)
         .filter(|_| hasher.finish() % 8 > 1)
-        .map(|token| **token);
+        .map(|token| **token % 32);
     let logit = |token: Token| {
         token.hash(&mut hasher);
         (hasher.finish() % 1000) as f32 / 100.0 + 20.0 * f32::from(repeat == Some(token))
@@ -103,7 +107,12 @@ impl Backend for Hashing {
         self.logits.clear();
         for share in shares {
             assert_eq!(self.slots[share.slot].len(), share.start);
-            self.append(share.slot, share.tokens.iter().copied());
+            assert!(share.tokens.iter().all(|&token| token < VOCABULARY));
+            let adapters = self.adapters;
+            self.append(
+                share.slot,
+                share.tokens.iter().map(|token| token + 32 * adapters),
+            );
             if self.failing.contains(&self.steps) {
                 return Err(DecodeError::Failed("as arranged".into()));
             }
@@ -118,6 +127,17 @@ impl Backend for Hashing {
         let outputs: usize = shares.iter().map(|share| share.outputs).sum();
         assert!(outputs <= self.shape.slots + MAX_DRAFT);
         Ok(())
+    }
+
+    fn decode_media(&mut self, slot: Slot, span: &Span) -> Result<(), DecodeError> {
+        assert_eq!(self.slots[slot].len(), span.cells.start);
+        let cell = span.media.downcast_ref::<Token>().unwrap() + 32 * self.adapters;
+        self.append(slot, span.cells.clone().map(|_| cell));
+        Ok(())
+    }
+
+    fn use_adapters(&mut self, adapters: &Adapters) {
+        self.adapters = adapters.key as Token;
     }
 
     fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {

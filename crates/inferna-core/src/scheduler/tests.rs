@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::testing::{Hashing, Letters, Pattern, VOCABULARY, limits};
 use super::*;
-use crate::{Event, FinishReason, GenerationOptions, Grammar, Request, Response, Token};
+use crate::{Delta, GenerationOptions, Grammar, MEDIA_BIT, Request, Response, Span, Token};
 
 type Caller = UnboundedReceiver<Result<Event>>;
 
@@ -57,7 +57,8 @@ fn outcome(mut caller: Caller) -> Result<Response> {
     let mut streamed = String::new();
     loop {
         match caller.try_recv().expect("the reply has ended")? {
-            Event::Text(text) => streamed += &text,
+            Event::Delta(Delta::Text(text)) => streamed += &text,
+            Event::Delta(_) | Event::State(_) => {}
             Event::Done(response) => {
                 assert_eq!(streamed, response.text);
                 return Ok(*response);
@@ -228,6 +229,94 @@ fn drafts_save_steps_and_leave_a_seeded_reply_as_it_was() {
     assert!(status.steps < 300);
 }
 
+/// Puts a picture in the prompt. All pictures start alike, as if their hashes collided.
+fn with_picture(mut request: Request, at: usize, picture: Token) -> Request {
+    let at = at.min(request.prompt.len() - 1);
+    let cells = (0..9).map(|cell| MEDIA_BIT | (cell * picture));
+    request.prompt.splice(at..at, cells);
+    request.spans = vec![Span {
+        cells: at..at + 9,
+        media: Arc::new(picture),
+    }];
+    request
+}
+
+#[test]
+fn a_picture_is_encoded_once() {
+    for rewinds in [true, false] {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rewinds), limits(512));
+        let ask = |len, picture| with_picture(request(text(len, 1), 5), 4, picture);
+        for request in [ask(30, 1), ask(40, 1), ask(40, 2)] {
+            assert_eq!(
+                scheduler.answer(request.clone()).unwrap().text,
+                alone(request, 512)
+            );
+        }
+        assert_eq!(scheduler.status().media_encoded, 2);
+    }
+}
+
+#[test]
+fn requests_with_different_adapters_take_turns() {
+    let mut scheduler = Scheduler::new(Hashing::new(512, 4, true), limits(512));
+    let mut callers = [0, 1, 1].map(|key| {
+        let mut request = request(text(4, 1), 100);
+        request.adapters.key = key;
+        scheduler.ask(request)
+    });
+    scheduler.steps(10);
+    for caller in &mut callers {
+        assert_eq!(std::iter::from_fn(|| caller.try_recv().ok()).count(), 5);
+    }
+}
+
+#[test]
+fn a_saved_prompt_is_not_read_again_by_another_engine() {
+    for rewinds in [true, false] {
+        let new = || Scheduler::new(Hashing::new(16, 2, rewinds), limits(512));
+        let task = |task| Request {
+            task,
+            ..request(text(100, 1), 1)
+        };
+        let (mut first, mut second) = (new(), new());
+        let mut saver = first.ask(task(Task::Save));
+        first.drain();
+        let Ok(Ok(Event::State(state))) = saver.try_recv() else {
+            panic!("nothing was saved")
+        };
+        second.answer(task(Task::Restore(Arc::new(state)))).unwrap();
+        let ask = || request(text(110, 1), 5);
+        let reply = second.answer(ask()).unwrap();
+        assert_eq!(
+            (reply.stats.cached_tokens, reply.text),
+            (100, alone(ask(), 512))
+        );
+        second.forget();
+        assert_eq!(second.answer(ask()).unwrap().stats.cached_tokens, 0);
+    }
+}
+
+fn draft_model() -> DraftModel<Hashing> {
+    DraftModel::new(Hashing::new(8, 1, true), 16, VOCABULARY as usize)
+}
+
+#[test]
+fn a_draft_model_proposes_what_it_would_write() {
+    let mut greedy = request(text(40, 1), 6);
+    greedy.options.temperature = Some(0.0);
+    let mut model = draft_model();
+    for prompt in [text(50, 2), text(40, 1)] {
+        while !model.catch_up(&prompt, 64).unwrap() {}
+    }
+    let draft = model.propose(6, |_| (true, true));
+    let letters: Vec<_> = draft
+        .into_iter()
+        .flat_map(|token| crate::Tokenizer::piece(&Letters, token))
+        .collect();
+    assert_eq!(letters, alone(greedy, 512).as_bytes());
+    assert_eq!(model.catch_up(&[1, MEDIA_BIT, 2], 64), None);
+}
+
 #[derive(Debug, Clone)]
 struct Job {
     request: Request,
@@ -271,6 +360,14 @@ fn job() -> impl Strategy<Value = Job> {
         )
 }
 
+/// A key of adapters, and a picture with its place.
+fn extras() -> impl Strategy<Value = (Option<u64>, Option<(usize, Token)>)> {
+    (
+        prop::option::weighted(0.3, 1..3u64),
+        prop::option::weighted(0.3, (0..3usize, 1..3u32)),
+    )
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 1000,
@@ -280,16 +377,21 @@ proptest! {
 
     #[test]
     fn no_schedule_changes_any_reply(
-        jobs in prop::collection::vec((job(), prop::bool::weighted(0.3)), 1..12),
-        speculate: bool,
+        jobs in prop::collection::vec((job(), prop::bool::weighted(0.3), extras()), 1..12),
+        (speculate, drafts) in any::<(bool, bool)>(),
         (cells, slots, rewinds) in (1..200usize, 1..6usize, any::<bool>()),
-        (context, batch) in (120..400usize, 1..70usize),
+        (context, batch) in (130..400usize, 1..70usize),
         snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
     ) {
         let limits = Limits { batch, snapshot_bytes, speculate, ..limits(context) };
         let mut scheduler = Scheduler::new(Hashing::new(cells, slots, rewinds), limits);
+        scheduler = scheduler.with_draft_model((drafts && rewinds).then(draft_model));
         let mut callers = Vec::new();
-        for (mut job, constrain) in jobs {
+        for (mut job, constrain, (adapters, picture)) in jobs {
+            job.request.adapters.key = adapters.unwrap_or(0);
+            if let Some((at, picture)) = picture {
+                job.request = with_picture(job.request, 15 * at, picture);
+            }
             if constrain {
                 job.request = constrained(job.request);
             }

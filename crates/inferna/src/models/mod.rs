@@ -18,7 +18,8 @@ use inferna_convert::Converter;
 use inferna_core::{Error, OnProgress, Progress, Result, Stage};
 pub use inferna_hub::CachedModel;
 use inferna_hub::{
-    Conversions, Listing, Repo, Settings, Source, pick_gguf, pick_projector, write_atomically,
+    Conversions, Listing, PROJECTOR, Repo, Settings, Source, pick_gguf, pick_projector,
+    write_atomically,
 };
 use inferna_llama::{FileType, Header, quantize_file};
 
@@ -78,7 +79,7 @@ fn resolve_folder(
 /// Writes a model as one GGUF file at `output`, replacing any file there only on success.
 ///
 /// The type is `file_type`, or the one in the name, or Q8_0. The model must be safetensors, or a
-/// GGUF file that is not yet quantised.
+/// GGUF file that is not yet quantised. A projector goes beside it, with `mmproj-` before its name.
 pub fn convert(
     model: impl AsRef<Path>,
     output: impl AsRef<Path>,
@@ -111,6 +112,13 @@ pub fn convert(
         Source::Folder(folder, _) => Converter::open(&folder, &folder.display().to_string())?,
         Source::Hub(repo, _) => Repository::new(repo).checkpoint(&mut on_progress)?,
     };
+    if converter.has_projector() {
+        let name = output.file_name().unwrap_or_default().to_string_lossy();
+        let projector = output.with_file_name(format!("{PROJECTOR}-{name}"));
+        write_atomically(&projector, |draft| {
+            converter.write_projector(draft, &mut on_progress)
+        })?;
+    }
     write_atomically(output, |draft| {
         converter.write(draft, file_type, &mut on_progress)
     })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use inferna_convert::{Converter, VERSION, has_weights};
 use inferna_core::{Error, OnProgress, Result};
-use inferna_hub::{Conversions, Listing, gguf_types, pick_gguf};
+use inferna_hub::{Conversions, Listing, PROJECTOR, gguf_types, pick_gguf};
 use inferna_llama::FileType;
 
 pub(super) enum Plan<'a> {
@@ -56,6 +56,13 @@ pub(super) fn convert_once(
     let path = converted_path(conversions, listing, file_type);
     if !path.is_file() {
         let converter = open(on_progress)?;
+        // First, so that a model in the cache always has its projector.
+        if converter.has_projector() {
+            let projector = conversions.path(&listing.revision, VERSION, PROJECTOR);
+            conversions.make(&projector, PROJECTOR, on_progress, |draft, on_progress| {
+                converter.write_projector(draft, on_progress)
+            })?;
+        }
         conversions.make(
             &path,
             file_type.name(),

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use inferna_convert::{Converter, DESCRIPTION_FILES, has_weights};
 use inferna_core::{Error, OnProgress, Result, shards};
-use inferna_hub::{DEFAULT_TYPE, Hub, Listing, Repo, RepoCache, Settings, pick_gguf};
+use inferna_hub::{
+    DEFAULT_TYPE, Hub, Listing, Repo, RepoCache, Settings, pick_gguf, pick_projector,
+};
 
 use super::plan::{Plan, convert_once, converted_path, converted_type};
 
@@ -42,13 +44,14 @@ impl Repository {
     }
 
     pub fn pull(&self, wanted: Option<&str>, on_progress: OnProgress<'_>) -> Result<PathBuf> {
-        match (self.connect(), self.ready(wanted)) {
-            (Ok((hub, listing)), _) => self.fetch(Some(&hub), &listing, wanted, on_progress),
-            (Err(error @ Error::Download(_)), Some(cached)) => {
+        match self.connect() {
+            Ok((hub, listing)) => self.fetch(Some(&hub), &listing, wanted, on_progress),
+            Err(error @ Error::Download(_)) => {
+                let cached = self.ready(wanted).ok_or_else(|| error.clone())?;
                 tracing::warn!("{error}; the cached copy may not be the newest");
                 Ok(cached)
             }
-            (Err(error), _) => Err(error),
+            Err(error) => Err(error),
         }
     }
 
@@ -129,7 +132,13 @@ impl Repository {
         on_progress: OnProgress<'_>,
     ) -> Result<PathBuf> {
         let path = match Plan::choose(&self.name, &listing.files, wanted)? {
-            Plan::Use(file) => self.download_shards(hub, listing, file, on_progress)?,
+            Plan::Use(file) => {
+                // First, so that a model in the cache always has its projector.
+                if let Some(projector) = pick_projector(&listing.files) {
+                    self.download(hub, listing, projector, on_progress)?;
+                }
+                self.download_shards(hub, listing, file, on_progress)?
+            }
             Plan::Convert(file_type) => convert_once(
                 &self.cache.conversions(),
                 listing,

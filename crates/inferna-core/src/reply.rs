@@ -1,0 +1,95 @@
+//! A reply as it is written: its answer, and the reasoning and calls that markup sets apart.
+
+use std::fmt::Debug;
+
+use crate::text::ReplyText;
+use crate::{Delta, Token, ToolCall};
+
+/// A stretch of a reply, with its markup removed. Bytes need not be whole characters.
+#[derive(Debug, Clone, PartialEq)]
+#[allow(missing_docs)]
+pub enum Piece {
+    Text(Vec<u8>),
+    Reasoning(Vec<u8>),
+    Call(ToolCall),
+}
+
+/// The way that replies to one request are marked up.
+pub trait Markup: Debug + Send + Sync {
+    /// Begins a reply.
+    fn reader(&self) -> Box<dyn Reader>;
+}
+
+/// Takes one reply apart as it is generated.
+pub trait Reader: Send {
+    /// Reads a token. `text` is what it adds to a reply without markup.
+    fn push(&mut self, token: Token, text: &[u8]) -> Vec<Piece>;
+
+    /// Gives up what was held back. Half a call is dropped if the reply was `cut` short.
+    fn finish(&mut self, cut: bool) -> Vec<Piece>;
+}
+
+#[derive(Default)]
+pub(crate) struct Reply {
+    reader: Option<Box<dyn Reader>>,
+    /// Whether a space is still to be dropped. The reader sees it, since markup may start with one.
+    trim_space: bool,
+    pub answer: ReplyText,
+    pub reasoning: ReplyText,
+    pub calls: Vec<ToolCall>,
+    /// Whether the answer has reached a stop string.
+    pub stopped: bool,
+}
+
+impl Reply {
+    pub fn new(trim_space: bool, stops: Vec<String>, markup: Option<&dyn Markup>) -> Self {
+        Self {
+            reader: markup.map(Markup::reader),
+            trim_space,
+            answer: ReplyText::new(stops),
+            ..Self::default()
+        }
+    }
+
+    pub fn push(&mut self, token: Token, text: &[u8]) -> Vec<Delta> {
+        let pieces = match &mut self.reader {
+            Some(reader) => reader.push(token, text),
+            None => vec![Piece::Text(text.into())],
+        };
+        self.add(pieces)
+    }
+
+    pub fn finish(&mut self, cut: bool) -> Vec<Delta> {
+        let held = self.reader.as_mut().map(|reader| reader.finish(cut));
+        let mut deltas = self.add(held.unwrap_or_default());
+        deltas.extend(not_empty(self.answer.release_all()).map(Delta::Text));
+        deltas
+    }
+
+    fn add(&mut self, pieces: Vec<Piece>) -> Vec<Delta> {
+        let delta = |piece| match piece {
+            _ if self.stopped => None,
+            Piece::Text(bytes) => {
+                let trims = !bytes.is_empty() && std::mem::take(&mut self.trim_space);
+                self.stopped = self
+                    .answer
+                    .push(bytes.strip_prefix(b" ").filter(|_| trims).unwrap_or(&bytes));
+                not_empty(self.answer.release()).map(Delta::Text)
+            }
+            Piece::Reasoning(bytes) => {
+                self.trim_space = false;
+                self.reasoning.push(&bytes);
+                not_empty(self.reasoning.release()).map(Delta::Reasoning)
+            }
+            Piece::Call(call) => {
+                self.calls.push(call.clone());
+                Some(Delta::ToolCall(call))
+            }
+        };
+        pieces.into_iter().filter_map(delta).collect()
+    }
+}
+
+fn not_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}

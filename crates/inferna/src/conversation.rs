@@ -1,0 +1,228 @@
+//! Turns a conversation into a request: its tokens and media, and how its reply is marked up.
+
+use inferna_chat::{Message, Opening, Role, Tools, Variables, Written};
+use inferna_core::{Error, GenerationOptions, Request, Result, common_prefix};
+
+use crate::grammars::Compiled;
+use crate::prompter::{Prompter, Room, check_size};
+
+const MAX_MESSAGES: usize = 10_000;
+
+/// What is the same however many of the messages are kept.
+struct Frame<'a> {
+    prompter: &'a Prompter,
+    tools: Option<Tools>,
+    variables: Variables,
+    reasoning: Option<bool>,
+    options: &'a GenerationOptions,
+}
+
+impl Frame<'_> {
+    fn write(&self, messages: &[Message], open_reply: bool) -> Result<Written> {
+        self.prompter
+            .template
+            .write(messages, self.tools.as_ref(), &self.variables, open_reply)
+    }
+
+    fn tokenize(&self, written: &Written) -> Result<Request> {
+        let (Prompter { model, senses, .. }, mut request) = (self.prompter, Request::default());
+        senses.check_count(written.media.len())?;
+        request.prompt = self
+            .prompter
+            .with_bos(model.tokenize(written.stretches[0].iter())?, None)?;
+        for (media, text) in written.media.iter().zip(&written.stretches[1..]) {
+            senses.append(media, &mut request)?;
+            request.prompt.extend(model.tokenize_rest(text.iter())?);
+        }
+        Ok(request)
+    }
+
+    /// The request for a reply to `messages`, and where it leaves the model's reasoning.
+    fn ask(&self, messages: &[Message]) -> Result<(Request, Opening)> {
+        let (mut written, dialect) = (
+            self.write(messages, true)?,
+            self.prompter.template.dialect()?,
+        );
+        let (opening, banned) = dialect.open(&mut written, self.reasoning)?;
+        if self.options.choices.is_some() {
+            dialect.open_answer(&mut written);
+        }
+        let mut request = self.tokenize(&written)?;
+        request.trim_space = self.prompter.model.adds_space() || written.end().ends_with(':');
+        request.options = self.options.clone();
+        if let Some(token) = banned {
+            request
+                .options
+                .logit_bias
+                .get_or_insert_default()
+                .insert(token, f32::NEG_INFINITY);
+        }
+        Ok((request, opening))
+    }
+
+    /// As `ask`, without the oldest turns if that is what it takes to fit `room`.
+    fn ask_within(&self, messages: &mut Vec<Message>, room: &Room) -> Result<(Request, Opening)> {
+        let whole = self.ask(messages)?;
+        let Some(keep) = room.cut_to(whole.0.prompt.len()) else {
+            return Ok(whole);
+        };
+        let fits = |start: &usize| {
+            self.ask(&from_turn(messages, *start))
+                .is_ok_and(|(request, _)| request.prompt.len() <= keep)
+        };
+        let starts: Vec<_> = (0..messages.len())
+            .filter(|&i| messages[i].role() == Role::User)
+            .collect();
+        let first = starts
+            .get(starts.partition_point(|start| !fits(start)))
+            .or(starts.last());
+        *messages = from_turn(messages, first.copied().unwrap_or(0));
+        let (mut request, opening) = self.ask(messages)?;
+        request.truncated = whole.0.prompt.len().saturating_sub(request.prompt.len());
+        Ok((request, opening))
+    }
+}
+
+impl Prompter {
+    /// `options` is `call` with defaults filled in, and `answer` is the rule that they give.
+    pub fn chat_request(
+        &self,
+        mut messages: Vec<Message>,
+        call: &GenerationOptions,
+        options: &GenerationOptions,
+        answer: Option<Compiled>,
+        room: &Room,
+    ) -> Result<Request> {
+        let (tools, chooses) = (Tools::of(options)?, options.choices.is_some());
+        for (name, refused, reason) in [
+            (
+                "raw",
+                call.raw == Some(true),
+                "applies to a text prompt, not to messages",
+            ),
+            (
+                "add_bos",
+                call.add_bos == Some(false),
+                "can be turned off only for a raw prompt",
+            ),
+            (
+                "parse_special",
+                call.parse_special == Some(false),
+                "can be turned off only for a raw prompt",
+            ),
+            (
+                "messages",
+                messages.len() > MAX_MESSAGES,
+                "may have at most 10000 entries",
+            ),
+            (
+                "tools",
+                chooses && tools.is_some(),
+                "cannot be used with choices",
+            ),
+            (
+                "reasoning",
+                chooses && call.reasoning == Some(true),
+                "cannot be used with choices",
+            ),
+        ] {
+            if refused {
+                return Err(Error::argument(name, reason));
+            }
+        }
+        check_size("messages", messages.iter().map(Message::text_bytes).sum())?;
+        if let Some(instructions) = answer
+            .as_ref()
+            .and_then(|answer| answer.instructions.as_ref())
+        {
+            instruct(&mut messages, instructions);
+        }
+        let reasoning = if chooses {
+            Some(false)
+        } else {
+            options.reasoning
+        };
+        let frame = Frame {
+            prompter: self,
+            variables: variables(options, reasoning)?,
+            tools,
+            reasoning,
+            options,
+        };
+        let (mut request, opening) = frame.ask_within(&mut messages, room)?;
+        // Only a cache that cannot rewind needs this, and it costs a second pass over the text.
+        if !self.model.rewinds() {
+            let history = frame
+                .write(&messages, false)
+                .and_then(|written| frame.tokenize(&written));
+            request.history = history
+                .ok()
+                .map(|history| common_prefix(&history.prompt, &request.prompt));
+        }
+        request
+            .options
+            .stop_sequences
+            .get_or_insert_default()
+            .extend(self.template.end_of_reply.clone());
+
+        let (dialect, tools) = (self.template.dialect()?, frame.tools.as_ref());
+        request.markup = dialect
+            .markup(opening, tools, answer.is_some())
+            .filter(|_| !chooses);
+        // A grammar says for itself whether the text starts with a space.
+        request.trim_space &= answer.is_none();
+        request.grammar = dialect.grammar(
+            opening,
+            tools,
+            answer.map(|answer| answer.grammar),
+            &|source| self.grammars.for_tools(source),
+            &|text| {
+                self.model
+                    .tokenize_rest(self.template.guard.plain(text).iter())
+            },
+        )?;
+        Ok(request)
+    }
+}
+
+/// The caller's variables for the template, and those that switch reasoning.
+fn variables(options: &GenerationOptions, reasoning: Option<bool>) -> Result<Variables> {
+    let mut variables = options.chat_template_kwargs.clone().unwrap_or_default();
+    for (name, on) in ["enable_thinking", "thinking"]
+        .into_iter()
+        .zip(reasoning.into_iter().cycle())
+    {
+        if *variables.entry(name).or_insert(on.into()) != on {
+            let switch = if options.choices.is_some() {
+                "choices"
+            } else {
+                "reasoning"
+            };
+            return Err(Error::argument(
+                switch,
+                format!("contradicts {name} in chat_template_kwargs"),
+            ));
+        }
+    }
+    Ok(variables)
+}
+
+/// Adds to the user's last message, which leaves what comes before it reusable.
+fn instruct(messages: &mut Vec<Message>, instructions: &str) {
+    match messages
+        .iter()
+        .rposition(|message| message.role() == Role::User)
+    {
+        Some(last) => messages[last].add_paragraph(instructions),
+        None if messages.is_empty() => {}
+        None => messages.push(Message::user(instructions)),
+    }
+}
+
+/// The conversation from `start` on, with the system messages from before it.
+fn from_turn(messages: &[Message], start: usize) -> Vec<Message> {
+    let system = messages[..start]
+        .iter()
+        .filter(|message| message.role() == Role::System);
+    system.chain(&messages[start..]).cloned().collect()
+}

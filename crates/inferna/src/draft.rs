@@ -1,0 +1,39 @@
+//! Pairs a model with a smaller one that drafts for it.
+
+use std::sync::Arc;
+
+use inferna_core::{DraftModel, Error, LoadOptions, Result, Token, Tokenizer};
+use inferna_llama::{LlamaBackend, Model};
+
+/// Sizes of one family are padded differently, and add different special tokens at the end.
+const LEEWAY: usize = 512;
+
+/// The target's options, as far as they suit the draft model too. Its cache grows on demand.
+pub(crate) fn options(target: &LoadOptions) -> LoadOptions {
+    let mut options = target.clone().n_parallel(1);
+    options.n_ctx = None;
+    options
+}
+
+pub(crate) fn start(
+    target: &Model,
+    draft: Arc<Model>,
+    options: &LoadOptions,
+) -> Result<DraftModel<LlamaBackend>> {
+    let refuse = |reason| Err(Error::argument("draft_model", reason));
+    let shared = target.vocab_size().min(draft.vocab_size());
+    let differing = (0..shared as Token).filter(|&token| target.piece(token) != draft.piece(token));
+    if target.vocab_size().abs_diff(draft.vocab_size()) > LEEWAY || differing.count() > shared / 100
+    {
+        return refuse(
+            "has another vocabulary than the model; use a smaller one of the same family",
+        );
+    }
+    if !(target.rewinds() && draft.rewinds()) {
+        return refuse(
+            "a wrong draft has to be taken back, which recurrent and sliding-window models cannot do",
+        );
+    }
+    let (backend, limits) = LlamaBackend::new(draft, &self::options(options))?;
+    Ok(DraftModel::new(backend, limits.batch, shared))
+}

@@ -1,0 +1,298 @@
+//! Sequences in a cache, which the caller extends and samples from.
+
+use std::borrow::Borrow;
+use std::fmt;
+
+use inferna_core::{
+    Backend, DecodeError, Error, GenerationOptions, LoadOptions, Options, Result, Share, Token,
+    claim_process, in_turn,
+};
+use inferna_llama::LlamaBackend;
+
+use super::sampling::SamplerChain;
+use crate::{Batch, Llm, Model};
+
+/// The size of a [`Context`]. Each 0 stands for the default of [`LoadOptions`].
+///
+/// Write it with `..Default::default()`, since fields will be added.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(default)]
+pub struct ContextParams {
+    /// The most tokens in all sequences together. The default is the model's window.
+    pub n_ctx: usize,
+    /// The most tokens in one step. A larger batch takes several.
+    pub n_batch: usize,
+    /// How many sequences there are.
+    pub n_seq_max: usize,
+    /// CPU threads.
+    pub n_threads: usize,
+}
+
+impl ContextParams {
+    fn options(&self) -> Result<LoadOptions> {
+        let mut options = LoadOptions::new();
+        [
+            options.n_ctx,
+            options.n_batch,
+            options.n_parallel,
+            options.n_threads,
+        ] = [self.n_ctx, self.n_batch, self.n_seq_max, self.n_threads]
+            .map(|size| (size > 0).then_some(size));
+        match options.validate() {
+            Err(Error::InvalidArgument { name, reason }) => Err(Error::argument(
+                name.replace("n_parallel", "n_seq_max"),
+                reason,
+            )),
+            other => other.map(|()| options),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Sequence {
+    tokens: Vec<Token>,
+    /// Those after its last token, unless it was cut since.
+    logits: Option<Vec<f32>>,
+}
+
+/// A model's working memory, with numbered sequences.
+///
+/// ```
+/// use inferna::sampling::{Sampler, SamplerChain};
+/// use inferna::{Context, ContextParams, Model};
+///
+/// let model = Model::load("smollm2:135m")?;
+/// let mut context = Context::new(&model, ContextParams::default())?;
+/// context.decode(0, &model.tokenize("Monday, Tuesday,", false, true)?)?;
+/// let next = context.sample(0, &mut SamplerChain::new().add(Sampler::greedy()))?;
+/// assert_eq!(model.detokenize(&[next])?, " Wednesday");
+/// # Ok::<(), inferna::Error>(())
+/// ```
+pub struct Context {
+    pub(super) model: Model,
+    pub(super) options: LoadOptions,
+    backend: LlamaBackend,
+    batch: usize,
+    sequences: Vec<Sequence>,
+    /// Started by the first call to `generate`.
+    llm: Option<Llm>,
+}
+
+impl Context {
+    /// Takes a [`Model`], a reference to one, or an `Arc` of one. The cache grows as it fills.
+    pub fn new(model: impl Borrow<Model>, params: ContextParams) -> Result<Self> {
+        claim_process()?;
+        let (model, options) = (model.borrow().clone(), params.options()?);
+        let mut growing = options.clone();
+        growing.n_ctx = None;
+        let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), &growing)?;
+        let sequences = vec![Sequence::default(); backend.shape().slots];
+        Ok(Self {
+            model,
+            options,
+            backend,
+            batch: limits.batch,
+            sequences,
+            llm: None,
+        })
+    }
+
+    /// The most tokens in all sequences together.
+    pub fn n_ctx(&self) -> usize {
+        self.options.n_ctx.unwrap_or(self.model.n_ctx_train())
+    }
+
+    /// The engine behind [`generate`](Self::generate), for streams and every other option. It
+    /// shares the weights, and has a cache of its own.
+    pub fn llm(&mut self) -> Result<&Llm> {
+        Ok(match &mut self.llm {
+            Some(llm) => llm,
+            none => none.insert(Llm::serve(
+                &self.model,
+                None,
+                &self.options,
+                GenerationOptions::new(),
+            )?),
+        })
+    }
+
+    /// Answers a prompt, as [`Llm::complete`] does. The numbered sequences are left as they are.
+    pub fn generate(&mut self, prompt: &str, max_tokens: usize) -> Result<String> {
+        Ok(self
+            .llm()?
+            .complete(prompt, &GenerationOptions::new().max_tokens(max_tokens))?
+            .text)
+    }
+
+    /// As [`generate`](Self::generate), with these samplers.
+    pub fn generate_with(
+        &mut self,
+        prompt: &str,
+        max_tokens: usize,
+        chain: &SamplerChain,
+    ) -> Result<String> {
+        let options = GenerationOptions::new().max_tokens(max_tokens);
+        Ok(self
+            .llm()?
+            .submit_with(prompt.into(), &options, chain)?
+            .wait()?
+            .text)
+    }
+
+    fn sequence(&self, sequence: usize) -> Result<&Sequence> {
+        inferna_core::check_process()?;
+        if self.backend.shape().cells == 0 {
+            return Err(Error::Engine(
+                "this context's cache was lost; make a new one".into(),
+            ));
+        }
+        let refuse = || {
+            Error::argument(
+                "sequence",
+                format!(
+                    "must be below the context's n_seq_max, {}",
+                    self.sequences.len()
+                ),
+            )
+        };
+        self.sequences.get(sequence).ok_or_else(refuse)
+    }
+
+    /// Adds tokens to the end of one sequence.
+    pub fn decode(&mut self, sequence: usize, tokens: &[Token]) -> Result<()> {
+        self.sequence(sequence)?;
+        let mut batch = Batch::new(usize::MAX, usize::MAX);
+        batch.add_sequence(sequence, tokens)?;
+        self.decode_batch(&batch)
+    }
+
+    /// Adds a batch's tokens to the ends of their sequences. A batch that is refused changes nothing.
+    pub fn decode_batch(&mut self, batch: &Batch) -> Result<()> {
+        for (&sequence, tokens) in &batch.sequences {
+            self.sequence(sequence)?;
+            self.model
+                .prompter
+                .model
+                .check_tokens("tokens", tokens.iter().copied())?;
+        }
+        self.make_room(batch.len())?;
+        let mut rest: Vec<_> = batch
+            .sequences
+            .iter()
+            .map(|(&slot, tokens)| (slot, &tokens[..]))
+            .collect();
+        while !rest.is_empty() {
+            let (mut room, mut shares) = (self.batch, Vec::new());
+            for (slot, left) in &mut rest {
+                let tokens = left
+                    .split_off(..left.len().min(room))
+                    .expect("it is in range");
+                room -= tokens.len();
+                let start = self.sequences[*slot].tokens.len();
+                shares.extend((!tokens.is_empty()).then_some(Share {
+                    slot: *slot,
+                    start,
+                    tokens,
+                    outputs: 1,
+                }));
+            }
+            rest.retain(|(_, left)| !left.is_empty());
+            self.step(&shares)?;
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        let needed = more
+            + self
+                .sequences
+                .iter()
+                .map(|sequence| sequence.tokens.len())
+                .sum::<usize>();
+        let (limit, cells) = (self.n_ctx(), self.backend.shape().cells);
+        if needed > limit {
+            return Err(Error::ContextOverflow {
+                prompt: needed,
+                limit,
+            });
+        }
+        if needed > cells {
+            self.backend.grow(needed.max(2 * cells).min(limit))?;
+        }
+        match needed > self.backend.shape().cells {
+            true => Err(Error::OutOfMemory(format!(
+                "free memory does not hold a context of {needed} tokens"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    fn step(&mut self, shares: &[Share<'_>]) -> Result<()> {
+        if let Err(DecodeError::Failed(reason)) = in_turn(|| self.backend.decode(shares, &|| false))
+        {
+            self.clear();
+            return Err(Error::Engine(format!("{reason}; the context is now empty")));
+        }
+        for (index, share) in shares.iter().enumerate() {
+            let sequence = &mut self.sequences[share.slot];
+            sequence.tokens.extend(share.tokens);
+            sequence.logits = Some(self.backend.logits(index, 0).into());
+        }
+        Ok(())
+    }
+
+    /// The tokens of a sequence.
+    pub fn tokens(&self, sequence: usize) -> Result<&[Token]> {
+        Ok(&self.sequence(sequence)?.tokens)
+    }
+
+    /// The model's score for each token that could come next in a sequence.
+    pub fn logits(&self, sequence: usize) -> Result<&[f32]> {
+        let refuse = || Error::argument("sequence", "has no logits; decode a token in it first");
+        self.sequence(sequence)?
+            .logits
+            .as_deref()
+            .ok_or_else(refuse)
+    }
+
+    /// Chooses a sequence's next token. It is not added until it is decoded.
+    pub fn sample(&self, sequence: usize, chain: &mut SamplerChain) -> Result<Token> {
+        chain.sample(
+            self.logits(sequence)?.into(),
+            self.tokens(sequence)?,
+            &*self.model.prompter.model,
+        )
+    }
+
+    /// Keeps the first `len` tokens of a sequence. A recurrent or sliding-window model can keep
+    /// only all or none.
+    pub fn truncate(&mut self, sequence: usize, len: usize) -> Result<()> {
+        if len >= self.tokens(sequence)?.len() {
+            return Ok(());
+        }
+        if len > 0 && !self.backend.shape().rewinds {
+            return Err(Error::argument(
+                "len",
+                "must be 0, since this model's cache cannot go back",
+            ));
+        }
+        self.backend.truncate(sequence, len);
+        self.sequences[sequence].tokens.truncate(len);
+        self.sequences[sequence].logits = None;
+        Ok(())
+    }
+
+    /// Empties every sequence.
+    pub fn clear(&mut self) {
+        self.sequences.fill(Sequence::default());
+        if self.backend.shape().cells > 0 {
+            self.backend.clear();
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.model).finish()
+    }
+}

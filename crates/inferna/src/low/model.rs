@@ -1,0 +1,154 @@
+//! Weights and a vocabulary, without a context.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use inferna_core::{
+    LoadOptions, OnProgress, Options, Progress, Result, Stage, Token, check_process,
+};
+use inferna_llama::Header;
+
+use crate::prompter::Prompter;
+use crate::{ModelInfo, models};
+
+/// A model in memory, which any number of [`Context`](crate::Context)s and threads can share.
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) prompter: Arc<Prompter>,
+    pub(crate) info: Arc<ModelInfo>,
+    pub(crate) fingerprint: String,
+}
+
+impl Model {
+    /// Loads a model, named in any of the ways that [`models`] lists.
+    pub fn load(model: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(model).build()
+    }
+
+    /// Starts to describe how to load a model.
+    pub fn builder(model: impl AsRef<Path>) -> ModelBuilder {
+        ModelBuilder::new(model)
+    }
+
+    #[doc(hidden)]
+    pub fn open(name: &Path, options: &LoadOptions, on_progress: OnProgress<'_>) -> Result<Self> {
+        let (model, header) = load_weights(name, options, on_progress)?;
+        Ok(Self {
+            prompter: Arc::new(Prompter::new(model, &header, options)?),
+            fingerprint: header.fingerprint()?,
+            info: Arc::new(ModelInfo::new(header)),
+        })
+    }
+
+    /// The number of tokens that it knows.
+    pub fn vocab_size(&self) -> usize {
+        self.prompter.model.vocab_size()
+    }
+
+    /// The length of the vectors that pass between its layers.
+    pub fn n_embd(&self) -> usize {
+        self.prompter.model.width()
+    }
+
+    /// The longest sequence that it was trained on.
+    pub fn n_ctx_train(&self) -> usize {
+        self.prompter.model.window()
+    }
+
+    /// Whether this token ends a reply.
+    pub fn is_end_token(&self, token: Token) -> bool {
+        inferna_core::Tokenizer::end_tokens(&*self.prompter.model).contains(&token)
+    }
+
+    /// The tokens of `text`. With `parse_special`, it may spell out control tokens.
+    pub fn tokenize(&self, text: &str, add_bos: bool, parse_special: bool) -> Result<Vec<Token>> {
+        self.prompter.tokenize(text, Some(add_bos), parse_special)
+    }
+
+    /// The text of `tokens`, with control tokens spelled out.
+    pub fn detokenize(&self, tokens: &[Token]) -> Result<String> {
+        self.prompter.model.detokenize(tokens)
+    }
+
+    /// What its file says about it.
+    pub fn info(&self) -> &ModelInfo {
+        &self.info
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Model").field(&self.info.path).finish()
+    }
+}
+
+pub(crate) fn load_weights(
+    name: &Path,
+    options: &LoadOptions,
+    on_progress: OnProgress<'_>,
+) -> Result<(Arc<inferna_llama::Model>, Header)> {
+    check_process()?;
+    options.validate()?;
+    inferna_llama::check_devices(options)?;
+    let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
+    let (name, total) = (name.display().to_string(), header.bytes);
+    let at = |share: f32| -> Progress {
+        Stage::Loading.at(&name, (f64::from(share) * total as f64) as u64, total)
+    };
+    let model = inferna_llama::Model::load(&header, options, &mut |share| on_progress(at(share)))?;
+    Ok((Arc::new(model), header))
+}
+
+/// Says how to load a [`Model`]. [`LoadOptions`] says what each setting means.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct ModelBuilder {
+    model: PathBuf,
+    options: LoadOptions,
+}
+
+impl ModelBuilder {
+    /// Takes a model's name.
+    pub fn new(model: impl AsRef<Path>) -> Self {
+        Self {
+            model: model.as_ref().into(),
+            options: LoadOptions::new(),
+        }
+    }
+
+    /// Sets the layers to put on the GPU, where there is one; -1 is all.
+    pub fn with_n_gpu_layers(mut self, layers: i32) -> Self {
+        self.options.n_gpu_layers = Some(layers);
+        self
+    }
+
+    /// Sets whether to map the file or read it.
+    pub fn with_use_mmap(mut self, map: bool) -> Self {
+        self.options.use_mmap = Some(map);
+        self
+    }
+
+    /// Sets the GPU that takes the whole model when it is not split.
+    pub fn with_main_gpu(mut self, gpu: usize) -> Self {
+        self.options.main_gpu = Some(gpu);
+        self
+    }
+
+    /// Sets how to divide the model among GPUs.
+    pub fn with_split_mode(mut self, mode: crate::SplitMode) -> Self {
+        self.options.split_mode = Some(mode);
+        self
+    }
+
+    /// Sets each GPU's share of the model.
+    pub fn with_tensor_split(mut self, shares: &[f32]) -> Self {
+        self.options.tensor_split = Some(shares.into());
+        self
+    }
+
+    /// Fetches the model if need be, and loads it.
+    pub fn build(self) -> Result<Model> {
+        Model::open(&self.model, &self.options, &mut |_| Ok(()))
+    }
+}

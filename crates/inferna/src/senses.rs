@@ -1,0 +1,158 @@
+//! Puts pictures and sounds into a prompt, through the model's projector.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use inferna_chat::Media;
+use inferna_core::{Error, LoadOptions, MEDIA_BIT, Request, Result, Span, Token};
+use inferna_llama::{Header, Model, Projector, Stretch};
+use lru::LruCache;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+const MAX_MEDIA: usize = 64;
+/// Each turn of a conversation brings its pictures again. Decoded, one can take 50 MB.
+const KEPT: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+
+pub(crate) struct Senses {
+    model: Arc<Model>,
+    options: LoadOptions,
+    file: Option<PathBuf>,
+    /// A projector that was only found is loaded when it is first needed.
+    projector: Mutex<Option<Arc<Projector>>>,
+    kept: Mutex<LruCache<Vec<u8>, Vec<Stretch>>>,
+}
+
+impl Senses {
+    pub fn new(model: Arc<Model>, path: &Path, options: &LoadOptions) -> Result<Self> {
+        let senses = Self {
+            model,
+            options: options.clone(),
+            file: options
+                .mmproj
+                .clone()
+                .or_else(|| inferna_hub::projector_beside(path)),
+            projector: Mutex::new(None),
+            kept: Mutex::new(LruCache::new(KEPT)),
+        };
+        for (name, set) in [
+            ("mmproj", options.mmproj.is_some()),
+            ("image_min_tokens", options.image_min_tokens.is_some()),
+            ("image_max_tokens", options.image_max_tokens.is_some()),
+        ] {
+            set.then(|| senses.projector(name)).transpose()?;
+        }
+        Ok(senses)
+    }
+
+    fn projector(&self, needed_by: &str) -> Result<Arc<Projector>> {
+        let missing = "this model has no projector, so it takes only text; use one that sees or hears, or name its mmproj file";
+        let file = self
+            .file
+            .as_ref()
+            .ok_or_else(|| Error::argument(needed_by, missing))?;
+        Ok(match &mut *self.projector.lock() {
+            Some(loaded) => loaded.clone(),
+            none => none
+                .insert(Arc::new(Projector::load(
+                    self.model.clone(),
+                    &Header::read(file)?,
+                    &self.options,
+                )?))
+                .clone(),
+        })
+    }
+
+    pub fn check_count(&self, count: usize) -> Result<()> {
+        match count > MAX_MEDIA {
+            true => Err(Error::argument(
+                "messages",
+                format!("may have at most {MAX_MEDIA} pictures and sounds"),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    pub fn append(&self, media: &Media, request: &mut Request) -> Result<()> {
+        let projector = self.projector(media.kind())?;
+        let hash = Sha256::new_with_prefix(&projector.fingerprint)
+            .chain_update(media.kind())
+            .chain_update(&media.file);
+        let key = hash.clone().finalize().to_vec();
+        let kept = self.kept.lock().get(&key).cloned();
+        let stretches = kept.map_or_else(|| split(&projector, media), Ok)?;
+        self.kept.lock().put(key, stretches.clone());
+        for (index, stretch) in (0u32..).zip(stretches) {
+            let chunk = match stretch {
+                Stretch::Tokens(tokens) => {
+                    request.prompt.extend(tokens);
+                    continue;
+                }
+                Stretch::Chunk(chunk) => chunk,
+            };
+            let (start, cells) = (request.prompt.len(), chunk.cells());
+            if chunk.is_indivisible() && cells > self.options.n_batch.unwrap_or(512) {
+                let reason = format!(
+                    "this model reads a picture's {cells} tokens in one step; raise it, or lower image_max_tokens"
+                );
+                return Err(Error::argument("n_batch", reason));
+            }
+            let digest = hash.clone().chain_update(index.to_le_bytes()).finalize();
+            let words = digest
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&word| Token::from_le_bytes(word) | MEDIA_BIT);
+            request.prompt.extend(words.cycle().take(cells));
+            request.spans.extend((cells > 0).then_some(Span {
+                cells: start..start + cells,
+                media: chunk,
+            }));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(feature = "multimodal")]
+fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<Stretch>> {
+    use inferna_llama::Signal;
+    use inferna_media::{Picture, Recording};
+
+    const MAX_MINUTES: usize = 20;
+    match (media.is_audio, projector.sees(), projector.sample_rate()) {
+        (false, true, _) => {
+            let Picture { width, height, rgb } = Picture::decode(&media.file)?;
+            projector.split(Signal::Picture {
+                width,
+                height,
+                rgb: &rgb,
+            })
+        }
+        (true, _, Some(rate)) => {
+            let mut samples = Vec::new();
+            for piece in Recording::from_bytes(media.file.clone(), rate)? {
+                samples.extend(piece?);
+                if samples.len() > MAX_MINUTES * 60 * rate as usize {
+                    return Err(Error::argument(
+                        "audio",
+                        format!("is longer than the limit of {MAX_MINUTES} minutes"),
+                    ));
+                }
+            }
+            projector.split(Signal::Sound(&samples))
+        }
+        _ => Err(Error::argument(
+            media.kind(),
+            "this model's projector does not take that kind of input",
+        )),
+    }
+}
+
+#[cfg(not(feature = "multimodal"))]
+fn split(_: &Arc<Projector>, media: &Media) -> Result<Vec<Stretch>> {
+    Err(Error::argument(
+        media.kind(),
+        "needs the Cargo feature `multimodal`",
+    ))
+}

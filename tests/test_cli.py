@@ -63,7 +63,7 @@ def test_every_option_that_suits_one_conversation_has_a_flag():
         for name in names
         if f"--{name.replace('_', '-')}" not in usage
     }
-    assert missing == {"stop_sequences", "n_parallel", "max_queue", "cache_size", "cache_ttl"}
+    assert missing == {"stop_sequences", "max_queue", "cache_size", "cache_ttl"}
 
 
 @pytest.mark.parametrize(

@@ -31,10 +31,15 @@ def check(file, prompts, replies, **options):
         file, prefix_cache=False, speculate=False, **{"n_ctx": 8192} | EXACT | options
     ) as plain:
         for prompt, reply in zip(prompts, replies, strict=True):
-            alone = plain(prompt, max_tokens=len(reply))
-            assert reply == alone and alone.stats.cached_tokens == 0
-            wanted = [entry.logprob for entry in alone.logprobs]
-            assert [entry.logprob for entry in reply.logprobs] == pytest.approx(wanted, abs=2e-3)
+            alone = plain(prompt, max_tokens=len(reply), top_logprobs=2)
+            assert len(alone) == len(reply) and alone.stats.cached_tokens == 0
+            for found, wanted in zip(reply.logprobs, alone.logprobs, strict=True):
+                assert found.logprob == pytest.approx(wanted.logprob, abs=2e-3)
+                if found.id != wanted.id:
+                    # Rounding may break a tie the other way, and the replies then part.
+                    second = wanted.top_logprobs[1]
+                    assert found.id == second.id and wanted.logprob - second.logprob < 2e-4
+                    break
 
 
 def test_later_turns_and_regenerated_replies_reuse_the_conversation(any_cache):
@@ -44,7 +49,7 @@ def test_later_turns_and_regenerated_replies_reuse_the_conversation(any_cache):
         second = [*first, {"role": "assistant", "content": reply}, user("and then")]
         model(letters(300, seed=1))
         replies = [model.chat(messages) for messages in (second, second, first)]
-    opening = len("<|im_start|>assistant\n<think>")
+    opening = len("<|im_start|>assistant\n<reply>")
     earlier = [reply.stats.prompt_tokens, replies[0].stats.prompt_tokens, reply.stats.prompt_tokens]
     assert all(r.stats.cached_tokens >= n - opening for r, n in zip(replies, earlier, strict=True))
     check(any_cache, [second, second, first], replies)

@@ -31,7 +31,7 @@ def workplace(tmp_path, monkeypatch, hub):
     """A folder and a hub that have the models that the specification names."""
     (tmp_path / "models").mkdir()
     model = tiny.scripted_model(tmp_path / "model.gguf")
-    for name in ("llama", "any", "Llama-3.2-1B-Instruct-Q8_0"):
+    for name in ("llama", "llama-3b", "llama-1b", "any", "Llama-3.2-1B-Instruct-Q8_0"):
         (tmp_path / "models" / f"{name}.gguf").symlink_to(model)
     files = [f"Llama-3.2-1B-Instruct-{kind}.gguf" for kind in ("Q4_K_M", "Q8_0")]
     hub.add("bartowski/Llama-3.2-1B-Instruct-GGUF", dict.fromkeys(files, model.read_bytes()))
@@ -47,6 +47,9 @@ def statements(document, first, last):
     section = read(document).rsplit(f"\n{first}\n", 1)[1].split(f"\n{last}\n")[0]
     found = []
     for paragraph in re.split(r"\n\n(?! )", section):
+        # Mullama's guide also has each example in Node and in Rust.
+        if document.startswith("mullama") and re.search(r";|^Node\.js", paragraph):
+            continue
         try:
             body = ast.parse(paragraph).body
         except SyntaxError:
@@ -61,16 +64,22 @@ def statements(document, first, last):
 @pytest.mark.parametrize(
     ("document", "first", "last"),
     [
-        ("inferna-readme", "Quick start", "Speculative decoding with a draft model:"),
-        ("inferna-readme", "Response cache:", "Framework integrations"),
-        ("inferna-readme", "Hugging Face downloads:", "Multi-GPU"),
+        ("inferna-readme", "Quick start", "Framework integrations"),
+        ("inferna-readme", "Utilities", "Multi-GPU"),
+        ("mullama-guide", "Model", "Embedding"),
+        ("mullama-guide", "Builder Pattern", "Result-Based Error Handling"),
         ("cyllama-guide", "Quick Start", "Framework Integrations"),
-        ("cyllama-guide", "Configuration Options", "Speculative Decoding"),
+        ("cyllama-guide", "Configuration Options", "How LLM Generation Works"),
         ("cyllama-guide", "Performance Optimization", "Import Errors"),
     ],
 )
 def test_python_in_the_specification(workplace, document, first, last):
-    names = {"LLM": inferna.LLM}
+    # The examples take these for granted.
+    names = {"LLM": inferna.LLM, "ctx_target": inferna.Context(inferna.Model("model.gguf"))}
+    names |= dict.fromkeys(
+        ["tokens", "input_tokens", "prompt_tokens", "tokens_a", "tokens_b"], (7, 8, 9)
+    )
+    names |= {"last_token": 7, "Model": inferna.Model}
     for statement in statements(document, first, last):
         exec(statement, names)
 
@@ -89,7 +98,9 @@ def test_the_specifications_gpu_examples_are_refused_only_for_absent_gpus(workpl
 @needs_spec
 def test_commands_in_the_specification(workplace):
     text = read("inferna-readme") + read("mullama-guide")
-    commands = set(re.findall(r"^inferna ((?:gen|chat|run|show|info)\b.*)", text, re.MULTILINE))
+    commands = set(
+        re.findall(r"^inferna ((?:gen|chat|run|show|info|memory)\b.*)", text, re.MULTILINE)
+    )
     assert len(commands) > 10
     for command in commands:
         result = cli(*shlex.split(command, comments=True), stdin="Hello")

@@ -22,7 +22,7 @@ REPO = "acme/tiny-GGUF"
 @pytest.fixture(autouse=True)
 def weights(hub, tiny_file):
     data = tiny_file.read_bytes()
-    files = {"tiny-Q4_K_M.gguf": data, "tiny-Q8_0.gguf": data + b"\0", "mmproj-F16.gguf": b"GGUF"}
+    files = {"tiny-Q4_K_M.gguf": data, "tiny-Q8_0.gguf": data + b"\0"}
     hub.add(REPO, {"README.md": b"Hello", **files})
     return data
 
@@ -34,11 +34,13 @@ def names():
 @pytest.mark.parametrize(
     ("tag", "file"), [("", "Q4_K_M"), (":latest", "Q4_K_M"), (":q8_0", "Q8_0")]
 )
-def test_the_type_picks_one_file(hub, tag, file):
+def test_the_type_picks_one_file_and_the_projector(hub, weights, tag, file):
+    files = {"tiny-Q4_K_M.gguf": weights, "tiny-Q8_0.gguf": weights + b"\0"}
+    hub.add(REPO, {**files, "mmproj-F16.gguf": b"GGUF"})
     wanted = {"repo": REPO, "gguf_file": f"tiny-{file}.gguf", "mmproj_file": "mmproj-F16.gguf"}
     assert get_hf_file(REPO + tag) == wanted and not hub.downloads()
     assert len(inferna.complete("a", REPO + tag, max_tokens=2)) == 2
-    assert len(hub.downloads()) == 1 and names() == [f"{REPO}:{file}"]
+    assert len(hub.downloads()) == 2 and names() == [f"{REPO}:{file}"]
 
 
 def test_wrong_names_say_what_there_is():

@@ -28,11 +28,31 @@ from .errors import (
     TemplateError,
     UnsupportedCpuError,
 )
+from .llama.llama_cpp import (
+    Batch,
+    Context,
+    ContextParams,
+    GGUFContext,
+    LlamaBatch,
+    LlamaContext,
+    LlamaContextParams,
+    LlamaModel,
+    LlamaModelParams,
+    Model,
+    ModelBuilder,
+    ModelParams,
+    NgramCache,
+    SamplerChain,
+    Speculative,
+    SpeculativeParams,
+    json_schema_to_grammar,
+)
 from .llm import LLM, EngineStatus, ResponseCacheInfo
+from .memory import GpuEstimate, MemoryEstimate, estimate_gpu_layers, estimate_memory_usage
 from .models import DEFAULT_MODEL, download_model, get_hf_file, list_cached_models
 from .options import GenerationConfig
-from .response import GenerationStats, Response, TokenLogprob
-from .streams import AsyncStream, Stream
+from .response import GenerationStats, Response, TokenLogprob, ToolCall
+from .streams import AsyncStream, ReasoningDelta, Stream, TextDelta
 
 __version__ = _native.version()
 
@@ -40,34 +60,58 @@ __all__ = [
     "DEFAULT_MODEL",
     "LLM",
     "AsyncStream",
+    "Batch",
     "CancelledError",
     "ClosedError",
+    "Context",
     "ContextOverflowError",
+    "ContextParams",
     "DownloadError",
     "EngineError",
     "EngineStatus",
     "FileError",
     "ForkError",
+    "GGUFContext",
     "GenerationConfig",
     "GenerationStats",
+    "GpuEstimate",
     "InfernaError",
     "InvalidArgumentError",
     "InvalidModelError",
+    "LlamaBatch",
+    "LlamaContext",
+    "LlamaContextParams",
+    "LlamaModel",
+    "LlamaModelParams",
+    "MemoryEstimate",
+    "Model",
+    "ModelBuilder",
     "ModelNotFoundError",
+    "ModelParams",
+    "NgramCache",
     "OutOfMemoryError",
     "ParseError",
     "QueueFullError",
+    "ReasoningDelta",
     "Response",
     "ResponseCacheInfo",
+    "SamplerChain",
+    "Speculative",
+    "SpeculativeParams",
     "Stream",
     "TemplateError",
+    "TextDelta",
     "TokenLogprob",
+    "ToolCall",
     "UnsupportedCpuError",
     "batch_generate",
     "chat",
     "complete",
     "download_model",
+    "estimate_gpu_layers",
+    "estimate_memory_usage",
     "get_hf_file",
+    "json_schema_to_grammar",
     "list_cached_models",
 ]
 

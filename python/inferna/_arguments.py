@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from . import _native
 from .errors import InvalidArgumentError
@@ -16,6 +16,8 @@ ModelName: TypeAlias = str | os.PathLike[str]
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 Prompt: TypeAlias = str | Messages
 
+_T = TypeVar("_T")
+
 LOAD_NAMES, GENERATION_NAMES = map(frozenset, _native.option_names())
 
 
@@ -25,11 +27,13 @@ def merge(config: GenerationConfig | None, options: Mapping[str, object]) -> dic
         return _canonical(options)
     from .options import GenerationConfig
 
-    if not isinstance(config, GenerationConfig):
-        raise InvalidArgumentError(
-            f"config: must be a GenerationConfig, not {type(config).__name__}"
-        )
-    return _canonical(vars(config)) | _canonical(options)
+    return _canonical(vars(expect("config", config, GenerationConfig))) | _canonical(options)
+
+
+def expect(name: str, value: object, kind: type[_T]) -> _T:
+    if not isinstance(value, kind):
+        raise InvalidArgumentError(f"{name}: must be a {kind.__name__}, not {type(value).__name__}")
+    return value
 
 
 def _canonical(options: Mapping[str, object]) -> dict[str, Any]:
@@ -40,8 +44,11 @@ def _canonical(options: Mapping[str, object]) -> dict[str, Any]:
         if "stop_sequences" in given:
             raise InvalidArgumentError("stop: is another name for stop_sequences; give only one")
         given["stop_sequences"] = given.pop("stop")
-    if isinstance(given.get("stop_sequences"), str):
-        given["stop_sequences"] = [given["stop_sequences"]]
+    for name in ("stop_sequences", "lora", "adapters"):
+        if isinstance(given.get(name), str | os.PathLike):
+            given[name] = [given[name]]
+    if isinstance(names := given.get("adapters"), list | tuple):
+        given["adapters"] = {str(name): 1.0 for name in names}
     if type(given.get("logprobs")) is int:
         if given.setdefault("top_logprobs", given["logprobs"]) != given["logprobs"]:
             raise InvalidArgumentError("logprobs: its number differs from top_logprobs")

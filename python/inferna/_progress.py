@@ -44,6 +44,12 @@ class ProgressBar:
         # A line that wraps cannot be drawn over.
         self._draw(label[: _columns() - 1 - len(figures)] + figures)
 
+    def show(self, line: str) -> bool:
+        """Draws a line of the caller's own. False if nobody is watching."""
+        if self._visible:
+            self._draw(line[: _columns() - 1])
+        return self._visible
+
     def _draw(self, line: str) -> None:
         sys.stderr.write(f"\r{line:{self._width}}")
         sys.stderr.flush()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Unpack, overload
 
-from . import _arguments, _native
+from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
 from .llm import LLM
 from .models import DEFAULT_MODEL, model_info, resolve_model
@@ -146,4 +146,6 @@ def apply_chat_template(
     """
     options = {"template": template, "chat_template_kwargs": chat_template_kwargs}
     file = resolve_model(model_path)
-    return _native.apply_chat_template(file, messages, bool(add_generation_prompt), options)
+    return _native.apply_chat_template(
+        file, _media.inline(messages), bool(add_generation_prompt), options
+    )

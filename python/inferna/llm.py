@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import os
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self, Unpack, overload
 
-from . import _arguments, _native
+from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
+from ._exit import close_at_exit
 from ._progress import ProgressBar
 from .errors import InvalidArgumentError
 from .models import DEFAULT_MODEL
@@ -44,6 +44,12 @@ class EngineStatus:
     """Tokens that the context holds at its present size."""
     context_used: int
     """Tokens in the context, shared ones counted once."""
+    context_bytes: int
+    """The memory that the context takes at its present size."""
+    prefix_cache_bytes: int
+    """The memory that prompts kept outside the context take."""
+    media_encoded: int
+    """Pictures, tiles of pictures and stretches of sound that have been encoded."""
     tokens_processed: int
     """Tokens that have been through the model."""
     steps: int
@@ -78,7 +84,14 @@ class LLM:
         with ProgressBar() as progress:
             self._model = _native.Model(model_path, _arguments.plain(self._options), progress)
         self._name = os.fspath(model_path)
-        _open_models.add(self)
+        close_at_exit(self)
+
+    @classmethod
+    def _around(cls, model: _native.Model, name: str) -> Self:
+        llm = cls.__new__(cls)
+        llm._options, llm._model, llm._name = {}, model, name
+        close_at_exit(llm)
+        return llm
 
     @overload
     def __call__(
@@ -169,7 +182,8 @@ class LLM:
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
             raise InvalidArgumentError(f"prompts: must be a list, not {type(prompts).__name__}")
         per_call, kind = self._per_call(_arguments.merge(config, options))
-        return [Response._from_json(r, kind) for r in self._model.batch(list(prompts), per_call)]
+        replies = self._model.batch([_media.inline(prompt) for prompt in prompts], per_call)
+        return [Response._from_json(reply, kind) for reply in replies]
 
     async def acomplete(
         self,
@@ -180,10 +194,19 @@ class LLM:
         **options: Unpack[GenerationOptions],
     ) -> Response:
         """As a call, without blocking the event loop. Cancelling the task cancels the work."""
-        if on_token is not None:
-            return await self.astream(prompt, config, on_token=on_token, **options).response()
-        generation, kind = self._start(prompt, _arguments.merge(config, options), False, None)
+        start = partial(
+            self._start, prompt, _arguments.merge(config, options), on_token is not None, on_token
+        )
+        if _media.has_media(prompt):
+            import asyncio
+
+            # Fetching and resizing a picture would hold up the event loop.
+            generation, kind = await asyncio.to_thread(start)
+        else:
+            generation, kind = start()
         try:
+            if on_token is not None:
+                return await AsyncStream(generation, kind, on_token, self).response()
             return Response._from_json(await generation.wait_async(), kind)
         finally:
             generation.cancel()
@@ -220,20 +243,29 @@ class LLM:
         if streamed:
             chunks = Stream(generation, kind, on_token, self)
             return chunks if stream else chunks.response()
+        return self._wait(generation, kind)
+
+    @staticmethod
+    def _wait(generation: _native.Generation, kind: object) -> Response:
         try:
             return Response._from_json(generation.wait(), kind)
         finally:
             generation.cancel()
 
     def _start(
-        self, prompt: Prompt, options: dict[str, Any], stream: bool, on_token: OnToken | None
+        self,
+        prompt: Prompt,
+        options: dict[str, Any],
+        stream: bool,
+        on_token: OnToken | None,
+        chain: _native.Chain | None = None,
     ) -> tuple[_native.Generation, object]:
         if on_token is not None and not callable(on_token):
             raise InvalidArgumentError("on_token: must be a function")
         if "stream" in options:
             raise InvalidArgumentError("stream: async code streams with astream")
         per_call, kind = self._per_call(options)
-        return self._model.start(prompt, per_call, stream), kind
+        return self._model.start(_media.inline(prompt), per_call, stream, chain), kind
 
     def _per_call(self, options: dict[str, Any]) -> tuple[dict[str, Any], object]:
         """The options for Rust, and the `response_format` that applies."""
@@ -268,6 +300,58 @@ class LLM:
         """What the engine is doing."""
         return EngineStatus(**json.loads(self._model.status()))
 
+    def clear_prefix_cache(self) -> None:
+        """Drops every cached prompt that no running request holds. The context keeps its size."""
+        self._model.clear_prefix_cache()
+
+    def save_state(
+        self,
+        path: str | os.PathLike[str],
+        messages: Prompt,
+        config: GenerationConfig | None = None,
+        **options: Unpack[GenerationOptions],
+    ) -> int:
+        """Writes the model's cache for a conversation to a file. Returns its length in tokens.
+
+        Any part that is not cached is read first. Give the options of the turns to come, since
+        tools and adapters change the cache. The file does not hold the messages.
+        """
+        per_call, _ = self._per_call(_arguments.merge(config, options))
+        return self._model.save_state(path, _media.inline(messages), per_call)
+
+    def load_state(self, path: str | os.PathLike[str]) -> int:
+        """Puts a saved conversation in the cache. Returns its length in tokens.
+
+        A request that goes on with it finds it there. The model and its adapters must be those
+        that saved it.
+        """
+        return self._model.load_state(path)
+
+    def load_adapter(
+        self, path: str | os.PathLike[str], name: str | None = None, scale: float = 1.0
+    ) -> str:
+        """Loads a LoRA adapter from a GGUF file, and returns its name.
+
+        Args:
+            path: The file.
+            name: By default, the file's name without its extension.
+            scale: How strongly it applies to every later request that does not give `adapters`.
+        """
+        return self._model.load_adapter(path, name, scale)
+
+    def set_adapter_scale(self, name: str, scale: float) -> None:
+        """Changes how strongly an adapter applies. At 0, only requests that name it get it."""
+        self._model.set_adapter_scale(name, scale)
+
+    def unload_adapter(self, name: str) -> None:
+        """Frees an adapter, once the requests that use it have ended."""
+        self._model.unload_adapter(name)
+
+    @property
+    def adapters(self) -> dict[str, float]:
+        """The scale of each adapter that is loaded, by name."""
+        return dict(json.loads(self._model.adapters()))
+
     def cache_info(self) -> ResponseCacheInfo:
         """The use of the response cache, which `cache_size` turns on."""
         return ResponseCacheInfo(**json.loads(self._model.cache_info()))
@@ -288,14 +372,3 @@ class LLM:
 
     def __repr__(self) -> str:
         return f"LLM({self._name!r})"
-
-
-_open_models: weakref.WeakSet[LLM] = weakref.WeakSet()
-
-
-@atexit.register
-def _close_all() -> None:
-    """An engine that still computes while the process frees llama.cpp's globals would crash it."""
-    _native.shutdown()
-    for model in list(_open_models):
-        model.close()

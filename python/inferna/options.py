@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, Self, TypedDict, final
 
 from . import _arguments
+from ._arguments import ModelName
 
 __all__ = ["GenerationConfig", "GenerationOptions", "LoadOptions", "Options"]
 
@@ -28,6 +29,22 @@ class GenerationOptions(TypedDict, total=False):
     """Drops tokens less likely than this share of the likeliest. Default 0.05."""
     typical_p: float | None
     """Keeps the most typical tokens up to this total probability. Default 1, which is off."""
+    top_n_sigma: float | None
+    """Keeps the tokens within this many standard deviations of the best logit; 0 is off."""
+    xtc_probability: float | None
+    """The chance that XTC drops the likeliest tokens at a step. Default 0."""
+    xtc_threshold: float | None
+    """XTC drops all but the last of the tokens that are at least this likely. Default 0.1."""
+    dry_multiplier: float | None
+    """Above 0, DRY discourages the token that would make a repeat longer. Default 0."""
+    dry_base: float | None
+    """What each further token of a repeat multiplies DRY's penalty by. Default 1.75."""
+    dry_allowed_length: int | None
+    """The length of repeat at which DRY's penalty starts. Default 2."""
+    dry_penalty_last_n: int | None
+    """How many tokens of prompt and reply DRY looks back over. Default all."""
+    dry_sequence_breakers: Sequence[str] | None
+    """A token that holds one of these ends a repeat. Default newline, colon, quote and star."""
     repeat_penalty: float | None
     """Above 1, discourages the tokens among the last `repeat_last_n`. Default 1."""
     repeat_last_n: int | None
@@ -74,8 +91,18 @@ class GenerationOptions(TypedDict, total=False):
     """Makes the whole reply match this regular expression."""
     choices: Sequence[str] | None
     """Makes the reply one of these, and reports the probability of each."""
+    tools: Sequence[Mapping[str, object]] | None
+    """Functions that the model may call, in OpenAI's form."""
+    tool_choice: str | Mapping[str, object] | None
+    """`auto`, `required`, `none`, or the name of the tool to call."""
+    parallel_tool_calls: bool | None
+    """Whether a reply may hold several calls. By default it may, where its format allows."""
+    reasoning: bool | None
+    """Whether the model reasons before it answers. By default its template decides."""
+    adapters: str | Sequence[str] | Mapping[str, float] | None
+    """The loaded LoRA adapters to apply, by name and perhaps with scales. By default all apply."""
     chat_template_kwargs: Mapping[str, object] | None
-    """More variables for the chat template, such as `enable_thinking`."""
+    """More variables for the chat template, such as `reasoning_effort`."""
 
 
 class LoadOptions(TypedDict, total=False):
@@ -108,7 +135,7 @@ class LoadOptions(TypedDict, total=False):
     kernels: bool | None
     """Whether to use inferna's CPU kernels. Default: where they were measured to be faster."""
     use_mmap: bool | None
-    """Whether to map the file or read it. By default it is mapped."""
+    """Whether to map the file or read it. True also lets a model larger than memory run."""
     template: str | None
     """Replaces the model's chat template by a built-in one's name or by Jinja source."""
     prefix_cache: bool | None
@@ -117,6 +144,16 @@ class LoadOptions(TypedDict, total=False):
     """MiB for prompts kept outside the context. Default: a quarter of free memory, up to 2048."""
     speculate: bool | None
     """Whether to draft tokens from repeats in the text, where that pays. Default true."""
+    draft_model: ModelName | None
+    """A smaller model with the same vocabulary, to draft tokens where that pays."""
+    lora: ModelName | Sequence[ModelName] | None
+    """GGUF files of LoRA adapters to load. Each is named for its file, without the extension."""
+    mmproj: ModelName | None
+    """The projector of a model that sees or hears. By default it is found beside the model."""
+    image_min_tokens: int | None
+    """Enlarges a picture to about this many tokens, where the model takes any size."""
+    image_max_tokens: int | None
+    """Shrinks a picture to about this many tokens, where the model takes any size."""
     cache_size: int | None
     """How many whole replies to remember, for requests with a seed. Default 0."""
     cache_ttl: float | None
@@ -141,6 +178,14 @@ class GenerationConfig:
     top_p: float | None = None
     min_p: float | None = None
     typical_p: float | None = None
+    top_n_sigma: float | None = None
+    xtc_probability: float | None = None
+    xtc_threshold: float | None = None
+    dry_multiplier: float | None = None
+    dry_base: float | None = None
+    dry_allowed_length: int | None = None
+    dry_penalty_last_n: int | None = None
+    dry_sequence_breakers: Sequence[str] | None = None
     repeat_penalty: float | None = None
     repeat_last_n: int | None = None
     frequency_penalty: float | None = None
@@ -164,6 +209,11 @@ class GenerationConfig:
     grammar: str | None = None
     regex: str | None = None
     choices: Sequence[str] | None = None
+    tools: Sequence[Mapping[str, object]] | None = None
+    tool_choice: str | Mapping[str, object] | None = None
+    parallel_tool_calls: bool | None = None
+    reasoning: bool | None = None
+    adapters: str | Sequence[str] | Mapping[str, float] | None = None
     chat_template_kwargs: Mapping[str, object] | None = None
     n_ctx: int | None = None
     n_batch: int | None = None
@@ -183,6 +233,11 @@ class GenerationConfig:
     prefix_cache: bool | None = None
     prefix_cache_mb: int | None = None
     speculate: bool | None = None
+    draft_model: ModelName | None = None
+    lora: ModelName | Sequence[ModelName] | None = None
+    mmproj: ModelName | None = None
+    image_min_tokens: int | None = None
+    image_max_tokens: int | None = None
     cache_size: int | None = None
     cache_ttl: float | None = None
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from .errors import ParseError
 
-__all__ = ["GenerationStats", "Response", "TokenLogprob"]
+__all__ = ["GenerationStats", "Response", "TokenLogprob", "ToolCall"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +46,26 @@ class TokenLogprob:
     """The likeliest tokens at this step, best first."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    """The model's request to run a tool."""
+
+    id: str
+    """Names the call in the message that carries its result, as `tool_call_id`."""
+    name: str
+    """The tool's name."""
+    arguments: dict[str, Any]
+    """Its arguments, which fit its parameters."""
+
+
 class Response(str):
     """The text of a reply, as a `str` that also says how it came about."""
 
-    finish_reason: Literal["stop", "length"]
+    reasoning: str | None
+    """What the model thought before it answered, if anything."""
+    tool_calls: list[ToolCall]
+    """The tools that it calls, in order."""
+    finish_reason: Literal["stop", "length", "tool_calls"]
     """`length` if it reached `max_tokens` or filled the context."""
     seed: int
     """The seed that the sampler used."""
@@ -66,6 +82,8 @@ class Response(str):
     def _from_json(cls, document: str, response_format: object) -> Self:
         fields = json.loads(document)
         response = cls(fields["text"])
+        response.reasoning = fields["reasoning"]
+        response.tool_calls = [ToolCall(**call) for call in fields["tool_calls"]]
         response.finish_reason = fields["finish_reason"]
         response.seed = fields["seed"]
         response.stats = GenerationStats(**fields["stats"])
@@ -88,6 +106,8 @@ class Response(str):
             raise ParseError(
                 "cannot parse the reply: it was cut short by max_tokens or a full context"
             )
+        if self.tool_calls:
+            raise ParseError("cannot parse the reply: the model called a tool instead")
         from ._typed import parse
 
         return parse(self._format, self.text)
@@ -97,11 +117,26 @@ class Response(str):
         """The text as a plain `str`."""
         return str(self)
 
+    @property
+    def message(self) -> dict[str, Any]:
+        """The turn to add to the conversation, with its reasoning and calls, in OpenAI's form."""
+        message: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        for call in self.tool_calls:
+            arguments = json.dumps(call.arguments, ensure_ascii=False)
+            function = {"name": call.name, "arguments": arguments}
+            calls = message.setdefault("tool_calls", [])
+            calls.append({"id": call.id, "type": "function", "function": function})
+        return message
+
     def to_dict(self) -> dict[str, Any]:
         """Every field, in types that JSON can hold."""
         entries = self.logprobs
         return {
             "text": self.text,
+            "reasoning": self.reasoning,
+            "tool_calls": [asdict(call) for call in self.tool_calls],
             "finish_reason": self.finish_reason,
             "seed": self.seed,
             "stats": asdict(self.stats),

@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
+import json
 import weakref
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from . import _native
-from .response import Response
+from .response import Response, ToolCall
 
 if TYPE_CHECKING:
     import asyncio
 
-__all__ = ["AsyncStream", "Stream"]
+__all__ = ["AsyncStream", "ReasoningDelta", "Stream", "TextDelta"]
 
 OnToken: TypeAlias = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    """More of a reply's answer."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ReasoningDelta:
+    """More of a reply's reasoning."""
+
+    text: str
+
+
+_Event: TypeAlias = TextDelta | ReasoningDelta | ToolCall
 
 
 class _Reply:
@@ -33,27 +52,41 @@ class _Reply:
         self._closed = True
         self._generation.cancel()
 
-    def _pass_on(self, chunk: str | None) -> str | None:
-        if chunk is not None and self._on_token is not None:
-            self._on_token(chunk)
-        return chunk
+    def _event(self, delta: tuple[str, str] | None) -> _Event | None:
+        match delta:
+            case ("text", text):
+                if self._on_token is not None:
+                    self._on_token(text)
+                return TextDelta(text)
+            case ("reasoning", text):
+                return ReasoningDelta(text)
+            case (_, document):
+                return ToolCall(**json.loads(document)["tool_call"])
+        return None
 
 
 class Stream(_Reply):
-    """An iterator over the pieces of a reply's text, each of whole characters."""
+    """An iterator over the pieces of a reply's answer, each of whole characters."""
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> str:
+        while event := self._next():
+            if isinstance(event, TextDelta):
+                return event.text
+        raise StopIteration
+
+    def events(self) -> Iterator[_Event]:
+        """Iterates over the reasoning and the calls as well. A call comes once it is whole."""
+        return iter(self._next, None)
+
+    def _next(self) -> _Event | None:
         try:
-            chunk = None if self._closed else self._pass_on(self._generation.next())
+            return None if self._closed else self._event(self._generation.next())
         except BaseException:
             self.close()
             raise
-        if chunk is None:
-            raise StopIteration
-        return chunk
 
     def response(self) -> Response:
         """Waits for the end, and returns the whole reply with its statistics."""
@@ -75,15 +108,23 @@ class AsyncStream(_Reply):
         return self
 
     async def __anext__(self) -> str:
+        while event := await self._next():
+            if isinstance(event, TextDelta):
+                return event.text
+        raise StopAsyncIteration
+
+    async def events(self) -> AsyncIterator[_Event]:
+        """Iterates over the reasoning and the calls as well. A call comes once it is whole."""
+        while event := await self._next():
+            yield event
+
+    async def _next(self) -> _Event | None:
         _close_with_this_task(self)
         try:
-            chunk = None if self._closed else self._pass_on(await self._generation.next_async())
+            return None if self._closed else self._event(await self._generation.next_async())
         except BaseException:
             self.close()
             raise
-        if chunk is None:
-            raise StopAsyncIteration
-        return chunk
 
     async def response(self) -> Response:
         """Waits for the end, and returns the whole reply with its statistics."""

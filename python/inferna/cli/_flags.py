@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def _file(path: str) -> str:
 
 
 def _schema(text: str) -> object:
-    return _json(text if text.lstrip().startswith("{") else _file(text))
+    return _json(text if text.lstrip().startswith(("{", "[")) else _file(text))
 
 
 def _shares(text: str) -> list[float]:
@@ -41,6 +42,8 @@ _EITHER: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _WHOLE: dict[str, Any] = {"type": int, "metavar": "N"}
 _NUMBER: dict[str, Any] = {"type": float, "metavar": "X"}
 _SCHEMA: dict[str, Any] = {"type": _schema, "metavar": "SCHEMA"}
+_TEXTS: dict[str, Any] = {"action": "append", "metavar": "TEXT"}
+_FILES: dict[str, Any] = {"action": "append", "metavar": "FILE"}
 _JSON: dict[str, Any] = {"type": _json, "metavar": "JSON"}
 
 # The option's name and any other flags for it, its help, and the rest of `add_argument`.
@@ -51,6 +54,14 @@ _GENERATION = [
     ("top_p", "keep the likeliest tokens up to this probability", _NUMBER),
     ("min_p", "drop tokens below this share of the likeliest", _NUMBER),
     ("typical_p", "keep the most typical tokens up to this probability", _NUMBER),
+    ("top_n_sigma", "keep tokens within this many deviations of the best", _NUMBER),
+    ("xtc_probability", "the chance that XTC drops the likeliest tokens", _NUMBER),
+    ("xtc_threshold", "how likely a token must be for XTC to drop it", _NUMBER),
+    ("dry_multiplier", "above 0, discourage making a repeat longer", _NUMBER),
+    ("dry_base", "how fast DRY's penalty grows with a repeat", _NUMBER),
+    ("dry_allowed_length", "the length of repeat at which DRY starts", _WHOLE),
+    ("dry_penalty_last_n", "how far DRY looks back", _WHOLE),
+    ("dry_sequence_breakers", "text that ends a repeat; repeat for more", _TEXTS),
     ("repeat_penalty", "above 1, discourage recent tokens", _NUMBER),
     ("repeat_last_n", "how far --repeat-penalty looks back", _WHOLE),
     ("frequency_penalty", "discourage a token for each use in the reply", _NUMBER),
@@ -63,7 +74,7 @@ _GENERATION = [
     ("reproducible", "make one seed give one text", _SWITCH),
     ("logprobs", "with --json, report log-probabilities", _SWITCH),
     ("top_logprobs", "with --json, also report this many alternatives", _WHOLE),
-    ("stop", "end the reply before this; repeat for more", {"action": "append", "metavar": "TEXT"}),
+    ("stop", "end the reply before this; repeat for more", _TEXTS),
     ("ignore_eos", "never let the model end the reply", _SWITCH),
     ("truncate", "shorten a prompt that is too long", _SWITCH),
     ("raw", "continue the prompt as it is, without the template", _SWITCH),
@@ -72,18 +83,20 @@ _GENERATION = [
     ("response_format --schema", "reply with JSON that fits this schema: a file, or JSON", _SCHEMA),
     ("grammar", "follow the GBNF or Lark grammar in this file", {"type": _file, "metavar": "FILE"}),
     ("regex", "make the whole reply match this", {"metavar": "PATTERN"}),
-    (
-        "choices --choice",
-        "a reply to pick; repeat for more",
-        {"action": "append", "metavar": "TEXT"},
-    ),
-    ("chat_template_kwargs", 'variables for the template: {"enable_thinking": false}', _JSON),
+    ("choices --choice", "a reply to pick; repeat for more", _TEXTS),
+    ("tools", "a list of tools in OpenAI's form: a file, or JSON", _SCHEMA | {"metavar": "TOOLS"}),
+    ("tool_choice", "auto, required, none or a tool's name", {"metavar": "CHOICE"}),
+    ("parallel_tool_calls", "allow several calls in one reply", _EITHER),
+    ("reasoning", "let the model reason before it answers", _EITHER),
+    ("adapters", 'the scale of each --lora, by its name: {"pirate": 0.5}', _JSON),
+    ("chat_template_kwargs", 'variables for the template: {"reasoning_effort": "low"}', _JSON),
 ]
 
 _LOAD = [
     ("n_ctx -c --ctx-size", "fix the context size (default: grow on demand)", _WHOLE),
     ("n_batch -b --batch-size", "the most tokens in one step", _WHOLE),
     ("n_threads -t --threads", "CPU threads", _WHOLE),
+    ("n_parallel -np", "the most requests in one batch", _WHOLE),
     ("n_gpu_layers -ngl --gpu-layers", "layers on the GPU; -1 is all", _WHOLE),
     ("main_gpu", "the GPU to use with --split-mode 0", _WHOLE),
     ("split_mode", "0 one GPU, 1 by layers, 2 by rows, 3 by tensors", _WHOLE),
@@ -95,18 +108,24 @@ _LOAD = [
     ("use_mmap --mmap", "map the file instead of reading it", _EITHER),
     ("template", "a built-in chat template's name, or Jinja source", {}),
     ("speculate", "draft tokens from repeats in the text", _EITHER),
+    ("draft_model -md", "a smaller model that drafts tokens", {"metavar": "MODEL"}),
+    ("lora", "a LoRA adapter in GGUF; repeat for more", _FILES),
+    ("mmproj", "the projector (default: the one beside the model)", {"metavar": "FILE"}),
+    ("image_min_tokens", "enlarge a picture to about this many tokens", _WHOLE),
+    ("image_max_tokens", "shrink a picture to about this many tokens", _WHOLE),
     ("prefix_cache", "reuse the start of earlier prompts", _EITHER),
     ("prefix_cache_mb", "MiB for prompts kept outside the context", _WHOLE),
 ]
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
     for title, flags in (("generation", _GENERATION), ("loading", _LOAD)):
         group = parser.add_argument_group(title)
         for names, summary, settings in flags:
             name, *others = names.split()
             flag = "--" + name.replace("_", "-")
-            group.add_argument(*others, flag, dest=name, default=None, help=summary, **settings)
+            if only is None or name in only:
+                group.add_argument(*others, flag, dest=name, default=None, help=summary, **settings)
 
 
 def options(args: argparse.Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from .. import _arguments, _native
@@ -16,9 +17,22 @@ _MAX_PROMPT_BYTES = 8 << 20
 _MODEL_HELP = "a GGUF file, folder, hub id or short name"
 
 
+def _part(kind: str, file: str) -> dict[str, str]:
+    return {"type": kind, kind: file}
+
+
 def _common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-f", "--file", help="read the prompt from this text file; - is stdin")
     parser.add_argument("-s", "--system", metavar="TEXT", help="the system message")
+    for kind, what in (("image", "a picture"), ("audio", "a recording")):
+        parser.add_argument(
+            f"--{kind}",
+            dest="media",
+            action="append",
+            type=partial(_part, kind),
+            metavar="FILE",
+            help=f"{what} to go with the prompt; repeat for more",
+        )
     parser.add_argument(
         "--stream",
         action=argparse.BooleanOptionalAction,
@@ -91,6 +105,7 @@ def _run(args: argparse.Namespace) -> None:
         (prompt is None and not args.converses, "prompt: give -p TEXT, -f FILE or stdin"),
         (prompt is None and args.raw, "--raw: needs a prompt, since a chat needs its template"),
         (args.raw and args.system is not None, "--system: a raw prompt has no system message"),
+        (args.raw and args.media, "--raw: cannot be used with a picture or a recording"),
         (args.json and args.stream, "--stream: cannot be used with --json"),
         ((args.logprobs or args.top_logprobs) and not args.json, "--logprobs: needs --json"),
     ]:
@@ -100,6 +115,7 @@ def _run(args: argparse.Namespace) -> None:
     output = "json" if args.json else "whole" if args.stream is False else "stream"
     with LLM(args.model, **load) as llm:
         session = Session(llm, per_call, args.system, output)
+        session.attach(*args.media or ())
         if prompt is None:
             from ._terminal import converse
 

@@ -1,12 +1,14 @@
-"""`inferna pull`, `list`, `rm`, `show`, `convert` and `info`."""
+"""`inferna pull`, `list`, `rm`, `show`, `convert`, `memory` and `info`."""
 
 import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 
-from .. import _native, models
+from .. import _native, memory, models
 from .._progress import human_size
+from ._flags import add_options, options
 
 # GGUF's sampling keys, by their names in a Modelfile.
 _PARAMETERS = {
@@ -76,6 +78,26 @@ def _show(args: argparse.Namespace) -> None:
         _table(row for row in (rows | sampling).items() if row[1] is not None)
 
 
+def _memory(args: argparse.Namespace) -> None:
+    found = asdict(memory.estimate_memory_usage(args.model, **options(args)))
+    rows = [
+        ("weights", f"{found['model_size_mb']:,.0f} MiB"),
+        ("context", f"{found['kv_cache_mb']:,.0f} MiB for {found['n_ctx']:,} tokens"),
+        ("work space", f"{found['compute_mb']:,.0f} MiB"),
+        ("total", f"{found['total_mb']:,.0f} MiB"),
+    ]
+    if args.vram is not None:
+        split = memory.estimate_gpu_layers(args.model, args.vram, **options(args))
+        found |= asdict(split)
+        layers = f"{split.n_gpu_layers} of {split.n_layers} layers"
+        rows.append(("on the GPU", f"{split.gpu_memory_mb:,.0f} MiB for {layers}"))
+        rows.append(("on the CPU", f"{split.cpu_memory_mb:,.0f} MiB"))
+    if args.json:
+        print(json.dumps(found))
+    else:
+        _table(rows)
+
+
 def _info(args: argparse.Namespace) -> None:
     info = json.loads(_native.system_info())
     if args.json:
@@ -108,6 +130,15 @@ def _flags(
         if "output" in names:
             parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the result")
             parser.add_argument("--type", help="such as F16 or Q4_K_M (default: Q8_0)")
+        if "vram" in names:
+            parser.add_argument(
+                "--vram",
+                "--gpu-memory",
+                type=float,
+                metavar="MIB",
+                help="count the layers that fit in a GPU",
+            )
+            add_options(parser, {"n_ctx", "n_batch", "n_parallel", "cache_type", "flash_attn"})
         if "names" in names:
             parser.add_argument("--names", action="store_true", help="list the short names")
         if "json" in names:
@@ -125,5 +156,6 @@ COMMANDS = [
     ("rm", "remove a model, or one type of it, from the cache", _flags(_rm, "model")),
     ("show", "describe a model", _flags(_show, "model", "json", "modelfile")),
     ("convert", "write a model as a GGUF file", _flags(_convert, "model", "output")),
+    ("memory", "estimate the memory that a model takes", _flags(_memory, "model", "vram", "json")),
     ("info", "describe this build and this machine", _flags(_info, "json")),
 ]

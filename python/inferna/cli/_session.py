@@ -1,41 +1,65 @@
 """A conversation whose replies go to stdout."""
 
+import json
 import sys
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
+from .. import _media
 from .._arguments import Prompt
 from ..llm import LLM
-from ..response import GenerationStats, Response
+from ..response import GenerationStats, Response, ToolCall
+from ..streams import ReasoningDelta, TextDelta
 
 
 class Session:
     def __init__(self, llm: LLM, options: dict[str, Any], system: str | None, output: str) -> None:
         """`output` is `stream`, `whole` or `json`."""
         self.system = system
-        self.turns: list[dict[str, str]] = []
+        self.turns: list[dict[str, Any]] = []
+        self._media: list[dict[str, str]] = []
         self._llm = llm
         self._options = options
         self._output = output
         self._stats: list[GenerationStats] = []
 
+    def attach(self, *parts: dict[str, str]) -> None:
+        """Reads pictures or recordings now, to go with the next message."""
+        (message,) = _media.inline([{"content": parts}])
+        self._media += message["content"]
+
     def answer_once(self, text: str) -> None:
         """Plain text, unlike messages, also suits a model that has no template."""
-        self._answer(text if self.system is None else self._messages(text))
+        plain = self.system is None and not self._media
+        self._answer(text if plain else self._messages(self._turn(text)))
 
     def answer(self, text: str) -> None:
         """Adds a turn. One that fails or is interrupted leaves the conversation as it was."""
-        reply = self._answer(self._messages(text))
-        self.turns += [{"role": "user", "content": text}, {"role": "assistant", "content": reply}]
+        turn = self._turn(text)
+        self.turns += [turn, self._answer(self._messages(turn)).message]
 
-    def _messages(self, text: str) -> list[dict[str, str]]:
+    def _turn(self, text: str) -> dict[str, Any]:
+        media, self._media = self._media, []
+        return {"role": "user", "content": [*media, {"type": "text", "text": text}]}
+
+    def _messages(self, turn: dict[str, Any]) -> list[dict[str, Any]]:
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
-        return [*system, *self.turns, {"role": "user", "content": text}]
+        return [*system, *self.turns, turn]
 
     def _answer(self, prompt: Prompt) -> Response:
-        on_token = _write if self._output == "stream" else None
-        reply: Response = self._llm(prompt, on_token=on_token, **self._options)
+        if self._output == "stream":
+            with self._llm(prompt, stream=True, **self._options) as stream:
+                _show(stream.events())
+                reply: Response = stream.response()
+        else:
+            reply = self._llm(prompt, **self._options)
+        if self._output == "json":
+            print(reply.to_json(), flush=True)
+        elif self._output == "whole":
+            thought = [ReasoningDelta(reply.reasoning)] if reply.reasoning else []
+            _show([*thought, *([TextDelta(reply)] if reply else []), *reply.tool_calls])
         self._stats.append(reply.stats)
-        _write({"stream": "", "whole": reply, "json": reply.to_json()}[self._output] + "\n")
         if self._output != "json":
             if cut := reply.stats.truncated_tokens:
                 print(f"[{cut} tokens were cut from the prompt]", file=sys.stderr)
@@ -60,5 +84,19 @@ class Session:
         )
 
 
-def _write(text: str) -> None:
-    print(text, end="", flush=True)
+def _show(events: Iterable[TextDelta | ReasoningDelta | ToolCall]) -> None:
+    """Reasoning goes to stderr, and each call is a line of JSON."""
+    last: object = None
+    for event in events:
+        if isinstance(last, ReasoningDelta) and not isinstance(event, ReasoningDelta):
+            print("\n", file=sys.stderr)
+        if isinstance(event, ToolCall):
+            gap = "\n" if isinstance(last, TextDelta | ToolCall) else ""
+            print(gap + json.dumps(asdict(event), ensure_ascii=False), end="", flush=True)
+        elif isinstance(event, ReasoningDelta):
+            dim = "\x1b[2m{}\x1b[0m" if sys.stderr.isatty() else "{}"
+            print(dim.format(event.text), end="", file=sys.stderr, flush=True)
+        else:
+            print(event.text, end="", flush=True)
+        last = event
+    print(flush=True)

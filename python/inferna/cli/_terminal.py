@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..errors import ContextOverflowError, InvalidArgumentError
+from ..errors import ContextOverflowError, DownloadError, FileError, InvalidArgumentError
 from ._session import Session
 
 _HELP = '''\
 /clear        start a new conversation
 /system TEXT  set the system message; with no text, remove it
+/image FILE   send a picture with the next message; /audio FILE, a recording
 /stats        show counts and speed
 /exit         leave, as Ctrl-D does
 """           start or end a message of several lines
@@ -36,7 +37,7 @@ def converse(session: Session, model: str) -> None:
                     f"This would take {error.prompt_tokens} tokens, and the context holds "
                     f"{error.n_ctx}. Use /clear, or start again with --truncate."
                 )
-            except InvalidArgumentError as error:
+            except (InvalidArgumentError, FileError, DownloadError) as error:
                 _note(str(error))
 
 
@@ -51,6 +52,8 @@ def _respond(session: Session, text: str) -> bool:
             _note("Cleared.")
         case "/system":
             session.system = rest.strip() or None
+        case "/image" | "/audio" if rest:
+            session.attach({"type": command[1:], command[1:]: rest.strip().strip("'\"")})
         case "/stats":
             _note(session.summary())
         case _ if re.fullmatch(r"/[a-z?]+", text):

@@ -1,0 +1,124 @@
+"""What to ask for each row, and what to add to it."""
+
+import difflib
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .._arguments import GENERATION_NAMES, LOAD_NAMES, Prompt
+from ..errors import InvalidArgumentError
+from ..response import Response
+from .rows import normal
+
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+_OPTIONS = GENERATION_NAMES | LOAD_NAMES | {"stop"}
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class Job:
+    def __init__(self, template: str | None, system: str | None, options: dict[str, Any]) -> None:
+        self._template, self._system, self._options = template, system, options
+        self.needed = {name for name in _PLACEHOLDER.findall(template or "{prompt}") if name}
+        """The fields that a prompt is made of."""
+        if not self.needed:
+            raise InvalidArgumentError("--prompt: must name a field, such as {text}")
+        if odd := [name for name in self.needed if '"' in name]:
+            raise InvalidArgumentError(f"--prompt: {{{odd[0]}}} is no field; double literal braces")
+        schema = options.get("response_format") or {}
+        schema = schema.get("json_schema", schema)
+        schema = schema.get("schema", schema)
+        self._properties = list(schema.get("properties", ()))
+        self._names: dict[str, str] = {}
+
+    def check_fields(self, present: Collection[str]) -> None:
+        """Refuses a file in which no row could be run."""
+        names = {normal(name) for name in present}
+        missing = sorted(name for name in self.needed if normal(name) not in names)
+        if present and missing and not (self._template is None and "messages" in names):
+            raise InvalidArgumentError(
+                f"no row has a field named {missing[0]} (they have: {', '.join(present)[:200]}); "
+                "--prompt names fields in braces"
+            )
+
+    def name_results(self, taken: Collection[str]) -> list[str]:
+        """The fields that are added to each row. None replaces one of the input's."""
+        used = {normal(name) for name in taken}
+        extras = ["reasoning"] if self._options.get("reasoning") else []
+        extras += ["tool_calls"] if self._options.get("tools") else []
+        results = [f".{name}" for name in self._properties] or ["reply"]
+        for key in ["error", "tool_calls", "reasoning", "parsed", "reply", *results]:
+            name = key.removeprefix(".")
+            while key not in self._names and normal(name) in used:
+                name = f"reply_{name}"
+            used.add(normal(self._names.setdefault(key, name)))
+        return [self._names[key] for key in [*results, *extras, "error"]]
+
+    def request(
+        self, fields: Mapping[str, Any], has_options: bool
+    ) -> tuple[Prompt, dict[str, Any]]:
+        by_name = {normal(name): value for name, value in fields.items()} | dict(fields)
+        options = dict(self._options)
+        if self._template is not None:
+            prompt: Any = _PLACEHOLDER.sub(lambda match: _fill(match, by_name), self._template)
+            if not any(as_text(_field(name, by_name)).strip() for name in self.needed):
+                raise InvalidArgumentError(f"{min(self.needed)}: is empty")
+        else:
+            given = [by_name[key] for key in ("prompt", "messages") if by_name.get(key) is not None]
+            if len(given) != 1:
+                raise InvalidArgumentError("a row needs either prompt or messages")
+            prompt = given[0]
+            if has_options:
+                options = _with_options(options, fields)
+        if self._system is not None:
+            turns = prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]
+            prompt = [{"role": "system", "content": self._system}, *turns]
+        return prompt, options
+
+    def results(self, reply: Response, options: Mapping[str, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        kind = options.get("response_format")
+        if reply.tool_calls or kind is None or kind == {"type": "text"}:
+            found["reply"] = reply.text
+        elif kind is not self._options.get("response_format"):
+            found |= {"reply": reply.text, "parsed": reply.parsed}
+        elif self._properties and isinstance(reply.parsed, dict):
+            found |= {f".{name}": reply.parsed.get(name) for name in self._properties}
+        else:
+            found["reply"] = reply.parsed
+        if reply.reasoning:
+            found["reasoning"] = reply.reasoning
+        if reply.tool_calls:
+            found["tool_calls"] = reply.to_dict()["tool_calls"]
+        return {self._names[key]: value for key, value in found.items()} | self.failure(None)
+
+    def failure(self, reason: str | None) -> dict[str, Any]:
+        return {self._names["error"]: reason}
+
+
+def _field(name: str, fields: Mapping[str, Any]) -> Any:
+    value = fields.get(name, fields.get(normal(name)))
+    if value is None:
+        raise InvalidArgumentError(f"{name}: is missing from this row")
+    return value
+
+
+def _fill(match: re.Match[str], fields: Mapping[str, Any]) -> str:
+    if not match[1]:
+        return "{}" if match[0] == "{}" else match[0][0]
+    return as_text(_field(match[1], fields)).replace("\r\n", "\n")
+
+
+def _with_options(options: dict[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Other fields pass through, unless one is so like an option that it must be a slip."""
+    own = {normal(k): v for k, v in fields.items() if normal(k) in _OPTIONS and v is not None}
+    for name in map(normal, fields):
+        if name not in _OPTIONS and (near := difflib.get_close_matches(name, _OPTIONS, 1, 0.9)):
+            raise InvalidArgumentError(f"{name}: no such option; did you mean {near[0]}?")
+    for rivals in ({"response_format", "grammar", "regex", "choices"}, {"stop", "stop_sequences"}):
+        if own.keys() & rivals:
+            options = {name: value for name, value in options.items() if name not in rivals}
+    return options | own

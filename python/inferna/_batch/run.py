@@ -1,0 +1,59 @@
+"""Keeps the engine full of rows, and hands their results on in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+from .. import errors
+from ..response import Response
+from .job import Job
+from .rows import Row
+
+# Several batches' worth, so that the engine stays full behind one long reply.
+_WINDOW = 256
+# These are no row's fault. They end the run, and the next run tries that row again.
+_FATAL = (errors.ClosedError, errors.ForkError, errors.OutOfMemoryError)
+
+
+class Model(Protocol):
+    @property
+    def acomplete(self) -> Callable[..., Any]: ...
+
+
+async def _answer(model: Model, job: Job, row: Row, has_options: bool) -> dict[str, Any]:
+    if row.fault:
+        return job.failure(row.fault)
+    while True:
+        try:
+            prompt, options = job.request(row.fields, has_options)
+            reply: Response = await model.acomplete(prompt, **options)
+            return job.results(reply, options)
+        except errors.QueueFullError:
+            await asyncio.sleep(0.1)
+        except _FATAL:
+            raise
+        except errors.InfernaError as error:
+            return job.failure(str(error))
+
+
+async def answer_all(
+    model: Model,
+    job: Job,
+    rows: Iterator[Row],
+    has_options: bool,
+    on_result: Callable[[Row, dict[str, Any]], None],
+) -> None:
+    running: deque[tuple[Row, asyncio.Task[dict[str, Any]]]] = deque()
+    try:
+        while True:
+            while len(running) < _WINDOW and (row := next(rows, None)) is not None:
+                running.append((row, asyncio.create_task(_answer(model, job, row, has_options))))
+            if not running:
+                return
+            row, task = running.popleft()
+            on_result(row, await task)
+    finally:
+        for _, task in running:
+            task.cancel()
+        await asyncio.gather(*(task for _, task in running), return_exceptions=True)

@@ -1,0 +1,92 @@
+"""Puts the pictures and sounds that messages refer to inside them, which is how Rust takes them."""
+
+import base64
+import io
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .errors import DownloadError, FileError, InvalidArgumentError
+from .response import ToolCall
+
+_MAX_BYTES = 64 << 20
+_KINDS = ("image", "image_url", "audio")
+_TIMEOUT_SECONDS = 30
+
+
+def _list(message: object, key: str) -> list[Any]:
+    items = message.get(key) if isinstance(message, Mapping) else None
+    return list(items) if isinstance(items, list | tuple) else []
+
+
+def _is_media(part: object) -> bool:
+    return isinstance(part, Mapping) and part.get("type") in (*_KINDS, "input_audio")
+
+
+def has_media(prompt: object) -> bool:
+    messages = prompt if isinstance(prompt, list | tuple) else ()
+    return any(_is_media(part) for message in messages for part in _list(message, "content"))
+
+
+def inline(prompt: object) -> Any:
+    """The prompt as plain data. What is malformed is left for Rust to name."""
+    return [_message(m) for m in prompt] if isinstance(prompt, list | tuple) else prompt
+
+
+def _message(message: Any) -> Any:
+    if parts := _list(message, "content"):
+        message = {**message, "content": [_part(p) if _is_media(p) else p for p in parts]}
+    if calls := _list(message, "tool_calls"):
+        calls = [asdict(call) if isinstance(call, ToolCall) else call for call in calls]
+        message = {**message, "tool_calls": calls}
+    return message
+
+
+def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
+    kind = part["type"]
+    # transformers also writes `url` or `path` beside the type.
+    source = next((part[key] for key in (kind, "url", "path") if key in part), None)
+    if isinstance(source, Mapping):
+        source = source.get("url")
+    if kind not in _KINDS:
+        return part
+    if not (isinstance(source, str) and source.startswith("data:")):
+        source = "data:;base64," + base64.b64encode(_read(kind, source)).decode()
+    if len(source) > _MAX_BYTES * 4 // 3 + 64:
+        raise InvalidArgumentError(f"{kind}: is larger than the limit of 64 MiB")
+    return {"type": kind, kind: source}
+
+
+def _read(kind: str, source: Any) -> bytes:
+    """At most a little more than the limit."""
+    most = _MAX_BYTES + 1024
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source[:most])
+    if isinstance(source, str) and source.startswith(("http://", "https://", "file://")):
+        from http.client import HTTPException
+        from urllib.request import urlopen
+
+        try:
+            with urlopen(source, timeout=_TIMEOUT_SECONDS) as reply:
+                return bytes(reply.read(most))
+        except (OSError, ValueError, HTTPException) as error:
+            raise DownloadError(f"{kind}: cannot fetch {source}: {error}") from error
+    if isinstance(source, str | os.PathLike):
+        try:
+            with Path(source).expanduser().open("rb") as file:
+                return file.read(most)
+        except (OSError, ValueError) as error:
+            raise FileError(f"{kind}: {str(error)[:300]}") from error
+    if hasattr(source, "getexif"):
+        png = io.BytesIO()
+        pixels = source.convert("RGBA" if source.has_transparency_data else "RGB")
+        pixels.save(png, "PNG", exif=source.getexif(), compress_level=1)
+        return png.getvalue()
+    if hasattr(source, "read") and isinstance(data := source.read(most), bytes):
+        return data
+    raise InvalidArgumentError(
+        f"{kind}: must be a path, a URL, bytes, a binary file or a PIL image, "
+        f"not {type(source).__name__}"
+    )

@@ -1,0 +1,99 @@
+"""What a model would take in memory, from the tensors in its file. No weights are loaded."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, Unpack
+
+from . import _native
+from ._arguments import ModelName
+from .errors import InvalidArgumentError
+from .models import DEFAULT_MODEL, resolve_model
+
+__all__ = ["GpuEstimate", "MemoryEstimate", "estimate_gpu_layers", "estimate_memory_usage"]
+
+_MIB = 1 << 20
+
+
+class _Options(TypedDict, total=False):
+    n_parallel: int | None
+    cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None
+    flash_attn: bool | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryEstimate:
+    """The memory that a model takes with one size of context, in MiB."""
+
+    n_ctx: int
+    """The context, in tokens."""
+    model_size_mb: float
+    """The model's tensors."""
+    kv_cache_mb: float
+    """The context's cache."""
+    compute_mb: float
+    """Work space for one step."""
+    total_mb: float
+    """All three."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuEstimate:
+    """How to divide a model between a GPU and the CPU. Sizes are in MiB."""
+
+    n_ctx: int
+    """The context, in tokens."""
+    n_gpu_layers: int
+    """The most layers that fit, as a value for the option of that name."""
+    n_layers: int
+    """The model's layers, the output layer included."""
+    gpu_memory_mb: float
+    """What they take on the GPU, with their cache and the work space."""
+    cpu_memory_mb: float
+    """What stays in main memory."""
+
+
+def _estimate(model: ModelName, vram_mb: float, options: dict[str, Any]) -> Any:
+    known = {"n_ctx", "n_batch", *_Options.__annotations__}
+    if unknown := options.keys() - known:
+        raise InvalidArgumentError(f"{min(unknown)}: an estimate takes only {sorted(known)}")
+    if not (isinstance(vram_mb, int | float) and 0 <= vram_mb <= 1 << 30):
+        raise InvalidArgumentError("available_vram_mb: must be a number of MiB, not negative")
+    _native.check_options(options)
+    return json.loads(_native.estimate_memory(resolve_model(model), options, int(vram_mb * _MIB)))
+
+
+def estimate_memory_usage(
+    model_path: ModelName = DEFAULT_MODEL,
+    n_ctx: int | None = None,
+    n_batch: int | None = None,
+    **options: Unpack[_Options],
+) -> MemoryEstimate:
+    """Estimates a model's memory. The default context is its window, up to 4,096 tokens."""
+    found, _ = _estimate(model_path, 0, {"n_ctx": n_ctx, "n_batch": n_batch, **options})
+    weights, cache, compute = (found[part] / _MIB for part in ("weights", "cache", "compute"))
+    return MemoryEstimate(
+        n_ctx=found["n_ctx"],
+        model_size_mb=weights,
+        kv_cache_mb=cache,
+        compute_mb=compute,
+        total_mb=weights + cache + compute,
+    )
+
+
+def estimate_gpu_layers(
+    model_path: ModelName,
+    available_vram_mb: float,
+    n_ctx: int | None = None,
+    n_batch: int | None = None,
+    **options: Unpack[_Options],
+) -> GpuEstimate:
+    """Finds the layers that fit in a GPU, with 512 MiB left for its driver."""
+    given = {"n_ctx": n_ctx, "n_batch": n_batch, **options}
+    whole, split = _estimate(model_path, available_vram_mb, given)
+    return GpuEstimate(
+        n_ctx=whole["n_ctx"],
+        n_gpu_layers=split["n_gpu_layers"],
+        n_layers=split["n_layers"],
+        gpu_memory_mb=split["gpu"] / _MIB,
+        cpu_memory_mb=split["cpu"] / _MIB,
+    )

@@ -1,0 +1,210 @@
+"""`inferna batch`."""
+
+import csv
+import io
+import json
+import random
+import subprocess
+
+import pytest
+from inferna._batch.rows import JsonLines, Table
+from inferna.cli import main
+from support import cli_command, tiny, wait_until
+
+ROWS = [["1", "Très bon, vraiment; à recommander"], ["2", 'Said "no"\nand left'], ["3", "{text}"]]
+RATING = {
+    "type": "object",
+    "properties": {"stars": {"enum": [-1]}, "id": {"const": "=1+1"}},
+    "required": ["stars", "id"],
+}
+
+
+@pytest.fixture
+def batch(tmp_path, tiny_file, capsys, monkeypatch):
+    """Runs the command on a file with these contents. Returns the exit code and the message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, data, out, *flags, model=tiny_file):
+        (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        command = ["batch", name, "-o", out, "-m", model, "--temp", "0", "-n", "4", *flags]
+        return main(list(map(str, command))), capsys.readouterr().err
+
+    return run
+
+
+def table(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def read(path, **dialect):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(
+            map(json.loads, file) if path.suffix == ".jsonl" else csv.reader(file, **dialect)
+        )
+
+
+def test_rows_keep_their_order_and_fields_and_a_bad_one_stops_nothing(batch, tiny_llm, tmp_path):
+    rows = [
+        {"id": 7, "prompt": "a", "max_tokens": 90, "note": None},
+        {"messages": [{"role": "user", "content": "b"}], "regex": "x"},
+        {"prompt": "c", "top_p": 7},
+        {"prompt": "d", "temprature": 1},
+        {"id": "no prompt"},
+        {"prompt": "e", "response_format": {"enum": [True]}},
+    ]
+    code, message = batch(
+        "in.jsonl", lines(rows) + "\n{oops\n[1]", "out.jsonl", "--no-speculate", "-n", "20"
+    )
+    assert (code, message) == (0, "8 of 8 rows, 5 failed: out.jsonl\n")
+    found = read(tmp_path / "out.jsonl")
+    assert found[0] == rows[0] | {
+        "reply": tiny_llm("a", temperature=0, max_tokens=90),
+        "error": None,
+    }
+    assert (found[1]["reply"], found[5]["parsed"]) == ("x", True)
+    causes = ["top_p", "did you mean temperature", "prompt or messages", "line 8", "line 9"]
+    assert all(map(str.__contains__, filter(None, (row["error"] for row in found)), causes))
+
+
+def test_parsed_fields_become_columns_and_never_formulas(batch, tmp_path):
+    (tmp_path / "rating.json").write_text(json.dumps(RATING))
+    model = tiny.random_model(tmp_path / "m.gguf", suppress=False)
+    flags = ["--prompt", "Rate {{this}}: {text}", "--schema", "rating.json", "-n", "99"]
+    assert batch("in.csv", table([["id", "text"], *ROWS]), "out.csv", *flags, model=model)[0] == 0
+    header = ["id", "text", "stars", "reply_id", "error"]
+    assert read(tmp_path / "out.csv") == [header, *([*row, "-1", "'=1+1", ""] for row in ROWS)]
+    for choice in ("@SUM(A1)", " -2+3", "\t=1"):
+        flags = [f"--choice={choice}", "-n", "20", "--overwrite"]
+        batch("in.jsonl", lines([{"prompt": "+a"}]), "out.csv", *flags, model=model)
+        assert read(tmp_path / "out.csv")[1] == ["'+a", f"'{choice}", ""]
+
+
+CLEAN = [["id", "text"], *ROWS]
+SAVED = {
+    "semicolons": table(CLEAN, delimiter=";").encode("cp1252"),
+    "unicode text": table(CLEAN, delimiter="\t").encode("utf-16"),
+    "marked": table(CLEAN, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "old mac": table(CLEAN, lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "stated": "sep=|\n" + table(CLEAN, delimiter="|"),
+    "titled": table([["Text"], ["Reviews, 2026", ""], [], *CLEAN]),
+    "gaps": table([["", ""], CLEAN[0], [], *ROWS, ["", ""], [" "]]),
+    "typed": table([[" ID", " Text "], *ROWS]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it(batch, tmp_path, form):
+    batch("clean.csv", table(CLEAN), "clean.jsonl", "-p", "{text}")
+    assert batch("in.csv", SAVED[form], "out.jsonl", "-p", "{text}")[0] == 0
+    clean, found = (
+        [list(row.values()) for row in read(tmp_path / n)] for n in ("clean.jsonl", "out.jsonl")
+    )
+    assert found == clean and [row[:2] for row in found] == ROWS
+
+
+def test_typed_rows(batch, tmp_path):
+    batch("in.csv", 'prompt\nGood, but slow\n"Great" value\n5" nails\n', "one.jsonl")
+    assert [row["prompt"] for row in read(tmp_path / "one.jsonl")] == [
+        "Good, but slow",
+        '"Great" value',
+        '5" nails',
+    ]
+    batch("in.csv", "id;prompt\n1;a;b\n2\n3;c;;\n", "out.csv")
+    found = read(tmp_path / "out.csv", delimiter=";")
+    assert found[1][1] == "a;b" and "line 2 has 3 cells" in found[1][3]
+    assert ["empty" in found[2][3], found[3][3]] == [True, ""]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "flags", "says"),
+    [
+        ("in.csv", "id,review\n1,a\n", ["-p", "{text}"], "columns seem to be: id, review"),
+        ("in.csv", "text,Text\na,b\n", ["-p", "{text}"], "two columns named text"),
+        ("in.csv", 'id,prompt\n1,"open\n2,b\n', [], "line 2"),
+        ("in.csv", "prompt\n", [], "no rows"),
+        ("in.csv", b"PK\3\4\0\0", [], "not a text file"),
+        ("in.json", '[\n{"prompt": "a"}\n]', [], "one object on each line"),
+        ("in.jsonl", '{"text": "a"}', [], "no row has a field named prompt"),
+        ("in.jsonl", '{"text": "a"}', ["-p", 'As {"a": 1}: {text}'], "double literal braces"),
+        ("in.jsonl", '{"prompt": "a"}', ["--regex", "("], "regex"),
+    ],
+)
+def test_what_is_wrong_with_a_whole_file_is_named_at_once(batch, tmp_path, name, data, flags, says):
+    code, message = batch(name, data, "out.csv", *flags)
+    assert code == 1 and says in message and not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
+def test_a_file_that_ends_at_any_byte_is_finished_exactly(batch, tmp_path, out):
+    run = ("in.csv", table(CLEAN), out, "-p", "{text}")
+    batch(*run)
+    whole = (tmp_path / out).read_bytes()
+    for length in range(0, len(whole) + 1, 3):
+        (tmp_path / out).write_bytes(whole[:length])
+        assert batch(*run)[0] == 0 and (tmp_path / out).read_bytes() == whole
+
+
+def test_it_resumes_only_the_same_work(batch, tmp_path):
+    run = ("in.csv", table(CLEAN), "out.csv", "-p", "{text}")
+    batch(*run)
+    whole = (tmp_path / "out.csv").read_bytes()
+    other = tiny.random_model(tmp_path / "other.gguf", "gemma3")
+    for says, (code, message) in [
+        ("another model", batch(*run, model=other)),
+        ("another prompt", batch(*run, "-p", "Now {text}")),
+        ("another schema", batch(*run, "--schema", '{"type": "integer"}')),
+        ("another temperature", batch(*run, "--temp", "1")),
+        ("row 1 is not", batch("in.csv", table([CLEAN[0], *ROWS[1:]]), *run[2:])),
+        (
+            "cannot be resumed",
+            (batch("mine.csv", "a", "x.csv") and batch(*run[:2], "mine.csv", *run[3:])),
+        ),
+        ("input itself", batch(*run[:2], "in.csv", *run[3:], "--overwrite")),
+    ]:
+        assert code == 1 and says in message
+    assert (tmp_path / "out.csv").read_bytes() == whole
+    longer = batch("in.csv", table([*CLEAN, ["4", "new"]]), *run[2:], "--n-threads", "1")
+    assert longer == (0, "4 of 4 rows (3 from an earlier run), 0 failed: out.csv\n")
+
+
+def test_a_kill_loses_and_doubles_no_row(tiny_file, tmp_path):
+    source, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    source.write_text(lines({"id": i, "prompt": f"row {i}"} for i in range(3000)))
+    command = cli_command("batch", source, "-o", out, "-m", tiny_file, "-n", "20")
+    for size in (1, 20_000):
+        with subprocess.Popen(command) as process:
+            wait_until(lambda size=size: out.exists() and out.stat().st_size >= size)
+            process.kill()
+    assert out.read_text().count("\n") < 3000
+    subprocess.run(command, check=True)
+    assert [(row["id"], len(row["reply"])) for row in read(out)] == [(i, 20) for i in range(3000)]
+
+
+def test_any_table_reads_back(tmp_path):
+    rng, path = random.Random(0), tmp_path / "text"
+
+    def cell():
+        return "x" + "".join(
+            rng.choices(
+                ['"', ",", ";", "\t", "|", "\n", "\r\n", " ", "é", "text"], k=rng.randrange(4)
+            )
+        )
+
+    for _ in range(500):
+        header = rng.sample(["id", "when", "note"], rng.randrange(1, 4))
+        header.insert(rng.randrange(len(header) + 1), "text")
+        rows = [[cell() for _ in header] for _ in range(rng.randrange(1, 5))]
+        title = [["Report"], []] * rng.randrange(2)
+        path.write_bytes(table([*title, header, *rows], delimiter=rng.choice(",;\t|")).encode())
+        records = [dict(zip(header, row, strict=True)) for row in rows]
+        assert list(Table(path, "t", ["text"])) == [(record, None) for record in records]
+        path.write_bytes(
+            rng.choice(["\n", "\r\n\r\n", "\r"]).join(map(json.dumps, records)).encode()
+        )
+        assert list(JsonLines(path, "t")) == [(record, None) for record in records]

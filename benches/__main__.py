@@ -13,15 +13,16 @@ from typing import Any
 import inferna
 from inferna.models import resolve_model
 
-from . import peer, process, quality
+from . import drafts, peer, process, quality
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
-_OTHERS = ["start", "two-models", "convert", "perplexity"]
+_OTHERS = ["start", "two-models", "convert", "perplexity", "draft"]
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
     parser.add_argument("-m", "--model", default="smollm2:135m")
+    parser.add_argument("--draft", default="smollm2:135m", help="the draft model of `-w draft`")
     parser.add_argument("-t", "--threads", type=int)
     parser.add_argument("-r", "--rounds", type=int, default=5)
     parser.add_argument(
@@ -97,6 +98,8 @@ def main() -> None:
         print("two-models:", process.two_models(file, threads, args.rounds))
     if "convert" in args.workloads:
         print("convert:", process.convert(args.model))
+    if "draft" in args.workloads:
+        print("draft:", drafts.draft_model(file, args.draft, threads, args.rounds))
     if "perplexity" in args.workloads:
         print("perplexity:", quality.perplexity(file, threads))
 

@@ -12,10 +12,11 @@ const SINGLE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 
 /// The small files that describe a model. Not every model has them all.
-pub const DESCRIPTION_FILES: [&str; 9] = [
+pub const DESCRIPTION_FILES: [&str; 10] = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
+    "vocab.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "chat_template.jinja",

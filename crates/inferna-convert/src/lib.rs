@@ -11,6 +11,7 @@ mod tensors;
 mod vision;
 mod vocab;
 mod weights;
+mod whisper;
 
 use std::path::Path;
 
@@ -23,6 +24,7 @@ use crate::folder::{Folder, weight_files};
 use crate::gguf::{Metadata, Writer};
 use crate::vocab::Vocabulary;
 use crate::weights::Weights;
+use crate::whisper::Whisper;
 
 /// Part of the cache key, and written to each file as `inferna.converter.version`. Raise it when
 /// the same input would give a different file.
@@ -31,21 +33,27 @@ pub const VERSION: u32 = 1;
 /// A model whose description has been read, and is one that we can convert.
 pub struct Converter {
     folder: Folder,
-    config: Config,
-    vocabulary: Vocabulary,
+    family: Family,
+}
+
+enum Family {
+    Text(Box<Config>, Box<Vocabulary>),
+    Whisper(Whisper),
 }
 
 impl Converter {
     /// Reads `DESCRIPTION_FILES`, so the weights need not be there yet. `name` is for messages.
     pub fn open(folder: &Path, name: &str) -> Result<Self> {
         let folder = Folder::new(folder, name);
-        let config = Config::read(&folder)?;
-        let vocabulary = Vocabulary::read(&folder, &config)?;
-        Ok(Self {
-            folder,
-            config,
-            vocabulary,
-        })
+        let family = match folder.json("config.json")?["model_type"].as_str() {
+            Some("whisper") => Family::Whisper(Whisper::read(&folder)?),
+            _ => {
+                let config = Config::read(&folder)?;
+                let vocabulary = Vocabulary::read(&folder, &config)?;
+                Family::Text(config.into(), vocabulary.into())
+            }
+        };
+        Ok(Self { folder, family })
     }
 
     /// The files that `write` reads.
@@ -60,12 +68,30 @@ impl Converter {
         file_type: FileType,
         on_progress: OnProgress<'_>,
     ) -> Result<()> {
+        let (config, vocabulary) = match &self.family {
+            Family::Text(config, vocabulary) => (&**config, &**vocabulary),
+            Family::Whisper(whisper) => {
+                return whisper.write(&self.folder, path, file_type, on_progress);
+            }
+        };
         if let Some(matrices) = file_type.uniform() {
-            return self.write_uniform(path, file_type, matrices, on_progress);
+            return self.write_uniform(
+                (config, vocabulary),
+                path,
+                file_type,
+                matrices,
+                on_progress,
+            );
         }
         let wide = path.with_added_extension("f16");
         let result = self
-            .write_uniform(&wide, FileType::F16, TensorType::F16, on_progress)
+            .write_uniform(
+                (config, vocabulary),
+                &wide,
+                FileType::F16,
+                TensorType::F16,
+                on_progress,
+            )
             .and_then(|()| on_progress(Stage::Converting.at(file_type.name(), 0, 0)))
             .and_then(|()| quantize_file(&wide, path, file_type));
         let _ = std::fs::remove_file(wide);
@@ -74,24 +100,25 @@ impl Converter {
 
     fn write_uniform(
         &self,
+        (config, vocabulary): (&Config, &Vocabulary),
         path: &Path,
         file_type: FileType,
         matrices: TensorType,
         on_progress: OnProgress<'_>,
     ) -> Result<()> {
         let mut metadata = Metadata::default();
-        self.config.describe(&mut metadata);
+        config.describe(&mut metadata);
         metadata.set("general.name", self.folder.title());
         metadata.set("general.file_type", file_type.id());
         metadata.set("general.quantization_version", 2u32);
         metadata.set("inferna.converter.version", VERSION);
-        self.vocabulary.describe(&mut metadata);
+        vocabulary.describe(&mut metadata);
 
         let weights = Weights::open(&self.folder)?;
-        let tensors = tensors::of_model(&self.config, &weights, matrices, &self.folder)?;
+        let tensors = tensors::of_model(config, &weights, matrices, &self.folder)?;
 
         Writer::create(path, &metadata, &[])?.finish()?;
-        self.vocabulary.verify(path, &self.folder)?;
+        vocabulary.verify(path, &self.folder)?;
 
         write_gguf(
             path,
@@ -105,15 +132,20 @@ impl Converter {
 
     /// Whether the model sees, and so has a second file.
     pub fn has_projector(&self) -> bool {
-        self.config.vision.is_some()
+        self.vision().is_some()
+    }
+
+    fn vision(&self) -> Option<&vision::Vision> {
+        match &self.family {
+            Family::Text(config, _) => config.vision.as_ref(),
+            _ => None,
+        }
     }
 
     /// Writes that file, in F16.
     pub fn write_projector(&self, path: &Path, on_progress: OnProgress<'_>) -> Result<()> {
         let vision = self
-            .config
-            .vision
-            .as_ref()
+            .vision()
             .ok_or_else(|| self.folder.damaged("it has no vision encoder"))?;
         let mut metadata = Metadata::default();
         vision.describe(&mut metadata);

@@ -28,13 +28,16 @@ pub use combine::{Either, Prefixed};
 pub use constraint::{Constraint, Grammar};
 pub use engine::{Engine, Events, check_process, claim_process};
 pub use error::{Error, Result, nearest};
-pub use options::{CacheType, GenerationOptions, LoadOptions, Options, SplitMode, parse};
+pub use options::{
+    CacheType, GenerationOptions, LoadOptions, Options, SpeechLoadOptions, SplitMode,
+    TranscribeOptions, parse,
+};
 pub use progress::{OnProgress, Progress, Stage};
 pub use reply::{Markup, Piece, Reader};
 pub use request::{
     Delta, Event, FinishReason, Logprob, Request, Response, Stats, Task, TokenLogprob, ToolCall,
 };
-pub use sampler::{Filter, Sampler, choose, fresh_seed};
+pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
 pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, look_up};
 pub use shards::shards;
 pub use turns::in_turn;

@@ -126,22 +126,22 @@ unsafe extern "C" fn inferna_kernels_multiply(team: &Team, op: &ggml_tensor) {
 }
 
 fn attention(op: &ggml_tensor) -> Option<Attention> {
-    let [q, k, v, mask] = [
-        source(op, 0)?,
-        source(op, 1)?,
-        source(op, 2)?,
-        source(op, 3)?,
-    ];
+    /// The mask of an encoder, which has none: every token has this row.
+    static NOTHING_HIDDEN: [u16; 1 << 14] = [0; 1 << 14];
+    let ([q, k, v], mask) = (
+        [source(op, 0)?, source(op, 1)?, source(op, 2)?],
+        source(op, 3),
+    );
+    let halves = || [k, v].into_iter().chain(mask);
     let [scale, alibi, soft_cap] = [0, 1, 2].map(|i| f32::from_bits(op.op_params[i] as u32));
     let ([key_size, tokens, heads, streams], [value_size, cells, kv_heads, _]) =
         (shape(q), shape(v));
     let plain = alibi == 0.0 && soft_cap == 0.0 && source(op, 4).is_none();
-    let types =
-        q.type_ == sys::GGML_TYPE_F32 && [k, v, mask].iter().all(|t| t.type_ == sys::GGML_TYPE_F16);
-    let dense = q.nb[0] == 4 && [k, v, mask].iter().all(|t| t.nb[0] == 2);
+    let types = q.type_ == sys::GGML_TYPE_F32 && halves().all(|t| t.type_ == sys::GGML_TYPE_F16);
+    let dense = q.nb[0] == 4 && halves().all(|t| t.nb[0] == 2);
     let shapes = streams == 1
         && shape(k) == [key_size, cells, kv_heads, 1]
-        && matches!(shape(mask), [width, rows, 1, 1] if width >= cells && rows >= tokens)
+        && matches!(mask.map_or([NOTHING_HIDDEN.len(), tokens, 1, 1], shape), [width, rows, 1, 1] if width >= cells && rows >= tokens)
         && attention::takes(key_size, value_size, cells);
     let rows = |tensor: &ggml_tensor| Rows {
         data: tensor.data.cast(),
@@ -152,7 +152,14 @@ fn attention(op: &ggml_tensor) -> Option<Attention> {
         queries: rows(q),
         keys: rows(k),
         values: rows(v),
-        mask: rows(mask),
+        mask: mask.map_or(
+            Rows {
+                data: NOTHING_HIDDEN.as_ptr().cast(),
+                stride: 0,
+                head_stride: 0,
+            },
+            rows,
+        ),
         output: op.data.cast(),
         key_size,
         value_size,

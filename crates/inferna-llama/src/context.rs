@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub threads: usize,
     pub cache_type: CacheType,
     pub flash_attention: Option<bool>,
+    /// Whether each token gives its hidden state.
+    pub embeddings: bool,
 }
 
 impl Settings {
@@ -36,6 +38,7 @@ impl Settings {
             threads: options.n_threads.unwrap_or_else(default_threads),
             cache_type: options.cache_type.unwrap_or_default(),
             flash_attention: options.flash_attn,
+            embeddings: false,
         }
     }
 }
@@ -77,7 +80,17 @@ impl Context {
             n_batch: batch,
             n_ubatch: batch,
             n_seq_max: settings.slots as u32,
-            n_outputs_max: batch.min((settings.slots + MAX_DRAFT) as u32),
+            n_outputs_max: if settings.embeddings {
+                batch
+            } else {
+                batch.min((settings.slots + MAX_DRAFT) as u32)
+            },
+            embeddings: settings.embeddings,
+            pooling_type: if settings.embeddings {
+                sys::LLAMA_POOLING_TYPE_NONE
+            } else {
+                sys::LLAMA_POOLING_TYPE_UNSPECIFIED
+            },
             n_threads: settings.threads as i32,
             n_threads_batch: settings.threads as i32,
             type_k: cache_type,
@@ -117,6 +130,10 @@ impl Context {
         };
         context.bytes = context.buffers(false).cache as usize;
         Ok(context)
+    }
+
+    pub fn raw(&self) -> *mut sys::llama_context {
+        self.raw.as_ptr()
     }
 
     pub fn cells(&self) -> usize {

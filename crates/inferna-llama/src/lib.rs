@@ -20,6 +20,7 @@ mod projector;
 mod quantize;
 mod runtime;
 mod schema;
+mod speaker;
 mod templates;
 mod vocab;
 
@@ -36,5 +37,12 @@ pub use projector::{Projector, Signal, Stretch};
 pub use quantize::{FileType, TensorType, quantize_file};
 pub use runtime::version;
 pub use schema::schema_to_gbnf;
+pub use speaker::Speaker;
 pub use templates::{builtin_templates, render_builtin};
 pub use vocab::Marker;
+
+/// What another engine on the same ggml needs.
+pub mod shared {
+    pub use crate::log::{receive, take_error};
+    pub use crate::runtime::{c_path, enter, owned, thread_pool};
+}

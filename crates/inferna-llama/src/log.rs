@@ -17,11 +17,11 @@ thread_local! {
     static LINES: RefCell<Lines> = RefCell::default();
 }
 
-pub(crate) unsafe extern "C" fn receive(
-    level: sys::ggml_log_level,
-    text: *const c_char,
-    _: *mut c_void,
-) {
+/// Takes a piece of an engine's log.
+///
+/// # Safety
+/// `text` is null or a C string.
+pub unsafe extern "C" fn receive(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
     // SAFETY: ggml passes a C string.
     let text = unsafe { crate::runtime::owned(text) };
     // A context that is freed while its thread ends has nowhere to log to.
@@ -53,7 +53,7 @@ impl Lines {
 }
 
 /// Why the last call on this thread failed, without the name of the C++ function.
-pub(crate) fn take_error() -> String {
+pub fn take_error() -> String {
     let line = LINES.with_borrow_mut(|lines| lines.first_error.take());
     let line = line.as_deref().unwrap_or("llama.cpp gave no reason");
     match line.split_once(": ") {

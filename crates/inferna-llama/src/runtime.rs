@@ -51,7 +51,7 @@ unsafe extern "C" {
 }
 
 /// Starts llama.cpp once, and forgets this thread's earlier errors. Call it before any other work.
-pub(crate) fn enter() -> Result<()> {
+pub fn enter() -> Result<()> {
     static STARTED: OnceLock<Result<()>> = OnceLock::new();
     let started = STARTED.get_or_init(|| {
         crate::machine::check_cpu()?;
@@ -76,7 +76,7 @@ pub fn version() -> (String, String) {
 ///
 /// Pools are never freed: contexts keep pointers to them, and their threads sleep when idle.
 /// Engines take turns, so a pool never has two graphs at once.
-pub(crate) fn thread_pool(threads: usize, kernels: bool) -> *mut sys::ggml_threadpool {
+pub fn thread_pool(threads: usize, kernels: bool) -> *mut sys::ggml_threadpool {
     static POOLS: Mutex<BTreeMap<(usize, bool), AtomicPtr<sys::ggml_threadpool>>> =
         Mutex::new(BTreeMap::new());
     // SAFETY: the count is within ggml's limit of 512, and the parameters are copied.
@@ -97,9 +97,11 @@ pub(crate) fn thread_pool(threads: usize, kernels: bool) -> *mut sys::ggml_threa
         .load(Ordering::Relaxed)
 }
 
+/// Copies a string from C.
+///
 /// # Safety
 /// `text` is null or a C string.
-pub(crate) unsafe fn owned(text: *const c_char) -> String {
+pub unsafe fn owned(text: *const c_char) -> String {
     if text.is_null() {
         return String::new();
     }
@@ -109,7 +111,8 @@ pub(crate) unsafe fn owned(text: *const c_char) -> String {
         .into_owned()
 }
 
-pub(crate) fn c_path(path: &Path) -> Result<CString> {
+/// A path as C takes it.
+pub fn c_path(path: &Path) -> Result<CString> {
     CString::new(path.as_os_str().as_encoded_bytes())
         .map_err(|_| Error::argument("path", "contains a NUL character"))
 }

@@ -152,4 +152,24 @@ int32_t inferna_decode_media(
                                               llama_n_batch(context), &position, nullptr, nullptr);
     });
 }
+
+// These four return a negative number on failure.
+
+int32_t inferna_speech_begin(mtmd_helper_gen_audio * generator, const mtmd_helper_gen_audio_inp * input) {
+    return guarded<int32_t>(false, -1, [&] { return mtmd_helper_gen_audio_set_input(generator, input) ? -1 : 0; });
+}
+
+int32_t inferna_speech_read(mtmd_helper_gen_audio * generator, int32_t batch) {
+    return guarded<int32_t>(false, -1, [&] { return mtmd_helper_gen_audio_step_prompt(generator, batch); });
+}
+
+int32_t inferna_speech_step(mtmd_helper_gen_audio * generator, llama_token token, const float * hidden, const float ** next, bool * stop) {
+    return guarded<int32_t>(false, -1, [&] { return mtmd_helper_gen_audio_step_gen(generator, token, hidden, next, stop) ? -1 : 0; });
+}
+
+int32_t inferna_speech_output(mtmd_helper_gen_audio * generator, const char ** data, int64_t * count) {
+    int32_t rate;
+    size_t bytes;
+    return guarded<int32_t>(false, -1, [&] { return mtmd_helper_gen_audio_get_output(generator, &rate, data, &bytes, count) ? -1 : 0; });
+}
 }

@@ -143,23 +143,29 @@ pub(crate) fn prompt(object: &Bound<'_, PyAny>) -> Result<Prompt> {
 }
 
 pub(crate) fn options(given: &Bound<'_, PyDict>) -> PyResult<(LoadOptions, GenerationOptions)> {
-    let (mut load, mut generation) = (LoadOptions::new(), GenerationOptions::new());
+    two_sets(given, &["model_path", "stream"])
+}
+
+/// Sorts keyword arguments into options for loading and for a call. `others` are the call's other
+/// arguments, which a misspelt name may be nearest to.
+pub(crate) fn two_sets<Load: Options + Default, Call: Options + Default>(
+    given: &Bound<'_, PyDict>,
+    others: &[&'static str],
+) -> PyResult<(Load, Call)> {
+    let (mut load, mut call) = (Load::default(), Call::default());
     for (name, value) in given {
         let name: String = name.extract()?;
-        let assigned = if LoadOptions::NAMES.contains(&name.as_str()) {
+        let assigned = if Load::NAMES.contains(&name.as_str()) {
             json(&name, &value).and_then(|value| load.assign(&name, value))
-        } else if GenerationOptions::NAMES.contains(&name.as_str()) {
-            json(&name, &value).and_then(|value| generation.assign(&name, value))
+        } else if Call::NAMES.contains(&name.as_str()) {
+            json(&name, &value).and_then(|value| call.assign(&name, value))
         } else {
-            Err(GenerationOptions::unknown(
-                &name,
-                &[LoadOptions::NAMES, &["model_path", "stream"]].concat(),
-            ))
+            Err(Call::unknown(&name, &[Load::NAMES, others].concat()))
         };
         assigned.or_raise()?;
     }
-    load.validate().and(generation.validate()).or_raise()?;
-    Ok((load, generation))
+    load.validate().and(call.validate()).or_raise()?;
+    Ok((load, call))
 }
 
 #[pyfunction]

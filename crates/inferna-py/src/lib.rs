@@ -8,6 +8,8 @@ mod llm;
 mod logs;
 mod low;
 mod models;
+mod shared;
+mod speech;
 mod text;
 mod wait;
 
@@ -30,6 +32,11 @@ mod _native {
         apply_chat_template, cached_models, convert, default_model, download_file, estimate_memory,
         fingerprint, hub_files, model_info, remove, resolve, shards, short_names, system_info,
         version,
+    };
+    #[pymodule_export]
+    use crate::speech::{
+        Live, Transcriber, Transcription, Voice, check_speech_options, default_speech_model,
+        load_audio, sentences, speech_option_names, subtitle,
     };
     #[pymodule_export]
     use crate::text::{decode_file, decode_text};

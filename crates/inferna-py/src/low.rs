@@ -1,7 +1,7 @@
 //! The parts of a model, for `inferna.llama`.
 
 use inferna::sampling::{Sampler, SamplerChain};
-use inferna::{Error, Result, Token};
+use inferna::{Error, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
@@ -9,6 +9,7 @@ use pyo3::types::{PyByteArray, PyDict};
 use crate::convert::{self, Object, data, dump};
 use crate::errors::OrRaise;
 use crate::llm::Model;
+use crate::shared::Shared;
 use crate::wait::{detached, with_progress};
 
 #[pyclass(frozen, module = "inferna._native")]
@@ -57,34 +58,6 @@ impl Weights {
         self.0
             .detokenize(&data::<Vec<_>>("tokens", tokens)?)
             .or_raise()
-    }
-}
-
-/// A value that calls use one at a time, without the GIL, until it is closed.
-struct Shared<T>(Mutex<Option<T>>);
-
-impl<T: Send> Shared<T> {
-    fn new(value: T) -> Self {
-        Self(Mutex::new(Some(value)))
-    }
-
-    fn with<R: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&mut T) -> Result<R> + Send,
-    ) -> PyResult<R> {
-        detached(py, || self.lock(work))
-    }
-
-    fn lock<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        inferna_core::check_process()?;
-        work(self.0.lock().as_mut().ok_or(Error::Closed)?)
-    }
-
-    fn close(&self, py: Python<'_>) {
-        if inferna_core::check_process().is_ok() {
-            py.detach(|| drop(self.0.lock().take()));
-        }
     }
 }
 

@@ -29,10 +29,12 @@ pub(crate) fn download_file(
     py: Python<'_>,
     repo: &str,
     file: &str,
+    refresh: bool,
     on_progress: Py<PyAny>,
 ) -> PyResult<PathBuf> {
-    with_progress(py, on_progress, |report| {
-        models::download_file(repo, file, report)
+    with_progress(py, on_progress, |report| match refresh {
+        true => models::download_file(repo, file, report),
+        false => models::resolve_file(repo, file, report),
     })
 }
 

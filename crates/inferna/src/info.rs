@@ -67,6 +67,8 @@ pub struct SystemInfo {
     pub version: &'static str,
     /// llama.cpp's version.
     pub llama_cpp: String,
+    /// whisper.cpp's version, if this build has it.
+    pub whisper_cpp: Option<&'static str>,
     /// ggml's version.
     pub ggml: String,
     /// The x86 extensions that this build needs.
@@ -90,6 +92,10 @@ pub fn system_info() -> Result<SystemInfo> {
     Ok(SystemInfo {
         version: env!("CARGO_PKG_VERSION"),
         llama_cpp,
+        #[cfg(feature = "whisper")]
+        whisper_cpp: Some(inferna_whisper::VERSION),
+        #[cfg(not(feature = "whisper"))]
+        whisper_cpp: None,
         ggml,
         cpu_features: inferna_llama::cpu_features(),
         kernels: inferna_llama::uses_kernels(None)?,

@@ -51,6 +51,8 @@ mod prompt;
 mod prompter;
 mod response_cache;
 mod senses;
+#[cfg(feature = "whisper")]
+pub mod speech;
 mod state;
 mod template;
 

@@ -59,9 +59,11 @@ macro_rules! options {
 
 mod generation;
 mod load;
+mod speech;
 
 pub use generation::GenerationOptions;
 pub use load::{CacheType, LoadOptions, SplitMode};
+pub use speech::{SpeechLoadOptions, TranscribeOptions};
 
 /// A set of options that can be filled by name, for callers that get them as data.
 pub trait Options {

@@ -147,6 +147,12 @@ pub fn choose(logprobs: &[f32], options: &GenerationOptions, seed: u64) -> Optio
         .map(|(index, _)| index as usize)
 }
 
+/// Up to `count` of the tokens that are possible, the likeliest first.
+pub fn likeliest(logits: &[f32], count: usize) -> Vec<Token> {
+    let top = (count > 0).then(|| Candidates::top(logits, count));
+    top.flatten().map_or_else(Vec::new, |top| top.tokens())
+}
+
 /// The model's own distribution, kept from before the sampler changes it.
 pub(crate) struct Distribution(Vec<f32>);
 
@@ -163,7 +169,6 @@ impl Distribution {
     }
 
     pub fn likeliest(&self, count: usize) -> Vec<Token> {
-        let top = (count > 0).then(|| Candidates::top(&self.0, count));
-        top.flatten().map_or_else(Vec::new, |top| top.tokens())
+        likeliest(&self.0, count)
     }
 }

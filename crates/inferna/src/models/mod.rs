@@ -173,6 +173,19 @@ pub fn download_file(
     Repository::new(hub_name(model)?.0).file(file, &mut on_progress)
 }
 
+/// As [`download_file`], but a copy in the cache is used without asking the hub.
+#[doc(hidden)]
+pub fn resolve_file(
+    model: &str,
+    file: &str,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<PathBuf> {
+    let repository = Repository::new(hub_name(model)?.0);
+    repository
+        .cached_file(file)
+        .map_or_else(|| repository.file(file, &mut on_progress), Ok)
+}
+
 fn hub_name(model: &str) -> Result<(Repo, Option<String>)> {
     match Source::parse(model.as_ref())? {
         Source::Hub(repo, wanted) => Ok((repo, wanted)),

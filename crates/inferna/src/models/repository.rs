@@ -76,6 +76,12 @@ impl Repository {
         })
     }
 
+    pub fn cached_file(&self, file: &str) -> Option<PathBuf> {
+        let mut listings = self.cache.snapshots().into_iter();
+        let listing = listings.find(|listing| listing.files.iter().any(|listed| listed == file))?;
+        Some(self.cache.snapshot(&listing.revision).join(file))
+    }
+
     /// The cached file that this name is known to lead to.
     fn ready(&self, wanted: Option<&str>) -> Option<PathBuf> {
         let in_snapshot =

@@ -1,0 +1,244 @@
+//! Speech to text, and text to speech.
+
+use std::future::poll_fn;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use inferna::speech::{self, Audio, SpeakOptions, SpeechLoadOptions, TranscribeOptions};
+use inferna::{Error, Result};
+use inferna_core::Options;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyDict};
+
+use crate::asyncio::awaitable;
+use crate::convert::{self, Object, data, dump, floats_to_bytes};
+use crate::errors::OrRaise;
+use crate::shared::Shared;
+use crate::wait::{block_on, detached, with_progress};
+
+fn options(given: &Bound<'_, PyDict>) -> PyResult<(SpeechLoadOptions, TranscribeOptions)> {
+    convert::two_sets(given, &["model", "sample_rate", "stream", "on_progress"])
+}
+
+#[pyfunction]
+pub(crate) fn check_speech_options(options: &Bound<'_, PyDict>) -> PyResult<()> {
+    self::options(options).map(drop)
+}
+
+#[pyfunction]
+pub(crate) fn speech_option_names() -> (Vec<&'static str>, Vec<&'static str>) {
+    (
+        SpeechLoadOptions::NAMES.into(),
+        TranscribeOptions::NAMES.into(),
+    )
+}
+
+#[pyfunction]
+pub(crate) fn default_speech_model() -> &'static str {
+    speech::DEFAULT_MODEL
+}
+
+fn floats(bytes: &[u8]) -> Vec<f32> {
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(f32::from_ne_bytes)
+        .collect()
+}
+
+/// Python gives a path, a file's bytes, float32 bytes with their rate, or `None` for stdin, which
+/// has no header if it has a rate.
+fn audio(source: Object<'_, '_>, rate: Object<'_, '_>) -> PyResult<Audio> {
+    Ok(
+        match (
+            source.extract::<&[u8]>(),
+            data::<Option<u32>>("sample_rate", rate)?,
+        ) {
+            (_, Some(rate)) if source.is_none() => Audio::from_pcm_stream(std::io::stdin(), rate),
+            (_, None) if source.is_none() => Audio::from_stream(std::io::stdin()),
+            (Ok(bytes), Some(rate)) => Audio::from_samples(floats(bytes), rate),
+            (Ok(bytes), None) => Audio::from_bytes(bytes),
+            (Err(_), _) => convert::path("audio", source)?.into(),
+        },
+    )
+}
+
+#[pyfunction]
+pub(crate) fn load_audio<'py>(
+    py: Python<'py>,
+    source: Object<'_, '_>,
+    rate: Object<'_, '_>,
+) -> PyResult<Bound<'py, PyByteArray>> {
+    let audio = audio(source, rate)?;
+    Ok(floats_to_bytes(
+        py,
+        &detached(py, || audio.read(speech::SAMPLE_RATE))?,
+    ))
+}
+
+/// A SubRip cue with this number or, without one, a WebVTT cue.
+#[pyfunction]
+pub(crate) fn subtitle(segment: Object<'_, '_>, number: Option<usize>) -> PyResult<String> {
+    let segment: speech::Segment = data("segment", segment)?;
+    Ok(number.map_or_else(|| segment.to_vtt(), |number| segment.to_srt(number)))
+}
+
+#[pyfunction]
+pub(crate) fn sentences(text: Object<'_, '_>) -> PyResult<Vec<String>> {
+    convert::text("text", text)
+        .and_then(|text| speech::sentences(&text))
+        .or_raise()
+}
+
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct Transcriber(speech::Transcriber);
+
+#[pymethods]
+impl Transcriber {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: Object<'_, '_>,
+        options: &Bound<'_, PyDict>,
+        on_progress: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let (name, (options, _)) = (convert::path("model", model)?, self::options(options)?);
+        with_progress(py, on_progress, |report| {
+            speech::Transcriber::load_with(name, &options, report)
+        })
+        .map(Self)
+    }
+
+    fn start(
+        &self,
+        source: Object<'_, '_>,
+        rate: Object<'_, '_>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Transcription> {
+        let transcription = self
+            .0
+            .submit(audio(source, rate)?, &self::options(options)?.1)
+            .or_raise()?;
+        Ok(Transcription(Arc::new(transcription.into())))
+    }
+
+    fn live(&self, rate: Object<'_, '_>, options: &Bound<'_, PyDict>) -> PyResult<Live> {
+        let live = self
+            .0
+            .live(data("sample_rate", rate)?, &self::options(options)?.1)
+            .or_raise()?;
+        Ok(Live(Some(live)))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.0.close());
+    }
+}
+
+/// The lock is held only for one poll, so one thread can cancel while another waits.
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct Transcription(Arc<Mutex<speech::Transcription>>);
+
+impl Transcription {
+    fn step(&self) -> impl Future<Output = Result<Option<String>>> + use<> {
+        let shared = self.0.clone();
+        poll_fn(move |cx| {
+            shared
+                .lock()
+                .poll_step(cx)
+                .map(|step| Ok(step.transpose()?.as_ref().map(dump)))
+        })
+    }
+}
+
+#[pymethods]
+impl Transcription {
+    fn next(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        block_on(py, self.step())
+    }
+
+    fn next_async<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        awaitable(py, self.step())
+    }
+
+    fn cancel(&self) {
+        if inferna_core::check_process().is_ok() {
+            self.0.lock().cancel();
+        }
+    }
+}
+
+/// Python's lock keeps its calls apart.
+#[pyclass(module = "inferna._native")]
+pub(crate) struct Live(Option<speech::LiveTranscription>);
+
+fn finished() -> Error {
+    Error::argument("samples", "this live transcription has finished")
+}
+
+#[pymethods]
+impl Live {
+    fn push(&mut self, py: Python<'_>, samples: &[u8]) -> PyResult<String> {
+        let live = self.0.as_mut().ok_or_else(finished).or_raise()?;
+        Ok(dump(&block_on(py, live.push_async(&floats(samples)))?))
+    }
+
+    fn finish(&mut self) -> PyResult<Transcription> {
+        let live = self.0.take().ok_or_else(finished).or_raise()?;
+        Ok(Transcription(Arc::new(live.finish().into())))
+    }
+}
+
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct Voice(Shared<speech::Voice>);
+
+#[pymethods]
+impl Voice {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: PathBuf,
+        vocoder: Option<PathBuf>,
+        speaker: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let voice = detached(py, || {
+            let mut voice = speech::Voice::load(model, vocoder.as_deref())?;
+            speaker
+                .map_or(Ok(()), |recording| voice.imitate(recording))
+                .map(|()| voice)
+        });
+        voice.map(|voice| Self(Shared::new(voice)))
+    }
+
+    fn say<'py>(
+        &self,
+        py: Python<'py>,
+        sentence: &str,
+        language: Object<'_, '_>,
+        seed: Object<'_, '_>,
+    ) -> PyResult<(Bound<'py, PyByteArray>, u32)> {
+        let mut options = SpeakOptions::default();
+        (options.language, options.seed) = (data("language", language)?, data("seed", seed)?);
+        let raised = Mutex::new(None);
+        let interrupted = || {
+            Python::attach(|py| py.check_signals())
+                .map_err(|error| *raised.lock() = Some(error))
+                .is_err()
+        };
+        let spoken = self.0.with(py, |voice| {
+            Ok((
+                voice.say(sentence, &options, &interrupted)?,
+                voice.sample_rate(),
+            ))
+        });
+        let (samples, rate) = raised.into_inner().map_or(spoken, Err)?;
+        Ok((floats_to_bytes(py, &samples), rate))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.0.close(py);
+    }
+}

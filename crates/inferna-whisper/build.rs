@@ -1,0 +1,21 @@
+//! Compiles whisper.cpp, inside our shim, against the ggml that llama-cpp-sys-2 built.
+
+use std::path::PathBuf;
+
+fn main() {
+    let variable = |name| std::env::var(name).expect("a dependency sets it");
+    let source = PathBuf::from(variable("DEP_WHISPER_ROOT")).join("whisper.cpp");
+    let version = variable("DEP_WHISPER_WHISPER_CPP_VERSION");
+    println!("cargo::rerun-if-changed=src/shim.cpp");
+    println!("cargo::rustc-env=WHISPER_VERSION={version}");
+    cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .warnings(false)
+        .define("WHISPER_VERSION", &*format!("{version:?}"))
+        .define("NDEBUG", None)
+        .include(PathBuf::from(variable("DEP_LLAMA_ROOT")).join("include"))
+        .includes(["include", "src"].map(|part| source.join(part)))
+        .file("src/shim.cpp")
+        .compile("inferna_whisper");
+}

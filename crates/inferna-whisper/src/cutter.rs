@@ -1,0 +1,238 @@
+//! Cuts a stream of sound into windows of speech, at its pauses.
+
+use earshot::Detector;
+
+/// The samples that the detector of voices takes at a time: 16 ms.
+pub(crate) const FRAME: usize = 256;
+/// Frames kept on both sides of a voice, for the soft sounds that the detector misses.
+const MARGIN: usize = 20;
+/// The shortest pause, in frames, that is surely between two words.
+const SHORTEST_PAUSE: usize = 10;
+const THRESHOLD: f32 = 0.4;
+
+/// In frames.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub window: usize,
+    /// A pause this long ends a window.
+    pub pause: usize,
+}
+
+impl Limits {
+    /// 30 seconds, and 3.
+    pub const RECORDED: Self = Self {
+        window: 1875,
+        pause: 188,
+    };
+    /// 15 seconds, and 0.8.
+    pub const LIVE: Self = Self {
+        window: 938,
+        pause: 50,
+    };
+}
+
+#[derive(Debug)]
+pub(crate) struct Window<'a> {
+    /// The samples before it in the stream.
+    pub start: usize,
+    pub samples: &'a [f32],
+    /// Whether each frame has a voice.
+    pub voiced: &'a [bool],
+    /// Whether it ends for want of room, perhaps inside a word.
+    pub is_cut_short: bool,
+}
+
+impl Window<'_> {
+    pub fn has_voice(&self) -> bool {
+        onset(self.voiced).is_some()
+    }
+
+    /// The samples of the last voice between two others, without the pauses around it.
+    pub fn last_voice(&self, start: usize, end: usize) -> Option<(usize, usize)> {
+        let frames = (start / FRAME..end.div_ceil(FRAME))
+            .filter(|&frame| self.voiced.get(frame) == Some(&true));
+        let frames: Vec<_> = frames.collect();
+        let mut voices = frames.chunk_by(|a, b| b - a <= SHORTEST_PAUSE);
+        let voice = voices.rfind(|voice| voice.len() >= SHORTEST_PAUSE / 2)?;
+        Some((
+            start.max(voice[0] * FRAME),
+            end.min((voice[voice.len() - 1] + 1) * FRAME),
+        ))
+    }
+}
+
+/// The first frame of a voice. A click is shorter than this.
+fn onset(voiced: &[bool]) -> Option<usize> {
+    voiced.windows(3).position(|frames| frames == [true; 3])
+}
+
+pub(crate) struct Cutter {
+    detector: Box<Detector>,
+    limits: Limits,
+    skips_silence: bool,
+    start: usize,
+    samples: Vec<f32>,
+    voiced: Vec<bool>,
+}
+
+impl Cutter {
+    pub fn new(limits: Limits, skips_silence: bool) -> Self {
+        Self {
+            detector: Detector::default_boxed(),
+            limits,
+            skips_silence,
+            start: 0,
+            samples: Vec::new(),
+            voiced: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, samples: &[f32]) {
+        self.samples.extend(samples);
+        for frame in self.samples[FRAME * self.voiced.len()..]
+            .as_chunks::<FRAME>()
+            .0
+        {
+            self.voiced.push(
+                self.detector
+                    .predict_f32(&frame.map(|x| x.clamp(-1.0, 1.0)))
+                    > THRESHOLD,
+            );
+        }
+    }
+
+    /// The samples that are done with, and all that have been pushed.
+    pub fn progress(&self) -> (usize, usize) {
+        (self.start, self.start + self.samples.len())
+    }
+
+    /// Drops at least this many samples from the front, in whole frames.
+    pub fn advance(&mut self, samples: usize) {
+        let frames = samples.div_ceil(FRAME);
+        self.voiced.drain(..frames.min(self.voiced.len()));
+        self.start += self
+            .samples
+            .drain(..self.samples.len().min(frames * FRAME))
+            .len();
+    }
+
+    /// The next window, once its end is certain. It stays until it is passed with `advance`.
+    pub fn next(&mut self, ended: bool) -> Option<Window<'_>> {
+        if self.skips_silence {
+            let onset = onset(&self.voiced);
+            let skipped = onset
+                .unwrap_or(self.voiced.len().saturating_sub(2))
+                .saturating_sub(MARGIN);
+            self.advance(if ended && onset.is_none() {
+                self.samples.len()
+            } else {
+                skipped * FRAME
+            });
+            onset?;
+        }
+        let (frames, is_cut_short) =
+            window_end(&self.voiced, self.limits, self.skips_silence, ended)?;
+        let samples = &self.samples[..self.samples.len().min(frames * FRAME)];
+        let voiced = &self.voiced[..frames.min(self.voiced.len())];
+        (!samples.is_empty()).then_some(Window {
+            start: self.start,
+            samples,
+            voiced,
+            is_cut_short,
+        })
+    }
+}
+
+/// The frames in the window that starts here, and whether that is for want of room.
+fn window_end(
+    voiced: &[bool],
+    limits: Limits,
+    skips_silence: bool,
+    ended: bool,
+) -> Option<(usize, bool)> {
+    let (seen, is_full) = (
+        &voiced[..voiced.len().min(limits.window)],
+        voiced.len() >= limits.window,
+    );
+    let runs = seen.chunk_by(|a, b| a == b).scan(0, |end, run| {
+        Some((run[0], std::mem::replace(end, *end + run.len()), run.len()))
+    });
+    let pauses: Vec<_> = runs
+        .filter(|&(voice, start, _)| !voice && start > 0)
+        .map(|(_, start, len)| (start, len))
+        .collect();
+    let ends_it = |&&(start, len): &&(usize, usize)| {
+        len >= limits.pause || (ended && !is_full && start + len == seen.len() && len > MARGIN)
+    };
+    if let Some((start, _)) = pauses.iter().find(ends_it).filter(|_| skips_silence) {
+        return Some((start + MARGIN, false));
+    }
+    if !is_full {
+        return ended.then_some((seen.len() + 1, false));
+    }
+    let late = pauses
+        .iter()
+        .filter(|&&(start, len)| len >= SHORTEST_PAUSE && start + len / 2 >= limits.window / 2);
+    Some(
+        late.max_by_key(|(_, len)| (*len).min(MARGIN))
+            .map_or((limits.window, true), |(start, len)| {
+                (start + len / 2, false)
+            }),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// The windows, in frames, when sound that is voiced like this arrives `piece` frames at a time.
+    fn windows(
+        voiced: &[bool],
+        piece: usize,
+        limits: Limits,
+        skips_silence: bool,
+    ) -> Vec<(usize, usize, bool)> {
+        let (mut cutter, mut found) = (Cutter::new(limits, skips_silence), Vec::new());
+        for frames in voiced.chunks(piece).map(Some).chain([None]) {
+            cutter.voiced.extend(frames.unwrap_or_default());
+            cutter.samples.resize(FRAME * cutter.voiced.len(), 0.0);
+            while let Some(window) = cutter.next(frames.is_none()) {
+                let len = window.samples.len();
+                found.push((
+                    window.start / FRAME,
+                    (window.start + len) / FRAME,
+                    window.is_cut_short,
+                ));
+                cutter.advance(len);
+            }
+            assert!(cutter.voiced.len() < limits.window);
+        }
+        found
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 100, ..Default::default() })]
+
+        #[test]
+        fn every_voice_is_in_one_window_however_it_arrives(
+            runs in prop::collection::vec((prop_oneof![1..30usize, 1..400usize], prop_oneof![9 => 3..200usize, 1 => 3..2500usize]), 0..20),
+            piece in 20..3000usize,
+            (live, skips_silence) in any::<(bool, bool)>(),
+        ) {
+            let voiced: Vec<_> = runs.into_iter().flat_map(|(pause, voice)| [vec![false; pause], vec![true; voice]].concat()).collect();
+            let limits = if live { Limits::LIVE } else { Limits::RECORDED };
+            let found = windows(&voiced, piece, limits, skips_silence);
+            prop_assert_eq!(&found, &windows(&voiced, voiced.len().max(1), limits, skips_silence));
+            prop_assert!(found.windows(2).all(|pair| pair[0].1 <= pair[1].0));
+            for &(start, end, is_cut_short) in &found {
+                prop_assert!(end - start <= limits.window && (is_cut_short || voiced.get(end) != Some(&true)));
+            }
+            // A window that is cut short may leave a scrap too short to be a voice.
+            let is_covered = |frame| found.iter().any(|&(start, end, cut)| (start..end + 2 * usize::from(cut)).contains(&frame));
+            prop_assert!((0..voiced.len()).all(|frame| is_covered(frame) || (skips_silence && !voiced[frame])));
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! A loaded Whisper model, through `shim.cpp`.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use inferna_core::{Error, Result, Token, in_turn};
+use inferna_llama::shared::{self, c_path, take_error};
+use llama_cpp_sys_2 as sys;
+
+use crate::Vocabulary;
+
+type Raw = *mut c_void;
+/// Asked often, and ends the work by returning true.
+pub(crate) type Stop<'a> = &'a (dyn Fn() -> bool + Sync);
+
+unsafe extern "C" {
+    fn inferna_whisper_load(
+        path: *const c_char,
+        log: sys::ggml_log_callback,
+        pool: *mut sys::ggml_threadpool,
+        threads: i32,
+    ) -> Raw;
+    fn inferna_whisper_free(engine: Raw);
+    fn inferna_whisper_context(engine: Raw) -> Raw;
+    fn inferna_whisper_tokenize(
+        engine: Raw,
+        text: *const c_char,
+        tokens: *mut Token,
+        room: i32,
+    ) -> i32;
+    fn inferna_whisper_prepare(engine: Raw, words: bool, sequences: i32) -> bool;
+    fn inferna_whisper_encode(
+        engine: Raw,
+        samples: *const f32,
+        count: i32,
+        positions: i32,
+        stop: sys::ggml_abort_callback,
+        caller: Raw,
+    ) -> bool;
+    fn inferna_whisper_decode(
+        engine: Raw,
+        entries: *const [u32; 3],
+        count: i32,
+        outputs: i32,
+    ) -> *const f32;
+    fn inferna_whisper_fork(engine: Raw, parents: *const u32, count: i32);
+    fn inferna_whisper_align(
+        engine: Raw,
+        language: i32,
+        frames: i32,
+        tokens: *mut Token,
+        count: i32,
+    ) -> bool;
+
+    fn whisper_n_vocab(context: Raw) -> i32;
+    fn whisper_token_eot(context: Raw) -> i32;
+    fn whisper_token_to_str(context: Raw, token: i32) -> *const c_char;
+    fn whisper_model_n_text_layer(context: Raw) -> i32;
+    fn whisper_model_n_audio_layer(context: Raw) -> i32;
+    fn whisper_lang_str(language: i32) -> *const c_char;
+    fn whisper_lang_str_full(language: i32) -> *const c_char;
+}
+
+unsafe extern "C" fn ask(stop: Raw) -> bool {
+    // SAFETY: `listen` passes a pointer to its callback, which the shim forgets before it returns.
+    unsafe { (*stop.cast::<Stop<'_>>())() }
+}
+
+/// The longest text that the decoder takes, prompt included.
+pub(crate) const MAX_TOKENS: usize = 448;
+/// The encoder's positions, of 20 ms each.
+pub(crate) const FULL_WINDOW: usize = 1500;
+
+/// A Whisper model with its working memory.
+pub struct Model {
+    raw: NonNull<c_void>,
+    vocabulary: Arc<Vocabulary>,
+    /// Whether its decoder was cut down, and then trained only to transcribe.
+    pub(crate) is_distilled: bool,
+}
+
+// SAFETY: a model belongs to no thread; it only must not be used by two at once.
+unsafe impl Send for Model {}
+
+fn failure() -> Error {
+    Error::Engine(take_error())
+}
+
+impl Model {
+    /// Loads a whisper.cpp file. `kernels` is as for a language model.
+    pub fn load(path: &Path, threads: usize, kernels: Option<bool>) -> Result<Self> {
+        shared::enter()?;
+        let refuse = |what: &str| Error::InvalidModel(format!("{} {what}", path.display()));
+        let file = std::fs::File::open(path).map_err(Error::at(path))?;
+        let (size, free) = (
+            file.metadata().map_err(Error::at(path))?.len(),
+            inferna_llama::available_memory() as u64,
+        );
+        crate::file::check(std::io::BufReader::new(file)).map_err(refuse)?;
+        if size > free {
+            return Err(Error::OutOfMemory(format!(
+                "{} needs over {} MiB, and {} MiB are free",
+                path.display(),
+                size >> 20,
+                free >> 20
+            )));
+        }
+        let (kernels, name) = (inferna_llama::uses_kernels(kernels)?, c_path(path)?);
+        let pool = shared::thread_pool(threads, kernels);
+        // SAFETY: the file has been checked, and pools are never freed.
+        let open = || unsafe {
+            inferna_whisper_load(name.as_ptr(), Some(shared::receive), pool, threads as i32)
+        };
+        // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
+        let raw = if kernels {
+            unsafe { inferna_kernels::repacking(open).0 }
+        } else {
+            open()
+        };
+        let raw = NonNull::new(raw)
+            .ok_or_else(|| refuse(&format!("cannot be loaded: {}", take_error())))?;
+        // SAFETY: the engine is live, and the tokens and languages are among those that it has.
+        unsafe {
+            let context = inferna_whisper_context(raw.as_ptr());
+            let size = whisper_n_vocab(context);
+            let pieces = (0..whisper_token_eot(context)).map(|token| {
+                CStr::from_ptr(whisper_token_to_str(context, token))
+                    .to_bytes()
+                    .into()
+            });
+            let languages = (0..if size > 51864 { size - 51766 } else { 0 }).map(|id| {
+                (
+                    shared::owned(whisper_lang_str(id)),
+                    shared::owned(whisper_lang_str_full(id)),
+                )
+            });
+            Ok(Self {
+                raw,
+                vocabulary: Arc::new(Vocabulary::new(
+                    pieces.collect(),
+                    languages.collect(),
+                    size as usize,
+                )),
+                is_distilled: whisper_model_n_text_layer(context)
+                    < whisper_model_n_audio_layer(context),
+            })
+        }
+    }
+
+    /// What its tokens mean.
+    pub fn vocabulary(&self) -> &Arc<Vocabulary> {
+        &self.vocabulary
+    }
+
+    /// `None` if there are more than `most`.
+    pub(crate) fn tokenize(&self, text: &str, most: usize) -> Option<Vec<Token>> {
+        let (text, mut tokens) = (CString::new(text.replace('\0', " ")).ok()?, vec![0; most]);
+        // SAFETY: the text is a C string, and the buffer has the stated length.
+        let count = unsafe {
+            inferna_whisper_tokenize(
+                self.raw.as_ptr(),
+                text.as_ptr(),
+                tokens.as_mut_ptr(),
+                most as i32,
+            )
+        };
+        tokens.truncate(count.try_into().ok()?);
+        tokens.retain(|&token| token < self.vocabulary.end());
+        Some(tokens)
+    }
+
+    /// Encodes up to `positions` of sound, for a decoder with this many sequences.
+    pub(crate) fn listen(
+        &mut self,
+        samples: &[f32],
+        positions: usize,
+        words: bool,
+        sequences: usize,
+        stop: Stop<'_>,
+    ) -> Result<Heard<'_>> {
+        assert!(positions <= FULL_WINDOW && samples.len() <= 320 * positions && positions >= 50);
+        // whisper.cpp reads outside a very short sound, and cannot align one.
+        let mut samples = samples.to_vec();
+        samples.resize(samples.len().max(crate::SAMPLE_RATE as usize), 0.0);
+        let (engine, caller) = (self.raw.as_ptr(), (&raw const stop).cast_mut().cast());
+        shared::enter()?;
+        // SAFETY: the engine is live, the sizes are in range, and the callback outlives the call.
+        let done = in_turn(|| unsafe {
+            inferna_whisper_prepare(engine, words, sequences as i32)
+                && inferna_whisper_encode(
+                    engine,
+                    samples.as_ptr(),
+                    samples.len() as i32,
+                    positions as i32,
+                    Some(ask),
+                    caller,
+                )
+        });
+        match done {
+            true => Ok(Heard {
+                frames: samples.len() / 160,
+                words,
+                model: self,
+            }),
+            false if stop() => Err(Error::Cancelled),
+            false => Err(failure()),
+        }
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        // SAFETY: the engine is ours.
+        unsafe { inferna_whisper_free(self.raw.as_ptr()) }
+    }
+}
+
+/// A model that has encoded a window, and can decode text for it.
+pub(crate) struct Heard<'a> {
+    model: &'a mut Model,
+    frames: usize,
+    words: bool,
+}
+
+impl Heard<'_> {
+    /// Starts the first sequence anew, and returns the logits after `prompt`.
+    pub fn begin(&mut self, prompt: &[Token]) -> Result<Vec<f32>> {
+        self.fork(&[]);
+        let entries: Vec<_> = (0..)
+            .zip(prompt)
+            .map(|(position, &token)| [token, position, 0])
+            .collect();
+        Ok(self.decode(&entries, 1)?.remove(0))
+    }
+
+    /// Adds one token to each sequence, at this position, and returns each one's logits.
+    pub fn step(&mut self, tokens: &[Token], position: usize) -> Result<Vec<Vec<f32>>> {
+        let entries: Vec<_> = (0..)
+            .zip(tokens)
+            .map(|(sequence, &token)| [token, position as u32, sequence])
+            .collect();
+        self.decode(&entries, entries.len())
+    }
+
+    fn decode(&mut self, entries: &[[u32; 3]], outputs: usize) -> Result<Vec<Vec<f32>>> {
+        let size = self.model.vocabulary.size;
+        assert!((1..=MAX_TOKENS).contains(&entries.len()));
+        assert!(entries.iter().all(
+            |&[token, position, _]| (token as usize) < size && (position as usize) < MAX_TOKENS
+        ));
+        // SAFETY: a window has been encoded, and the batch, the tokens and the positions are in range.
+        let logits = in_turn(|| unsafe {
+            inferna_whisper_decode(
+                self.model.raw.as_ptr(),
+                entries.as_ptr(),
+                entries.len() as i32,
+                outputs as i32,
+            )
+        });
+        if logits.is_null() {
+            return Err(failure());
+        }
+        // SAFETY: the shim returns this many rows.
+        Ok(
+            unsafe { std::slice::from_raw_parts(logits, outputs * size) }
+                .chunks(size)
+                .map(Vec::from)
+                .collect(),
+        )
+    }
+
+    /// Makes each sequence what its parent was.
+    pub fn fork(&mut self, parents: &[u32]) {
+        // SAFETY: a state has been prepared.
+        unsafe {
+            inferna_whisper_fork(
+                self.model.raw.as_ptr(),
+                parents.as_ptr(),
+                parents.len() as i32,
+            )
+        }
+    }
+
+    /// The sample at which each token of text ends.
+    pub fn align(&mut self, tokens: &[Token], language: usize) -> Result<Vec<usize>> {
+        assert!(self.words && (1..=MAX_TOKENS / 2).contains(&tokens.len()));
+        assert!(
+            tokens
+                .iter()
+                .all(|&token| token < self.model.vocabulary.end())
+        );
+        let mut ends = tokens.to_vec();
+        // SAFETY: the state is the one for words, and the tokens and the frames are in range.
+        let done = in_turn(|| unsafe {
+            inferna_whisper_align(
+                self.model.raw.as_ptr(),
+                language as i32,
+                self.frames as i32,
+                ends.as_mut_ptr(),
+                ends.len() as i32,
+            )
+        });
+        done.then(|| ends.into_iter().map(|frame| 160 * frame as usize).collect())
+            .ok_or_else(failure)
+    }
+}

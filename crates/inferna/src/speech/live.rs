@@ -1,0 +1,70 @@
+//! Transcribes sound as it is recorded.
+
+use std::future::poll_fn;
+use std::sync::mpsc::{Sender, channel};
+
+use inferna_core::{Error, Result};
+use inferna_media::Resampler;
+
+use super::{Audio, SAMPLE_RATE, Segment, Step, TranscribeOptions, Transcriber, Transcription};
+
+/// Takes samples, and gives the segments that they settle. A segment is settled by a pause, or by
+/// 15 seconds of speech, and never changes.
+#[derive(Debug)]
+pub struct LiveTranscription {
+    input: Sender<Result<Vec<f32>>>,
+    transcription: Transcription,
+    /// Pieces whose segments have not all been received.
+    unheard: usize,
+    settled: Vec<Segment>,
+}
+
+impl Transcriber {
+    /// Starts to transcribe one channel of samples from -1 to 1, at `rate` hertz.
+    pub fn live(&self, rate: u32, options: &TranscribeOptions) -> Result<LiveTranscription> {
+        // It refuses a rate that is out of range.
+        Resampler::new(rate, SAMPLE_RATE)?;
+        let (input, pieces) = channel();
+        let transcription = self.start(Audio::live(pieces.into_iter(), rate), options, true)?;
+        Ok(LiveTranscription {
+            input,
+            transcription,
+            unheard: 0,
+            settled: Vec::new(),
+        })
+    }
+}
+
+impl LiveTranscription {
+    /// Adds samples. It blocks while any speech that they complete is transcribed.
+    pub fn push(&mut self, samples: &[f32]) -> Result<Vec<Segment>> {
+        pollster::block_on(self.push_async(samples))
+    }
+
+    /// As [`push`](Self::push). If this future is dropped, its segments come with the next call's.
+    pub async fn push_async(&mut self, samples: &[f32]) -> Result<Vec<Segment>> {
+        // A thread that has gone has left its reason, which is read below.
+        let _ = self.input.send(Ok(samples.into()));
+        self.unheard += 1;
+        while self.unheard > 0 {
+            match poll_fn(|cx| self.transcription.poll_step(cx)).await {
+                Some(Ok(Step::Segment(segment))) => self.settled.push(segment),
+                Some(Ok(Step::Heard)) => self.unheard -= 1,
+                Some(Ok(_)) => {}
+                Some(Err(_)) | None => {
+                    return Err(self
+                        .transcription
+                        .failure()
+                        .cloned()
+                        .unwrap_or(Error::Closed));
+                }
+            }
+        }
+        Ok(std::mem::take(&mut self.settled))
+    }
+
+    /// Ends the sound. What it returns gives the last segments, and then the whole transcript.
+    pub fn finish(self) -> Transcription {
+        self.transcription
+    }
+}

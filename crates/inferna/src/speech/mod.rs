@@ -1,0 +1,32 @@
+//! Speech to text, and text to speech.
+//!
+//! ```no_run
+//! use inferna::speech::{TranscribeOptions, Transcriber};
+//!
+//! let transcriber = Transcriber::load("whisper:base")?;
+//! let transcript = transcriber.transcribe("talk.m4a", &TranscribeOptions::new())?;
+//! print!("{}", transcript.to_srt());
+//! # Ok::<(), inferna::Error>(())
+//! ```
+
+mod audio;
+mod live;
+mod sentences;
+mod transcriber;
+mod transcription;
+mod voice;
+
+pub use audio::Audio;
+pub use inferna_core::{SpeechLoadOptions, TranscribeOptions};
+pub use inferna_whisper::{SAMPLE_RATE, Segment, Transcript, Word};
+pub use live::LiveTranscription;
+#[doc(hidden)]
+pub use sentences::sentences;
+pub use transcriber::Transcriber;
+#[doc(hidden)]
+pub use transcription::Step;
+pub use transcription::Transcription;
+pub use voice::{SpeakOptions, Voice};
+
+/// The model that transcribes when none is named.
+pub const DEFAULT_MODEL: &str = "openai/whisper-base";

@@ -1,0 +1,202 @@
+//! The handle to a loaded Whisper model, and the thread that works through one recording.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_channel::mpsc::{UnboundedSender, unbounded};
+use inferna_core::{Error, Options, Progress, Result, check_process, claim_process};
+use inferna_whisper::{Model, Session, Vocabulary};
+use parking_lot::FairMutex;
+
+use super::{
+    Audio, SAMPLE_RATE, SpeechLoadOptions, Step, TranscribeOptions, Transcript, Transcription,
+};
+use crate::models;
+
+/// Progress through sound that needs no model is reported after this many seconds of it.
+const REPORT_EVERY: f64 = 30.0;
+
+struct Loaded {
+    /// Taken for one window at a time, so that recordings take turns. Closing takes it away.
+    model: FairMutex<Option<Model>>,
+    closed: AtomicBool,
+    vocabulary: Arc<Vocabulary>,
+    path: PathBuf,
+}
+
+/// A loaded Whisper model. Clones are cheap, and share it among threads and tasks.
+#[derive(Clone)]
+pub struct Transcriber(Arc<Loaded>);
+
+impl Transcriber {
+    /// Loads a whisper.cpp file, or a Hugging Face model by its folder, hub id or short name.
+    pub fn load(model: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(model, &SpeechLoadOptions::new(), |_| Ok(()))
+    }
+
+    /// As [`load`](Self::load). An error from `on_progress` ends the load.
+    pub fn load_with(
+        model: impl AsRef<Path>,
+        options: &SpeechLoadOptions,
+        on_progress: impl FnMut(Progress) -> Result<()>,
+    ) -> Result<Self> {
+        claim_process()?;
+        options.validate()?;
+        let path = models::resolve(model, on_progress)?;
+        let model = Model::load(
+            &path,
+            options
+                .n_threads
+                .unwrap_or_else(inferna_llama::default_threads),
+            options.kernels,
+        )?;
+        let vocabulary = model.vocabulary().clone();
+        Ok(Self(Arc::new(Loaded {
+            model: Some(model).into(),
+            closed: false.into(),
+            vocabulary,
+            path,
+        })))
+    }
+
+    /// As [`load`](Self::load), on a thread of its own.
+    pub async fn load_async(model: impl AsRef<Path>) -> Result<Self> {
+        let name = model.as_ref().to_owned();
+        crate::builder::on_thread(move || Self::load(name)).await
+    }
+
+    /// Transcribes a recording, and blocks until it is done.
+    pub fn transcribe(
+        &self,
+        audio: impl Into<Audio>,
+        options: &TranscribeOptions,
+    ) -> Result<Transcript> {
+        self.submit(audio, options)?.wait()
+    }
+
+    /// Starts to transcribe a recording. Await the result, or read its segments as they are found.
+    pub fn submit(
+        &self,
+        audio: impl Into<Audio>,
+        options: &TranscribeOptions,
+    ) -> Result<Transcription> {
+        self.start(audio.into(), options, false)
+    }
+
+    /// With `acknowledges`, each piece of the sound is answered by [`Step::Heard`].
+    pub(super) fn start(
+        &self,
+        audio: Audio,
+        options: &TranscribeOptions,
+        acknowledges: bool,
+    ) -> Result<Transcription> {
+        check_process()?;
+        if self.0.closed.load(Ordering::Relaxed) {
+            return Err(Error::Closed);
+        }
+        let session = Session::new(self.0.vocabulary.clone(), options, audio.is_live())?;
+        let (sink, steps) = unbounded();
+        let job = Job {
+            loaded: self.0.clone(),
+            sink,
+            acknowledges,
+        };
+        let worker = std::thread::Builder::new()
+            .name("inferna-whisper".into())
+            .stack_size(8 << 20);
+        let started = worker.spawn(move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| job.run(audio, session)));
+            let outcome =
+                outcome.unwrap_or_else(|_| Err(Error::Engine("its thread panicked".into())));
+            // First, so that the model is freed by the time that its last caller has gone.
+            let Job { loaded, sink, .. } = job;
+            let closed = loaded.closed.load(Ordering::Relaxed);
+            drop(loaded);
+            let _ = sink.unbounded_send(
+                outcome
+                    .map(Step::Done)
+                    .map_err(|error| if closed { Error::Closed } else { error }),
+            );
+        });
+        started
+            .map(|_| Transcription::new(steps))
+            .map_err(|error| Error::Engine(error.to_string()))
+    }
+
+    /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].
+    pub fn close(&self) {
+        if check_process().is_ok() {
+            self.0.closed.store(true, Ordering::Relaxed);
+            self.0.model.lock().take();
+        }
+    }
+}
+
+impl fmt::Debug for Transcriber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Transcriber").field(&self.0.path).finish()
+    }
+}
+
+struct Job {
+    loaded: Arc<Loaded>,
+    sink: UnboundedSender<Result<Step>>,
+    acknowledges: bool,
+}
+
+impl Job {
+    fn is_over(&self) -> bool {
+        self.sink.is_closed() || self.loaded.closed.load(Ordering::Relaxed)
+    }
+
+    /// A caller that has gone is noticed at the next piece.
+    fn send(&self, step: Step) {
+        let _ = self.sink.unbounded_send(Ok(step));
+    }
+
+    fn run(&self, audio: Audio, mut session: Session) -> Result<Transcript> {
+        let ((pieces, total), mut reported) = (audio.open(SAMPLE_RATE)?, 0.0);
+        let report = |done: f64| {
+            self.send(Step::Progress {
+                done,
+                total: total.map(|total| total.max(done)),
+            })
+        };
+        report(0.0);
+        for piece in pieces.map(Some).chain([None]) {
+            let ended = piece.is_none();
+            session.push(&piece.transpose()?.unwrap_or_default());
+            while session.has_window(ended) {
+                let mut model = self.loaded.model.lock();
+                let segments =
+                    session.transcribe(model.as_mut().ok_or(Error::Closed)?, ended, &|| {
+                        self.is_over()
+                    })?;
+                segments
+                    .iter()
+                    .for_each(|segment| self.send(Step::Segment(segment.clone())));
+                reported = session.position();
+                report(reported);
+            }
+            if self.is_over() {
+                return Err(Error::Cancelled);
+            }
+            if session.position() >= reported + REPORT_EVERY {
+                reported = session.position();
+                report(reported);
+            }
+            if self.acknowledges {
+                self.send(Step::Heard);
+            }
+        }
+        let transcript = session.finish();
+        self.send(Step::Progress {
+            done: transcript.duration,
+            total: Some(transcript.duration),
+        });
+        Ok(transcript)
+    }
+}

@@ -1,0 +1,95 @@
+//! Text to speech with a GGUF model.
+
+use std::path::Path;
+
+use inferna_core::{Error, LoadOptions, Result, claim_process, fresh_seed};
+use inferna_llama::{Header, Speaker};
+
+use super::{Audio, sentences};
+use crate::models;
+
+/// The longest recording of a voice to imitate.
+const MAX_REFERENCE_SECONDS: usize = 60;
+
+/// How to speak a text.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct SpeakOptions {
+    /// The language, for a model that has several. The default is English.
+    pub language: Option<String>,
+    /// Makes the speech the same every time. By default it takes fresh entropy.
+    pub seed: Option<u64>,
+}
+
+/// A Qwen3-TTS or Pocket TTS model. No trained weights have been run on it.
+pub struct Voice {
+    speaker: Speaker,
+    reference: Vec<f32>,
+}
+
+impl Voice {
+    /// Loads a GGUF model and its projector. By default that is the `mmproj` file beside it.
+    pub fn load(model: impl AsRef<Path>, vocoder: Option<&Path>) -> Result<Self> {
+        claim_process()?;
+        let header = Header::read(&models::resolve(model, |_| Ok(()))?)?;
+        let vocoder = vocoder
+            .map(Into::into)
+            .or_else(|| inferna_hub::projector_beside(&header.path));
+        Ok(Self {
+            speaker: Speaker::load(&header, vocoder.as_deref(), &LoadOptions::new())?,
+            reference: Vec::new(),
+        })
+    }
+
+    /// The rate of its speech, in hertz.
+    pub fn sample_rate(&self) -> u32 {
+        self.speaker.sample_rate
+    }
+
+    /// Makes it speak like the person in a recording of up to a minute.
+    pub fn imitate(&mut self, recording: impl Into<Audio>) -> Result<()> {
+        let rate = self
+            .speaker
+            .voice_rate()
+            .ok_or_else(|| Error::argument("speaker", "this vocoder cannot listen to a voice"))?;
+        let mut samples = Vec::new();
+        for piece in recording.into().open(rate)?.0 {
+            samples.extend(piece?);
+            if samples.len() > MAX_REFERENCE_SECONDS * rate as usize {
+                return Err(Error::argument("speaker", "is longer than a minute"));
+            }
+        }
+        self.reference = samples;
+        Ok(())
+    }
+
+    /// The samples of each sentence in turn, from -1 to 1.
+    pub fn speak(
+        &mut self,
+        text: &str,
+        options: &SpeakOptions,
+    ) -> Result<impl Iterator<Item = Result<Vec<f32>>>> {
+        let options = options.clone();
+        Ok(sentences(text)?
+            .into_iter()
+            .map(move |sentence| self.say(&sentence, &options, &|| false)))
+    }
+
+    #[doc(hidden)]
+    pub fn say(
+        &mut self,
+        sentence: &str,
+        options: &SpeakOptions,
+        stop: &dyn Fn() -> bool,
+    ) -> Result<Vec<f32>> {
+        inferna_core::check_process()?;
+        let seed = options.seed.map_or_else(fresh_seed, Ok)?;
+        self.speaker.say(
+            sentence,
+            options.language.as_deref(),
+            &self.reference,
+            seed,
+            stop,
+        )
+    }
+}

@@ -17,6 +17,7 @@ from typing import Self
 from .workloads import Messages, Schema
 
 VERSION = "0.3.38"
+_CACHE = Path(os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache/inferna-build", "peer")
 
 SETTINGS = {
     "default": [],
@@ -28,10 +29,19 @@ SETTINGS = {
 }
 
 
+def environment(name: str, packages: list[str]) -> Path:
+    """The Python of an environment that has these peers, which is made the first time."""
+    python, ready = _CACHE / name / "bin" / "python", _CACHE / name / "ready"
+    if not ready.exists():
+        subprocess.run([sys.executable, "-m", "venv", _CACHE / name], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        ready.touch()
+    return python
+
+
 def build() -> Path:
     """Returns the program, building it natively the first time, which takes 10 to 30 minutes."""
-    cache = os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache" / "inferna-build"
-    root = Path(cache, "peer", VERSION)
+    root = _CACHE / VERSION
     program = root / "build" / "bin" / "llama-server"
     if not program.exists():
         print(f"Building llama-server in {root}", file=sys.stderr)

@@ -6,7 +6,8 @@ import shlex
 
 import inferna
 import pytest
-from support import ROOT, cli, output, python, tiny
+from inferna.models import convert_model
+from support import ROOT, cli, output, python, sound, tiny
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SPEC = ROOT.parent / "shared" / "spec"
@@ -105,3 +106,17 @@ def test_commands_in_the_specification(workplace):
     for command in commands:
         result = cli(*shlex.split(command, comments=True), stdin="Hello")
         assert result.returncode == 0 and result.stdout, (command, result.stderr)
+
+
+@needs_spec
+def test_speech_in_the_specification(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models").mkdir()
+    convert_model(sound.TINY, "models/ggml-base.en.bin")
+    sound.ffmpeg("-i", sound.JFK, "audio.wav")
+    names = {"load_audio_as_16khz_float32": inferna.whisper.load_audio}
+    for statement in statements("inferna-readme", "Speech recognition", "See Whisper docs."):
+        exec(statement, names)
+    assert re.match(r"\[0\.\d\ds - [\d.]+s\] And so", capsys.readouterr().out)
+    [command] = re.findall(r"^inferna (transcribe .*)", read("inferna-readme"), re.MULTILINE)
+    assert sound.words(output(cli(*command.split()))) == sound.words(sound.JFK_TEXT)

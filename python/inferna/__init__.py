@@ -21,6 +21,7 @@ from .errors import (
     InfernaError,
     InvalidArgumentError,
     InvalidModelError,
+    MissingExtraError,
     ModelNotFoundError,
     OutOfMemoryError,
     ParseError,
@@ -53,6 +54,8 @@ from .models import DEFAULT_MODEL, download_model, get_hf_file, list_cached_mode
 from .options import GenerationConfig
 from .response import GenerationStats, Response, TokenLogprob, ToolCall
 from .streams import AsyncStream, ReasoningDelta, Stream, TextDelta
+from .tts import Audio, Voice, speak
+from .whisper import Segment, Transcriber, Transcript, Word, transcribe
 
 __version__ = _native.version()
 
@@ -60,6 +63,7 @@ __all__ = [
     "DEFAULT_MODEL",
     "LLM",
     "AsyncStream",
+    "Audio",
     "Batch",
     "CancelledError",
     "ClosedError",
@@ -84,6 +88,7 @@ __all__ = [
     "LlamaModel",
     "LlamaModelParams",
     "MemoryEstimate",
+    "MissingExtraError",
     "Model",
     "ModelBuilder",
     "ModelNotFoundError",
@@ -96,6 +101,7 @@ __all__ = [
     "Response",
     "ResponseCacheInfo",
     "SamplerChain",
+    "Segment",
     "Speculative",
     "SpeculativeParams",
     "Stream",
@@ -103,7 +109,11 @@ __all__ = [
     "TextDelta",
     "TokenLogprob",
     "ToolCall",
+    "Transcriber",
+    "Transcript",
     "UnsupportedCpuError",
+    "Voice",
+    "Word",
     "batch_generate",
     "chat",
     "complete",
@@ -113,6 +123,8 @@ __all__ = [
     "get_hf_file",
     "json_schema_to_grammar",
     "list_cached_models",
+    "speak",
+    "transcribe",
 ]
 
 _logging.getLogger("inferna").addHandler(_logging.NullHandler())

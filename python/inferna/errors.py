@@ -51,6 +51,10 @@ class UnsupportedCpuError(InfernaError, RuntimeError):
     """This CPU lacks instructions that this build needs."""
 
 
+class MissingExtraError(InfernaError, ImportError):
+    """A feature needs an optional package that is not installed."""
+
+
 class OutOfMemoryError(InfernaError, MemoryError):
     """There is too little free memory."""
 

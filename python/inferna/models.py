@@ -86,7 +86,7 @@ def download_model(
         if hf_file is None:
             cached = _native.resolve(hf_repo, True, progress)
         else:
-            cached = _native.download_file(hf_repo, hf_file, progress)
+            cached = _native.download_file(hf_repo, hf_file, True, progress)
     if model_path is None:
         return cached
     try:

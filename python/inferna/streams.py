@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
-import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from . import _native
+from ._exit import close_with_this_task
 from .response import Response, ToolCall
 
 if TYPE_CHECKING:
-    import asyncio
+    pass
 
 __all__ = ["AsyncStream", "ReasoningDelta", "Stream", "TextDelta"]
 
@@ -119,7 +119,7 @@ class AsyncStream(_Reply):
             yield event
 
     async def _next(self) -> _Event | None:
-        _close_with_this_task(self)
+        close_with_this_task(self)
         try:
             return None if self._closed else self._event(await self._generation.next_async())
         except BaseException:
@@ -141,25 +141,3 @@ class AsyncStream(_Reply):
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
-
-
-_readers: weakref.WeakKeyDictionary[asyncio.Task[object], weakref.WeakSet[AsyncStream]]
-_readers = weakref.WeakKeyDictionary()
-
-
-def _close_with_this_task(stream: AsyncStream) -> None:
-    """A task may be cancelled between chunks, and its traceback then keeps the stream alive."""
-    import asyncio
-
-    if task := asyncio.current_task():
-        if task not in _readers:
-            _readers[task] = weakref.WeakSet()
-            task.add_done_callback(_close_if_cancelled)
-        _readers[task].add(stream)
-
-
-def _close_if_cancelled(task: asyncio.Task[object]) -> None:
-    streams = _readers.pop(task)
-    if task.cancelled():
-        for stream in streams:
-            stream.close()

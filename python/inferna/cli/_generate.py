@@ -71,7 +71,7 @@ COMMANDS = [
 ]
 
 
-def _read(file: str) -> str:
+def read_text(file: str) -> str:
     with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
         data = source.read(_MAX_PROMPT_BYTES + 1)
     if len(data) > _MAX_PROMPT_BYTES:
@@ -90,7 +90,7 @@ def _prompt(args: argparse.Namespace) -> str | None:
         file = "-"
     parts = [] if text is None else [text]
     if file is not None:
-        parts.append(_read(file) if args.raw else _read(file).strip("\n"))
+        parts.append(read_text(file) if args.raw else read_text(file).strip("\n"))
     prompt = "\n\n".join(parts)
     if not prompt:
         raise InvalidArgumentError("prompt: is empty")

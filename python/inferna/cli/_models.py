@@ -107,6 +107,7 @@ def _info(args: argparse.Namespace) -> None:
         [
             ("inferna", info["version"]),
             ("llama.cpp", f"{info['llama_cpp']} (ggml {info['ggml']})"),
+            ("whisper.cpp", info["whisper_cpp"]),
             *(
                 (d["name"], f"{d['description']}, {human_size(d['memory'])}")
                 for d in info["devices"]

@@ -1,0 +1,253 @@
+"""Text to speech: Piper voices, or a GGUF model on llama.cpp."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import wave
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Literal, Self, overload
+
+from . import _native, _piper
+from ._arguments import ModelName
+from ._exit import close_at_exit
+from .errors import FileError, InvalidArgumentError
+from .models import resolve_model
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+__all__ = ["DEFAULT_VOICE", "Audio", "Voice", "speak"]
+
+DEFAULT_VOICE = "en_US-ljspeech-medium"
+"""The Piper voice that speaks when no model is named."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """One channel of sound. It plays in a notebook, and `transcribe` takes it."""
+
+    samples: NDArray[np.float32]
+    """From -1 to 1."""
+    sample_rate: int
+    """In hertz."""
+
+    @property
+    def duration(self) -> float:
+        """Its length in seconds."""
+        return len(self.samples) / self.sample_rate
+
+    def to_pcm(self) -> bytes:
+        """Its samples as 16-bit little-endian numbers, with no header."""
+        return (self.samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes()
+
+    def to_wav(self) -> bytes:
+        """The contents of a 16-bit WAV file."""
+        file = io.BytesIO()
+        _write_wav(file, [self])
+        return file.getvalue()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a 16-bit WAV file."""
+        _save(Path(path), [self])
+
+    def _repr_html_(self) -> str:
+        data = base64.b64encode(self.to_wav()).decode()
+        return f'<audio controls src="data:audio/wav;base64,{data}"></audio>'
+
+
+def _write_wav(file: IO[bytes], pieces: Iterable[Audio]) -> None:
+    rest = iter(pieces)
+    piece: Audio | None = next(rest)
+    with wave.open(file, "wb") as sound:
+        while piece is not None:
+            if not sound.getnframes():
+                sound.setparams((1, 2, piece.sample_rate, 0, "NONE", ""))
+            sound.writeframes(piece.to_pcm())
+            piece = next(rest, None)
+
+
+def _save(path: Path, pieces: Iterable[Audio]) -> None:
+    """Any file that is there is replaced only on success."""
+    if path.suffix.lower() != ".wav":
+        raise InvalidArgumentError(f"{path}: speech is saved as WAV, so the name must end in .wav")
+    draft = path.with_name(f"{path.name}.incomplete")
+    try:
+        with draft.open("wb") as file:
+            _write_wav(file, pieces)
+        draft.replace(path)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class _Gguf:
+    def __init__(
+        self, model: ModelName, vocoder: ModelName | None, speaker: ModelName | int | None
+    ) -> None:
+        if isinstance(speaker, int):
+            raise InvalidArgumentError("speaker: a GGUF model takes a recording of the voice")
+        self._voice = _native.Voice(resolve_model(model), vocoder, speaker)
+
+    def check(self, speed: float | None, language: str | None, seed: int | None) -> None:
+        if speed is not None:
+            raise InvalidArgumentError("speed: only Piper voices have it")
+
+    def say(
+        self, sentence: str, speed: float | None, language: str | None, seed: int | None
+    ) -> tuple[NDArray[np.float32], int]:
+        import numpy as np
+
+        samples, rate = self._voice.say(sentence, language, seed)
+        return np.frombuffer(samples, np.float32), rate
+
+    def close(self) -> None:
+        self._voice.close()
+
+
+class Voice:
+    """A loaded voice, which any number of threads can share.
+
+    Args:
+        model: A Piper voice by its name or its `.onnx` file, or a GGUF model named as for `LLM`.
+        vocoder: A GGUF model's projector. By default it is the `mmproj` file beside the model.
+        speaker: The name or number of one of a Piper voice's speakers, or for a GGUF model the
+            path of a recording to imitate.
+    """
+
+    def __init__(
+        self,
+        model: ModelName = DEFAULT_VOICE,
+        vocoder: ModelName | None = None,
+        speaker: ModelName | int | None = None,
+    ) -> None:
+        if not isinstance(model, str | os.PathLike):
+            raise InvalidArgumentError(
+                f"model: must be a str or a path, not {type(model).__name__}"
+            )
+        self._name = os.fspath(model)
+        self._engine: _piper.Piper | _Gguf
+        if not _piper.is_voice(self._name):
+            self._engine = _Gguf(model, vocoder, speaker)
+        elif vocoder is None:
+            self._engine = _piper.Piper(self._name, speaker)
+        else:
+            raise InvalidArgumentError("vocoder: a Piper voice has none")
+        close_at_exit(self)
+
+    @overload
+    def speak(
+        self,
+        text: str,
+        *,
+        stream: Literal[False] = False,
+        speed: float | None = None,
+        language: str | None = None,
+        seed: int | None = None,
+    ) -> Audio: ...
+
+    @overload
+    def speak(
+        self,
+        text: str,
+        *,
+        stream: Literal[True],
+        speed: float | None = None,
+        language: str | None = None,
+        seed: int | None = None,
+    ) -> Iterator[Audio]: ...
+
+    def speak(
+        self,
+        text: str,
+        *,
+        stream: bool = False,
+        speed: float | None = None,
+        language: str | None = None,
+        seed: int | None = None,
+    ) -> Audio | Iterator[Audio]:
+        """Speaks a text, sentence by sentence.
+
+        Args:
+            text: Up to 8 MiB.
+            stream: Returns an iterator that speaks each sentence when it is asked for.
+            speed: For a Piper voice, from 0.25 to 4.
+            language: For a GGUF model that has several.
+            seed: For a GGUF model, makes the speech the same every time.
+        """
+        import numpy as np
+
+        self._engine.check(speed, language, seed)
+        pieces = (
+            Audio(*self._engine.say(s, speed, language, seed)) for s in _native.sentences(text)
+        )
+        if stream:
+            return pieces
+        whole = list(pieces)
+        return Audio(np.concatenate([piece.samples for piece in whole]), whole[0].sample_rate)
+
+    def close(self) -> None:
+        """Frees the voice now. Later calls raise `ClosedError`."""
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Voice({self._name!r})"
+
+
+@overload
+def speak(
+    text: str,
+    model: ModelName = DEFAULT_VOICE,
+    *,
+    stream: Literal[False] = False,
+    vocoder: ModelName | None = None,
+    speaker: ModelName | int | None = None,
+    speed: float | None = None,
+    language: str | None = None,
+    seed: int | None = None,
+) -> Audio: ...
+
+
+@overload
+def speak(
+    text: str,
+    model: ModelName = DEFAULT_VOICE,
+    *,
+    stream: Literal[True],
+    vocoder: ModelName | None = None,
+    speaker: ModelName | int | None = None,
+    speed: float | None = None,
+    language: str | None = None,
+    seed: int | None = None,
+) -> Iterator[Audio]: ...
+
+
+def speak(
+    text: str,
+    model: ModelName = DEFAULT_VOICE,
+    *,
+    stream: bool = False,
+    vocoder: ModelName | None = None,
+    speaker: ModelName | int | None = None,
+    speed: float | None = None,
+    language: str | None = None,
+    seed: int | None = None,
+) -> Audio | Iterator[Audio]:
+    """Loads a voice and speaks one text. The arguments are those of `Voice` and of its `speak`."""
+    _native.sentences(text)
+    voice = Voice(model, vocoder, speaker)
+    if stream:
+        return voice.speak(text, stream=True, speed=speed, language=language, seed=seed)
+    with voice:
+        return voice.speak(text, speed=speed, language=language, seed=seed)

@@ -1,0 +1,24 @@
+"""Speech to text, with Whisper."""
+
+from ._context import WhisperContext, WhisperFullParams
+from ._input import SAMPLE_RATE, load_audio
+from ._results import Segment, Transcript, Word
+from ._streams import AsyncSegmentStream, LiveTranscription, SegmentStream
+from ._transcriber import DEFAULT_MODEL, TranscribeOptions, Transcriber, transcribe
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "SAMPLE_RATE",
+    "AsyncSegmentStream",
+    "LiveTranscription",
+    "Segment",
+    "SegmentStream",
+    "TranscribeOptions",
+    "Transcriber",
+    "Transcript",
+    "WhisperContext",
+    "WhisperFullParams",
+    "Word",
+    "load_audio",
+    "transcribe",
+]

@@ -1,0 +1,217 @@
+"""A loaded Whisper model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
+
+from .. import _native
+from .._arguments import ModelName
+from .._exit import close_at_exit
+from .._progress import ProgressBar
+from ..errors import InvalidArgumentError
+from ._input import SAMPLE_RATE, AudioInput, Source
+from ._results import Transcript
+from ._streams import AsyncSegmentStream, LiveTranscription, OnProgress, SegmentStream
+
+DEFAULT_MODEL = _native.default_speech_model()
+"""The model that transcribes when none is named."""
+LOAD_NAMES, OPTION_NAMES = map(frozenset, _native.speech_option_names())
+
+
+class TranscribeOptions(TypedDict, total=False):
+    """Keyword arguments that say how to transcribe one recording."""
+
+    language: str | None
+    """The language that is spoken, as a code or a name. By default it is found from the speech."""
+    translate: bool | None
+    """Writes the text in English, whatever is spoken."""
+    initial_prompt: str | None
+    """Text in the style that is wanted, with any names that are hard to spell."""
+    beam_size: int | None
+    """How many readings to follow at once, up to 8. Default 1."""
+    temperature: float | None
+    """Randomness, up to 1. At 0, the default, it is used only to get out of a failure."""
+    word_timestamps: bool | None
+    """Gives each word its own times."""
+    skip_silence: bool | None
+    """Whether to pass over sound in which no voice is detected. Default true."""
+    full_window: bool | None
+    """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
+
+
+class _Options(TranscribeOptions, total=False):
+    n_threads: int | None
+    """CPU threads. The default is the least of physical cores, affinity mask and quota."""
+    kernels: bool | None
+    """Whether to use inferna's CPU kernels. Default: where they were measured to be faster."""
+
+
+class Transcriber:
+    """A Whisper model that any number of threads and tasks can share. They take turns by window.
+
+    Args:
+        model: A whisper.cpp file, a Hugging Face folder, a hub id or a short name such as
+            `whisper:small`.
+        **options: How to load the model, and defaults for how to transcribe.
+    """
+
+    def __init__(self, model: ModelName = DEFAULT_MODEL, **options: Unpack[_Options]) -> None:
+        with ProgressBar() as progress:
+            self._model = _native.Transcriber(model, dict(options), progress)
+        self._defaults = {name: value for name, value in options.items() if name not in LOAD_NAMES}
+        self._name = os.fspath(model)
+        close_at_exit(self)
+
+    @overload
+    def transcribe(
+        self,
+        audio: AudioInput,
+        *,
+        stream: Literal[False] = False,
+        sample_rate: int | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript: ...
+
+    @overload
+    def transcribe(
+        self,
+        audio: AudioInput,
+        *,
+        stream: Literal[True],
+        sample_rate: int | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> SegmentStream: ...
+
+    def transcribe(
+        self,
+        audio: AudioInput,
+        *,
+        stream: bool = False,
+        sample_rate: int | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript | SegmentStream:
+        """Transcribes a recording.
+
+        Args:
+            audio: A path, the bytes of a file, a binary file, or an array of samples.
+            stream: Returns an iterator over the segments as they are found.
+            sample_rate: An array's rate. Default 16,000.
+            on_progress: Called on this thread with the seconds done, and the total if it is known.
+            **options: How to transcribe it.
+        """
+        segments = SegmentStream(*self._start(audio, sample_rate, on_progress, options))
+        return segments if stream else segments.result()
+
+    async def atranscribe(
+        self,
+        audio: AudioInput,
+        *,
+        sample_rate: int | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> Transcript:
+        """As `transcribe`, without blocking the event loop. Cancelling the task stops the work."""
+        import asyncio
+
+        source: Any = await asyncio.to_thread(Source.of, audio, sample_rate)
+        return await self.astream(source, on_progress=on_progress, **options).result()
+
+    def astream(
+        self,
+        audio: AudioInput,
+        *,
+        sample_rate: int | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[TranscribeOptions],
+    ) -> AsyncSegmentStream:
+        """Starts a transcription, to be read with `async for`."""
+        return AsyncSegmentStream(*self._start(audio, sample_rate, on_progress, options))
+
+    def live(
+        self, sample_rate: int = SAMPLE_RATE, **options: Unpack[TranscribeOptions]
+    ) -> LiveTranscription:
+        """Starts to transcribe sound that is pushed as it is recorded."""
+        return LiveTranscription(self._model.live(sample_rate, self._per_call(options)), self)
+
+    def _start(
+        self,
+        audio: AudioInput,
+        rate: int | None,
+        on_progress: OnProgress | None,
+        options: Mapping[str, object],
+    ) -> tuple[_native.Transcription, OnProgress | None, object, object]:
+        if on_progress is not None and not callable(on_progress):
+            raise InvalidArgumentError("on_progress: must be a function")
+        source = Source.of(audio, rate)
+        work = self._model.start(source.data, source.rate, self._per_call(options))
+        return work, on_progress, self, source
+
+    def _per_call(self, options: Mapping[str, object]) -> dict[str, Any]:
+        if fixed := options.keys() & LOAD_NAMES:
+            raise InvalidArgumentError(f"{min(fixed)}: is fixed when the model loads")
+        return self._defaults | {
+            k: v for k, v in options.items() if v is not None or k not in OPTION_NAMES
+        }
+
+    def close(self) -> None:
+        """Frees the model now. Running and later calls raise `ClosedError`."""
+        self._model.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Transcriber({self._name!r})"
+
+
+@overload
+def transcribe(
+    audio: AudioInput,
+    model: ModelName = DEFAULT_MODEL,
+    *,
+    stream: Literal[False] = False,
+    sample_rate: int | None = None,
+    on_progress: OnProgress | None = None,
+    **options: Unpack[_Options],
+) -> Transcript: ...
+
+
+@overload
+def transcribe(
+    audio: AudioInput,
+    model: ModelName = DEFAULT_MODEL,
+    *,
+    stream: Literal[True],
+    sample_rate: int | None = None,
+    on_progress: OnProgress | None = None,
+    **options: Unpack[_Options],
+) -> SegmentStream: ...
+
+
+def transcribe(
+    audio: AudioInput,
+    model: ModelName = DEFAULT_MODEL,
+    *,
+    stream: bool = False,
+    sample_rate: int | None = None,
+    on_progress: OnProgress | None = None,
+    **options: Unpack[_Options],
+) -> Transcript | SegmentStream:
+    """Loads a model, transcribes one recording and frees it. To do more, keep a `Transcriber`.
+
+    The arguments are those of `Transcriber` and of its `transcribe`.
+    """
+    source: Any = Source.of(audio, sample_rate)
+    transcriber = Transcriber(model, **options)
+    if stream:
+        return transcriber.transcribe(source, stream=True, on_progress=on_progress)
+    with transcriber:
+        return transcriber.transcribe(source, on_progress=on_progress)

@@ -12,7 +12,7 @@ const SINGLE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 
 /// The small files that describe a model. Not every model has them all.
-pub const DESCRIPTION_FILES: [&str; 10] = [
+pub const DESCRIPTION_FILES: [&str; 13] = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -22,6 +22,9 @@ pub const DESCRIPTION_FILES: [&str; 10] = [
     "chat_template.jinja",
     "chat_template.json",
     "preprocessor_config.json",
+    "modules.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
     INDEX,
 ];
 

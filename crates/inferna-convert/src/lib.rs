@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bert;
 mod config;
 mod folder;
 mod gguf;
@@ -18,6 +19,7 @@ use std::path::Path;
 use inferna_core::{OnProgress, Result, Stage};
 use inferna_llama::{FileType, TensorType, quantize_file};
 
+use crate::bert::Bert;
 use crate::config::Config;
 pub use crate::folder::{DESCRIPTION_FILES, has_weights};
 use crate::folder::{Folder, weight_files};
@@ -38,6 +40,7 @@ pub struct Converter {
 
 enum Family {
     Text(Box<Config>, Box<Vocabulary>),
+    Bert(Box<Bert>),
     Whisper(Whisper),
 }
 
@@ -46,6 +49,7 @@ impl Converter {
     pub fn open(folder: &Path, name: &str) -> Result<Self> {
         let folder = Folder::new(folder, name);
         let family = match folder.json("config.json")?["model_type"].as_str() {
+            Some("bert") => Family::Bert(Bert::read(&folder)?.into()),
             Some("whisper") => Family::Whisper(Whisper::read(&folder)?),
             _ => {
                 let config = Config::read(&folder)?;
@@ -68,30 +72,15 @@ impl Converter {
         file_type: FileType,
         on_progress: OnProgress<'_>,
     ) -> Result<()> {
-        let (config, vocabulary) = match &self.family {
-            Family::Text(config, vocabulary) => (&**config, &**vocabulary),
-            Family::Whisper(whisper) => {
-                return whisper.write(&self.folder, path, file_type, on_progress);
-            }
-        };
+        if let Family::Whisper(whisper) = &self.family {
+            return whisper.write(&self.folder, path, file_type, on_progress);
+        }
         if let Some(matrices) = file_type.uniform() {
-            return self.write_uniform(
-                (config, vocabulary),
-                path,
-                file_type,
-                matrices,
-                on_progress,
-            );
+            return self.write_uniform(path, file_type, matrices, on_progress);
         }
         let wide = path.with_added_extension("f16");
         let result = self
-            .write_uniform(
-                (config, vocabulary),
-                &wide,
-                FileType::F16,
-                TensorType::F16,
-                on_progress,
-            )
+            .write_uniform(&wide, FileType::F16, TensorType::F16, on_progress)
             .and_then(|()| on_progress(Stage::Converting.at(file_type.name(), 0, 0)))
             .and_then(|()| quantize_file(&wide, path, file_type));
         let _ = std::fs::remove_file(wide);
@@ -100,26 +89,32 @@ impl Converter {
 
     fn write_uniform(
         &self,
-        (config, vocabulary): (&Config, &Vocabulary),
         path: &Path,
         file_type: FileType,
         matrices: TensorType,
         on_progress: OnProgress<'_>,
     ) -> Result<()> {
         let mut metadata = Metadata::default();
-        config.describe(&mut metadata);
         metadata.set("general.name", self.folder.title());
         metadata.set("general.file_type", file_type.id());
         metadata.set("general.quantization_version", 2u32);
         metadata.set("inferna.converter.version", VERSION);
-        vocabulary.describe(&mut metadata);
-
         let weights = Weights::open(&self.folder)?;
-        let tensors = tensors::of_model(config, &weights, matrices, &self.folder)?;
-
-        Writer::create(path, &metadata, &[])?.finish()?;
-        vocabulary.verify(path, &self.folder)?;
-
+        let tensors = match &self.family {
+            Family::Text(config, vocabulary) => {
+                config.describe(&mut metadata);
+                vocabulary.describe(&mut metadata);
+                let tensors = tensors::of_model(config, &weights, matrices, &self.folder)?;
+                Writer::create(path, &metadata, &[])?.finish()?;
+                vocabulary.verify(path, &self.folder)?;
+                tensors
+            }
+            Family::Bert(bert) => {
+                bert.describe(&mut metadata);
+                bert.tensors(&weights, matrices, &self.folder)?
+            }
+            Family::Whisper(_) => unreachable!("it has a format of its own"),
+        };
         write_gguf(
             path,
             &metadata,

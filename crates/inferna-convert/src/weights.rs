@@ -38,7 +38,12 @@ impl Weights {
             }
             let file = File::open(&path).map_err(Error::at(&path))?;
             let (data_start, metadata) = read_header(&file).map_err(refuse)?;
-            for (tensor, info) in metadata.tensors() {
+            // Some BERT checkpoints hold the list of positions, which is not a weight.
+            for (tensor, info) in metadata
+                .tensors()
+                .into_iter()
+                .filter(|(name, _)| !name.ends_with("position_ids"))
+            {
                 if !matches!(info.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16) {
                     return Err(folder.unsupported(format!("{tensor} is stored as {}", info.dtype)));
                 }

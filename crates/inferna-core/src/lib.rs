@@ -11,6 +11,7 @@ mod constraint;
 mod engine;
 mod error;
 mod options;
+mod packer;
 mod progress;
 mod reply;
 mod request;
@@ -29,9 +30,10 @@ pub use constraint::{Constraint, Grammar};
 pub use engine::{Engine, Events, check_process, claim_process};
 pub use error::{Error, Result, nearest};
 pub use options::{
-    CacheType, GenerationOptions, LoadOptions, Options, SpeechLoadOptions, SplitMode,
-    TranscribeOptions, parse,
+    CacheType, EmbedOptions, EncoderOptions, GenerationOptions, LoadOptions, Options, Pooling,
+    SpeechLoadOptions, SplitMode, TextKind, TranscribeOptions, parse,
 };
+pub use packer::{Encode, MAX_PACKED, Packer, Passage};
 pub use progress::{OnProgress, Progress, Stage};
 pub use reply::{Markup, Piece, Reader};
 pub use request::{

@@ -22,8 +22,8 @@ pub(crate) struct Settings {
     pub threads: usize,
     pub cache_type: CacheType,
     pub flash_attention: Option<bool>,
-    /// Whether each token gives its hidden state.
-    pub embeddings: bool,
+    /// For a context that gives hidden states, how it pools them.
+    pub pooling: Option<sys::llama_pooling_type>,
 }
 
 impl Settings {
@@ -38,7 +38,7 @@ impl Settings {
             threads: options.n_threads.unwrap_or_else(default_threads),
             cache_type: options.cache_type.unwrap_or_default(),
             flash_attention: options.flash_attn,
-            embeddings: false,
+            pooling: None,
         }
     }
 }
@@ -80,17 +80,15 @@ impl Context {
             n_batch: batch,
             n_ubatch: batch,
             n_seq_max: settings.slots as u32,
-            n_outputs_max: if settings.embeddings {
+            n_outputs_max: if settings.pooling.is_some() {
                 batch
             } else {
                 batch.min((settings.slots + MAX_DRAFT) as u32)
             },
-            embeddings: settings.embeddings,
-            pooling_type: if settings.embeddings {
-                sys::LLAMA_POOLING_TYPE_NONE
-            } else {
-                sys::LLAMA_POOLING_TYPE_UNSPECIFIED
-            },
+            embeddings: settings.pooling.is_some(),
+            pooling_type: settings
+                .pooling
+                .unwrap_or(sys::LLAMA_POOLING_TYPE_UNSPECIFIED),
             n_threads: settings.threads as i32,
             n_threads_batch: settings.threads as i32,
             type_k: cache_type,
@@ -192,6 +190,16 @@ impl Context {
         shares: &[Share<'_>],
         abandoned: Abandoned<'_>,
     ) -> Result<(), DecodeError> {
+        self.decode_vectors(shares, None, abandoned)
+    }
+
+    /// As `decode`. If there are `vectors`, they go in as the tokens' own.
+    pub fn decode_vectors(
+        &mut self,
+        shares: &[Share<'_>],
+        vectors: Option<&mut [f32]>,
+        abandoned: Abandoned<'_>,
+    ) -> Result<(), DecodeError> {
         let (mut tokens, mut positions, mut ids, mut wanted) = (vec![], vec![], vec![], vec![]);
         self.rows.clear();
         for share in shares {
@@ -207,10 +215,19 @@ impl Context {
         assert!(tokens.len() <= unsafe { sys::llama_n_batch(context) } as usize);
         let mut id_lists: Vec<_> = ids.iter_mut().map(std::ptr::from_mut).collect();
         let mut id_counts = vec![1; tokens.len()];
+        assert!(
+            vectors
+                .as_ref()
+                .is_none_or(|vectors| vectors.len() == tokens.len() * self.model.width())
+        );
         let batch = sys::llama_batch {
             n_tokens: tokens.len() as i32,
-            token: tokens.as_mut_ptr(),
-            embd: null_mut(),
+            token: if vectors.is_some() {
+                null_mut()
+            } else {
+                tokens.as_mut_ptr()
+            },
+            embd: vectors.map_or(null_mut(), <[f32]>::as_mut_ptr),
             pos: positions.as_mut_ptr(),
             n_seq_id: id_counts.as_mut_ptr(),
             seq_id: id_lists.as_mut_ptr(),

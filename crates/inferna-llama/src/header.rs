@@ -126,23 +126,51 @@ impl Header {
         self.metadata.get(&format!("{}.{key}", self.architecture()))
     }
 
-    /// Refuses a file that holds something other than a model that generates text.
-    pub fn check_generates_text(&self) -> Result<()> {
+    /// Whether it has a tensor of this name.
+    pub fn has_tensor(&self, name: &str) -> bool {
+        self.tensors.iter().any(|(_, tensor)| tensor.name == name)
+    }
+
+    /// Whether each token sees only those before it.
+    pub fn is_causal(&self) -> bool {
         let architecture = self.architecture();
-        let pools = self.property("pooling_type").and_then(Value::as_u64) > Some(0);
-        let bidirectional = self.property("attention.causal") == Some(&json!(false));
-        let kind = match architecture {
+        let encodes = ["bert", "embed", "encoder"]
+            .iter()
+            .any(|part| architecture.contains(part));
+        !encodes && self.property("attention.causal") != Some(&json!(false))
+    }
+
+    /// Whether it scores a pair of texts.
+    pub fn is_reranker(&self) -> bool {
+        self.has_tensor("cls.weight") || self.has_tensor("cls.output.weight")
+    }
+
+    /// Refuses a file that holds something other than a model that reads text.
+    pub fn check_encodes(&self) -> Result<()> {
+        let kind = match self.architecture() {
             _ if self.text("general.type") == Some("adapter") => "a LoRA adapter",
             "clip" => "the projector of a vision or audio model",
             "whisper" => "a Whisper speech model",
-            _ if pools || bidirectional || architecture.contains("bert") => "an embedding model",
             "" => "a GGUF file that names no architecture",
             _ => return Ok(()),
         };
         Err(invalid(
             &self.path,
-            &format!("is {kind}, which cannot generate text"),
+            &format!("is {kind}, not a language model"),
         ))
+    }
+
+    /// Refuses a file that holds something other than a model that generates text.
+    pub fn check_generates_text(&self) -> Result<()> {
+        self.check_encodes()?;
+        let pools = self.property("pooling_type").and_then(Value::as_u64) > Some(0);
+        match pools || !self.is_causal() {
+            true => Err(invalid(
+                &self.path,
+                "is an embedding model, which cannot generate text",
+            )),
+            false => Ok(()),
+        }
     }
 }
 

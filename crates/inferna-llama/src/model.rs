@@ -36,17 +36,17 @@ unsafe extern "C" fn report(share: f32, callback: *mut c_void) -> bool {
 }
 
 impl Model {
-    /// Loads a model that generates text. `on_progress` is told the share that is loaded, and an
+    /// Loads a model that reads text. `on_progress` is told the share that is loaded, and an
     /// error from it ends the load.
     pub fn load(
         header: &Header,
         options: &LoadOptions,
         on_progress: &mut dyn FnMut(f32) -> Result<()>,
     ) -> Result<Self> {
-        header.check_generates_text()?;
+        header.check_encodes()?;
         let gpus = crate::check_devices(options)?;
         let kernels = crate::uses_kernels(options.kernels)?;
-        if gpus == 0 || options.n_gpu_layers == Some(0) {
+        if header.check_generates_text().is_ok() && (gpus == 0 || options.n_gpu_layers == Some(0)) {
             crate::memory::check_fit(header, options)?;
         }
 

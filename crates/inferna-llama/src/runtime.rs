@@ -28,6 +28,7 @@ unsafe extern "C" {
         len: i32,
         out: *mut sys::llama_token,
         room: i32,
+        special: bool,
     ) -> i32;
     pub(crate) fn inferna_decode(context: *mut sys::llama_context, batch: &sys::llama_batch)
     -> i32;

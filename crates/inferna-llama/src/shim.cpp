@@ -75,8 +75,8 @@ llama_context * inferna_new_context(llama_model * model, const llama_context_par
     return guarded<llama_context *>(true, nullptr, [&] { return llama_init_from_model(model, *params); });
 }
 
-int32_t inferna_tokenize(const llama_vocab * vocab, const char * text, int32_t len, llama_token * out, int32_t room) {
-    return guarded<int32_t>(true, INT32_MIN, [&] { return llama_tokenize(vocab, text, len, out, room, false, true); });
+int32_t inferna_tokenize(const llama_vocab * vocab, const char * text, int32_t len, llama_token * out, int32_t room, bool special) {
+    return guarded<int32_t>(true, INT32_MIN, [&] { return llama_tokenize(vocab, text, len, out, room, false, special); });
 }
 
 int32_t inferna_decode(llama_context * context, const llama_batch * batch) {

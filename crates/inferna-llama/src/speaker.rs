@@ -85,7 +85,7 @@ impl Speaker {
         let settings = Settings {
             batch: BATCH,
             slots: 1,
-            embeddings: true,
+            pooling: Some(sys::LLAMA_POOLING_TYPE_NONE),
             ..Settings::new(&model, options, CELLS)
         };
         let context = Context::new(model.clone(), &settings, CELLS)?;

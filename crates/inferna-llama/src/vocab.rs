@@ -100,7 +100,7 @@ impl Model {
 
     pub(crate) fn puts_space_first(&self) -> bool {
         let first = self
-            .tokenize_part("a")
+            .tokenize_part("a", true)
             .ok()
             .and_then(|tokens| tokens.first().copied());
         first.is_some_and(|token| self.piece(token).starts_with(b" "))
@@ -125,7 +125,7 @@ impl Model {
     /// Tokenises one text that is given in parts. No token spans two parts, so a special token
     /// is recognised only where a part holds its whole spelling. No BOS is added.
     pub fn tokenize<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Result<Vec<Token>> {
-        self.tokenize_from(parts, true)
+        self.tokenize_from(parts, true, true)
     }
 
     /// As `tokenize`, for text that goes on from other text, and so gets no space before it.
@@ -133,39 +133,87 @@ impl Model {
         &self,
         parts: impl IntoIterator<Item = &'a str>,
     ) -> Result<Vec<Token>> {
-        self.tokenize_from(parts, false)
+        self.tokenize_from(parts, false, true)
+    }
+
+    /// As `tokenize`, for text in which the spelling of a control token is only text.
+    pub fn tokenize_plain(&self, text: &str) -> Result<Vec<Token>> {
+        self.tokenize_from([text], true, false)
+    }
+
+    fn is_word_piece(&self) -> bool {
+        // SAFETY: the vocabulary is live.
+        unsafe { sys::llama_vocab_type(self.vocab()) == sys::LLAMA_VOCAB_TYPE_WPM }
+    }
+
+    /// A WordPiece vocabulary as its file spells it, and its token for an unknown word.
+    pub fn word_pieces(&self) -> Option<(Vec<String>, Token)> {
+        // SAFETY: the vocabulary is live, and the ids are in range.
+        let spelling = |token| unsafe {
+            crate::runtime::owned(sys::llama_vocab_get_text(self.vocab(), token))
+        };
+        let pieces: Vec<_> = self
+            .is_word_piece()
+            .then(|| (0..self.vocab_size() as i32).map(spelling).collect())?;
+        let unknown = pieces.iter().position(|piece| piece == "[UNK]")?;
+        Some((pieces, unknown as Token))
+    }
+
+    /// The tokens that an encoder expects before a text, between two, and after the last.
+    pub fn frame(&self) -> [Vec<Token>; 3] {
+        let vocab = self.vocab();
+        // SAFETY: the vocabulary is live.
+        let (separator, adds_separator, adds_eos) = unsafe {
+            (
+                self.known(sys::llama_vocab_sep(vocab)),
+                sys::llama_vocab_get_add_sep(vocab),
+                sys::llama_vocab_get_add_eos(vocab),
+            )
+        };
+        if self.is_word_piece() {
+            return [self.bos(), separator, separator].map(Vec::from_iter);
+        }
+        let end = self.eos().filter(|_| adds_eos);
+        let between = end.into_iter().chain(separator.filter(|_| adds_separator));
+        [
+            Vec::from_iter(self.bos().filter(|_| self.adds_bos())),
+            between.collect(),
+            Vec::from_iter(end),
+        ]
     }
 
     fn tokenize_from<'a>(
         &self,
         parts: impl IntoIterator<Item = &'a str>,
         start: bool,
+        special: bool,
     ) -> Result<Vec<Token>> {
         let lead_in = self
             .adds_space()
-            .then(|| self.tokenize_part(LEAD_IN))
+            .then(|| self.tokenize_part(LEAD_IN, special))
             .transpose()?;
         let mut tokens = Vec::new();
         for part in parts.into_iter().flat_map(short_runs) {
             match &lead_in {
                 Some(lead_in) if !(start && tokens.is_empty()) => {
-                    let led = self.tokenize_part(&[LEAD_IN, part].concat())?;
+                    let led = self.tokenize_part(&[LEAD_IN, part].concat(), special)?;
                     tokens.extend(led.strip_prefix(&lead_in[..]).unwrap_or(&led));
                 }
-                _ => tokens.extend(self.tokenize_part(part)?),
+                _ => tokens.extend(self.tokenize_part(part, special)?),
             }
         }
         Ok(tokens)
     }
 
-    fn tokenize_part(&self, text: &str) -> Result<Vec<Token>> {
+    fn tokenize_part(&self, text: &str, special: bool) -> Result<Vec<Token>> {
         let len = i32::try_from(text.len()).map_err(|_| Error::argument("text", "is too long"))?;
         let mut tokens: Vec<Token> = vec![0; text.len() / 2 + 8];
         loop {
             let (out, room) = (tokens.as_mut_ptr().cast(), tokens.len() as i32);
             // SAFETY: both buffers have the stated lengths, and ids are never negative.
-            let count =
-                unsafe { inferna_tokenize(self.vocab(), text.as_ptr().cast(), len, out, room) };
+            let count = unsafe {
+                inferna_tokenize(self.vocab(), text.as_ptr().cast(), len, out, room, special)
+            };
             if count == i32::MIN {
                 let reason = crate::log::take_error();
                 return Err(Error::Engine(format!(

@@ -2,6 +2,7 @@
 
 mod asyncio;
 mod convert;
+mod embedding;
 mod errors;
 mod exit;
 mod llm;
@@ -19,6 +20,8 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use crate::convert::{check_options, option_names};
+    #[pymodule_export]
+    use crate::embedding::{Embedder, Floats, Reranker, default_encoders, html_to_markdown, walk};
     #[pymodule_export]
     use crate::exit::shutdown;
     #[pymodule_export]

@@ -54,6 +54,19 @@ impl Model {
         Ok(Generation(Arc::new(Mutex::new(started?))))
     }
 
+    fn count_tokens(
+        &self,
+        py: Python<'_>,
+        prompt: &Bound<'_, PyAny>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<usize> {
+        let (prompt, (_, options)) = (
+            convert::prompt(prompt).or_raise()?,
+            convert::options(options)?,
+        );
+        detached(py, || self.0.count_tokens(prompt, &options))
+    }
+
     fn batch(
         &self,
         py: Python<'_>,

@@ -78,6 +78,9 @@ impl Context {
             n_batch: size("n_batch")?,
             n_seq_max: size("n_seq_max")?,
             n_threads: size("n_threads")?,
+            embeddings: params
+                .get_item("embeddings")?
+                .map_or(Ok(false), |flag| data("embeddings", &flag))?,
         };
         detached(py, || inferna::Context::new(&weights.0, params))
             .map(|context| Self(Shared::new(context)))
@@ -85,6 +88,21 @@ impl Context {
 
     fn n_ctx(&self, py: Python<'_>) -> PyResult<usize> {
         self.0.with(py, |context| Ok(context.n_ctx()))
+    }
+
+    fn get_embedding<'py>(
+        &self,
+        py: Python<'py>,
+        text: Object<'_, '_>,
+    ) -> PyResult<Bound<'py, PyByteArray>> {
+        let text = convert::text("text", text).or_raise()?;
+        Ok(convert::floats_to_bytes(
+            py,
+            &self
+                .0
+                .with(py, |context| context.get_embedding(&text))?
+                .vector,
+        ))
     }
 
     fn llm(&self, py: Python<'_>) -> PyResult<Model> {

@@ -56,10 +56,19 @@ impl LlmBuilder {
     /// Fetches the model if need be, and loads it.
     pub fn load(mut self) -> Result<Llm> {
         self.defaults.validate()?;
-        let model = Model::open(&self.model, &self.options, &mut self.on_progress)?;
+        let model = Model::open_checked(
+            &self.model,
+            &self.options,
+            inferna_llama::Header::check_generates_text,
+            &mut self.on_progress,
+        )?;
         let draft = self.options.draft_model.as_ref().map(|name| {
-            let (weights, _) =
-                load_weights(name, &draft::options(&self.options), &mut self.on_progress)?;
+            let (weights, _) = load_weights(
+                name,
+                &draft::options(&self.options),
+                inferna_llama::Header::check_generates_text,
+                &mut self.on_progress,
+            )?;
             draft::start(&model.prompter.model, weights, &self.options)
         });
         let llm = Llm::serve(&model, draft.transpose()?, &self.options, self.defaults)?;
@@ -100,6 +109,7 @@ impl Llm {
         options: &LoadOptions,
         defaults: GenerationOptions,
     ) -> Result<Self> {
+        model.header.check_generates_text()?;
         let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), options)?;
         Ok(Self(Arc::new(Loaded {
             context: limits.context,

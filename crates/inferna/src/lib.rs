@@ -39,6 +39,7 @@ mod builder;
 mod choices;
 mod conversation;
 mod draft;
+pub mod embedding;
 mod gbnf;
 mod generation;
 mod grammars;

@@ -115,6 +115,19 @@ impl Llm {
         self.0.prompter.lock().clone().ok_or(Error::Closed)
     }
 
+    /// How many tokens a prompt has in its template, whether or not they fit the context.
+    pub fn count_tokens(
+        &self,
+        prompt: impl Into<Prompt>,
+        options: &GenerationOptions,
+    ) -> Result<usize> {
+        match self.job(prompt.into(), options) {
+            Ok(Job { request, .. }) => Ok(request.prompt.len() + request.truncated),
+            Err(Error::ContextOverflow { prompt, .. }) => Ok(prompt),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The tokens of `text`. With `parse_special`, it may spell out control tokens.
     pub fn tokenize(&self, text: &str, add_bos: bool, parse_special: bool) -> Result<Vec<Token>> {
         self.prompter()?

@@ -57,10 +57,12 @@ macro_rules! options {
     };
 }
 
+mod embedding;
 mod generation;
 mod load;
 mod speech;
 
+pub use embedding::{EmbedOptions, EncoderOptions, Pooling, TextKind};
 pub use generation::GenerationOptions;
 pub use load::{CacheType, LoadOptions, SplitMode};
 pub use speech::{SpeechLoadOptions, TranscribeOptions};

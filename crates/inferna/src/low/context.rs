@@ -10,6 +10,7 @@ use inferna_core::{
 use inferna_llama::LlamaBackend;
 
 use super::sampling::SamplerChain;
+use crate::embedding::{Embedder, Embedding, EncoderOptions};
 use crate::{Batch, Llm, Model};
 
 /// The size of a [`Context`]. Each 0 stands for the default of [`LoadOptions`].
@@ -26,6 +27,8 @@ pub struct ContextParams {
     pub n_seq_max: usize,
     /// CPU threads.
     pub n_threads: usize,
+    /// Makes a context for [`get_embedding`](Context::get_embedding), which has no sequences.
+    pub embeddings: bool,
 }
 
 impl ContextParams {
@@ -71,7 +74,9 @@ struct Sequence {
 pub struct Context {
     pub(super) model: Model,
     pub(super) options: LoadOptions,
-    backend: LlamaBackend,
+    /// A context for embeddings has none.
+    backend: Option<LlamaBackend>,
+    embedder: Option<Embedder>,
     batch: usize,
     sequences: Vec<Sequence>,
     /// Started by the first call to `generate`.
@@ -83,18 +88,55 @@ impl Context {
     pub fn new(model: impl Borrow<Model>, params: ContextParams) -> Result<Self> {
         claim_process()?;
         let (model, options) = (model.borrow().clone(), params.options()?);
-        let mut growing = options.clone();
+        let (weights, mut growing) = (model.prompter.model.clone(), options.clone());
         growing.n_ctx = None;
-        let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), &growing)?;
-        let sequences = vec![Sequence::default(); backend.shape().slots];
-        Ok(Self {
+        let mut context = Self {
             model,
             options,
-            backend,
-            batch: limits.batch,
-            sequences,
+            backend: None,
+            embedder: None,
+            batch: 0,
+            sequences: Vec::new(),
             llm: None,
-        })
+        };
+        if params.embeddings {
+            let embedder = Embedder::new(
+                weights,
+                &context.model.header,
+                &growing,
+                &EncoderOptions::new(),
+            )?;
+            context.embedder = Some(embedder);
+        } else {
+            let refuse = |error| Error::argument("embeddings", format!("must be set: {error}"));
+            context
+                .model
+                .header
+                .check_generates_text()
+                .map_err(refuse)?;
+            let (backend, limits) = LlamaBackend::new(weights, &growing)?;
+            context.sequences = vec![Sequence::default(); backend.shape().slots];
+            (context.backend, context.batch) = (Some(backend), limits.batch);
+        }
+        Ok(context)
+    }
+
+    /// The vector of a text, as [`Embedder`] gives it. The context must be one for `embeddings`.
+    pub fn get_embedding(&mut self, text: &str) -> Result<Embedding> {
+        let embedder = self
+            .embedder
+            .as_ref()
+            .ok_or_else(|| Error::argument("embeddings", "must be set in this context's params"))?;
+        match (embedder.tokenize(text)?.len(), self.options.n_ctx) {
+            (prompt, Some(limit)) if prompt > limit => {
+                Err(Error::ContextOverflow { prompt, limit })
+            }
+            _ => embedder.embedding(text),
+        }
+    }
+
+    fn backend(&mut self) -> Result<&mut LlamaBackend> {
+        self.backend.as_mut().ok_or_else(no_sequences)
     }
 
     /// The most tokens in all sequences together.
@@ -141,7 +183,14 @@ impl Context {
 
     fn sequence(&self, sequence: usize) -> Result<&Sequence> {
         inferna_core::check_process()?;
-        if self.backend.shape().cells == 0 {
+        if self
+            .backend
+            .as_ref()
+            .ok_or_else(no_sequences)?
+            .shape()
+            .cells
+            == 0
+        {
             return Err(Error::Engine(
                 "this context's cache was lost; make a new one".into(),
             ));
@@ -209,7 +258,7 @@ impl Context {
                 .iter()
                 .map(|sequence| sequence.tokens.len())
                 .sum::<usize>();
-        let (limit, cells) = (self.n_ctx(), self.backend.shape().cells);
+        let (limit, cells) = (self.n_ctx(), self.backend()?.shape().cells);
         if needed > limit {
             return Err(Error::ContextOverflow {
                 prompt: needed,
@@ -217,9 +266,9 @@ impl Context {
             });
         }
         if needed > cells {
-            self.backend.grow(needed.max(2 * cells).min(limit))?;
+            self.backend()?.grow(needed.max(2 * cells).min(limit))?;
         }
-        match needed > self.backend.shape().cells {
+        match needed > self.backend()?.shape().cells {
             true => Err(Error::OutOfMemory(format!(
                 "free memory does not hold a context of {needed} tokens"
             ))),
@@ -228,15 +277,16 @@ impl Context {
     }
 
     fn step(&mut self, shares: &[Share<'_>]) -> Result<()> {
-        if let Err(DecodeError::Failed(reason)) = in_turn(|| self.backend.decode(shares, &|| false))
-        {
+        let backend = self.backend()?;
+        if let Err(DecodeError::Failed(reason)) = in_turn(|| backend.decode(shares, &|| false)) {
             self.clear();
             return Err(Error::Engine(format!("{reason}; the context is now empty")));
         }
         for (index, share) in shares.iter().enumerate() {
+            let logits = self.backend()?.logits(index, 0).into();
             let sequence = &mut self.sequences[share.slot];
             sequence.tokens.extend(share.tokens);
-            sequence.logits = Some(self.backend.logits(index, 0).into());
+            sequence.logits = Some(logits);
         }
         Ok(())
     }
@@ -270,13 +320,13 @@ impl Context {
         if len >= self.tokens(sequence)?.len() {
             return Ok(());
         }
-        if len > 0 && !self.backend.shape().rewinds {
+        if len > 0 && !self.backend()?.shape().rewinds {
             return Err(Error::argument(
                 "len",
                 "must be 0, since this model's cache cannot go back",
             ));
         }
-        self.backend.truncate(sequence, len);
+        self.backend()?.truncate(sequence, len);
         self.sequences[sequence].tokens.truncate(len);
         self.sequences[sequence].logits = None;
         Ok(())
@@ -285,10 +335,18 @@ impl Context {
     /// Empties every sequence.
     pub fn clear(&mut self) {
         self.sequences.fill(Sequence::default());
-        if self.backend.shape().cells > 0 {
-            self.backend.clear();
+        if let Some(backend) = self
+            .backend
+            .as_mut()
+            .filter(|backend| backend.shape().cells > 0)
+        {
+            backend.clear();
         }
     }
+}
+
+fn no_sequences() -> Error {
+    Error::argument("embeddings", "is set, so this context has no sequences")
 }
 
 impl fmt::Debug for Context {

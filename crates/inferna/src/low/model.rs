@@ -18,6 +18,7 @@ pub struct Model {
     pub(crate) prompter: Arc<Prompter>,
     pub(crate) info: Arc<ModelInfo>,
     pub(crate) fingerprint: String,
+    pub(crate) header: Arc<Header>,
 }
 
 impl Model {
@@ -33,11 +34,21 @@ impl Model {
 
     #[doc(hidden)]
     pub fn open(name: &Path, options: &LoadOptions, on_progress: OnProgress<'_>) -> Result<Self> {
-        let (model, header) = load_weights(name, options, on_progress)?;
+        Self::open_checked(name, options, Header::check_encodes, on_progress)
+    }
+
+    pub(crate) fn open_checked(
+        name: &Path,
+        options: &LoadOptions,
+        check: Check,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Self> {
+        let (model, header) = load_weights(name, options, check, on_progress)?;
         Ok(Self {
             prompter: Arc::new(Prompter::new(model, &header, options)?),
             fingerprint: header.fingerprint()?,
-            info: Arc::new(ModelInfo::new(header)),
+            info: Arc::new(ModelInfo::new(header.clone())),
+            header: header.into(),
         })
     }
 
@@ -83,15 +94,20 @@ impl fmt::Debug for Model {
     }
 }
 
+/// Refuses the wrong kind of model, before its weights are read.
+type Check = fn(&Header) -> Result<()>;
+
 pub(crate) fn load_weights(
     name: &Path,
     options: &LoadOptions,
+    check: Check,
     on_progress: OnProgress<'_>,
 ) -> Result<(Arc<inferna_llama::Model>, Header)> {
     check_process()?;
     options.validate()?;
     inferna_llama::check_devices(options)?;
     let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
+    check(&header)?;
     let (name, total) = (name.display().to_string(), header.bytes);
     let at = |share: f32| -> Progress {
         Stage::Loading.at(&name, (f64::from(share) * total as f64) as u64, total)

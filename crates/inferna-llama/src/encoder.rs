@@ -1,0 +1,190 @@
+//! A vector or a score for each passage of a batch.
+
+use std::sync::Arc;
+
+use inferna_core::{
+    DecodeError, Encode, Error, LoadOptions, MAX_PACKED, Passage, Pooling, Result, Share, Token,
+    in_turn,
+};
+use llama_cpp_sys_2 as sys;
+
+use crate::context::{Context, Settings};
+use crate::segments::Segments;
+use crate::{Header, Model};
+
+/// Our attention takes cells in multiples of this, so a batch without a cache is filled up to one.
+const PADDING: [Token; 32] = [0; 32];
+/// Below this many tokens, the padding would cost more than our attention saves.
+const WORTH_PADDING: usize = 96;
+
+/// An embedding model or a cross-encoder, with its working memory.
+pub struct Encoder {
+    model: Arc<Model>,
+    settings: Settings,
+    /// With the most tokens that it holds. It is replaced when a longer text comes.
+    context: Option<(Context, usize)>,
+    /// Whether a token sees only those before it, so that a text can be read in parts.
+    causal: bool,
+    scores: bool,
+    segments: Option<Segments>,
+}
+
+impl Encoder {
+    /// One that `scores` runs the model's classifier, and gives one logit for a pair.
+    pub fn new(
+        model: Arc<Model>,
+        header: &Header,
+        options: &LoadOptions,
+        scores: bool,
+    ) -> Result<Self> {
+        let settings = Settings {
+            batch: options
+                .n_batch
+                .unwrap_or(512)
+                .next_multiple_of(PADDING.len()),
+            slots: MAX_PACKED + 1,
+            pooling: Some(if scores {
+                sys::LLAMA_POOLING_TYPE_RANK
+            } else {
+                sys::LLAMA_POOLING_TYPE_NONE
+            }),
+            ..Settings::new(&model, options, usize::MAX)
+        };
+        let segments = if scores {
+            Segments::read(header)?
+        } else {
+            None
+        };
+        let mut encoder = Self {
+            model,
+            settings,
+            context: None,
+            causal: header.is_causal(),
+            scores,
+            segments,
+        };
+        encoder.make_room(0)?;
+        Ok(encoder)
+    }
+
+    /// The length of its vectors.
+    pub fn dimension(&self) -> usize {
+        // SAFETY: the model is live.
+        unsafe { sys::llama_model_n_embd_out(self.model.raw()) as usize }
+    }
+
+    fn make_room(&mut self, tokens: usize) -> Result<()> {
+        if self
+            .context
+            .as_ref()
+            .is_none_or(|(_, cells)| *cells < tokens)
+        {
+            self.context = None;
+            let cells = tokens.max(self.settings.batch).next_multiple_of(256);
+            let settings = Settings {
+                batch: if self.causal {
+                    self.settings.batch
+                } else {
+                    cells
+                },
+                ..self.settings.clone()
+            };
+            self.context = Some((Context::new(self.model.clone(), &settings, cells)?, cells));
+        }
+        Ok(())
+    }
+}
+
+impl Encode for Encoder {
+    fn encode(
+        &mut self,
+        batch: &[&Passage],
+        abandoned: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Vec<Vec<f32>>> {
+        let total: usize = batch.iter().map(|passage| passage.tokens.len()).sum();
+        let padding = if self.causal || !self.model.kernels || total < WORTH_PADDING {
+            0
+        } else {
+            total.next_multiple_of(PADDING.len()) - total
+        };
+        self.make_room(total + padding)?;
+        let dimension = if self.scores { 1 } else { self.dimension() };
+        let (context, _) = self.context.as_mut().expect("room was just made");
+        context.clear();
+        let mut results = vec![vec![0.0; dimension]; batch.len()];
+        // Only a passage that is alone in its batch is longer than a step.
+        let step = if self.causal {
+            self.settings.batch
+        } else {
+            usize::MAX
+        };
+        for start in (0..batch[0].tokens.len()).step_by(step) {
+            let parts = batch
+                .iter()
+                .map(|passage| &passage.tokens[start..])
+                .chain((padding > 0).then_some(&PADDING[..padding]));
+            let share = |(slot, tokens): (usize, &'_ [Token])| (slot, tokens.len().min(step));
+            let shares: Vec<_> = parts
+                .clone()
+                .enumerate()
+                .map(share)
+                .zip(parts)
+                .map(|((slot, len), tokens)| Share {
+                    slot,
+                    start,
+                    tokens: &tokens[..len],
+                    outputs: len,
+                })
+                .collect();
+            let mut vectors = self
+                .segments
+                .as_ref()
+                .map(|segments| segments.vectors(batch, padding));
+            in_turn(|| context.decode_vectors(&shares, vectors.as_deref_mut(), abandoned))
+                .map_err(|error| match error {
+                    DecodeError::Aborted => Error::Cancelled,
+                    DecodeError::Failed(reason) => Error::Engine(reason),
+                })?;
+            let mut rows = 0..;
+            for ((share, passage), result) in shares.iter().zip(batch).zip(&mut results) {
+                for (position, row) in (start..start + share.tokens.len()).zip(&mut rows) {
+                    let weight = match passage.pooling {
+                        Pooling::Mean if !self.scores => 1.0 / passage.tokens.len() as f32,
+                        Pooling::Last if !self.scores => {
+                            f32::from(position + 1 == passage.tokens.len())
+                        }
+                        _ => f32::from(position == 0),
+                    };
+                    if weight > 0.0 {
+                        let output =
+                            output(context, self.scores.then_some(share.slot), row, dimension)?;
+                        result
+                            .iter_mut()
+                            .zip(output)
+                            .for_each(|(sum, x)| *sum += weight * x);
+                    }
+                }
+            }
+        }
+        match results.iter().flatten().all(|x| x.is_finite()) {
+            true => Ok(results),
+            false => Err(Error::Engine("the model gave NaN".into())),
+        }
+    }
+}
+
+/// The last step's score for a slot or, without one, its vector for a row.
+fn output(context: &mut Context, slot: Option<usize>, row: i32, len: usize) -> Result<&[f32]> {
+    // SAFETY: the context is live, and gives null for what the step did not compute.
+    let data = unsafe {
+        match slot {
+            Some(slot) => sys::llama_get_embeddings_seq(context.raw(), slot as i32),
+            None => sys::llama_get_embeddings_ith(context.raw(), row),
+        }
+    };
+    if data.is_null() {
+        return Err(Error::Engine(crate::log::take_error()));
+    }
+    // SAFETY: a score has at least one number and a vector has `len`, until the next step.
+    Ok(unsafe { std::slice::from_raw_parts(data, len) })
+}

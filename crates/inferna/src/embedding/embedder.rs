@@ -1,0 +1,218 @@
+//! The handle to a loaded embedding model.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use inferna_core::{Error, LoadOptions, Packer, Passage, Progress, Result, Token};
+use inferna_llama::{Encoder, Header, Model};
+
+use super::words::Words;
+use super::{EmbedOptions, Embedding, EncoderOptions, Pooling, TextKind};
+
+struct Loaded {
+    packer: Packer,
+    words: Words,
+    dimension: usize,
+    pooling: Pooling,
+    /// For a query and for a document.
+    prefixes: [String; 2],
+    path: PathBuf,
+}
+
+/// A model that turns texts into vectors. Clones are cheap, and their calls share batches.
+#[derive(Clone)]
+pub struct Embedder(Arc<Loaded>);
+
+impl Embedder {
+    /// Loads a model, named in any of the ways that [`models`](crate::models) lists.
+    pub fn load(model: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(model, &EncoderOptions::new(), |_| Ok(()))
+    }
+
+    /// As [`load`](Self::load). An error from `on_progress` ends the load.
+    pub fn load_with(
+        model: impl AsRef<Path>,
+        options: &EncoderOptions,
+        mut on_progress: impl FnMut(Progress) -> Result<()>,
+    ) -> Result<Self> {
+        let (model, header, load) = super::load(model.as_ref(), options, &mut on_progress)?;
+        Self::new(model, &header, &load, options)
+    }
+
+    pub(crate) fn new(
+        model: Arc<Model>,
+        header: &Header,
+        load: &LoadOptions,
+        options: &EncoderOptions,
+    ) -> Result<Self> {
+        if header.is_reranker() {
+            return Err(Error::InvalidModel(format!(
+                "{} is a reranker, which scores pairs and gives no vectors",
+                header.path.display()
+            )));
+        }
+        let pooling = match header.property("pooling_type").and_then(|id| id.as_u64()) {
+            Some(2) => Pooling::Cls,
+            Some(3) => Pooling::Last,
+            _ => Pooling::Mean,
+        };
+        let [query, document] = own_prefixes(header);
+        let prefixes = [
+            (&options.query_prefix, query),
+            (&options.document_prefix, document),
+        ]
+        .map(|(given, own)| given.as_deref().unwrap_or(own).into());
+        let (words, encoder) = (
+            Words::new(&model, header)?,
+            Encoder::new(model, header, load, false)?,
+        );
+        let (dimension, packer) = (
+            encoder.dimension(),
+            Packer::start(encoder, load.n_batch.unwrap_or(512))?,
+        );
+        Ok(Self(Arc::new(Loaded {
+            packer,
+            words,
+            dimension,
+            pooling,
+            prefixes,
+            path: header.path.clone(),
+        })))
+    }
+
+    /// The length of its vectors.
+    pub fn dimension(&self) -> usize {
+        self.0.dimension
+    }
+
+    /// The most tokens in a text, counting its prefix and the marks around it.
+    pub fn max_tokens(&self) -> usize {
+        self.0.words.limit
+    }
+
+    /// The model's own pooling.
+    pub fn pooling(&self) -> Pooling {
+        self.0.pooling
+    }
+
+    /// What goes before a text of this kind.
+    pub fn prefix(&self, kind: TextKind) -> &str {
+        &self.0.prefixes[usize::from(kind == TextKind::Document)]
+    }
+
+    /// The tokens of a text, without a prefix or the marks around it.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<Token>> {
+        self.0.words.of("text", text)
+    }
+
+    /// The vector of one text.
+    pub fn embed(&self, text: &str, options: &EmbedOptions) -> Result<Vec<f32>> {
+        Ok(self.embed_batch(&[text], options)?.remove(0))
+    }
+
+    /// The vector of each text, in order.
+    pub fn embed_batch(
+        &self,
+        texts: &[impl AsRef<str>],
+        options: &EmbedOptions,
+    ) -> Result<Vec<Vec<f32>>> {
+        pollster::block_on(self.submit(texts, options)?)
+    }
+
+    /// Starts [`embed_batch`](Self::embed_batch), for async code. Dropping the future cancels it.
+    pub fn submit<T: AsRef<str>>(
+        &self,
+        texts: &[T],
+        options: &EmbedOptions,
+    ) -> Result<impl Future<Output = Result<Vec<Vec<f32>>>> + Send + use<T>> {
+        let (words, prefix) = (
+            &self.0.words,
+            options.kind.map_or("", |kind| self.prefix(kind)),
+        );
+        let [before, _, after] = &words.frame;
+        let passage = |(index, text): (usize, &T)| {
+            let name = if texts.len() == 1 {
+                "text".into()
+            } else {
+                format!("texts[{index}]")
+            };
+            let own = words.fitted(
+                &name,
+                &[prefix, text.as_ref()].concat(),
+                before.len() + after.len(),
+                options.truncate == Some(true),
+            )?;
+            let tokens = [&before[..], &own, after].concat();
+            match tokens.len() {
+                0 => Err(Error::argument(name, "is empty")),
+                second => Ok(Passage {
+                    tokens,
+                    second,
+                    pooling: options.pooling.unwrap_or(self.0.pooling),
+                }),
+            }
+        };
+        let work = self.0.packer.submit(
+            texts
+                .iter()
+                .enumerate()
+                .map(passage)
+                .collect::<Result<_>>()?,
+        )?;
+        let (normalize, owner) = (options.normalize != Some(false), self.clone());
+        Ok(async move {
+            let mut vectors = work.await?;
+            drop(owner);
+            for vector in vectors.iter_mut().filter(|_| normalize) {
+                let length = vector
+                    .iter()
+                    .map(|x| x * x)
+                    .sum::<f32>()
+                    .sqrt()
+                    .max(f32::MIN_POSITIVE);
+                vector.iter_mut().for_each(|x| *x /= length);
+            }
+            Ok(vectors)
+        })
+    }
+
+    pub(crate) fn embedding(&self, text: &str) -> Result<Embedding> {
+        Ok(Embedding {
+            vector: self.embed(text, &EmbedOptions::new())?,
+            dimension: self.dimension(),
+        })
+    }
+
+    /// Stops the model now, for every clone. Running and later calls get [`Error::Closed`].
+    pub fn close(&self) {
+        self.0.packer.close();
+    }
+}
+
+impl fmt::Debug for Embedder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Embedder").field(&self.0.path).finish()
+    }
+}
+
+/// Those that the model's files gave, or those of a family whose files give none.
+fn own_prefixes(header: &Header) -> [&str; 2] {
+    let name = header
+        .text("general.name")
+        .unwrap_or_default()
+        .to_lowercase();
+    let has = |wanted: &str| name.split(['-', '_', ' ', '/']).any(|word| word == wanted);
+    let family = match () {
+        () if has("e5") && !has("instruct") => ["query: ", "passage: "],
+        () if has("nomic") && has("text") => ["search_query: ", "search_document: "],
+        () => ["", ""],
+    };
+    let own =
+        ["query", "document"].map(|kind| header.text(&format!("inferna.embedding.{kind}_prefix")));
+    if own == [None; 2] {
+        family
+    } else {
+        own.map(Option::unwrap_or_default)
+    }
+}

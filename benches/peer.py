@@ -112,6 +112,13 @@ class Server:
         finally:
             connection.close()
 
+    def embed(self, texts: list[str]) -> None:
+        status, body = self._request(
+            "POST", "/v1/embeddings", json.dumps({"input": texts, "encoding_format": "base64"})
+        )
+        if status != 200:
+            raise RuntimeError(f"llama-server answered {body[:300]!r}")
+
     def ask(self, messages: Messages, tokens: int, schema: Schema | None = None) -> str:
         request = {"messages": messages, "max_tokens": tokens, "temperature": 0}
         request |= {"json_schema": schema} if schema else {"ignore_eos": True}

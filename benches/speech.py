@@ -23,7 +23,10 @@ from .peer import environment
 
 _DATA = Path(__file__).parents[1] / "tests" / "data"
 _SENTENCES = (_DATA / "sentences.txt").read_text().splitlines()
-_CLIP = "And so my fellow Americans ask not what your country can do for you ask what you can do for your country"
+_CLIP = (
+    "And so my fellow Americans ask not what your country can do for you "
+    "ask what you can do for your country"
+)
 _VOICES = ["en_US-ljspeech-medium", "en_US-john-medium"]
 
 Engine = Callable[[Path], str]
@@ -87,7 +90,8 @@ def _race(name: str, path: Path, text: str, engines: dict[str, Engine], rounds: 
     for engine, times in seconds.items():
         median = statistics.median(times)
         print(
-            f"{name:6}{engine:22}{median:7.2f} s {median / ours:5.2f}x  word errors {errors[engine]:.1%}",
+            f"{name:6}{engine:22}{median:7.2f} s {median / ours:5.2f}x  "
+            f"word errors {errors[engine]:.1%}",
             flush=True,
         )
 
@@ -152,13 +156,14 @@ def main() -> None:
             heard = " ".join(ears.transcribe(audio, full_window=full).text for _, audio in spoken)
             rate = _error_rate(" ".join(text for text, _ in spoken), heard)
             print(
-                f"window: {rate:.1%} word errors in {len(spoken)} sentences with full_window={full}",
+                f"window: {rate:.1%} errors in {len(spoken)} sentences, full_window={full}",
                 flush=True,
             )
         for minutes in (5, 50) if "memory" in args.workloads else ():
             _talk(talk, spoken, minutes)
+            peak = _peak_memory(args.model, talk, args.threads)
             print(
-                f"memory: {_peak_memory(args.model, talk, args.threads):.0f} MB for {minutes} minutes",
+                f"memory: {peak:.0f} MB for {minutes} minutes",
                 flush=True,
             )
 

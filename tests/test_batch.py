@@ -7,7 +7,7 @@ import random
 import subprocess
 
 import pytest
-from inferna._batch.rows import JsonLines, Table
+from inferna._rows import JsonLines, Table
 from inferna.cli import main
 from support import cli_command, tiny, wait_until
 

@@ -6,7 +6,7 @@ import shlex
 
 import inferna
 import pytest
-from inferna.models import convert_model
+from inferna.models import convert_model, resolve_model
 from support import ROOT, cli, output, python, sound, tiny
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,13 +27,23 @@ def test_the_docs_name_every_option():
     assert [name for name in vars(inferna.GenerationConfig()) if f"`{name}`" not in text] == []
 
 
+@pytest.fixture(scope="session")
+def embedder_file():
+    return resolve_model("sentence-transformers/all-MiniLM-L6-v2")
+
+
 @pytest.fixture
-def workplace(tmp_path, monkeypatch, hub):
+def workplace(tmp_path, monkeypatch, embedder_file, hub):
     """A folder and a hub that have the models that the specification names."""
     (tmp_path / "models").mkdir()
     model = tiny.scripted_model(tmp_path / "model.gguf")
     for name in ("llama", "llama-3b", "llama-1b", "any", "Llama-3.2-1B-Instruct-Q8_0"):
         (tmp_path / "models" / f"{name}.gguf").symlink_to(model)
+    for name in ("models/bge-small", "models/bge-small-en-v1.5-q8_0", "embedding-model"):
+        (tmp_path / f"{name}.gguf").symlink_to(embedder_file)
+    (tmp_path / "docs").mkdir()
+    for name in ("docs/setup.md", "file.md", "guide.md", "faq.md", "corpus.txt"):
+        (tmp_path / name).write_text("Cats and kittens\n")
     files = [f"Llama-3.2-1B-Instruct-{kind}.gguf" for kind in ("Q4_K_M", "Q8_0")]
     hub.add("bartowski/Llama-3.2-1B-Instruct-GGUF", dict.fromkeys(files, model.read_bytes()))
     monkeypatch.chdir(tmp_path)
@@ -67,7 +77,8 @@ def statements(document, first, last):
     [
         ("inferna-readme", "Quick start", "Framework integrations"),
         ("inferna-readme", "Utilities", "Multi-GPU"),
-        ("mullama-guide", "Model", "Embedding"),
+        ("mullama-guide", "Model", "Design Patterns"),
+        ("inferna-readme", "RAG", "RAG as an agent tool:"),
         ("mullama-guide", "Builder Pattern", "Result-Based Error Handling"),
         ("cyllama-guide", "Quick Start", "Framework Integrations"),
         ("cyllama-guide", "Configuration Options", "How LLM Generation Works"),
@@ -99,9 +110,8 @@ def test_the_specifications_gpu_examples_are_refused_only_for_absent_gpus(workpl
 @needs_spec
 def test_commands_in_the_specification(workplace):
     text = read("inferna-readme") + read("mullama-guide")
-    commands = set(
-        re.findall(r"^inferna ((?:gen|chat|run|show|info|memory)\b.*)", text, re.MULTILINE)
-    )
+    pattern = r"^inferna ((?:gen|chat|run|show|info|memory|embed|rag)\b.*)"
+    commands = dict.fromkeys(re.findall(pattern, text.replace("\\\n", ""), re.MULTILINE))
     assert len(commands) > 10
     for command in commands:
         result = cli(*shlex.split(command, comments=True), stdin="Hello")

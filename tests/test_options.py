@@ -218,7 +218,7 @@ def test_mmap_and_threads_show_in_the_process(tmp_path):
 
 
 def test_a_context_that_cannot_fit_is_refused(model_file):
-    with pytest.raises(inferna.OutOfMemoryError, match="context of 16000000 tokens.*n_ctx"):
+    with pytest.raises(inferna.OutOfMemoryError, match=r"context of 16000000 tokens.*n_ctx"):
         inferna.LLM(model_file, n_ctx=16_000_000, cache_type="f32")
 
 

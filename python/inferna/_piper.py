@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import _native
+from ._extras import require
 from ._progress import ProgressBar
 from .errors import (
     ClosedError,
     InvalidArgumentError,
     InvalidModelError,
-    MissingExtraError,
     ModelNotFoundError,
 )
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+    from piper import PiperVoice
 
 _REPOSITORY = "rhasspy/piper-voices"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
@@ -48,15 +49,10 @@ def _files(name: str) -> list[Path]:
 
 class Piper:
     def __init__(self, name: str, speaker: object) -> None:
-        try:
-            from piper import PiperVoice
-        except ImportError as error:
-            raise MissingExtraError(
-                'Piper voices need the extra `tts`: in inferna\'s clone, run pip install ".[tts]"'
-            ) from error
+        piper = require("piper", "tts", "a Piper voice")
         files = _files(name)
         try:
-            voice = PiperVoice.load(*files[:1], config_path=files[1])
+            voice = piper.PiperVoice.load(files[0], config_path=files[1])
         except Exception as error:  # onnxruntime's errors have no base of their own.
             raise InvalidModelError(f"cannot load {files[0]} as a Piper voice: {error}") from error
         self._voice: PiperVoice | None = voice

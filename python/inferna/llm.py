@@ -283,6 +283,11 @@ class LLM:
         """The token ids of `text`. With `parse_special`, it may spell out control tokens."""
         return self._model.tokenize(text, bool(add_bos), bool(parse_special))
 
+    def count_tokens(self, prompt: Prompt, **options: Unpack[GenerationOptions]) -> int:
+        """How many tokens a prompt has in its template, whether or not they fit the context."""
+        per_call, _ = self._per_call(_arguments.merge(None, options))
+        return self._model.count_tokens(_media.inline(prompt), per_call)
+
     def detokenize(self, tokens: Sequence[int]) -> str:
         """The text of token ids, with control tokens spelled out."""
         return self._model.detokenize(tokens)

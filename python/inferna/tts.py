@@ -43,7 +43,7 @@ class Audio:
 
     def to_pcm(self) -> bytes:
         """Its samples as 16-bit little-endian numbers, with no header."""
-        return (self.samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes()
+        return bytes((self.samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes())
 
     def to_wav(self) -> bytes:
         """The contents of a 16-bit WAV file."""

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._arguments import GENERATION_NAMES, LOAD_NAMES, Prompt
+from .._rows import normal
 from ..errors import InvalidArgumentError
 from ..response import Response
-from .rows import normal
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 _OPTIONS = GENERATION_NAMES | LOAD_NAMES | {"stop"}

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+from .._rows import Row
 from ..errors import FileError, InvalidArgumentError
 from .job import as_text
-from .rows import Row
 
 _VERSION = 1
 _SYNC_SECONDS = 5

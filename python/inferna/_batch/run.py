@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from .. import errors
+from .._rows import Row
 from ..response import Response
 from .job import Job
-from .rows import Row
 
 # Several batches' worth, so that the engine stays full behind one long reply.
 _WINDOW = 256

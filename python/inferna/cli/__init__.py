@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import InfernaError
-from . import _batch, _generate, _models, _speech
+from . import _batch, _generate, _models, _rag, _speech
 
 __all__ = ["main"]
 
@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="inferna", description="Run language models on your own machine.")
     parser.add_argument("--version", action="version", version=f"inferna {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    modules = (_generate, _batch, _speech, _models)
+    modules = (_generate, _batch, _rag, _speech, _models)
     for name, summary, configure in (entry for module in modules for entry in module.COMMANDS):
         command = commands.add_parser(name, help=summary)
         command.description = f"{summary[0].upper()}{summary[1:]}."

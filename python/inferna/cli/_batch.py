@@ -71,8 +71,8 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> N
 
     from .._batch.job import Job
     from .._batch.output import CsvFormat, JsonFormat, Output
-    from .._batch.rows import JsonLines, Row, Table
     from .._batch.run import answer_all
+    from .._rows import JsonLines, Row, Table
 
     load, per_row = _arguments.split(options)
     job, name = Job(args.prompt, args.system, per_row), str(args.input)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from ._embedding import Embedding
+
 
 @dataclass(kw_only=True, slots=True)
 class ContextParams:
@@ -32,6 +34,8 @@ class ContextParams:
     """How many sequences there are."""
     n_threads: int | None = None
     """CPU threads."""
+    embeddings: bool = False
+    """Makes a context for `get_embedding`, which has no sequences."""
 
 
 class Batch:
@@ -86,6 +90,14 @@ class Context:
         chain = None if sampler is None else expect("sampler", sampler, SamplerChain)._chain
         merged = _arguments.merge(None, {**options, "max_tokens": max_tokens})
         return self.llm._wait(*self.llm._start(prompt, merged, False, None, chain))
+
+    def get_embedding(self, text: str) -> Embedding:
+        """The vector of a text, as `inferna.rag.Embedder` gives it."""
+        import numpy as np
+
+        from ._embedding import Embedding
+
+        return np.frombuffer(self._context.get_embedding(text), np.float32).view(Embedding)
 
     def decode(self, tokens: Sequence[int], sequence: int = 0) -> None:
         """Adds tokens to the end of one sequence."""

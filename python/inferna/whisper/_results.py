@@ -37,7 +37,7 @@ class Segment:
     @classmethod
     def _from_data(cls, fields: dict[str, Any]) -> Self:
         words = fields["words"] and [Word(**word) for word in fields["words"]]
-        return cls(**fields | {"words": words})
+        return cls(start=fields["start"], end=fields["end"], text=fields["text"], words=words)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ class _Reader:
         self._work.cancel()
 
     def _take(self, document: str | None) -> Segment | None:
-        match document and json.loads(document):
+        match json.loads(document or "null"):
             case {"segment": fields}:
                 return Segment._from_data(fields)
             case {"progress": {"done": done, "total": total}}:

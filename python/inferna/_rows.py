@@ -1,6 +1,7 @@
 """Reads CSV and JSONL files as people and spreadsheets save them, a row at a time."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -8,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import InvalidArgumentError
+from .errors import InvalidArgumentError
 
 MAX_ROW_CHARS = 16 << 20
 _SEPARATORS = ",;\t|"
@@ -29,8 +30,13 @@ def normal(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 
-def _lines(text: Path, name: str, newline: str | None) -> Iterator[str]:
-    with text.open(encoding="utf-8", newline=newline) as file:
+def _lines(text: Path | str, name: str, newline: str | None) -> Iterator[str]:
+    """`text` is a file in UTF-8, or the text itself."""
+    with (
+        io.StringIO(text, newline)
+        if isinstance(text, str)
+        else text.open(encoding="utf-8", newline=newline) as file
+    ):
         for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARS + 1), ""), 1):
             if "\0" in line:
                 raise InvalidArgumentError(f"{name}: is not a text file; save it as CSV or JSONL")
@@ -66,7 +72,7 @@ class JsonLines:
 class Table:
     """Its header is the first row that names every column in `needed`, and suits the rows below."""
 
-    def __init__(self, text: Path, name: str, needed: Collection[str]) -> None:
+    def __init__(self, text: Path | str, name: str, needed: Collection[str]) -> None:
         self._text, self._name = text, name
         # Excel reads a first line such as `sep=;`.
         stated = re.fullmatch(r'"?sep=(.)"?\s*', next(_lines(text, name, ""), ""), re.IGNORECASE)
@@ -81,6 +87,8 @@ class Table:
                     # Else it is a title, or the header of one column.
                     fits = _width(cells) > 1 and 2 * ragged <= len(widths) <= 2 * divided + 1
                     found.append((not fits, index, -_width(cells), ragged, rank, separator, cells))
+        if not found and not needed:
+            raise InvalidArgumentError(f"{name}: has no rows")
         if not found:
             columns = ", ".join(max(seen)[2])[:200] if seen else "none"
             raise InvalidArgumentError(

@@ -1,0 +1,250 @@
+"""`inferna embed` and `inferna rag`. They import numpy only when they run."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import _arguments, _native
+from .._progress import ProgressBar
+from ..errors import FileError, InvalidArgumentError
+from ..llm import LLM
+from ..models import DEFAULT_MODEL
+from . import _flags
+from ._generate import read_text
+from ._session import Session
+from ._terminal import converse
+
+if TYPE_CHECKING:
+    from ..rag import RAG
+
+_EMBEDDER = _native.default_encoders()[0]
+
+
+def _refuse(*faults: tuple[object, str]) -> None:
+    for refused, reason in faults:
+        if refused:
+            raise InvalidArgumentError(reason)
+
+
+def _embed_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", metavar="MODEL TEXT", nargs="*", help="the model and the texts, by position")
+    add("-m", "--model", help=f"a GGUF file, folder or hub id (default: {_EMBEDDER})")
+    add("-t", "--text", action="append", default=[], help="a text; repeat for more")
+    add("-f", "--file", help="a file with a text on each line; - is stdin, the default")
+    add("--dim", action="store_true", help="print only the length of the vectors")
+    add("--similarity", metavar="QUERY", help="rank the texts by their cosine with this")
+    add(
+        "--threshold", type=float, metavar="X", help="with --similarity, leave out what scores less"
+    )
+    add(
+        "--pooling",
+        choices=["mean", "cls", "last"],
+        type=str.lower,
+        help="default: the model's own",
+    )
+    add("--kind", choices=["query", "document"], help="put the model's prefix for this first")
+    add("--normalize", action=argparse.BooleanOptionalAction, help="scale vectors to length 1")
+    add("--truncate", action="store_true", help="cut a text that is past the model's limit")
+    add("--threads", dest="n_threads", type=int, metavar="N", help="CPU threads")
+    parser.set_defaults(run=_embed)
+
+
+def _embed(args: argparse.Namespace) -> None:
+    from ..rag import Embedder
+
+    model = args.model or (args.words.pop(0) if args.words else _EMBEDDER)
+    texts, ranks = [*args.words, *args.text], args.similarity is not None
+    _refuse(
+        (args.threshold is not None and not ranks, "--threshold: needs --similarity"),
+        (
+            ranks and (args.kind or args.normalize is False),
+            "--similarity: sets --kind and --normalize itself",
+        ),
+        (args.dim and (texts or args.file or ranks), "--dim: takes no texts"),
+        (
+            not (args.dim or texts or args.file) and sys.stdin.isatty(),
+            "give -t TEXT, -f FILE or stdin",
+        ),
+    )
+    if args.file or not (texts or args.dim):
+        texts += filter(None, map(str.strip, read_text(args.file or "-").splitlines()))
+    _refuse((not (texts or args.dim), "there is no text to embed"))
+    options = {
+        name: getattr(args, name) for name in ("pooling", "normalize", "truncate", "n_threads")
+    }
+    with Embedder(model, **options) as embedder:
+        if args.dim:
+            print(embedder.dimension)
+        elif ranks:
+            scores = embedder.embed_batch(texts, kind="document") @ embedder.embed(
+                args.similarity, kind="query"
+            )
+            for score, text in sorted(zip(scores, texts, strict=True), key=lambda pair: -pair[0]):
+                if args.threshold is None or score >= args.threshold:
+                    print(f"{score:.4f}\t{text}")
+        else:
+            for vector in embedder.embed_batch(texts, kind=args.kind):
+                print(json.dumps(vector.astype(float).round(7).tolist()))
+
+
+def _rag_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-m", "--model", default=DEFAULT_MODEL, help="the model that answers (default: %(default)s)"
+    )
+    add("-e", "--embedding-model", default=_EMBEDDER, metavar="MODEL", help="default: %(default)s")
+    add(
+        "-d",
+        "--dir",
+        action="append",
+        default=[],
+        help="a folder to index, or with --db to sync; repeat for more",
+    )
+    add("-f", "--file", action="append", default=[], help="a file to index; repeat for more")
+    add("--glob", help="the files of -d to take, such as **/*.md")
+    add("--db", metavar="FILE", help="keep the index in this SQLite file")
+    add("--reembed", action="store_true", help="embed the index again, if another model made it")
+    add("--chunk-size", type=int, metavar="N", help="the most tokens in a chunk (default: 200)")
+    add(
+        "--chunk-overlap",
+        type=int,
+        default=0,
+        metavar="N",
+        help="tokens that neighbouring chunks may share",
+    )
+    add(
+        "-p",
+        "--prompt",
+        metavar="TEXT",
+        help="the question (default: a conversation, or each line of stdin)",
+    )
+    add("-s", "--system", metavar="TEXT", help="the system message")
+    add(
+        "-k",
+        type=int,
+        default=5,
+        metavar="N",
+        help="how many chunks to find (default: %(default)s)",
+    )
+    add(
+        "--rerank", nargs="?", const=True, metavar="MODEL", help="reorder them with a cross-encoder"
+    )
+    add(
+        "--sources",
+        action="store_true",
+        help="show the sources' scores and text, not only their names",
+    )
+    add(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="print text as it comes",
+    )
+    _flags.add_options(
+        parser,
+        _arguments.LOAD_NAMES
+        | {
+            "max_tokens",
+            "temperature",
+            "top_k",
+            "top_p",
+            "min_p",
+            "repeat_penalty",
+            "seed",
+            "reasoning",
+        },
+    )
+    parser.set_defaults(run=_rag)
+
+
+class _Conversation(Session):
+    def __init__(self, rag: RAG, options: dict[str, Any], args: argparse.Namespace) -> None:
+        super().__init__(rag.llm, options, args.system, "stream" if args.stream else "whole")
+        self._rag, self._k, self._quotes = rag, args.k, args.sources
+
+    def attach(self, *parts: dict[str, str]) -> None:
+        raise InvalidArgumentError("questions about documents take no pictures or recordings")
+
+    def answer(self, text: str) -> None:
+        from ..rag._prompt import label
+
+        messages, sources, _ = self._rag._prepare(
+            text, {"k": self._k, "history": self.turns, "system": self.system, **self._options}
+        )
+        self.turns += [{"role": "user", "content": text}, self._answer(messages).message]
+        print("\nSources:")
+        for number, hit in enumerate(sources, 1):
+            quote = f" ({hit.score:.2f})\n    {' '.join(hit.text.split())}" if self._quotes else ""
+            print(f"[{number}] {label(hit, whole_path=True)}{quote}", flush=True)
+
+
+def _index(rag: RAG, args: argparse.Namespace) -> None:
+    for folder in args.dir:
+        with ProgressBar() as bar:
+            report = rag.sync(
+                folder,
+                args.glob or "**/*",
+                on_progress=lambda done, total, file: bar.show(
+                    f"Indexing {done} of {total}: {file}"
+                ),
+            )
+        for file, reason in report.skipped.items():
+            print(f"skipped {file}: {reason}", file=sys.stderr)
+        print(f"{folder}: {report}", file=sys.stderr)
+    rag.add_documents(args.file)
+    _refuse((len(rag.store) == 0, "the index is empty: there is no text to answer from"))
+
+
+def _rag(args: argparse.Namespace) -> None:
+    from ..rag import RAG
+
+    options = _arguments.merge(None, _flags.options(args))
+    _arguments.check(options)
+    _refuse(
+        (
+            not (args.dir or args.file or args.db),
+            "give documents with -d or -f, or an index with --db",
+        ),
+        (args.glob and not args.dir, "--glob: needs -d"),
+        (args.k < 1, "-k: must be at least 1"),
+    )
+    for path in [*args.dir, *args.file] or [args.db]:
+        if not Path(path).expanduser().exists():
+            raise FileError(f"no such file or folder: {path}")
+    load, per_call = _arguments.split(options)
+    with ExitStack() as stack:
+        questions = [args.prompt] if args.prompt is not None else None
+        if questions is None and not sys.stdin.isatty():
+            questions = list(filter(None, map(str.strip, read_text("-").splitlines())))
+        # A run with no question only syncs, and needs no model to answer.
+        llm = args.model if questions == [] else stack.enter_context(LLM(args.model, **load))
+        rag = stack.enter_context(
+            RAG(
+                args.embedding_model,
+                llm,
+                args.db,
+                reranker=args.rerank,
+                chunk_size=args.chunk_size,
+                chunk_overlap=args.chunk_overlap,
+                reembed=args.reembed,
+            )
+        )
+        _index(rag, args)
+        if questions is None:
+            converse(_Conversation(rag, per_call, args), args.model)
+        elif questions:
+            conversation = _Conversation(rag, per_call, args)
+            for question in questions:
+                conversation.answer(question)
+
+
+COMMANDS = [
+    ("embed", "print the vectors of texts, or rank texts by meaning", _embed_flags),
+    ("rag", "answer questions from your documents", _rag_flags),
+]

@@ -1,0 +1,196 @@
+"""A loaded embedding model."""
+
+import asyncio
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
+
+import numpy as np
+
+from .. import _native
+from .._arguments import ModelName
+from .._exit import close_at_exit
+from .._progress import ProgressBar
+from ..errors import InvalidArgumentError
+from ._documents import Vectors, listed, whole
+
+DEFAULT_MODEL = _native.default_encoders()[0]
+"""The model that embeds when none is named."""
+
+
+class EmbedOptions(TypedDict, total=False):
+    """Keyword arguments that say how to embed."""
+
+    pooling: Literal["mean", "cls", "last"] | None
+    """The default is the model's own, or the mean if it has none."""
+    normalize: bool | None
+    """Scales each vector to length 1. Default true."""
+    truncate: bool | None
+    """Cuts a text that is past the model's limit, instead of refusing it."""
+    kind: Literal["query", "document"] | None
+    """Puts the model's prefix for this kind before each text. By default there is none."""
+
+
+class LoadOptions(TypedDict, total=False):
+    """Keyword arguments that say how to load an embedder or a reranker, as for `LLM`."""
+
+    n_threads: int | None
+    n_batch: int | None
+    n_gpu_layers: int | None
+    kernels: bool | None
+
+
+class _Options(EmbedOptions, LoadOptions, total=False):
+    query_prefix: str | None
+    """What goes before a query, in place of the model's own prefix."""
+    document_prefix: str | None
+    """What goes before a document, in place of the model's own prefix."""
+
+
+_PER_CALL = EmbedOptions.__optional_keys__
+
+
+class EmbeddingCacheInfo(NamedTuple):
+    """As `functools.lru_cache` reports."""
+
+    hits: int
+    misses: int
+    maxsize: int
+    currsize: int
+
+
+class Embedder:
+    """Turns texts into numpy vectors. The calls of any number of threads and tasks share batches.
+
+    Args:
+        model_path: A GGUF file, a Hugging Face folder or a hub id.
+        cache_size: How many of the most recently used vectors to keep.
+        **options: How to load the model, and defaults for how to embed.
+    """
+
+    dimension: int
+    max_tokens: int
+    """The most tokens in a text, counting its prefix and the marks around it."""
+    pooling: str
+
+    def __init__(
+        self,
+        model_path: ModelName = DEFAULT_MODEL,
+        cache_size: int = 0,
+        **options: Unpack[_Options],
+    ) -> None:
+        self._capacity = whole("cache_size", cache_size, 0)
+        with ProgressBar() as progress:
+            self._model = _native.Embedder(model_path, dict(options), progress)
+        self.name = os.fspath(model_path)
+        self.dimension, self.max_tokens, own, self._document_prefix = self._model.facts()
+        self.pooling = options.get("pooling") or own
+        self._defaults = {name: value for name, value in options.items() if name in _PER_CALL}
+        self._cache: OrderedDict[tuple[str, str], Vectors] = OrderedDict()
+        self._lock, self._hits, self._misses = threading.Lock(), 0, 0
+        close_at_exit(self)
+
+    def embed(self, text: str, **options: Unpack[EmbedOptions]) -> Vectors:
+        """The vector of one text."""
+        return self.embed_batch([text], **options).reshape(-1)
+
+    def embed_batch(self, texts: Iterable[str], **options: Unpack[EmbedOptions]) -> Vectors:
+        """A row for each text, in order."""
+        texts, merged = listed("texts", texts), self._merge(options)
+        vectors, missing = self._recall(texts, merged)
+        return self._fill(
+            vectors, texts, missing, merged, self._start(texts, missing, merged).wait()
+        )
+
+    async def aembed(self, text: str, **options: Unpack[EmbedOptions]) -> Vectors:
+        """As `embed`, without blocking the event loop."""
+        return (await self.aembed_batch([text], **options)).reshape(-1)
+
+    async def aembed_batch(self, texts: Iterable[str], **options: Unpack[EmbedOptions]) -> Vectors:
+        """As `embed_batch`, without blocking the event loop. Cancelling the task stops the work."""
+        texts, merged = listed("texts", texts), self._merge(options)
+        vectors, missing = self._recall(texts, merged)
+        work = await asyncio.to_thread(self._start, texts, missing, merged)
+        return self._fill(vectors, texts, missing, merged, await work.wait_async())
+
+    def tokenize(self, text: str) -> list[int]:
+        """The ids of a text, without a prefix or the marks around it."""
+        return self._model.tokenize(text)
+
+    def _merge(self, options: Mapping[str, object]) -> dict[str, Any]:
+        if fixed := options.keys() & (_Options.__optional_keys__ - _PER_CALL):
+            raise InvalidArgumentError(f"{min(fixed)}: is fixed when the model loads")
+        return self._defaults | {
+            k: v for k, v in options.items() if v is not None or k not in _PER_CALL
+        }
+
+    def _recall(self, texts: list[str], options: dict[str, Any]) -> tuple[Vectors, list[int]]:
+        """The rows that the cache has, and the indices of the others."""
+        vectors, missing, settings = (
+            np.empty((len(texts), self.dimension), np.float32),
+            [],
+            repr(options),
+        )
+        with self._lock:
+            for index, text in enumerate(texts):
+                if isinstance(text, str) and (key := (text, settings)) in self._cache:
+                    self._cache.move_to_end(key)
+                    vectors[index] = self._cache[key]
+                else:
+                    missing.append(index)
+            self._hits += len(texts) - len(missing)
+            self._misses += len(missing)
+        return vectors, missing
+
+    def _start(
+        self, texts: list[str], missing: list[int], options: dict[str, Any]
+    ) -> _native.Floats:
+        try:
+            return self._model.embed([texts[index] for index in missing], options)
+        except InvalidArgumentError:
+            if len(missing) < len(texts):
+                # It fails again, and names the text by its place in the caller's list.
+                self._model.embed(texts, options)
+            raise
+
+    def _fill(
+        self,
+        vectors: Vectors,
+        texts: list[str],
+        missing: list[int],
+        options: dict[str, Any],
+        floats: bytes,
+    ) -> Vectors:
+        vectors[missing] = np.frombuffer(floats, np.float32).reshape(-1, self.dimension)
+        with self._lock:
+            for index in missing[max(len(missing) - self._capacity, 0) :]:
+                self._cache[texts[index], repr(options)] = vectors[index].copy()
+            while len(self._cache) > self._capacity:
+                self._cache.popitem(last=False)
+        return vectors
+
+    def cache_info(self) -> EmbeddingCacheInfo:
+        """How the cache has been used."""
+        with self._lock:
+            return EmbeddingCacheInfo(self._hits, self._misses, self._capacity, len(self._cache))
+
+    def cache_clear(self) -> None:
+        """Empties the cache, and resets its counts."""
+        with self._lock:
+            self._cache.clear()
+            self._hits = self._misses = 0
+
+    def close(self) -> None:
+        """Frees the model now. Running and later calls raise `ClosedError`."""
+        self._model.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Embedder({self.name!r})"

@@ -1,0 +1,68 @@
+"""Keyword search on FTS5. A query is only ever words, never FTS5's syntax."""
+
+import math
+import re
+import sqlite3
+
+import numpy as np
+
+from ._documents import Vectors
+from ._matrix import Matrix
+
+# Scripts with no spaces between words.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+)
+_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_WORD = re.compile(rf'([{_UNSPACED}]+)|[^\s"\0,;:()?!{_UNSPACED}]+')
+_MAX_TERMS = 64
+# The words of questions are rare in documents, and would pass for telling ones.
+_FILLER = re.compile(
+    r"(a|about|an|and|are|as|at|be|by|can|could|did|do|does|for|from|has|have|how|i|if|in|is|it|its"
+    r"|many|me|much|my|of|on|or|our|should|tell|that|the|there|this|to|was|we|were|what|when|where"
+    r"|which|who|why|will|with|would|you|your)(['\u2019]s|\.)?"
+)
+# Scoring takes microseconds for each chunk that has a word, and a word in this many tells little.
+_COMMON = 1000
+
+
+def spaced(text: str) -> str:
+    """What is indexed. A row is deleted by giving this again, so it must never change."""
+    return _CHARACTER.sub(r" \g<0> ", text)
+
+
+def _phrases(query: str) -> list[str]:
+    """Each word, such as AB-12, or each two characters where there are no spaces."""
+    terms = []
+    for match in _WORD.finditer(query[: 100 * _MAX_TERMS].lower()):
+        run = match[1] or ""
+        terms += [run[at : at + 2] for at in range(len(run) - 1)] or [match[0]]
+    terms = [term for term in dict.fromkeys(terms) if re.search(r"\w", term)]
+    telling = [term for term in terms if not _FILLER.fullmatch(term)] or terms
+    return [f'"{spaced(term)}"' for term in telling[:_MAX_TERMS]]
+
+
+def scores(db: sqlite3.Connection, query: str, matrix: Matrix, thorough: bool) -> Vectors:
+    """For each chunk, from 0 to 1: the share of the query's words that it has, by their rarity."""
+    total = len(matrix.ids)
+    found, possible, most = np.zeros(total, np.float32), 0.0, total if thorough else _COMMON
+
+    def rarity(count: int) -> float:
+        return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
+
+    for phrase in _phrases(query):
+        matches = "FROM keywords WHERE keywords MATCH ?"
+        count = db.execute(
+            f"SELECT count(*) FROM (SELECT 1 {matches} LIMIT ?)", [phrase, most + 1]
+        ).fetchone()[0]
+        if 0 < count <= most:
+            rows = np.array(
+                db.execute(f"SELECT rowid, bm25(keywords) {matches}", [phrase]).fetchall()
+            )
+            # FTS5's own weight for a word is zero in a small store, so only its ranking is kept.
+            found[matrix.places(rows[:, 0].astype(np.int64))] += (
+                rarity(count) * rows[:, 1] / rows[:, 1].min()
+            )
+            possible += rarity(count)
+    return found / np.float32(max(possible, rarity(1)))

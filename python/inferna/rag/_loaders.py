@@ -1,0 +1,125 @@
+"""Files to documents, by their kind."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import _native
+from .._rows import Table
+from ..errors import FileError, InvalidArgumentError, MissingExtraError
+from . import _word
+from ._documents import Document
+from ._files import UnreadableError, from_file, located, read
+from ._pdf import PDFLoader
+
+_MAX_DEPTH = 64
+FAULTS = (UnreadableError, FileError, MissingExtraError)
+
+
+def load_document(
+    path: str | os.PathLike[str], *, pdf_loader: PDFLoader | None = None
+) -> list[Document]:
+    """One file as documents: the whole, or one for each page, row or record."""
+    file = located("path", path)
+    try:
+        return parse(file, read(file), pdf_loader)
+    except FAULTS as error:
+        raise type(error)(f"{file}: {error}") from error
+
+
+def load_directory(
+    path: str | os.PathLike[str], glob: str = "**/*", *, pdf_loader: PDFLoader | None = None
+) -> list[Document]:
+    """The documents of each file that matches `glob`, but not what is hidden or what git ignores.
+
+    A file that cannot be read is left out, with a warning in the log. `RAG.sync` lists them.
+    """
+    documents = []
+    for file, fault in _native.walk(folder_at(path), glob):
+        try:
+            if fault is not None:
+                raise FileError(fault)
+            documents += parse(file, read(file), pdf_loader)
+        except FAULTS as error:
+            logging.getLogger("inferna").warning("skipped %s: %s", file, error)
+    return documents
+
+
+def folder_at(path: object) -> Path:
+    if path == "" or not (folder := located("folder", path)).is_dir():
+        raise FileError(f"no such folder: {path}")
+    return folder
+
+
+def parse(path: Path, data: bytes, pdf_loader: PDFLoader | None) -> list[Document]:
+    try:
+        return from_file(_documents(path.suffix.lower(), data, pdf_loader), path, data)
+    except InvalidArgumentError as error:
+        raise UnreadableError(str(error)) from error
+
+
+def _documents(suffix: str, data: bytes, pdf_loader: PDFLoader | None) -> Iterator[Document]:
+    if suffix == ".pdf":
+        yield from (pdf_loader or PDFLoader())._pages(data)
+    elif suffix == ".docx":
+        yield Document(_word.as_markdown(data), markdown=True)
+    elif "\0" in (text := _native.decode_text(data).replace("\r\n", "\n").replace("\r", "\n")):
+        raise UnreadableError("is not text, PDF or DOCX")
+    elif suffix in (".html", ".htm", ".xhtml"):
+        yield Document(_native.html_to_markdown(text), markdown=True)
+    elif suffix in (".csv", ".tsv") and text.strip():
+        for number, row in enumerate(Table(text, "table", ()), 1):
+            cells = [(name.partition("\0")[0], cell.strip()) for name, cell in row.fields.items()]
+            yield Document(
+                "\n".join(f"{name}: {cell}" if name else cell for name, cell in cells if cell),
+                {"row": number},
+            )
+    elif suffix in (".json", ".jsonl", ".ndjson") and text.strip():
+        yield from _records(text, by_line=suffix != ".json")
+    else:
+        yield Document(text, markdown=suffix in (".md", ".markdown", ".mdx"))
+
+
+def _records(text: str, by_line: bool) -> Iterator[Document]:
+    values, lines = [], enumerate(text.split("\n"), 1) if by_line else [(1, text)]
+    for number, line in lines:
+        try:
+            # Numbers stay as they were written.
+            values += (
+                [
+                    json.loads(
+                        line.removeprefix("\ufeff"), parse_int=str, parse_float=str, strict=False
+                    )
+                ]
+                if line.strip()
+                else []
+            )
+        except json.JSONDecodeError as error:
+            if error.msg == "Extra data" and not by_line:
+                return (yield from _records(text, by_line=True))
+            raise UnreadableError(
+                f"line {number + error.lineno - 1} is not JSON: {error.msg}"
+            ) from None
+        except RecursionError:
+            raise UnreadableError(f"is nested more than {_MAX_DEPTH} deep") from None
+    if not by_line and not isinstance(values[0], list):
+        yield Document("\n".join(_lines(values[0], "", 0)))
+        return
+    for number, record in enumerate(values if by_line else values[0], 1):
+        yield Document("\n".join(_lines(record, "", 0)), {"row": number})
+
+
+def _lines(value: object, name: str, depth: int) -> Iterator[str]:
+    """Each value after the keys that lead to it."""
+    if depth > _MAX_DEPTH:
+        raise UnreadableError(f"is nested more than {_MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _lines(item, f"{name[-200:]}.{key}" if name else key, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _lines(item, name[-400:], depth + 1)
+    elif value is not None and value != "":
+        yield f"{name}: {value}" if name else str(value)

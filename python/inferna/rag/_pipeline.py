@@ -1,0 +1,230 @@
+"""Answers from documents."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
+
+from .._arguments import ModelName, expect
+from ..errors import ClosedError, InvalidArgumentError
+from ..llm import LLM
+from ..models import DEFAULT_MODEL
+from ..options import GenerationOptions
+from ._answers import AsyncRAGStream, RAGResponse, RAGStream
+from ._documents import Document, Hit, Metadata, listed, whole, with_metadata
+from ._embedder import Embedder
+from ._loaders import load_directory, load_document
+from ._pdf import PDFLoader
+from ._prompt import SYSTEM, Message, fit
+from ._reranker import DEFAULT_RERANKER, Reranker
+from ._sqlite import HybridStore, VectorStore
+from ._store import Store
+from ._sync import Indexer, OnProgress, SyncReport
+
+_CANDIDATES_PER_HIT = 4
+
+
+class _Search(TypedDict, total=False):
+    k: int
+    """How many chunks to find. Default 5."""
+    where: Metadata | None
+    """Conditions on their metadata."""
+
+
+class _Query(_Search, GenerationOptions, total=False):
+    history: Iterable[Message] | None
+    """The questions and answers so far, as messages."""
+    system: str | None
+    """What the model is told to do, in place of the default."""
+
+
+class RAG:
+    """Indexes documents, and answers questions from them. Threads and tasks can share it.
+
+    Args:
+        embedding_model: An `Embedder`, or a model's name.
+        generation_model: An `LLM`, or a model's name, which is loaded at the first question.
+        db_path: The index's SQLite file. Without one, it lasts until this is closed.
+        reranker: A `Reranker`, a model's name, or True for the default one.
+        store: A store to use, in place of `embedding_model` and `db_path`.
+        chunk_size: The most tokens in a chunk. Default 200.
+        chunk_overlap: The tokens that neighbouring chunks may share.
+        pdf_loader: How to read PDFs.
+        reembed: If another embedder made the file, embeds every chunk again.
+    """
+
+    def __init__(
+        self,
+        embedding_model: Embedder | ModelName | None = None,
+        generation_model: LLM | ModelName = DEFAULT_MODEL,
+        db_path: str | os.PathLike[str] | None = None,
+        *,
+        reranker: Reranker | ModelName | bool | None = None,
+        store: Store | None = None,
+        chunk_size: int | None = None,
+        chunk_overlap: int = 0,
+        pdf_loader: PDFLoader | None = None,
+        reembed: bool = False,
+    ) -> None:
+        if store is not None and (embedding_model is not None or db_path is not None or reembed):
+            raise InvalidArgumentError("store: has its own embedder and file, so give it alone")
+        if not isinstance(store, Store | None) or not isinstance(pdf_loader, PDFLoader | None):
+            raise InvalidArgumentError(
+                "store: must be one of inferna.rag's, and pdf_loader a PDFLoader"
+            )
+        with ExitStack() as owned:
+            self.store: Store = (
+                owned.enter_context(HybridStore(db_path, embedding_model, reembed=reembed))
+                if store is None
+                else store
+            )
+            self._indexer = Indexer(self.store, chunk_size, chunk_overlap, pdf_loader)
+            self.reranker = reranker if isinstance(reranker, Reranker) else None
+            if reranker and not isinstance(reranker, Reranker):
+                self.reranker = owned.enter_context(
+                    Reranker(DEFAULT_RERANKER if reranker is True else reranker)
+                )
+            self._owned = owned.pop_all()
+        self._generator: LLM | ModelName | None = generation_model
+        self._lock = threading.Lock()
+
+    @property
+    def llm(self) -> LLM:
+        """The model that answers."""
+        with self._lock:
+            if self._generator is None:
+                raise ClosedError("this RAG is closed")
+            if not isinstance(self._generator, LLM):
+                self._generator = self._owned.enter_context(LLM(self._generator))
+            return self._generator
+
+    def add_texts(
+        self, texts: Iterable[str], metadata: Metadata | Iterable[Metadata] | None = None
+    ) -> list[str]:
+        """Divides texts into chunks and stores them. Returns the chunks' ids."""
+        pairs = with_metadata(texts, metadata)
+        return self._indexer.add(
+            [Document(text, dict(expect("metadata", fields, dict))) for text, fields in pairs]
+        )
+
+    def add_documents(
+        self,
+        documents: Iterable[Document | str | os.PathLike[str]] | Document | str | os.PathLike[str],
+    ) -> list[str]:
+        """Stores documents, files or folders. A file that has changed replaces its old chunks."""
+        found = []
+        for item in (
+            [documents]
+            if isinstance(documents, Document | str | os.PathLike)
+            else listed("documents", documents)
+        ):
+            if isinstance(item, Document):
+                found.append(item)
+            else:
+                is_folder = isinstance(item, str | os.PathLike) and os.path.isdir(item)  # noqa: PTH112 (it takes any name)
+                found += (load_directory if is_folder else load_document)(
+                    item, pdf_loader=self._indexer.pdf_loader
+                )
+        return self._indexer.add(found)
+
+    def sync(
+        self,
+        folder: str | os.PathLike[str],
+        glob: str = "**/*",
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> SyncReport:
+        """Adds, replaces and removes until the index holds what the folder does now.
+
+        Each file is one transaction, so an interrupted sync loses nothing. `on_progress` is told
+        the files done, their total and the next one's path.
+        """
+        if on_progress is not None and not callable(on_progress):
+            raise InvalidArgumentError("on_progress: must be a function")
+        own_file = self.store._db.path if isinstance(self.store, VectorStore) else None
+        return self._indexer.sync(folder, glob, on_progress, own_file)
+
+    def retrieve(self, query: str, k: int = 5, *, where: Metadata | None = None) -> list[Hit]:
+        """The best chunks: by meaning and keywords, and then by any reranker."""
+        if self.reranker is None:
+            return self.store.search(query, k, where=where)
+        hits = self.store.search(query, _CANDIDATES_PER_HIT * whole("k", k, 1), where=where)
+        ranked = self.reranker.rerank(query, [hit.text for hit in hits], k, truncate=True)
+        return [replace(hits[entry.position], score=entry.score) for entry in ranked]
+
+    @overload
+    def query(
+        self, question: str, *, stream: Literal[False] = False, **options: Unpack[_Query]
+    ) -> RAGResponse: ...
+
+    @overload
+    def query(
+        self, question: str, *, stream: Literal[True], **options: Unpack[_Query]
+    ) -> RAGStream: ...
+
+    def query(
+        self, question: str, *, stream: bool = False, **options: Unpack[_Query]
+    ) -> RAGResponse | RAGStream:
+        """Answers from as many of the best chunks as fit. It also takes the options of `LLM`."""
+        messages, sources, rest = self._prepare(question, options)
+        if stream:
+            return RAGStream(self.llm.chat(messages, stream=True, **rest), sources)
+        return RAGResponse(self.llm.chat(messages, **rest), sources)
+
+    async def aretrieve(
+        self, query: str, k: int = 5, *, where: Metadata | None = None
+    ) -> list[Hit]:
+        """As `retrieve`, without blocking the event loop."""
+        return await asyncio.to_thread(self.retrieve, query, k, where=where)
+
+    async def aquery(self, question: str, **options: Unpack[_Query]) -> RAGResponse:
+        """As `query`, without blocking the event loop. Cancelling the task stops the work."""
+        return await (await self.astream(question, **options)).response()
+
+    async def astream(self, question: str, **options: Unpack[_Query]) -> AsyncRAGStream:
+        """Finds the sources, and starts an answer to be read with `async for`."""
+        messages, sources, rest = await asyncio.to_thread(self._prepare, question, options)
+        return AsyncRAGStream(self.llm.astream(messages, **rest), sources)
+
+    def _prepare(
+        self, question: str, options: Mapping[str, Any]
+    ) -> tuple[list[Message], list[Hit], dict[str, Any]]:
+        """The messages, their sources, and the options that are left for the model."""
+        rest = dict(options)
+        k, where, system = rest.pop("k", 5), rest.pop("where", None), rest.pop("system", None)
+        history = [
+            expect("history", turn, dict)
+            for turn in listed("history", rest.pop("history", None) or [])
+        ]
+        if not expect("question", question, str).strip():
+            raise InvalidArgumentError("question: is empty")
+        hits = self.retrieve(question, k, where=where)
+        asked = [
+            turn["content"]
+            for turn in history
+            if turn.get("role") == "user" and isinstance(turn.get("content"), str)
+        ]
+        if asked:
+            # "And its price?" needs the questions before it, and a change of subject does not.
+            joined = self.retrieve(" ".join([question, *reversed(asked[-2:])]), k, where=where)
+            hits = list(
+                {hit.id: hit for pair in zip(joined, hits, strict=False) for hit in pair}.values()
+            )[:k]
+        return *fit(
+            self.llm, question, hits, history, SYSTEM if system is None else system, rest
+        ), rest
+
+    def close(self) -> None:
+        """Closes the store and the models that it opened itself."""
+        with self._lock:
+            self._generator = None
+            self._owned.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,74 @@
+"""Fits sources and history into the model's window."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from ..errors import InvalidArgumentError
+from ..llm import LLM
+from ._documents import Hit
+
+Message = Mapping[str, Any]
+SYSTEM = "Answer the question from the sources. If they do not give the answer, say so."
+_REPLY_TOKENS = 512
+
+
+def label(hit: Hit, whole_path: bool = False) -> str:
+    """Where a chunk is from."""
+    fields, source = hit.metadata, str(hit.metadata["source"])
+    parts = [f"{key} {fields[key]}" for key in ("page", "row") if key in fields]
+    return ", ".join(
+        [
+            source if whole_path else PurePath(source).name,
+            *parts,
+            *([str(fields["heading"])] if "heading" in fields else []),
+        ]
+    )
+
+
+def fit(
+    llm: LLM,
+    question: str,
+    hits: list[Hit],
+    history: Sequence[Message],
+    system: str,
+    options: dict[str, Any],
+) -> tuple[list[Message], list[Hit]]:
+    """The messages, and the hits that are in them. History takes at most half of the room."""
+
+    def messages(turns: Sequence[Message], sources: list[Hit]) -> list[Message]:
+        shown = "\n\n".join(
+            f"[{number}] {label(hit)}\n{hit.text}" for number, hit in enumerate(sources, 1)
+        )
+        asked = f"Sources:\n\n{shown or 'There are none.'}\n\nQuestion: {question}"
+        return [
+            *([{"role": "system", "content": system}] if system else []),
+            *turns,
+            {"role": "user", "content": asked},
+        ]
+
+    def size(turns: Sequence[Message], sources: list[Hit]) -> int:
+        return llm.count_tokens(messages(turns, sources), **options)
+
+    reply = (
+        options.get("max_tokens")
+        or llm._options.get("max_tokens")
+        or min(_REPLY_TOKENS, llm.n_ctx // 4)
+    )
+    room, bare = llm.n_ctx - min(reply, llm.n_ctx // 2), size([], [])
+    kept: Sequence[Message] = []
+    for start in reversed(range(len(history))):
+        if history[start].get("role") == "user":
+            if size(history[start:], []) > (room + bare) // 2:
+                break
+            kept = history[start:]
+    sources: list[Hit] = []
+    for hit in hits:
+        if size(kept, [*sources, hit]) <= room:
+            sources.append(hit)
+    if hits and not sources:
+        raise InvalidArgumentError(
+            f"n_ctx: {llm.n_ctx} tokens do not hold a source, the question and a reply; "
+            "raise it, or lower chunk_size"
+        )
+    return messages(kept, sources), sources

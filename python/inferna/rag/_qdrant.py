@@ -1,0 +1,173 @@
+"""A store in a Qdrant collection."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._arguments import ModelName
+from .._extras import require
+from ..errors import InvalidArgumentError
+from ._documents import Chunk, Hit, Vectors, digest
+from ._embedder import Embedder
+from ._filters import Condition
+from ._store import FORMAT_VERSION, Record, Store
+
+_SETTINGS = str(uuid.UUID(int=0))
+_AT_ONCE = 256
+
+
+class QdrantVectorStore(Store):
+    """Chunks and their vectors in a Qdrant collection, for more than fit in memory.
+
+    Args:
+        client: A `qdrant_client.QdrantClient`, which stays yours to close.
+        embedder: An `Embedder`, or a model's name. It must be the one that made the collection.
+        collection: It is made if it is not there.
+    """
+
+    def __init__(
+        self, client: Any, embedder: Embedder | ModelName | None = None, collection: str = "inferna"
+    ) -> None:
+        qdrant = require("qdrant_client", "qdrant", "QdrantVectorStore")
+        if not isinstance(client, qdrant.QdrantClient):
+            raise InvalidArgumentError("client: must be a qdrant_client.QdrantClient")
+        super().__init__(embedder)
+        self._client, self._name, self._models = client, collection, qdrant.models
+        if not client.collection_exists(collection):
+            shape = self._models.VectorParams(size=self.embedder.dimension, distance="Dot")
+            client.create_collection(collection, vectors_config={"text": shape})
+            self._note(
+                _SETTINGS, kind="settings", version=FORMAT_VERSION, embedder=self._fingerprint
+            )
+        settings = self._payload(_SETTINGS)
+        if settings.get("kind") != "settings" or settings["version"] > FORMAT_VERSION:
+            raise InvalidArgumentError(
+                f"collection: {collection} was made by another program, or a newer inferna"
+            )
+        if fault := self._mismatch(settings["embedder"]):
+            raise InvalidArgumentError(
+                f"embedder: {collection} {fault}; use that one, or index into a new collection"
+            )
+
+    def _note(self, key: str, **payload: object) -> None:
+        """Writes a point with no vector, which no search finds."""
+        self._client.upsert(
+            self._name, [self._models.PointStruct(id=key, vector={}, payload=payload)]
+        )
+
+    def _payload(self, key: str) -> dict[str, Any]:
+        return next((dict(point.payload) for point in self._client.retrieve(self._name, [key])), {})
+
+    def _filter(
+        self, tests: Sequence[Condition] = (), ids: list[str] | None = None, **exactly: str
+    ) -> Any:
+        models = self._models
+
+        def equal(key: str, value: object) -> Any:
+            if isinstance(value, str | bool):
+                return models.FieldCondition(key=key, match=models.MatchValue(value=value))
+            return models.FieldCondition(key=key, range=models.Range(gte=value, lte=value))
+
+        must = [equal(key, value) for key, value in ({"kind": "chunk"} | exactly).items()]
+        for name, values, bounds in tests:
+            key = f'metadata."{name}"'
+            if bounds:
+                must.append(models.FieldCondition(key=key, range=models.Range(**bounds)))
+            else:
+                must.append(
+                    models.Filter(
+                        should=[equal(key, value) for value in values] or [equal("kind", "")]
+                    )
+                )
+        if ids is not None:
+            known = [_point(key) for key in ids if re.fullmatch("[0-9a-f]{32}", key)]
+            must.append(models.HasIdCondition(has_id=known or [_SETTINGS]))
+        return models.Filter(must=must)
+
+    def _scroll(self, condition: Any, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
+        offset = None
+        while True:
+            points, offset = self._client.scroll(
+                self._name, condition, limit=_AT_ONCE, offset=offset, with_payload=list(fields)
+            )
+            yield from (point.payload for point in points)
+            if offset is None:
+                return
+
+    def _write(self, chunks: Sequence[Chunk], vectors: Vectors, record: Record | None) -> None:
+        if (
+            record is not None
+            and self._payload(_file_point(record.path)).get("digest") != record.digest
+        ):
+            self._empty(record._replace(digest="", stamp=""))
+        fields = {"kind": "chunk", "file": record.path if record else ""}
+        for start in range(0, len(chunks), _AT_ONCE):
+            points = [
+                self._models.PointStruct(
+                    id=_point(chunk.id),
+                    vector={"text": vector.tolist()},
+                    payload=fields | {"text": chunk.text, "metadata": json.loads(chunk.metadata)},
+                )
+                for chunk, vector in zip(
+                    chunks[start : start + _AT_ONCE], vectors[start:], strict=False
+                )
+            ]
+            self._client.upsert(self._name, points)
+        if record is not None:
+            self._note(_file_point(record.path), kind="file", **record._asdict())
+
+    def _empty(self, unfinished: Record) -> None:
+        """Qdrant has no transactions, so a file is first marked for the next sync to redo."""
+        self._note(_file_point(unfinished.path), kind="file", **unfinished._asdict())
+        self._client.delete(self._name, self._filter(file=unfinished.path))
+
+    def _records(self, prefix: str) -> dict[str, Record]:
+        payloads = self._scroll(self._filter(kind="file"), Record._fields)
+        return {
+            fields["path"]: Record(**fields)
+            for fields in payloads
+            if fields["path"].startswith(prefix)
+        }
+
+    def _forget(self, path: str) -> None:
+        self._empty(Record(path, "", self._payload(_file_point(path)).get("folder", "")))
+        self._client.delete(self._name, [_file_point(path)])
+
+    def _nearest(self, vector: Vectors, k: int, tests: list[Condition]) -> list[Hit]:
+        found = self._client.query_points(
+            self._name, vector.tolist(), using="text", query_filter=self._filter(tests), limit=k
+        )
+        return [
+            Hit(
+                id=uuid.UUID(str(point.id)).hex,
+                text=point.payload["text"],
+                score=point.score,
+                metadata=point.payload["metadata"],
+            )
+            for point in found.points
+        ]
+
+    def _delete(self, ids: list[str] | None, tests: list[Condition]) -> int:
+        condition = self._filter(tests, ids)
+        files = [fields["file"] for fields in self._scroll(condition, ["file"])]
+        for path in set(files) - {""}:
+            self._client.set_payload(self._name, {"digest": "", "stamp": ""}, [_file_point(path)])
+        self._client.delete(self._name, condition)
+        return len(files)
+
+    def __len__(self) -> int:
+        return int(self._client.count(self._name, self._filter()).count)
+
+    def __repr__(self) -> str:
+        return f"QdrantVectorStore(collection={self._name!r})"
+
+
+def _point(key: str) -> str:
+    return str(uuid.UUID(key))
+
+
+def _file_point(path: str) -> str:
+    return _point(digest(os.fsencode(path)))

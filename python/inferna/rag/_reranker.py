@@ -1,0 +1,88 @@
+"""A loaded cross-encoder."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from typing import NamedTuple, Self, Unpack
+
+import numpy as np
+
+from .. import _native
+from .._arguments import ModelName
+from .._exit import close_at_exit
+from .._progress import ProgressBar
+from ..errors import InvalidArgumentError
+from ._documents import listed, whole
+from ._embedder import EmbedOptions, LoadOptions
+
+DEFAULT_RERANKER = _native.default_encoders()[1]
+"""The model that reranks when none is named."""
+
+
+class Ranked(NamedTuple):
+    """A document, with its place in the list that was given."""
+
+    position: int
+    score: float
+    text: str
+
+
+class Reranker:
+    """Reads a query with each document. Any number of threads and tasks can share it."""
+
+    def __init__(
+        self, model_path: ModelName = DEFAULT_RERANKER, **options: Unpack[LoadOptions]
+    ) -> None:
+        if others := options.keys() & EmbedOptions.__optional_keys__:
+            raise InvalidArgumentError(f"{min(others)}: is not an option for loading a reranker")
+        with ProgressBar() as progress:
+            self._model = _native.Reranker(model_path, dict(options), progress)
+        self.name = os.fspath(model_path)
+        close_at_exit(self)
+
+    def score(self, query: str, document: str, *, truncate: bool = False) -> float:
+        """The model's logit for how well `document` answers `query`. Higher is better."""
+        return self.rerank(query, [document], truncate=truncate)[0].score
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        top_k: int | None = None,
+        *,
+        truncate: bool = False,
+    ) -> list[Ranked]:
+        """The documents, best first. With `truncate`, one that is too long is cut, not refused."""
+        texts, most = listed("documents", documents), top_k and whole("top_k", top_k, 0)
+        return _ranked(texts, self._model.scores(query, texts, truncate).wait())[:most]
+
+    async def arerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        top_k: int | None = None,
+        *,
+        truncate: bool = False,
+    ) -> list[Ranked]:
+        """As `rerank`, without blocking the event loop. Cancelling the task stops the work."""
+        texts, most = listed("documents", documents), top_k and whole("top_k", top_k, 0)
+        work = await asyncio.to_thread(self._model.scores, query, texts, truncate)
+        return _ranked(texts, await work.wait_async())[:most]
+
+    def close(self) -> None:
+        """Frees the model now. Running and later calls raise `ClosedError`."""
+        self._model.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Reranker({self.name!r})"
+
+
+def _ranked(texts: list[str], floats: bytes) -> list[Ranked]:
+    scores = np.frombuffer(floats, np.float32).tolist()
+    return sorted(map(Ranked, range(len(texts)), scores, texts), key=lambda entry: -entry.score)

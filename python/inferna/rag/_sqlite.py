@@ -1,0 +1,216 @@
+"""Stores in one SQLite file."""
+
+import json
+import math
+import os
+import sqlite3
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._arguments import ModelName, expect
+from ..errors import InvalidArgumentError
+from . import _keywords
+from ._database import Database
+from ._documents import Chunk, Hit, Metadata, Vectors, whole
+from ._embedder import Embedder
+from ._filters import Condition, as_sql, conditions
+from ._matrix import Matrix, ids_of
+from ._store import Record, Store
+
+
+class VectorStore(Store):
+    """Chunks and their vectors in one SQLite file, which threads and processes can share.
+
+    Args:
+        db_path: Without one, a temporary file is used, and removed on closing.
+        embedder: An `Embedder`, or a model's name. It must be the one that made the file.
+        reembed: If another embedder made the file, embeds every chunk again, in one transaction.
+    """
+
+    def __init__(
+        self,
+        db_path: str | os.PathLike[str] | None = None,
+        embedder: Embedder | ModelName | None = None,
+        *,
+        reembed: bool = False,
+    ) -> None:
+        self._db = Database(db_path)
+        self._checked = ""
+        try:
+            super().__init__(embedder)
+            self._matrix = Matrix(self.embedder.dimension)
+            with self._db.reading() as db:
+                stored = self._stored(db)
+            if stored is None or (reembed and self._mismatch(stored)):
+                self._adopt(reembed)
+            with self._db.reading() as db:
+                self._check(db)
+        except BaseException:
+            self._db.close()
+            raise
+
+    @staticmethod
+    def _stored(db: sqlite3.Connection) -> str | None:
+        row = db.execute("SELECT value FROM settings WHERE name = 'embedder'").fetchone()
+        return None if row is None else str(row[0])
+
+    def _adopt(self, reembed: bool) -> None:
+        with self._db.writing() as db:
+            if self._stored(db) is not None and not reembed:
+                return
+            chunks = db.execute("SELECT id, text FROM chunks")
+            while rows := chunks.fetchmany(256):
+                vectors = self._embed([text for _, text in rows], "document", True)
+                blobs = [
+                    (key, _blob(vector)) for (key, _), vector in zip(rows, vectors, strict=True)
+                ]
+                db.executemany("REPLACE INTO vectors VALUES (?, ?)", blobs)
+            db.execute("REPLACE INTO settings VALUES ('embedder', ?)", [self._fingerprint])
+
+    def _check(self, db: sqlite3.Connection) -> None:
+        """Another process may embed the file again at any time."""
+        if (stored := self._stored(db)) and stored != self._checked:
+            if fault := self._mismatch(stored):
+                raise InvalidArgumentError(
+                    f"embedder: {self._db.path} {fault}; use that one, "
+                    "or embed its chunks again with reembed=True or --reembed"
+                )
+            self._checked = stored
+
+    def _write(self, chunks: Sequence[Chunk], vectors: Vectors, record: Record | None) -> None:
+        with self._db.writing() as db:
+            self._check(db)
+            if record is not None:
+                if not db.execute(
+                    "SELECT 1 FROM files WHERE path = ? AND digest = ?", record[:2]
+                ).fetchone():
+                    _remove(db, "file = ?", [record.path])
+                db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", record)
+            for chunk, vector in zip(chunks, vectors, strict=True):
+                row = [chunk.id, record and record.path, chunk.metadata, chunk.text]
+                added = db.execute("INSERT OR IGNORE INTO chunks VALUES (NULL, ?, ?, ?, ?)", row)
+                if added.rowcount:
+                    db.execute(
+                        "INSERT INTO vectors VALUES (?, ?)", [added.lastrowid, _blob(vector)]
+                    )
+                    db.execute(
+                        "INSERT INTO keywords (rowid, terms) VALUES (?, ?)",
+                        [added.lastrowid, _keywords.spaced(chunk.text)],
+                    )
+
+    def _records(self, prefix: str) -> dict[str, Record]:
+        with self._db.reading() as db:
+            rows = db.execute(
+                "SELECT * FROM files WHERE substr(path, 1, ?) = ?", [len(prefix), prefix]
+            )
+            return {row[0]: Record(*row) for row in rows}
+
+    def _forget(self, path: str) -> None:
+        with self._db.writing() as db:
+            _remove(db, "file = ?", [path])
+            db.execute("DELETE FROM files WHERE path = ?", [path])
+
+    def _delete(self, ids: list[str] | None, tests: list[Condition]) -> int:
+        test, parameters = as_sql(tests)
+        if ids is not None:
+            test, parameters = "key IN (SELECT atom FROM json_each(?))", [json.dumps(ids)]
+        with self._db.writing() as db:
+            db.execute(
+                f"UPDATE files SET digest = '', stamp = '' "
+                f"WHERE path IN (SELECT file FROM chunks WHERE {test})",
+                parameters,
+            )
+            return _remove(db, test, parameters)
+
+    def _nearest(self, vector: Vectors, k: int, tests: list[Condition]) -> list[Hit]:
+        return self._best(vector, "", 0.0, k, tests)
+
+    def _best(
+        self,
+        vector: Vectors | None,
+        query: str,
+        keyword_share: float,
+        k: int,
+        tests: list[Condition],
+    ) -> list[Hit]:
+        with self._db.reading() as db:
+            self._check(db)
+            matrix = self._matrix
+            matrix.follow(db)
+            if vector is None:
+                scores = _keywords.scores(db, query, matrix, thorough=True)
+                scores[scores <= 0] = -np.inf
+            else:
+                scores = matrix.cosines(vector * np.float32(1 - keyword_share))
+                if keyword_share:
+                    scores += keyword_share * _keywords.scores(db, query, matrix, thorough=False)
+            if tests:
+                test, parameters = as_sql(tests)
+                allowed = ids_of(db.execute(f"SELECT id FROM chunks WHERE {test}", parameters))
+                scores[~np.isin(matrix.ids, allowed)] = -np.inf
+            top = np.argpartition(scores, -k)[-k:] if k < len(scores) else np.arange(len(scores))
+            hits = []
+            for place in top[np.isfinite(scores[top])]:
+                key, text, metadata = db.execute(
+                    "SELECT key, text, metadata FROM chunks WHERE id = ?", [int(matrix.ids[place])]
+                ).fetchone()
+                hits.append(
+                    Hit(
+                        id=key, text=text, score=float(scores[place]), metadata=json.loads(metadata)
+                    )
+                )
+        return sorted(hits, key=lambda hit: (-hit.score, hit.id))
+
+    def __len__(self) -> int:
+        with self._db.reading() as db:
+            return int(db.execute("SELECT count(*) FROM chunks").fetchone()[0])
+
+    def close(self) -> None:
+        """Closes the file, and any embedder that the store loaded itself."""
+        self._db.close()
+        self._matrix = Matrix(0)
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self._db.path)!r})"
+
+
+class HybridStore(VectorStore):
+    """A `VectorStore` whose search also weighs keywords. Either class opens the other's files."""
+
+    def search(
+        self,
+        query: str,
+        k: int = 5,
+        vector_weight: float = 0.7,
+        fts_weight: float = 0.3,
+        *,
+        where: Metadata | None = None,
+    ) -> list[Hit]:
+        """The `k` best chunks whose metadata fits `where`, by a mean of meaning and keywords.
+
+        With a `vector_weight` of 0, only chunks that have a word of the query are found.
+        """
+        k, tests, query = whole("k", k, 1), conditions(where), expect("query", query, str)
+        for name, weight in (("vector_weight", vector_weight), ("fts_weight", fts_weight)):
+            if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
+                raise InvalidArgumentError(f"{name}: must be a number from 0, not {weight!r}")
+        if not vector_weight and not fts_weight:
+            raise InvalidArgumentError("vector_weight: cannot be 0 as well as fts_weight")
+        vector = self._embed([query], "query", True)[0] if vector_weight else None
+        return self._best(vector, query, fts_weight / (vector_weight + fts_weight), k, tests)
+
+
+def _blob(vector: Vectors) -> bytes:
+    return vector.astype("<f4").tobytes()
+
+
+def _remove(db: sqlite3.Connection, test: str, parameters: Sequence[object]) -> int:
+    for key, text in db.execute(f"SELECT id, text FROM chunks WHERE {test}", parameters):
+        db.execute(
+            "INSERT INTO keywords (keywords, rowid, terms) VALUES ('delete', ?, ?)",
+            [key, _keywords.spaced(text)],
+        )
+        db.execute("DELETE FROM vectors WHERE id = ?", [key])
+    return db.execute(f"DELETE FROM chunks WHERE {test}", parameters).rowcount

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import random
 import subprocess
 
@@ -23,6 +24,8 @@ RATING = {
 def batch(tmp_path, tiny_file, capsys, monkeypatch):
     """Runs the command on a file with these contents. Returns the exit code and the message."""
     monkeypatch.chdir(tmp_path)
+    # The command turns this logger off, and later tests read it.
+    monkeypatch.setattr(logging.getLogger("inferna.llama"), "disabled", False)
 
     def run(name, data, out, *flags, model=tiny_file):
         (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())

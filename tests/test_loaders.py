@@ -145,6 +145,7 @@ def test_any_saved_form_of_json_reads_alike(tmp_path):
         ("a.json", json.dumps(records, indent=2)),
         ("a.JSONL", lines),
         ("b.json", lines),
+        ("b.jsonl", json.dumps(records, indent=2)),
     ]:
         assert texts(tmp_path / name, text.encode("utf-16")) == wanted
     with pytest.raises(inferna.InvalidArgumentError, match=r"a\.jsonl: line 2 is not JSON"):

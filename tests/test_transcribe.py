@@ -286,3 +286,9 @@ def test_a_recording_that_was_cut_off_is_read_to_its_end(ears, jfk):
     with wave.open(io.BytesIO(file)) as header:
         assert header.getnframes() > 10 * RATE
     assert words(ears.transcribe(file)) == SAID[:5]
+
+
+def test_the_only_ggml_is_that_of_llama_cpp():
+    # whisper-rs-sys builds a ggml 0.9 under the same names, which must not be linked.
+    info = json.loads(output(cli("info", "--json")))
+    assert info["ggml"].startswith("0.26.") and info["whisper_cpp"]

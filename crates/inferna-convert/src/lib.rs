@@ -1,4 +1,5 @@
-//! Converts a Hugging Face folder of safetensors to GGUF, one piece of a tensor at a time.
+//! Converts a Hugging Face folder of safetensors to GGUF, or for Whisper to whisper.cpp's format,
+//! one piece of a tensor at a time.
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 

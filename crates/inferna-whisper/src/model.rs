@@ -113,8 +113,8 @@ impl Model {
         let open = || unsafe {
             inferna_whisper_load(name.as_ptr(), Some(shared::receive), pool, threads as i32)
         };
-        // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
         let raw = if kernels {
+            // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
             unsafe { inferna_kernels::repacking(open).0 }
         } else {
             open()

@@ -48,7 +48,7 @@ def from_file(documents: Iterable[Document], path: Path, data: bytes) -> list[Do
     found = [
         # PDF and JSON can spell half of a surrogate pair.
         Document(
-            part.text.encode(errors="replace").decode(),
+            part.text.encode(errors="replace").decode().replace("\xa0", " "),
             {"source": origin.path} | part.metadata,
             part.markdown,
             _origin=origin,

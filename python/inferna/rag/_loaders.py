@@ -66,7 +66,7 @@ def _documents(suffix: str, data: bytes, pdf_loader: PDFLoader | None) -> Iterat
     elif suffix == ".docx":
         yield Document(_word.as_markdown(data), markdown=True)
     elif "\0" in (text := _native.decode_text(data).replace("\r\n", "\n").replace("\r", "\n")):
-        raise UnreadableError("is not text, PDF or DOCX")
+        raise UnreadableError("is not text, PDF or DOCX: it has a NUL character")
     elif suffix in (".html", ".htm", ".xhtml"):
         yield Document(_native.html_to_markdown(text), markdown=True)
     elif suffix in (".csv", ".tsv") and text.strip():
@@ -77,12 +77,13 @@ def _documents(suffix: str, data: bytes, pdf_loader: PDFLoader | None) -> Iterat
                 {"row": number},
             )
     elif suffix in (".json", ".jsonl", ".ndjson") and text.strip():
-        yield from _records(text, by_line=suffix != ".json")
+        yield from _records(text, by_line=False)
     else:
         yield Document(text, markdown=suffix in (".md", ".markdown", ".mdx"))
 
 
 def _records(text: str, by_line: bool) -> Iterator[Document]:
+    """One JSON value or one on each line, whatever the file's name says."""
     values, lines = [], enumerate(text.split("\n"), 1) if by_line else [(1, text)]
     for number, line in lines:
         try:

@@ -42,7 +42,6 @@ options! {
 }
 
 impl EmbedOptions {
-    #[allow(clippy::unnecessary_wraps, clippy::unused_self)]
     fn check(&self) -> Result<()> {
         Ok(())
     }

@@ -184,7 +184,7 @@ impl Embedder {
         })
     }
 
-    /// Stops the model now, for every clone. Running and later calls get [`Error::Closed`].
+    /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].
     pub fn close(&self) {
         self.0.packer.close();
     }

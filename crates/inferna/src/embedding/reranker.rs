@@ -132,7 +132,7 @@ impl Reranker {
         })
     }
 
-    /// Stops the model now, for every clone. Running and later calls get [`Error::Closed`].
+    /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].
     pub fn close(&self) {
         self.0.packer.close();
     }

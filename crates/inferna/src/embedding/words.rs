@@ -1,6 +1,6 @@
 //! An encoder's tokens. A text is always text here: it cannot spell a control token.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use inferna_core::{Error, Result, Token};
 use inferna_llama::{Header, Model};
@@ -16,7 +16,8 @@ const MAX_TOKENS: usize = 8192;
 enum Splitter {
     /// llama.cpp's WordPiece mistakes some scripts, so its vocabulary goes to the reference's code.
     WordPiece(Box<Tokenizer>),
-    Engine(Arc<Model>),
+    /// Weak, so that closing the encoder frees the weights.
+    Engine(Weak<Model>),
 }
 
 pub(super) struct Words {
@@ -39,7 +40,7 @@ impl Words {
                 };
                 Splitter::WordPiece(word_piece(pieces, unknown, header).map_err(refuse)?.into())
             }
-            None => Splitter::Engine(model.clone()),
+            None => Splitter::Engine(Arc::downgrade(model)),
         };
         Ok(Self {
             splitter,
@@ -60,7 +61,7 @@ impl Words {
                     .map(|encoding| encoding.get_ids().into())
                     .map_err(|error| Error::Engine(error.to_string()))
             }
-            Splitter::Engine(model) => model.tokenize_plain(text),
+            Splitter::Engine(model) => model.upgrade().ok_or(Error::Closed)?.tokenize_plain(text),
         }
     }
 

@@ -1,11 +1,16 @@
 //! Speech to text, and text to speech.
 //!
-//! ```no_run
+//! ```
 //! use inferna::speech::{TranscribeOptions, Transcriber};
 //!
-//! let transcriber = Transcriber::load("whisper:base")?;
-//! let transcript = transcriber.transcribe("talk.m4a", &TranscribeOptions::new())?;
-//! print!("{}", transcript.to_srt());
+//! # let recording = "../../tests/data/jfk.mp3";
+//! let transcriber = Transcriber::load("whisper:tiny")?;
+//! let transcript = transcriber.transcribe(recording, &TranscribeOptions::new())?;
+//! assert!(transcript.to_srt().contains("my fellow Americans"));
+//!
+//! for segment in transcriber.submit(recording, &TranscribeOptions::new().beam_size(2))? {
+//!     println!("{}", segment?.text);
+//! }
 //! # Ok::<(), inferna::Error>(())
 //! ```
 

@@ -6,7 +6,7 @@ import inferna
 import pexpect
 import pytest
 from inferna import _native
-from support import ANSWER, MODEL, QUESTION, cli, cli_command, output
+from support import ANSWER, INTERRUPTIBLE, MODEL, QUESTION, cli, cli_command, output
 from support.checkpoints import write_checkpoint
 
 
@@ -124,7 +124,9 @@ def test_a_conversation_at_a_terminal(tiny_file, tmp_path):
     def start(*args):
         program, *rest = cli_command("chat", "-m", tiny_file, *args)
         env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "TERM": "dumb"}
-        terminal = pexpect.spawn(program, rest, env=env, encoding="utf-8", timeout=60)
+        terminal = pexpect.spawn(
+            program, rest, env=env, encoding="utf-8", timeout=60, **INTERRUPTIBLE
+        )
         terminal.expect(">>> ")
         return terminal
 

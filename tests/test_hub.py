@@ -12,7 +12,7 @@ import pytest
 import trustme
 from inferna.llama.llama_cpp import download_model, get_hf_file, list_cached_models
 from inferna.models import remove_model, resolve_model, short_names
-from support import cli, cli_command, output, tiny, wait_until
+from support import INTERRUPTIBLE, cli, cli_command, output, tiny, wait_until
 from support.checkpoints import write_checkpoint
 from support.hub import proxy_to, serving
 
@@ -196,8 +196,7 @@ def test_a_killed_download_resumes(hub, empty_cache, weights):
 
 def test_ctrl_c_stops_a_stalled_download(hub):
     hub.faults = ["stall"]
-    interruptible = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(cli_command("pull", REPO), **interruptible) as child:
+    with subprocess.Popen(cli_command("pull", REPO), **INTERRUPTIBLE) as child:
         assert hub.stalled.wait(60)
         time.sleep(0.2)
         child.send_signal(signal.SIGINT)

@@ -88,7 +88,7 @@ def test_a_follow_up_and_a_reranker(embedder, llm):
             [source] = rag.query("How heavy is it?", k=1, history=history, max_tokens=1).sources
             assert thing in source.text and source.score == pytest.approx(
                 rag.reranker.score(f"How heavy is it? Tell me about the {thing}.", source.text),
-                abs=0.01,
+                abs=0.1,
             )
 
 

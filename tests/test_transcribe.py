@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from inferna.models import convert_model, resolve_model
 from inferna.whisper import load_audio
-from support import ANSWER, QUESTION, ROOT, cli, cli_command, output, python, sound
+from support import ANSWER, INTERRUPTIBLE, QUESTION, ROOT, cli, cli_command, output, python, sound
 from support.sound import JFK, JFK_TEXT, RATE, TINY, error_rate, ffmpeg, silence, words
 
 SAID = words(JFK_TEXT)
@@ -273,7 +273,9 @@ def test_the_command_follows_stdin_until_ctrl_c(jfk, header):
     start = start[:4] + b"\xff\xff\xff\xff" + start[8:]
     flags = [] if header else ["--sample-rate", RATE]
     command = cli_command("transcribe", "-m", resolve_model(TINY), "-f", "-", *flags)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **INTERRUPTIBLE
+    ) as process:
         process.stdin.write(header * start + audio.to_pcm())
         process.stdin.flush()
         assert words(process.stdout.readline().decode()) == SAID[:5]

@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import signal
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,8 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # With "Be brief", no token of the answer is near a tie.
 QUESTION = "What is the capital of France? Be brief."
 ANSWER = "The capital of France is Paris."
+# For a child that gets Ctrl-C. A job in a shell's background starts with the signal ignored.
+INTERRUPTIBLE = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 def user(text):

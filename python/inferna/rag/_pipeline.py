@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from .._arguments import ModelName, expect
@@ -210,9 +211,10 @@ class RAG:
         if asked:
             # "And its price?" needs the questions before it, and a change of subject does not.
             joined = self.retrieve(" ".join([question, *reversed(asked[-2:])]), k, where=where)
-            hits = list(
-                {hit.id: hit for pair in zip(joined, hits, strict=False) for hit in pair}.values()
-            )[:k]
+            both: dict[str, Hit] = {}
+            for hit in chain.from_iterable(zip(joined, hits, strict=False)):
+                both.setdefault(hit.id, hit)
+            hits = list(both.values())[:k]
         return *fit(
             self.llm, question, hits, history, SYSTEM if system is None else system, rest
         ), rest

@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import _native
 from .._arguments import GENERATION_NAMES, LOAD_NAMES
+from ..errors import InvalidArgumentError
 
 
 def _json(text: str) -> object:
@@ -131,3 +132,10 @@ def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = 
 def options(args: argparse.Namespace) -> dict[str, Any]:
     names = LOAD_NAMES | GENERATION_NAMES | {"stop"}
     return {k: v for k, v in vars(args).items() if k in names and v is not None}
+
+
+def refuse(*faults: tuple[object, str]) -> None:
+    """Raises with the reason of the first condition that holds."""
+    for refused, reason in faults:
+        if refused:
+            raise InvalidArgumentError(reason)

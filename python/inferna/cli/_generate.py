@@ -101,16 +101,14 @@ def _run(args: argparse.Namespace) -> None:
     options = _arguments.merge(None, _flags.options(args))
     _arguments.check(options)
     prompt = _prompt(args)
-    for refused, reason in [
+    _flags.refuse(
         (prompt is None and not args.converses, "prompt: give -p TEXT, -f FILE or stdin"),
         (prompt is None and args.raw, "--raw: needs a prompt, since a chat needs its template"),
         (args.raw and args.system is not None, "--system: a raw prompt has no system message"),
         (args.raw and args.media, "--raw: cannot be used with a picture or a recording"),
         (args.json and args.stream, "--stream: cannot be used with --json"),
         ((args.logprobs or args.top_logprobs) and not args.json, "--logprobs: needs --json"),
-    ]:
-        if refused:
-            raise InvalidArgumentError(reason)
+    )
     load, per_call = _arguments.split(options)
     output = "json" if args.json else "whole" if args.stream is False else "stream"
     with LLM(args.model, **load) as llm:

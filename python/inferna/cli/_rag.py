@@ -25,12 +25,6 @@ if TYPE_CHECKING:
 _EMBEDDER = _native.default_encoders()[0]
 
 
-def _refuse(*faults: tuple[object, str]) -> None:
-    for refused, reason in faults:
-        if refused:
-            raise InvalidArgumentError(reason)
-
-
 def _embed_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("words", metavar="MODEL TEXT", nargs="*", help="the model and the texts, by position")
@@ -60,7 +54,7 @@ def _embed(args: argparse.Namespace) -> None:
 
     model = args.model or (args.words.pop(0) if args.words else _EMBEDDER)
     texts, ranks = [*args.words, *args.text], args.similarity is not None
-    _refuse(
+    _flags.refuse(
         (args.threshold is not None and not ranks, "--threshold: needs --similarity"),
         (
             ranks and (args.kind or args.normalize is False),
@@ -74,7 +68,7 @@ def _embed(args: argparse.Namespace) -> None:
     )
     if args.file or not (texts or args.dim):
         texts += filter(None, map(str.strip, read_text(args.file or "-").splitlines()))
-    _refuse((not (texts or args.dim), "there is no text to embed"))
+    _flags.refuse((not (texts or args.dim), "there is no text to embed"))
     options = {
         name: getattr(args, name) for name in ("pooling", "normalize", "truncate", "n_threads")
     }
@@ -198,7 +192,7 @@ def _index(rag: RAG, args: argparse.Namespace) -> None:
             print(f"skipped {file}: {reason}", file=sys.stderr)
         print(f"{folder}: {report}", file=sys.stderr)
     rag.add_documents(args.file)
-    _refuse((len(rag.store) == 0, "the index is empty: there is no text to answer from"))
+    _flags.refuse((len(rag.store) == 0, "the index is empty: there is no text to answer from"))
 
 
 def _rag(args: argparse.Namespace) -> None:
@@ -206,7 +200,7 @@ def _rag(args: argparse.Namespace) -> None:
 
     options = _arguments.merge(None, _flags.options(args))
     _arguments.check(options)
-    _refuse(
+    _flags.refuse(
         (
             not (args.dir or args.file or args.db),
             "give documents with -d or -f, or an index with --db",

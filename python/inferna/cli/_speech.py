@@ -14,6 +14,7 @@ from ..errors import FileError, InfernaError, InvalidArgumentError
 from ..whisper._input import Source
 from ..whisper._results import FORMATS, written
 from ..whisper._transcriber import LOAD_NAMES, OPTION_NAMES
+from . import _flags
 from ._generate import read_text
 
 
@@ -98,7 +99,7 @@ def _transcribe(args: argparse.Namespace) -> None:
     named = args.output.suffix.lower()[1:] if args.output else ""
     kind = args.format or (named if named in FORMATS else "txt")
     in_folder = args.output is not None and (args.output.is_dir() or (len(files) > 1 and not named))
-    for refused, reason in [
+    _flags.refuse(
         (not files, "give a recording with -f FILE, or -f - for stdin"),
         (files.count("-") > 1, "-f: stdin can be read only once"),
         (args.sample_rate is not None and files != ["-"], "--sample-rate: is only for -f -"),
@@ -107,9 +108,7 @@ def _transcribe(args: argparse.Namespace) -> None:
             len(files) > 1 and not args.output and kind in ("srt", "vtt"),
             "-o: name a folder for the subtitles",
         ),
-    ]:
-        if refused:
-            raise InvalidArgumentError(reason)
+    )
     jobs = list(zip(files, _targets(files, args.output, kind, in_folder), strict=True))
     if len(files) == 1 and files != ["-"]:
         Source.of(files[0], None)

@@ -14,16 +14,20 @@ WITH_TOOLS := $(BIN)/python tools/inferna_build.py
 # Everything uses the release profile, since each profile compiles llama.cpp for itself.
 WORKSPACE := --release --workspace --locked
 
-.PHONY: build run test lint typecheck format bench wheel download clean
+.PHONY: build server run test lint typecheck format bench wheel download clean
 .NOTPARALLEL:
 
 build: .venv/ready
-	$(WITH_TOOLS) maturin develop --release
+	$(WITH_TOOLS) --worker maturin develop --release
+
+server: .venv/ready
+	$(WITH_TOOLS) cargo build $(WORKSPACE) --bins
+	@echo "The programs are $(CARGO_TARGET_DIR)/release/inferna-server and inferna-sd-worker"
 
 run: build
 	$(BIN)/inferna gen -p "$(PROMPT)"
 
-test: build lint typecheck
+test: build server lint typecheck
 	$(WITH_TOOLS) cargo test $(WORKSPACE)
 	$(BIN)/pytest
 
@@ -49,14 +53,14 @@ bench: build
 # when SOURCE_DATE_EPOCH is set. Any RUSTFLAGS replace the native tuning in .cargo/config.toml.
 wheel: .venv/ready
 	RUSTFLAGS="-Ctarget-cpu=$(if $(filter x86_64,$(shell uname -m)),x86-64,generic)" \
-	GGML_SSE42=ON GGML_AVX=ON GGML_AVX2=ON GGML_BMI2=ON GGML_FMA=ON GGML_F16C=ON \
-	$(WITH_TOOLS) maturin build --release --out dist
+	GGML_NATIVE=OFF GGML_SSE42=ON GGML_AVX=ON GGML_AVX2=ON GGML_BMI2=ON GGML_FMA=ON GGML_F16C=ON \
+	$(WITH_TOOLS) --worker maturin build --release --out dist
 
 download: build
 	$(BIN)/inferna pull smollm2:360m
 
 clean:
-	rm -rf .venv dist python/inferna/_native.*.so
+	rm -rf .venv dist python/inferna/_native.*.so python/inferna/sd/bin
 
 .venv/ready: tools/requirements.txt
 	$(PYTHON) -m venv .venv

@@ -8,15 +8,15 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
 
 import inferna
 from inferna.models import resolve_model
 
-from . import drafts, peer, process, quality
+from . import drafts, latency, peer, process, quality
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
-_OTHERS = ["start", "two-models", "convert", "perplexity", "draft"]
+_OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft"]
 
 
 def _arguments() -> argparse.Namespace:
@@ -30,12 +30,12 @@ def _arguments() -> argparse.Namespace:
         "--workloads",
         nargs="+",
         choices=[*WORKLOADS, *_OTHERS],
-        default=[*WORKLOADS, "start", "two-models"],
+        default=[*WORKLOADS, "latency", "start", "two-models"],
     )
     parser.add_argument("--peers", nargs="+", choices=peer.SETTINGS, default=list(peer.SETTINGS))
     parser.add_argument(
         "--without",
-        choices=["kernels", "speculate", "prefix_cache"],
+        choices=["kernels", "speculate", "prefix-cache"],
         help="also run inferna with this option off",
     )
     return parser.parse_args()
@@ -57,6 +57,33 @@ def _measure(name: str, llm: inferna.LLM, engines: dict[str, Ask], rounds: int) 
     return {engine: statistics.median(times) for engine, times in seconds.items()}
 
 
+def _compare(args: argparse.Namespace, program: Path, file: Path, threads: int) -> None:
+    ours: dict[str, list[str]] = {"inferna": []}
+    if args.without:
+        ours["without"] = [f"--no-{args.without}"]
+    theirs = {name: peer.SETTINGS[name] for name in ["default", *args.peers]}
+    with ExitStack() as stack:
+        llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
+        servers = {
+            name: stack.enter_context(peer.Server(command, file, threads, flags))
+            for command, settings in ((peer.OURS, ours), ([str(program)], theirs))
+            for name, flags in settings.items()
+        }
+        engines = {"in-process": ask_with(llm)} | {name: s.ask for name, s in servers.items()}
+        for ask in engines.values():
+            ask(user("Hello"), 8)
+        print(*(f"{title:>10}" for title in ["", *engines, "HTTP cost", "vs default", "vs best"]))
+        for name in filter(WORKLOADS.__contains__, args.workloads):
+            seconds = _measure(name, llm, engines, args.rounds)
+            served, best = seconds["inferna"], min(seconds[setting] for setting in theirs)
+            row = [f"{seconds[engine]:10.2f}" for engine in engines]
+            row.append(f"{served / seconds['in-process'] - 1:+10.1%}")
+            row += [f"{other / served:9.2f}x" for other in (seconds["default"], best)]
+            print(f"{name:10}", *row, flush=True)
+        if "latency" in args.workloads:
+            latency.report(llm, servers, args.rounds)
+
+
 def main() -> None:
     args = _arguments()
     program, file = peer.build(), resolve_model(args.model)
@@ -68,30 +95,8 @@ def main() -> None:
         f"Median seconds of {args.rounds} rounds. A ratio above 1 means that inferna is faster.\n"
     )
 
-    if names := [name for name in args.workloads if name in WORKLOADS]:
-        with ExitStack() as stack:
-            llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
-            engines = {"inferna": ask_with(llm)}
-            if args.without:
-                off: dict[str, Any] = {args.without: False}
-                other = stack.enter_context(inferna.LLM(file, n_threads=threads, **off))
-                engines["without"] = ask_with(other)
-            for setting in dict.fromkeys(["default", *args.peers]):
-                server = peer.Server(program, file, threads, peer.SETTINGS[setting])
-                engines[setting] = stack.enter_context(server).ask
-            for ask in engines.values():
-                ask(user("Hello"), 8)
-            print(*(f"{title:>10}" for title in ["", *engines, "vs default", "vs best"]))
-            for name in names:
-                seconds = _measure(name, llm, engines, args.rounds)
-                row = [f"{seconds[engine]:10.2f}" for engine in engines]
-                ours = seconds.pop("inferna")
-                seconds.pop("without", None)
-                row += [
-                    f"{theirs / ours:9.2f}x"
-                    for theirs in (seconds["default"], min(seconds.values()))
-                ]
-                print(f"{name:10}", *row, flush=True)
+    if {*WORKLOADS, "latency"} & {*args.workloads}:
+        _compare(args, program, file, threads)
     if "start" in args.workloads:
         print("start:", process.start(args.model, file, program, threads, args.rounds))
     if "two-models" in args.workloads:

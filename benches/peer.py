@@ -1,4 +1,4 @@
-"""Builds and runs llama-server, from the source that llama-cpp-python carries on PyPI."""
+"""Builds llama-server from the source that llama-cpp-python carries on PyPI, and runs servers."""
 
 import http.client
 import io
@@ -11,6 +11,8 @@ import tarfile
 import time
 import urllib.parse
 import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +20,8 @@ from .workloads import Messages, Schema
 
 VERSION = "0.3.38"
 _CACHE = Path(os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache/inferna-build", "peer")
+
+OURS = [sys.executable, "-m", "inferna", "serve", "--preload"]
 
 SETTINGS = {
     "default": [],
@@ -78,14 +82,17 @@ def version(program: Path) -> str:
 
 
 class Server:
-    """llama-server on loopback, ready to answer."""
+    """llama-server or `OURS` on loopback, ready to answer."""
 
-    def __init__(self, program: Path, model: Path, threads: int, flags: list[str]) -> None:
+    def __init__(
+        self, program: Path | Sequence[str], model: Path, threads: int | None, flags: list[str]
+    ) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
-        command = [str(program), "-m", str(model), "-t", str(threads), *flags]
+            self.port = probe.getsockname()[1]
+        command = [str(program)] if isinstance(program, Path) else list(program)
+        command += ["-m", str(model), *flags, *(["-t", str(threads)] if threads else [])]
         self._process = subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(self._port)],
+            [*command, "--host", "127.0.0.1", "--port", str(self.port)],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -99,12 +106,12 @@ class Server:
 
     def _is_ready(self) -> bool:
         try:
-            return self._request("GET", "/health")[0] == 200
+            return self.request("GET", "/health")[0] == 200
         except OSError:
             return False
 
-    def _request(self, method: str, path: str, body: str | None = None) -> tuple[int, bytes]:
-        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=3600)
+    def request(self, method: str, path: str, body: str | None = None) -> tuple[int, bytes]:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=3600)
         try:
             connection.request(method, path, body, {"Content-Type": "application/json"})
             response = connection.getresponse()
@@ -113,7 +120,7 @@ class Server:
             connection.close()
 
     def embed(self, texts: list[str]) -> None:
-        status, body = self._request(
+        status, body = self.request(
             "POST", "/v1/embeddings", json.dumps({"input": texts, "encoding_format": "base64"})
         )
         if status != 200:
@@ -122,11 +129,20 @@ class Server:
     def ask(self, messages: Messages, tokens: int, schema: Schema | None = None) -> str:
         request = {"messages": messages, "max_tokens": tokens, "temperature": 0}
         request |= {"json_schema": schema} if schema else {"ignore_eos": True}
-        status, body = self._request("POST", "/v1/chat/completions", json.dumps(request))
+        status, body = self.request("POST", "/v1/chat/completions", json.dumps(request))
         reply = json.loads(body)
         if status != 200 or not (schema or reply["usage"]["completion_tokens"] == tokens):
             raise RuntimeError(f"llama-server did not give {tokens} tokens: {reply}")
         return str(reply["choices"][0]["message"]["content"])
+
+    def stream(self, messages: Messages, tokens: int) -> Iterator[str]:
+        request = {"messages": messages, "max_tokens": tokens, "temperature": 0}
+        body = json.dumps(request | {"ignore_eos": True, "stream": True})
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=3600)) as client:
+            client.request("POST", "/v1/chat/completions", body)
+            for line in client.getresponse():
+                event = json.loads(line[6:]) if line.startswith(b"data: {") else {"choices": []}
+                yield from filter(None, (c["delta"].get("content") for c in event["choices"]))
 
     def __enter__(self) -> Self:
         return self

@@ -17,7 +17,7 @@ from .workloads import Writer, ask_with, single, user
 _INFERNA = [sys.executable, "-m", "inferna"]
 
 
-def _memory(pid: int, field: str) -> int:
+def memory(pid: int, field: str) -> int:
     """Bytes, by Linux's account. A process that has ended has none."""
     status = Path(f"/proc/{pid}/status").read_text()
     return 1024 * sum(map(int, re.findall(rf"{field}:\s*(\d+)", status)))
@@ -35,7 +35,7 @@ def start(name: str, file: Path, program: Path, threads: int, rounds: int) -> st
             assert child.stdout is not None
             child.stdout.read(1)
             ours.append(time.perf_counter() - began)
-            peaks[0] = _memory(child.pid, "VmHWM")
+            peaks[0] = memory(child.pid, "VmHWM")
             child.stdout.read()
         if child.returncode:
             raise RuntimeError("inferna gen failed")
@@ -44,7 +44,7 @@ def start(name: str, file: Path, program: Path, threads: int, rounds: int) -> st
         with peer.Server(program, file, threads, []) as server:
             server.ask(user(prompt), 1)
             theirs.append(time.perf_counter() - began)
-            peaks[1] = _memory(server.pid, "VmHWM")
+            peaks[1] = memory(server.pid, "VmHWM")
     a, b = statistics.median(ours), statistics.median(theirs)
     return (
         f"first token after {a:.2f} s, llama-server's after {b:.2f} s: {b / a:.2f}x; "
@@ -76,7 +76,7 @@ def convert(name: str) -> str:
         command = [*_INFERNA, "convert", name, "-o", f"{folder}/model.gguf"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
             while child.poll() is None:
-                peak = max(peak, _memory(child.pid, "RssAnon"))
+                peak = max(peak, memory(child.pid, "RssAnon"))
                 time.sleep(0.005)
         if child.returncode:
             raise RuntimeError("inferna convert failed")

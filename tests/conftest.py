@@ -1,9 +1,10 @@
 import os
+import shutil
 
 import inferna
 import pytest
 from inferna.models import resolve_model
-from support import MODEL, tiny
+from support import MODEL, diffusion, tiny
 from support.hub import Hub, serving
 
 
@@ -55,3 +56,21 @@ def hub(empty_cache, monkeypatch):
         monkeypatch.delenv("HF_HUB_OFFLINE")
         yield stand_in
         stand_in.resume.set()
+
+
+@pytest.fixture(scope="session")
+def diffusion_folder(tmp_path_factory):
+    """Removed at once, since pytest would keep the gigabytes of its last three runs."""
+    folder = tmp_path_factory.mktemp("diffusion")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def sd15(diffusion_folder):
+    return diffusion.sd15(diffusion_folder / "模型 sd15")
+
+
+@pytest.fixture(scope="session")
+def sdxs(diffusion_folder):
+    return diffusion.sdxs(diffusion_folder / "sdxs.safetensors")

@@ -130,3 +130,24 @@ def test_speech_in_the_specification(tmp_path, monkeypatch, capsys):
     assert re.match(r"\[0\.\d\ds - [\d.]+s\] And so", capsys.readouterr().out)
     [command] = re.findall(r"^inferna (transcribe .*)", read("inferna-readme"), re.MULTILINE)
     assert sound.words(output(cli(*command.split()))) == sound.words(sound.JFK_TEXT)
+
+
+@needs_spec
+def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inferna.sd.convert_model(sdxs, "models/sd.gguf", "q8_0")
+    for name in ("sd_xl_turbo_1.0.q8_0", "sd-v1-5"):
+        (tmp_path / "models" / f"{name}.gguf").symlink_to("sd.gguf")
+    names = {}
+    for statement in statements("inferna-readme", "Stable Diffusion", "CLI:"):
+        exec(statement, names)
+    names["ctx"].close()
+    assert [inferna.sd.SDImage("output.png").width, names["images"][0].width] == [512, 512]
+    inferna.sd.SDImage(names["image"].to_numpy()[:64, :64]).save("input.png")
+    commands = re.findall(
+        r"^inferna (sd .*)", read("inferna-readme").replace("\\\n", ""), re.MULTILINE
+    )
+    assert len(commands) == 4
+    for line in commands:
+        # Two pictures of the full size have been drawn, at up to a minute each.
+        assert output(cli(*shlex.split(line), *(["-W", 64, "-H", 64] if "txt2img" in line else [])))

@@ -1,6 +1,7 @@
 """The build backend: maturin, with CMake, Ninja and libclang taken from PyPI.
 
-Run as a script, it runs any command with those tools: `python tools/inferna_build.py cargo test`.
+It first builds the image worker into the package. Run as a script, it runs any command with those
+tools, such as `python tools/inferna_build.py cargo test`; `--worker` before it builds the worker.
 """
 
 import importlib.util
@@ -10,11 +11,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
+import maturin
 from maturin import (
-    build_editable,
     build_sdist,
-    build_wheel,
     get_requires_for_build_editable,
     get_requires_for_build_sdist,
     get_requires_for_build_wheel,
@@ -30,6 +31,9 @@ __all__ = [
     "get_requires_for_build_wheel",
     "prepare_metadata_for_build_wheel",
 ]
+
+_ROOT = Path(__file__).resolve().parents[1]
+_TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or _ROOT / "target")
 
 
 def _use_build_tools() -> None:
@@ -50,8 +54,7 @@ def _use_build_tools() -> None:
 
 def _follow_moved_tools() -> None:
     """CMake records where it and Ninja are, and pip deletes them after each isolated build."""
-    target = Path(os.environ.get("CARGO_TARGET_DIR") or Path(__file__).parents[1] / "target")
-    for cache in target.glob("*/build/llama-cpp-sys-2-*/out/build/CMakeCache.txt"):
+    for cache in _TARGET.glob("*/build/*-sys-*/out/build/CMakeCache.txt"):
         text = cache.read_text(encoding="utf-8", errors="replace")
         tools = re.findall(r"^CMAKE_(?:COMMAND|MAKE_PROGRAM):\w+=(.+)$", text, re.MULTILINE)
         if not all(map(shutil.which, tools)):
@@ -59,8 +62,35 @@ def _follow_moved_tools() -> None:
             subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
 
 
+def _build_worker() -> None:
+    env = dict(os.environ)
+    if env.get("GGML_NATIVE") == "OFF":
+        env.setdefault("CMAKE_TOOLCHAIN_FILE", str(_ROOT / "tools" / "portable.cmake"))
+    # With the whole workspace's features, the tests find the engine already compiled.
+    build = "cargo build --release --locked --workspace --bin inferna-sd-worker"
+    subprocess.run(build.split(), cwd=_ROOT, env=env, check=True)
+    name = "inferna-sd-worker" + (".exe" if os.name == "nt" else "")
+    target = _ROOT / "python" / "inferna" / "sd" / "bin" / name
+    target.parent.mkdir(exist_ok=True)
+    target.unlink(missing_ok=True)
+    shutil.copy(_TARGET / "release" / name, target)
+
+
+def build_wheel(*args: Any, **kwargs: Any) -> str:
+    _build_worker()
+    return maturin.build_wheel(*args, **kwargs)
+
+
+def build_editable(*args: Any, **kwargs: Any) -> str:
+    _build_worker()
+    return maturin.build_editable(*args, **kwargs)
+
+
 _use_build_tools()
 _follow_moved_tools()
 
 if __name__ == "__main__":
+    if sys.argv[1] == "--worker":
+        del sys.argv[1]
+        _build_worker()
     sys.exit(subprocess.call(sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Run language models on your own machine.
+"""Run text, speech and image models on your own machine.
 
 >>> import inferna
 >>> llm = inferna.LLM("smollm2:135m")
@@ -8,7 +8,7 @@
 
 import logging as _logging
 
-from . import _native
+from . import _native, sd
 from .api import batch_generate, chat, complete
 from .errors import (
     CancelledError,
@@ -53,6 +53,7 @@ from .memory import GpuEstimate, MemoryEstimate, estimate_gpu_layers, estimate_m
 from .models import DEFAULT_MODEL, download_model, get_hf_file, list_cached_models
 from .options import GenerationConfig
 from .response import GenerationStats, Response, TokenLogprob, ToolCall
+from .server import EmbeddedServer, PythonServer, ServerConfig
 from .streams import AsyncStream, ReasoningDelta, Stream, TextDelta
 from .tts import Audio, Voice, speak
 from .whisper import Segment, Transcriber, Transcript, Word, transcribe
@@ -71,6 +72,7 @@ __all__ = [
     "ContextOverflowError",
     "ContextParams",
     "DownloadError",
+    "EmbeddedServer",
     "EngineError",
     "EngineStatus",
     "FileError",
@@ -96,12 +98,14 @@ __all__ = [
     "NgramCache",
     "OutOfMemoryError",
     "ParseError",
+    "PythonServer",
     "QueueFullError",
     "ReasoningDelta",
     "Response",
     "ResponseCacheInfo",
     "SamplerChain",
     "Segment",
+    "ServerConfig",
     "Speculative",
     "SpeculativeParams",
     "Stream",
@@ -123,6 +127,7 @@ __all__ = [
     "get_hf_file",
     "json_schema_to_grammar",
     "list_cached_models",
+    "sd",
     "speak",
     "transcribe",
 ]

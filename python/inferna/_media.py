@@ -53,13 +53,13 @@ def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
     if kind not in _KINDS:
         return part
     if not (isinstance(source, str) and source.startswith("data:")):
-        source = "data:;base64," + base64.b64encode(_read(kind, source)).decode()
+        source = "data:;base64," + base64.b64encode(read(kind, source)).decode()
     if len(source) > _MAX_BYTES * 4 // 3 + 64:
         raise InvalidArgumentError(f"{kind}: is larger than the limit of 64 MiB")
     return {"type": kind, kind: source}
 
 
-def _read(kind: str, source: Any) -> bytes:
+def read(kind: str, source: Any) -> bytes:
     """At most a little more than the limit."""
     most = _MAX_BYTES + 1024
     if isinstance(source, bytes | bytearray | memoryview):

@@ -9,41 +9,56 @@ __all__ = [
     "Batch",
     "Chain",
     "Context",
+    "Drawing",
     "Embedder",
+    "Exchange",
     "Floats",
     "Generation",
     "Gguf",
+    "Image",
+    "ImageModel",
     "Live",
     "Model",
     "Ngrams",
     "Reranker",
+    "Server",
+    "ServerSettings",
     "Speculative",
     "Transcriber",
     "Transcription",
+    "Upscaler",
     "Voice",
     "Weights",
     "apply_chat_template",
     "cached_models",
+    "check_image_options",
     "check_options",
     "check_speech_options",
     "convert",
+    "convert_image_model",
     "decode_file",
     "decode_text",
     "default_encoders",
     "default_model",
     "default_speech_model",
     "download_file",
+    "encode_video",
     "estimate_memory",
     "fingerprint",
     "html_to_markdown",
     "hub_files",
+    "image_engine_info",
+    "image_option_names",
     "json_schema_to_grammar",
     "load_audio",
     "model_info",
     "option_names",
+    "parse_server_args",
     "remove",
     "resolve",
+    "save_video",
     "sentences",
+    "set_bundled_worker",
     "shards",
     "short_names",
     "shutdown",
@@ -226,3 +241,77 @@ def subtitle(segment: object, number: int | None) -> str: ...
 def default_encoders() -> tuple[str, str]: ...
 def html_to_markdown(html: str) -> str: ...
 def walk(folder: Path, glob: object) -> list[tuple[Path, str | None]]: ...
+
+@final
+class Image:
+    @staticmethod
+    def open(path: str) -> Image: ...
+    @staticmethod
+    def decode(file: bytes) -> Image: ...
+    @staticmethod
+    def from_pixels(width: int, height: int, pixels: bytes) -> Image: ...
+    def facts(self) -> tuple[int, int, str | None, int | None]: ...
+    def pixels(self) -> bytes: ...
+    def encode(self, format: str) -> bytes: ...
+    def save(self, path: object) -> None: ...
+
+@final
+class Drawing:
+    def next(self) -> tuple[str, int, int, list[Image]]: ...
+    def next_async(self) -> Awaitable[tuple[str, int, int, list[Image]]]: ...
+    def cancel(self) -> None: ...
+
+@final
+class ImageModel:
+    def __new__(cls, model: object, options: _Options, on_progress: _Progress) -> Self: ...
+    def info(self) -> str: ...
+    def start(
+        self,
+        prompt: object,
+        pictures: list[Image | None],
+        references: list[Image],
+        options: _Options,
+        video: bool,
+    ) -> Drawing: ...
+    def close(self) -> None: ...
+
+@final
+class Upscaler:
+    def __new__(cls, model: object, n_threads: object, on_progress: _Progress) -> Self: ...
+    def factor(self) -> int: ...
+    def start(self, image: Image) -> Drawing: ...
+    def close(self) -> None: ...
+
+def check_image_options(options: _Options) -> None: ...
+def convert_image_model(
+    model: object, output: object, wtype: object, vae: object, on_progress: _Progress
+) -> None: ...
+def encode_video(frames: list[Image], fps: object, format: str) -> bytes: ...
+def image_engine_info() -> str: ...
+def image_option_names() -> tuple[list[str], list[str]]: ...
+def save_video(frames: list[Image], fps: object, path: object) -> None: ...
+def set_bundled_worker(folder: Path) -> None: ...
+
+@final
+class ServerSettings:
+    def __new__(cls, settings: _Options, models: Sequence[tuple[object, Model | None]]) -> Self: ...
+
+@final
+class Exchange:
+    def next(self) -> bytes | None: ...
+    def cancel(self) -> None: ...
+
+@final
+class Server:
+    def __new__(
+        cls, settings: ServerSettings, load_voice: object, on_progress: _Progress
+    ) -> Self: ...
+    @staticmethod
+    def in_process(settings: ServerSettings) -> Server: ...
+    def url(self) -> str: ...
+    def drain(self) -> None: ...
+    def wait(self) -> None: ...
+    def close(self) -> None: ...
+    def exchange(self, path: str, body: object) -> Exchange: ...
+
+def parse_server_args(arguments: list[str]) -> tuple[ServerSettings | str, int]: ...

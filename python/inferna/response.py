@@ -67,6 +67,8 @@ class Response(str):
     """The tools that it calls, in order."""
     finish_reason: Literal["stop", "length", "tool_calls"]
     """`length` if it reached `max_tokens` or filled the context."""
+    stop_sequence: str | None
+    """The stop string that ended it, if one did."""
     seed: int
     """The seed that the sampler used."""
     stats: GenerationStats
@@ -85,6 +87,7 @@ class Response(str):
         response.reasoning = fields["reasoning"]
         response.tool_calls = [ToolCall(**call) for call in fields["tool_calls"]]
         response.finish_reason = fields["finish_reason"]
+        response.stop_sequence = fields["stop_sequence"]
         response.seed = fields["seed"]
         response.stats = GenerationStats(**fields["stats"])
         entries = fields["logprobs"]

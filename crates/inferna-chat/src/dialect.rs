@@ -36,6 +36,11 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    /// Whether the template knows reasoning.
+    pub fn reasons(&self) -> bool {
+        self.thinking.is_some()
+    }
+
     /// `source` is the template's, and `marks` are all the vocabulary's.
     pub fn new(
         format: &ChatFormat,

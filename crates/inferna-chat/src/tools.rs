@@ -34,7 +34,7 @@ impl Tools {
     pub fn of(options: &GenerationOptions) -> Result<Option<Self>> {
         let given = options.tools.as_deref().unwrap_or_default();
         if given.len() > MAX_TOOLS || json!(given).to_string().len() > MAX_BYTES {
-            return Err(Error::argument(
+            return Err(Error::too_large(
                 "tools",
                 format!("takes up to {MAX_TOOLS} tools and 1 MiB"),
             ));

@@ -92,7 +92,7 @@ impl Weights {
 }
 
 /// Returns where the data starts, and the table of tensors.
-fn read_header(mut file: &File) -> Result<(u64, Metadata), String> {
+pub(crate) fn read_header(mut file: &File) -> Result<(u64, Metadata), String> {
     let mut length = [0; 8];
     file.read_exact(&mut length).map_err(|_| "is empty")?;
     if &length == b"version " {

@@ -18,6 +18,14 @@ pub enum Error {
         /// Why it was refused.
         reason: String,
     },
+    /// An argument is past a stated limit of size.
+    #[error("{name}: {reason}")]
+    TooLarge {
+        /// The argument's name.
+        name: String,
+        /// Its size and the limit.
+        reason: String,
+    },
     /// The prompt leaves no room for a reply.
     #[error(
         "the prompt has {prompt} tokens but the context holds {limit}, reply included; \
@@ -88,6 +96,14 @@ impl Error {
     #[doc(hidden)]
     pub fn argument(name: impl Into<String>, reason: impl Display) -> Self {
         Self::InvalidArgument {
+            name: name.into(),
+            reason: reason.to_string(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn too_large(name: impl Into<String>, reason: impl Display) -> Self {
+        Self::TooLarge {
             name: name.into(),
             reason: reason.to_string(),
         }

@@ -30,8 +30,9 @@ pub use constraint::{Constraint, Grammar};
 pub use engine::{Engine, Events, check_process, claim_process};
 pub use error::{Error, Result, nearest};
 pub use options::{
-    CacheType, EmbedOptions, EncoderOptions, GenerationOptions, LoadOptions, Options, Pooling,
-    SpeechLoadOptions, SplitMode, TextKind, TranscribeOptions, parse,
+    CacheType, DrawOptions, EmbedOptions, EncoderOptions, GenerationOptions, ImageLoadOptions,
+    LoadOptions, Options, Pooling, SAMPLE_METHODS, SCHEDULERS, SpeechLoadOptions, SplitMode,
+    TextKind, TranscribeOptions, WEIGHT_TYPES, parse,
 };
 pub use packer::{Encode, MAX_PACKED, Packer, Passage};
 pub use progress::{OnProgress, Progress, Stage};
@@ -42,4 +43,4 @@ pub use request::{
 pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
 pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, look_up};
 pub use shards::shards;
-pub use turns::in_turn;
+pub use turns::{cpu_is_wanted, in_turn};

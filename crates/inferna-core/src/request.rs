@@ -108,6 +108,8 @@ pub struct Response {
     pub tool_calls: Vec<ToolCall>,
     /// Why it ended.
     pub finish_reason: FinishReason,
+    /// The stop string that ended it, if one did.
+    pub stop_sequence: Option<String>,
     /// The seed that the sampler used.
     pub seed: u64,
     /// Counts and times.
@@ -179,6 +181,9 @@ pub struct Logprob {
     pub id: Token,
     /// Its text, in which part of a character shows as U+FFFD.
     pub token: String,
+    /// Its bytes.
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
     /// The natural logarithm of its probability.
     pub logprob: f32,
 }

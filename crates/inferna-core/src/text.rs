@@ -4,6 +4,7 @@
 #[derive(Debug, Default)]
 pub(crate) struct ReplyText {
     stops: Vec<String>,
+    pub stopped_by: Option<String>,
     text: String,
     released: usize,
     partial: Vec<u8>,
@@ -34,9 +35,10 @@ impl ReplyText {
             let start = held.find(stop.as_str())?;
             Some((start + stop.len(), start))
         });
-        let Some((_, start)) = found.min() else {
+        let Some((end, start)) = found.min() else {
             return false;
         };
+        self.stopped_by = Some(held[start..end].into());
         self.text.truncate(self.released + start);
         true
     }

@@ -91,6 +91,11 @@ impl Schema {
             visit(&mut schema, &mut close);
         }
         visit(&mut schema, &mut exclude_whole_bounds);
+        // Zod writes this for every record. It says nothing, and llguidance would refuse it.
+        visit(&mut schema, &mut |schema| {
+            schema
+                .retain(|key, value| key != "propertyNames" || *value != json!({"type": "string"}))
+        });
         schema["x-guidance"] =
             json!({"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": false});
         schema

@@ -33,7 +33,7 @@ pub use encoder::Encoder;
 pub use gbnf::Gbnf;
 pub use gguf::{Gguf, TensorInfo};
 pub use header::Header;
-pub use machine::{available_memory, cpu_features, default_threads, uses_kernels};
+pub use machine::{available_memory, check_cpu, cpu_features, default_threads, uses_kernels};
 pub use memory::Buffers;
 pub use model::Model;
 pub use projector::{Projector, Signal, Stretch};

@@ -35,7 +35,8 @@ pub fn cpu_features() -> Vec<&'static str> {
     required().into_iter().map(|(name, _)| name).collect()
 }
 
-pub(crate) fn check_cpu() -> Result<()> {
+/// Refuses a CPU that lacks any of them.
+pub fn check_cpu() -> Result<()> {
     let missing = required().into_iter().filter(|(_, present)| !present);
     let missing: Vec<_> = missing.map(|(name, _)| name.to_uppercase()).collect();
     if missing.is_empty() {

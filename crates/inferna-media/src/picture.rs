@@ -2,55 +2,124 @@
 
 use std::io::Cursor;
 
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use image::imageops::{FilterType, resize};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, RgbImage};
 use inferna_core::{Error, Result};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MAX_PIXELS: u64 = 64 << 20;
 
 /// Rows of 8-bit RGB pixels, from the top.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Picture {
     pub width: u32,
     pub height: u32,
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub rgb: Vec<u8>,
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD
+        .decode(<&str>::deserialize(deserializer)?)
+        .map_err(serde::de::Error::custom)
+}
+
+fn area(width: u32, height: u32) -> Result<usize> {
+    match u64::from(width) * u64::from(height) {
+        area @ 1..=MAX_PIXELS => Ok(area as usize),
+        0 => Err(Error::argument("image", "has no pixels")),
+        _ => Err(Error::too_large(
+            "image",
+            format!("has {width}×{height} pixels, and the limit is 64 megapixels"),
+        )),
+    }
+}
+
+fn upright(file: &[u8]) -> Result<DynamicImage> {
+    let refuse = |error| match error {
+        ImageError::Unsupported(_) => {
+            Error::argument("image", "is not a PNG, JPEG, WebP, GIF or BMP file")
+        }
+        other => Error::argument("image", format!("cannot be read: {other}")),
+    };
+    let reader = ImageReader::new(Cursor::new(file)).with_guessed_format();
+    let reader = reader.map_err(|error| refuse(error.into()))?;
+    let mut decoder = reader.into_decoder().map_err(refuse)?;
+    area(decoder.dimensions().0, decoder.dimensions().1)?;
+    let orientation = decoder.orientation().map_err(refuse)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(refuse)?;
+    image.apply_orientation(orientation);
+    Ok(image)
 }
 
 impl Picture {
     /// Decodes a file, turned as its EXIF data says. What is transparent becomes white.
     pub fn decode(file: &[u8]) -> Result<Self> {
-        let refuse = |error| match error {
-            ImageError::Unsupported(_) => {
-                Error::argument("image", "is not a PNG, JPEG, WebP, GIF or BMP file")
-            }
-            other => Error::argument("image", format!("cannot be read: {other}")),
-        };
-        let reader = ImageReader::new(Cursor::new(file)).with_guessed_format();
-        let reader = reader.map_err(|error| refuse(error.into()))?;
-        let mut decoder = reader.into_decoder().map_err(refuse)?;
-        let (width, height) = decoder.dimensions();
-        if !(1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
-            let reason = format!("has {width}×{height} pixels, and the limit is 64 megapixels");
-            return Err(Error::argument("image", reason));
-        }
-        let orientation = decoder.orientation().map_err(refuse)?;
-        let mut image = DynamicImage::from_decoder(decoder).map_err(refuse)?;
-        image.apply_orientation(orientation);
+        let image = upright(file)?;
         let (width, height) = (image.width(), image.height());
+        match image.color().has_alpha() {
+            true => Self::from_pixels(width, height, &image.into_rgba8()),
+            false => Ok(Self {
+                width,
+                height,
+                rgb: image.into_rgb8().into_raw(),
+            }),
+        }
+    }
+
+    /// White where a file is transparent and black where it is opaque, unless all of it is.
+    pub fn decode_transparency(file: &[u8]) -> Result<Option<Self>> {
+        let image = upright(file)?.into_rgba8();
+        let clear = Vec::from_iter(image.pixels().map(|pixel| 255 - pixel[3]));
+        clear
+            .iter()
+            .any(|&level| level > 0)
+            .then(|| Self::from_pixels(image.width(), image.height(), &clear))
+            .transpose()
+    }
+
+    /// Takes grey, RGB or RGBA pixels.
+    pub fn from_pixels(width: u32, height: u32, pixels: &[u8]) -> Result<Self> {
         let on_white = |&[r, g, b, alpha]: &[u8; 4]| {
             [r, g, b].map(|c| 255 - (u16::from(255 - c) * u16::from(alpha) / 255) as u8)
         };
-        let rgb = match image.color().has_alpha() {
-            true => image
-                .into_rgba8()
-                .as_chunks()
-                .0
-                .iter()
-                .flat_map(on_white)
-                .collect(),
-            false => image.into_rgb8().into_raw(),
+        let area = area(width, height)?;
+        let rgb = match (pixels.len() / area, pixels.len() % area) {
+            (1, 0) => pixels.iter().flat_map(|&grey| [grey; 3]).collect(),
+            (3, 0) => pixels.into(),
+            (4, 0) => pixels.as_chunks().0.iter().flat_map(on_white).collect(),
+            _ => return Err(Error::argument("image", "must have 1, 3 or 4 channels")),
         };
         Ok(Self { width, height, rgb })
+    }
+
+    /// The brightness of the pixel at `index`.
+    pub fn grey(&self, index: usize) -> u8 {
+        (self.rgb[index * 3..][..3]
+            .iter()
+            .map(|&level| u16::from(level))
+            .sum::<u16>()
+            / 3) as u8
+    }
+
+    /// A copy that is stretched to this size.
+    pub fn resized(&self, width: u32, height: u32) -> Self {
+        Self {
+            width,
+            height,
+            rgb: resize(&self.to_image(), width, height, FilterType::CatmullRom).into_raw(),
+        }
+    }
+
+    pub(crate) fn to_image(&self) -> RgbImage {
+        RgbImage::from_raw(self.width, self.height, self.rgb.clone())
+            .expect("three bytes for each pixel")
     }
 }
 

@@ -33,6 +33,16 @@ pub(crate) fn floats_to_bytes<'py>(py: Python<'py>, floats: &[f32]) -> Bound<'py
     )
 }
 
+pub(crate) fn floats_from_bytes(bytes: &[u8]) -> Vec<f32> {
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(f32::from_ne_bytes)
+        .collect()
+}
+
 pub(crate) fn dump(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types have only string and integer keys")
 }

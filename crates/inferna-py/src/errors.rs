@@ -26,7 +26,9 @@ fn exception(error: &Error, message: String) -> PyErr {
         Error::ContextOverflow { prompt, limit } => {
             ContextOverflowError::new_err((message, *prompt, *limit))
         }
-        Error::InvalidArgument { .. } => InvalidArgumentError::new_err(message),
+        Error::InvalidArgument { .. } | Error::TooLarge { .. } => {
+            InvalidArgumentError::new_err(message)
+        }
         Error::ModelNotFound(_) => ModelNotFoundError::new_err(message),
         Error::InvalidModel(_) => InvalidModelError::new_err(message),
         Error::Download(_) => DownloadError::new_err(message),

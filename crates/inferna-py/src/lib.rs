@@ -5,10 +5,12 @@ mod convert;
 mod embedding;
 mod errors;
 mod exit;
+mod images;
 mod llm;
 mod logs;
 mod low;
 mod models;
+mod server;
 mod shared;
 mod speech;
 mod text;
@@ -25,6 +27,11 @@ mod _native {
     #[pymodule_export]
     use crate::exit::shutdown;
     #[pymodule_export]
+    use crate::images::{
+        Drawing, Image, ImageModel, Upscaler, check_image_options, convert_image_model,
+        encode_video, image_engine_info, image_option_names, save_video, set_bundled_worker,
+    };
+    #[pymodule_export]
     use crate::llm::{Generation, Model};
     #[pymodule_export]
     use crate::low::{
@@ -36,6 +43,8 @@ mod _native {
         fingerprint, hub_files, model_info, remove, resolve, shards, short_names, system_info,
         version,
     };
+    #[pymodule_export]
+    use crate::server::{Exchange, Server, ServerSettings, parse_server_args};
     #[pymodule_export]
     use crate::speech::{
         Live, Transcriber, Transcription, Voice, check_speech_options, default_speech_model,

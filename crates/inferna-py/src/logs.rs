@@ -23,10 +23,10 @@ impl log::Log for Queue {
         if !self.enabled(record.metadata()) {
             return;
         }
-        let logger = if record.target() == "inferna::llama" {
-            "inferna.llama"
-        } else {
-            "inferna"
+        let logger = match record.target() {
+            "inferna::llama" => "inferna.llama",
+            "inferna::sd" => "inferna.sd",
+            _ => "inferna",
         };
         let level = match record.level() {
             Level::Error => 40,

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 
 use crate::asyncio::awaitable;
-use crate::convert::{self, Object, data, dump, floats_to_bytes};
+use crate::convert::{self, Object, data, dump, floats_from_bytes, floats_to_bytes};
 use crate::errors::OrRaise;
 use crate::shared::Shared;
 use crate::wait::{block_on, detached, with_progress};
@@ -39,16 +39,6 @@ pub(crate) fn default_speech_model() -> &'static str {
     speech::DEFAULT_MODEL
 }
 
-fn floats(bytes: &[u8]) -> Vec<f32> {
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(f32::from_ne_bytes)
-        .collect()
-}
-
 /// Python gives a path, a file's bytes, float32 bytes with their rate, or `None` for stdin, which
 /// has no header if it has a rate.
 fn audio(source: Object<'_, '_>, rate: Object<'_, '_>) -> PyResult<Audio> {
@@ -59,7 +49,7 @@ fn audio(source: Object<'_, '_>, rate: Object<'_, '_>) -> PyResult<Audio> {
         ) {
             (_, Some(rate)) if source.is_none() => Audio::from_pcm_stream(std::io::stdin(), rate),
             (_, None) if source.is_none() => Audio::from_stream(std::io::stdin()),
-            (Ok(bytes), Some(rate)) => Audio::from_samples(floats(bytes), rate),
+            (Ok(bytes), Some(rate)) => Audio::from_samples(floats_from_bytes(bytes), rate),
             (Ok(bytes), None) => Audio::from_bytes(bytes),
             (Err(_), _) => convert::path("audio", source)?.into(),
         },
@@ -183,7 +173,10 @@ fn finished() -> Error {
 impl Live {
     fn push(&mut self, py: Python<'_>, samples: &[u8]) -> PyResult<String> {
         let live = self.0.as_mut().ok_or_else(finished).or_raise()?;
-        Ok(dump(&block_on(py, live.push_async(&floats(samples)))?))
+        Ok(dump(&block_on(
+            py,
+            live.push_async(&floats_from_bytes(samples)),
+        )?))
     }
 
     fn finish(&mut self) -> PyResult<Transcription> {

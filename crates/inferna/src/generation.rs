@@ -21,6 +21,7 @@ enum State {
     Running {
         work: Work,
         key: Option<Key>,
+        prompt_tokens: usize,
         /// Keeps the model loaded.
         llm: Llm,
     },
@@ -36,12 +37,27 @@ enum State {
 pub struct Generation(State);
 
 impl Generation {
-    pub(crate) fn running(llm: Llm, work: Work, key: Option<Key>) -> Self {
-        Self(State::Running { work, key, llm })
+    pub(crate) fn running(llm: Llm, work: Work, key: Option<Key>, prompt_tokens: usize) -> Self {
+        Self(State::Running {
+            work,
+            key,
+            prompt_tokens,
+            llm,
+        })
     }
 
     pub(crate) fn finished(response: Response) -> Self {
         Self(State::Ended(Ok(response)))
+    }
+
+    #[doc(hidden)]
+    pub fn prompt_tokens(&self) -> usize {
+        match &self.0 {
+            State::Running { prompt_tokens, .. } => *prompt_tokens,
+            State::Ended(outcome) => outcome
+                .as_ref()
+                .map_or(0, |response| response.stats.prompt_tokens),
+        }
     }
 
     /// Blocks until the reply is whole, including any text that was already read.
@@ -86,7 +102,7 @@ impl Generation {
     }
 
     fn poll_delta(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delta>>> {
-        let State::Running { work, key, llm } = &mut self.0 else {
+        let State::Running { work, key, llm, .. } = &mut self.0 else {
             return Poll::Ready(None);
         };
         let event = match work {

@@ -47,8 +47,10 @@ impl Grammars {
             (.., Some(source)) => ("grammar", source.clone()),
             _ => return Ok(None),
         };
-        if !(1..=MAX_SOURCE_BYTES).contains(&key.1.len()) {
-            return Err(Error::argument(key.0, "must have from 1 byte to 1 MiB"));
+        match key.1.len() {
+            0 => return Err(Error::argument(key.0, "is empty")),
+            1..=MAX_SOURCE_BYTES => {}
+            _ => return Err(Error::too_large(key.0, "is larger than the limit of 1 MiB")),
         }
         if let Some(compiled) = self.kept.lock().get(&key) {
             return Ok(Some(compiled.clone()));

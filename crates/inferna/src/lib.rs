@@ -43,6 +43,8 @@ pub mod embedding;
 mod gbnf;
 mod generation;
 mod grammars;
+#[cfg(feature = "diffusion")]
+pub mod images;
 mod info;
 mod llm;
 mod low;
@@ -65,6 +67,8 @@ pub use inferna_core::{
     CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,
     Response, Result, SplitMode, Stage, Stats, Status, Token, TokenLogprob, ToolCall,
 };
+#[doc(hidden)]
+pub use inferna_llama::available_memory;
 pub use inferna_llama::{Device, TensorInfo};
 pub use info::{ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;

@@ -101,13 +101,13 @@ impl Llm {
         if let Some(response) = key.as_ref().and_then(|key| self.0.responses.get(key)) {
             return Ok(Generation::finished(response));
         }
-        let model = &self.prompter()?.model;
+        let (model, prompt_tokens) = (&self.prompter()?.model, request.prompt.len());
         let submit = |request| self.0.engine.submit(request, model.clone());
         let work = match choices {
             Some(choices) => Work::Choice(Box::new(choices.start(&request, submit)?)),
             None => Work::Reply(submit(request)?),
         };
-        Ok(Generation::running(self.clone(), work, key))
+        Ok(Generation::running(self.clone(), work, key, prompt_tokens))
     }
 
     pub(crate) fn prompter(&self) -> Result<Arc<Prompter>> {
@@ -152,6 +152,32 @@ impl Llm {
     /// What the model's file says about it.
     pub fn info(&self) -> &ModelInfo {
         &self.0.info
+    }
+
+    /// Whether it has a projector that takes pictures.
+    pub fn sees(&self) -> bool {
+        self.prompter().is_ok_and(|prompter| prompter.senses.sees())
+    }
+
+    /// Whether its template knows reasoning.
+    pub fn reasons(&self) -> bool {
+        self.prompter().is_ok_and(|prompter| {
+            prompter
+                .template
+                .dialect()
+                .is_ok_and(|dialect| dialect.reasons())
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn adds_bos(&self) -> bool {
+        self.prompter()
+            .is_ok_and(|prompter| prompter.model.adds_bos())
+    }
+
+    #[doc(hidden)]
+    pub fn default_seed(&self) -> Option<u64> {
+        self.0.defaults.seed
     }
 
     /// What the engine is doing.

@@ -192,7 +192,7 @@ impl Room {
 
 pub(crate) fn check_size(name: &str, bytes: usize) -> Result<()> {
     match bytes > MAX_TEXT_BYTES {
-        true => Err(Error::argument(
+        true => Err(Error::too_large(
             name,
             format!("has {bytes} bytes, and the limit is 8 MiB"),
         )),

@@ -24,6 +24,12 @@ pub(crate) struct Senses {
     kept: Mutex<LruCache<Vec<u8>, Vec<Stretch>>>,
 }
 
+/// Whether a projector's file takes pictures.
+pub(crate) fn sees(projector: &Path) -> bool {
+    Header::read(projector)
+        .is_ok_and(|header| header.metadata.get("clip.has_vision_encoder") == Some(&true.into()))
+}
+
 impl Senses {
     pub fn new(model: Arc<Model>, path: &Path, options: &LoadOptions) -> Result<Self> {
         let senses = Self {
@@ -44,6 +50,10 @@ impl Senses {
             set.then(|| senses.projector(name)).transpose()?;
         }
         Ok(senses)
+    }
+
+    pub fn sees(&self) -> bool {
+        self.file.as_deref().is_some_and(sees)
     }
 
     fn projector(&self, needed_by: &str) -> Result<Arc<Projector>> {

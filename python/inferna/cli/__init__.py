@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import InfernaError
-from . import _batch, _generate, _models, _rag, _speech
+from . import _batch, _flags, _generate, _images, _models, _rag, _serve, _speech
 
 __all__ = ["main"]
 
@@ -25,34 +25,34 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="inferna", description="Run language models on your own machine.")
+    parser = _Parser(
+        prog="inferna", description="Run text, speech and image models on your own machine."
+    )
     parser.add_argument("--version", action="version", version=f"inferna {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    modules = (_generate, _batch, _rag, _speech, _models)
-    for name, summary, configure in (entry for module in modules for entry in module.COMMANDS):
-        command = commands.add_parser(name, help=summary)
-        command.description = f"{summary[0].upper()}{summary[1:]}."
-        configure(command)
-        command.add_argument("-v", "--verbose", action="store_true", help="show the engine's log")
+    modules = (_generate, _serve, _batch, _rag, _speech, _images, _models)
+    _flags.add_commands(parser, [entry for module in modules for entry in module.COMMANDS])
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command, and returns its exit code."""
-    parser = _parser()
-    args = parser.parse_args(argv)
-    if "run" not in args:
-        parser.print_help()
-        return 0
+def _run(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] in _serve.NAMES:
+        return _serve.serve(arguments[1:])
+    args = _parser().parse_args(arguments)
     if args.verbose:
         logging.basicConfig(level=logging.DEBUG, format="%(message)s")
     else:
         logging.basicConfig(format="inferna: warning: %(message)s")
         logging.getLogger("inferna.llama").disabled = True
+    args.run(args)
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args.run(args)
+        code = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print(file=sys.stderr)
@@ -64,4 +64,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InfernaError, OSError) as error:
         print("inferna:", *str(error).splitlines(), file=sys.stderr)
         return 1
-    return 0
+    return code

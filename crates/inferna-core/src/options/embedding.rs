@@ -68,12 +68,7 @@ options! {
 
 impl EncoderOptions {
     fn check(&self) -> Result<()> {
-        require(
-            "n_threads",
-            self.n_threads,
-            |n| (1..=512).contains(&n),
-            "from 1 to 512",
-        )?;
+        super::check_threads(self.n_threads)?;
         require(
             "n_batch",
             self.n_batch,

@@ -8,13 +8,14 @@ use crate::{Error, Result, nearest};
 macro_rules! options {
     (
         $(#[$meta:meta])*
-        $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }
+        $name:ident { $($(#[doc = $doc:literal])* $field:ident: $type:ty,)* }
     ) => {
         $(#[$meta])*
-        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
+        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {
-            $($(#[$doc])* pub $field: Option<$type>,)*
+            $($(#[doc = $doc])* pub $field: Option<$type>,)*
         }
 
         impl $name {
@@ -24,7 +25,7 @@ macro_rules! options {
             }
 
             $(
-                $(#[$doc])*
+                $(#[doc = $doc])*
                 #[must_use]
                 pub fn $field(mut self, value: $type) -> Self {
                     self.$field = Some(value);
@@ -41,6 +42,7 @@ macro_rules! options {
 
         impl $crate::Options for $name {
             const NAMES: &[&str] = &[$(stringify!($field)),*];
+            const DOCS: &[&str] = &[$(concat!($($doc),*)),*];
 
             fn assign(&mut self, name: &str, value: serde_json::Value) -> $crate::Result<()> {
                 match name {
@@ -59,11 +61,13 @@ macro_rules! options {
 
 mod embedding;
 mod generation;
+mod images;
 mod load;
 mod speech;
 
 pub use embedding::{EmbedOptions, EncoderOptions, Pooling, TextKind};
 pub use generation::GenerationOptions;
+pub use images::{DrawOptions, ImageLoadOptions, SAMPLE_METHODS, SCHEDULERS, WEIGHT_TYPES};
 pub use load::{CacheType, LoadOptions, SplitMode};
 pub use speech::{SpeechLoadOptions, TranscribeOptions};
 
@@ -71,6 +75,8 @@ pub use speech::{SpeechLoadOptions, TranscribeOptions};
 pub trait Options {
     /// Every option's name.
     const NAMES: &[&str];
+    /// What each of them means.
+    const DOCS: &[&str];
 
     /// Sets one option. `null` unsets it.
     fn assign(&mut self, name: &str, value: Value) -> Result<()>;
@@ -96,6 +102,7 @@ pub fn parse<T: serde::de::DeserializeOwned>(name: &str, value: Value) -> Result
             .replace("u64", "a whole number, not negative")
             .replace("u32", "a whole number, not negative")
             .replace("i32", "a whole number")
+            .replace("i64", "a whole number")
             .replace("f32", "a number");
         Error::argument(name, reason)
     })
@@ -114,6 +121,25 @@ fn require<T: std::fmt::Debug + Copy>(
         )),
         _ => Ok(()),
     }
+}
+
+fn check_threads(n_threads: Option<usize>) -> Result<()> {
+    require(
+        "n_threads",
+        n_threads,
+        |n| (1..=512).contains(&n),
+        "from 1 to 512",
+    )
+}
+
+fn one_of(name: &str, value: &Option<String>, known: &[&str]) -> Result<()> {
+    let is_known = |value: &str| known.iter().any(|word| word.eq_ignore_ascii_case(value));
+    require(
+        name,
+        value.as_deref(),
+        is_known,
+        &format!("one of {}", known.join(", ")),
+    )
 }
 
 #[cfg(test)]

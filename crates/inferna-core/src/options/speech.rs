@@ -67,11 +67,6 @@ options! {
 
 impl SpeechLoadOptions {
     fn check(&self) -> Result<()> {
-        require(
-            "n_threads",
-            self.n_threads,
-            |n| (1..=512).contains(&n),
-            "from 1 to 512",
-        )
+        super::check_threads(self.n_threads)
     }
 }

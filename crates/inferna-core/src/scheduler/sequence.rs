@@ -218,6 +218,7 @@ impl Sequence {
         let entry = |id| Logprob {
             id,
             token: String::from_utf8_lossy(&self.tokenizer.piece(id)).into_owned(),
+            bytes: self.tokenizer.piece(id).to_vec(),
             logprob: distribution.logprob(id),
         };
         let likeliest = distribution.likeliest(self.top_logprobs);
@@ -261,6 +262,7 @@ impl Sequence {
         let logprobs = self.logprobs.take();
         self.send(outcome.map(|finish_reason| {
             Event::Done(Box::new(Response {
+                stop_sequence: reply.answer.stopped_by.take(),
                 text: reply.answer.into_text(),
                 reasoning: Some(reply.reasoning.into_text()).filter(|text| !text.is_empty()),
                 finish_reason: match finish_reason {

@@ -126,6 +126,19 @@ impl Embedder {
         texts: &[T],
         options: &EmbedOptions,
     ) -> Result<impl Future<Output = Result<Vec<Vec<f32>>>> + Send + use<T>> {
+        Ok(self.submit_counted(texts, options)?.1)
+    }
+
+    /// With the number of tokens that the model reads.
+    #[doc(hidden)]
+    pub fn submit_counted<T: AsRef<str>>(
+        &self,
+        texts: &[T],
+        options: &EmbedOptions,
+    ) -> Result<(
+        usize,
+        impl Future<Output = Result<Vec<Vec<f32>>>> + Send + use<T>,
+    )> {
         let (words, prefix) = (
             &self.0.words,
             options.kind.map_or("", |kind| self.prefix(kind)),
@@ -153,15 +166,15 @@ impl Embedder {
                 }),
             }
         };
-        let work = self.0.packer.submit(
-            texts
-                .iter()
-                .enumerate()
-                .map(passage)
-                .collect::<Result<_>>()?,
-        )?;
+        let passages = texts
+            .iter()
+            .enumerate()
+            .map(passage)
+            .collect::<Result<Vec<_>>>()?;
+        let tokens = passages.iter().map(|passage| passage.tokens.len()).sum();
+        let work = self.0.packer.submit(passages)?;
         let (normalize, owner) = (options.normalize != Some(false), self.clone());
-        Ok(async move {
+        Ok((tokens, async move {
             let mut vectors = work.await?;
             drop(owner);
             for vector in vectors.iter_mut().filter(|_| normalize) {
@@ -174,7 +187,7 @@ impl Embedder {
                 vector.iter_mut().for_each(|x| *x /= length);
             }
             Ok(vectors)
-        })
+        }))
     }
 
     pub(crate) fn embedding(&self, text: &str) -> Result<Embedding> {

@@ -9,6 +9,8 @@
 //! All but a file may end in a type, such as `:Q4_K_M`. Safetensors are converted once, by default
 //! to Q8_0. The functions that may take long report to `on_progress`, and stop at its first error.
 
+#[cfg(feature = "diffusion")]
+mod kind;
 mod plan;
 mod repository;
 
@@ -23,8 +25,11 @@ use inferna_hub::{
 };
 use inferna_llama::{FileType, Header, quantize_file};
 
+#[cfg(feature = "diffusion")]
+#[doc(hidden)]
+pub use self::kind::{Kind, identify};
 use self::plan::{Plan, convert_once, converted_type};
-use self::repository::Repository;
+pub(crate) use self::repository::Repository;
 
 /// The model that is used when none is named.
 pub const DEFAULT: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
@@ -194,6 +199,14 @@ fn hub_name(model: &str) -> Result<(Repo, Option<String>)> {
             format!("{model} is a local path, not a hub id"),
         )),
     }
+}
+
+/// A model's projector, which is `named` or the one beside it, and whether that takes pictures.
+#[doc(hidden)]
+pub fn projector(model: &Path, named: Option<PathBuf>) -> (Option<PathBuf>, bool) {
+    let file = named.or_else(|| inferna_hub::projector_beside(model));
+    let sees = file.as_deref().is_some_and(crate::senses::sees);
+    (file, sees)
 }
 
 /// Every GGUF model in the cache, downloaded or converted.

@@ -10,7 +10,7 @@ use inferna_hub::{
 
 use super::plan::{Plan, convert_once, converted_path, converted_type};
 
-pub(super) struct Repository {
+pub(crate) struct Repository {
     repo: Repo,
     name: String,
     settings: Settings,
@@ -74,6 +74,35 @@ impl Repository {
             hub.map_or(Ok(()), |_| self.cache.save_listing(listing))
                 .map(|()| path)
         })
+    }
+
+    /// Downloads the files that `choose` picks from the listing, and returns their folder with it.
+    #[cfg(feature = "diffusion")]
+    pub fn chosen_files(
+        &self,
+        choose: &dyn Fn(&[String]) -> Result<Vec<String>>,
+        on_progress: OnProgress<'_>,
+    ) -> Result<(PathBuf, Listing)> {
+        let with_folder =
+            |listing: &Listing| (self.cache.snapshot(&listing.revision), listing.clone());
+        if let Some((folder, listing)) = self.cache.saved_listing().as_ref().map(with_folder)
+            && choose(&listing.files)
+                .is_ok_and(|files| files.iter().all(|file| folder.join(file).is_file()))
+        {
+            return Ok((folder, listing));
+        }
+        self.or_offline(on_progress, |hub, listing, on_progress| {
+            for file in choose(&listing.files)? {
+                self.download(hub, listing, &file, on_progress)?;
+            }
+            hub.map_or(Ok(()), |_| self.cache.save_listing(listing))
+                .map(|()| with_folder(listing))
+        })
+    }
+
+    #[cfg(feature = "diffusion")]
+    pub fn conversions(&self) -> inferna_hub::Conversions {
+        self.cache.conversions()
     }
 
     pub fn cached_file(&self, file: &str) -> Option<PathBuf> {

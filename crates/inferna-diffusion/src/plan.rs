@@ -1,0 +1,551 @@
+//! Turns a request into an order. The engine ignores what a model cannot do, and changes sizes
+//! that do not suit it, so both are refused here.
+
+use inferna_core::{DrawOptions, Error, Options, Result, fresh_seed};
+use inferna_media::Picture;
+use serde::{Deserialize, Serialize};
+
+use crate::Family;
+use crate::wire::{Draw, VERSION};
+
+const MAX_PROMPT_BYTES: usize = 16 << 10;
+const MAX_REFERENCES: usize = 16;
+/// Of all the pictures or frames of one request.
+const MAX_PIXELS: u64 = 512 << 20;
+const ADD_NOISE: [&str; 8] = [
+    "euler_a",
+    "dpm++2s_a",
+    "ddim_trailing",
+    "tcd",
+    "res_multistep",
+    "res_2s",
+    "er_sde",
+    "euler_a_cfg_pp",
+];
+
+/// The pictures that a drawing starts from. All but the references are resized to the result's size.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sources<P> {
+    /// The picture to redraw, or a video's first frame.
+    pub init_image: Option<P>,
+    /// White where `init_image` is to be redrawn, and black where it is kept. Grey blends the two.
+    pub mask_image: Option<P>,
+    /// The hint for a ControlNet, such as edges or depth.
+    pub control_image: Option<P>,
+    /// A video's last frame.
+    pub end_image: Option<P>,
+    /// The pictures that an editing model works from.
+    pub ref_images: Vec<P>,
+}
+
+impl<P> Default for Sources<P> {
+    fn default() -> Self {
+        Self {
+            init_image: None,
+            mask_image: None,
+            control_image: None,
+            end_image: None,
+            ref_images: Vec::new(),
+        }
+    }
+}
+
+impl<P> Sources<P> {
+    /// The picture whose shape the result takes.
+    #[doc(hidden)]
+    pub fn guide(&self) -> Option<&P> {
+        self.init_image
+            .as_ref()
+            .or(self.control_image.as_ref())
+            .or(self.ref_images.first())
+    }
+
+    #[doc(hidden)]
+    pub fn map<Q>(self, mut change: impl FnMut(P) -> Q) -> Sources<Q> {
+        Sources {
+            init_image: self.init_image.map(&mut change),
+            mask_image: self.mask_image.map(&mut change),
+            control_image: self.control_image.map(&mut change),
+            end_image: self.end_image.map(&mut change),
+            ref_images: self.ref_images.into_iter().map(change).collect(),
+        }
+    }
+}
+
+/// A request that has been checked, with its defaults filled in.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// What the worker is told.
+    pub draw: Draw,
+    model: String,
+}
+
+impl Plan {
+    /// Plans pictures or, with `video`, frames.
+    pub fn new(
+        family: &Family,
+        prompt: &str,
+        mut sources: Sources<Picture>,
+        given: &DrawOptions,
+        video: bool,
+    ) -> Result<Self> {
+        given.validate()?;
+        check_prompt("prompt", prompt)?;
+        check_prompt(
+            "negative_prompt",
+            given.negative_prompt.as_deref().unwrap_or_default(),
+        )?;
+        let options = fill(family, &sources, given)?;
+        check_use(family, &sources, given, &options, video)?;
+        let (width, height) = (
+            options.width.unwrap_or_default(),
+            options.height.unwrap_or_default(),
+        );
+        for picture in [
+            &mut sources.init_image,
+            &mut sources.mask_image,
+            &mut sources.control_image,
+            &mut sources.end_image,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            *picture = picture.resized(width, height);
+        }
+        Ok(Self {
+            draw: Draw {
+                prompt: prompt.into(),
+                options,
+                sources,
+            },
+            model: family.name.clone(),
+        })
+    }
+
+    /// Puts back what the mask keeps, which the autoencoder has blurred.
+    pub fn restore(&self, picture: &mut Picture) {
+        let Sources {
+            init_image: Some(source),
+            mask_image: Some(mask),
+            ..
+        } = &self.draw.sources
+        else {
+            return;
+        };
+        for (index, (new, &old)) in picture.rgb.iter_mut().zip(&source.rgb).enumerate() {
+            let share = u32::from(mask.grey(index / 3));
+            *new = ((u32::from(*new) * share + u32::from(old) * (255 - share) + 127) / 255) as u8;
+        }
+    }
+
+    /// The seed of the picture at `index`.
+    pub fn seed(&self, index: usize) -> i64 {
+        let options = &self.draw.options;
+        options.seed.unwrap_or_default() + options.batch_count.map_or(0, |_| index as i64)
+    }
+
+    /// The settings of the picture at `index`, as image tools write them in a PNG.
+    pub fn parameters(&self, index: usize) -> String {
+        fn text(value: &Option<impl ToString>) -> Option<String> {
+            value.as_ref().map(ToString::to_string)
+        }
+        let Draw {
+            prompt, options, ..
+        } = &self.draw;
+        let loras = options.lora.iter().flatten().map(|(path, scale)| {
+            format!("{}:{scale}", path.file_stem().unwrap_or_default().display())
+        });
+        let fields = [
+            ("Steps", text(&options.sample_steps)),
+            ("Sampler", text(&options.sample_method)),
+            ("Schedule type", text(&options.scheduler)),
+            ("CFG scale", text(&options.cfg_scale)),
+            ("Seed", Some(self.seed(index).to_string())),
+            (
+                "Size",
+                options
+                    .width
+                    .zip(options.height)
+                    .map(|(w, h)| format!("{w}x{h}")),
+            ),
+            ("Model", Some(self.model.clone())),
+            ("RNG", text(&options.rng)),
+            ("Denoising strength", text(&options.strength)),
+            ("Distilled CFG Scale", text(&options.guidance)),
+            ("Image CFG scale", text(&options.image_cfg_scale)),
+            ("Flow shift", text(&options.flow_shift)),
+            ("Eta", text(&options.eta)),
+            ("Clip skip", text(&options.clip_skip)),
+            ("Control strength", text(&options.control_strength)),
+            ("Lora", loras.reduce(|all, next| format!("{all}, {next}"))),
+            ("Frames", text(&options.video_frames)),
+            ("Version", Some(format!("inferna {VERSION}"))),
+        ];
+        let written = fields.into_iter().filter_map(|(name, value)| match value? {
+            value if value.contains([',', ':', '\n', '"']) => {
+                Some(format!("{name}: {}", serde_json::Value::from(value)))
+            }
+            value => Some(format!("{name}: {value}")),
+        });
+        let negative = options
+            .negative_prompt
+            .iter()
+            .map(|text| format!("Negative prompt: {text}\n"));
+        format!(
+            "{prompt}\n{}{}",
+            String::from_iter(negative),
+            Vec::from_iter(written).join(", ")
+        )
+    }
+}
+
+fn check_prompt(name: &str, text: &str) -> Result<()> {
+    let reason = match text {
+        _ if text.len() > MAX_PROMPT_BYTES => "is longer than the limit of 16 KiB",
+        _ if text.contains('\0') => "has a NUL character",
+        _ if text.contains("<lora:") => {
+            "cannot load a LoRA with a <lora:...> tag; use the lora option"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::argument(name, reason))
+}
+
+fn fill(family: &Family, sources: &Sources<Picture>, given: &DrawOptions) -> Result<DrawOptions> {
+    let (defaults, video) = (family.defaults(), family.identity.makes_video);
+    let mut options = given.clone();
+    let (width, height) = size(family, sources.guide(), given)?;
+    options.negative_prompt.take_if(|text| text.is_empty());
+    for name in [
+        &mut options.sample_method,
+        &mut options.scheduler,
+        &mut options.rng,
+    ]
+    .into_iter()
+    .flatten()
+    {
+        *name = name.to_lowercase();
+    }
+    if options.seed.is_none_or(|seed| seed < 0) {
+        options.seed = Some(fresh_seed()? as i64);
+    }
+    let mut rest = DrawOptions::new()
+        .width(width)
+        .height(height)
+        .sample_steps(defaults.steps)
+        .rng("cuda".into());
+    rest.cfg_scale = Some(if options.negative_prompt.is_some() {
+        defaults.cfg_scale.max(2.0)
+    } else {
+        defaults.cfg_scale
+    });
+    rest.sample_method = Some(family.identity.sample_method.clone());
+    rest.scheduler = Some(match options.sample_method.as_deref() {
+        Some("lcm" | "tcd") => "lcm".into(),
+        Some("ddim_trailing") => "simple".into(),
+        _ => family.identity.scheduler.clone(),
+    });
+    rest.guidance = family.has_guidance().then_some(3.5);
+    rest.strength = sources
+        .init_image
+        .as_ref()
+        .filter(|_| !video)
+        .map(|_| if family.inpaints() { 1.0 } else { 0.75 });
+    rest.control_strength = sources
+        .control_image
+        .as_ref()
+        .filter(|_| family.has_control_net)
+        .map(|_| 0.9);
+    rest = if video {
+        rest.video_frames(33).fps(16)
+    } else {
+        rest.batch_count(1)
+    };
+    Ok(options.or(&rest))
+}
+
+/// A side that is not given follows the starting picture, up to the area that the model was trained on.
+pub fn size(family: &Family, guide: Option<&Picture>, given: &DrawOptions) -> Result<(u32, u32)> {
+    let (multiple, native) = (family.multiple(), family.defaults().size);
+    let nearest = |side: f64| {
+        ((side / f64::from(multiple)).round() as u32).clamp(1, 8192 / multiple) * multiple
+    };
+    let (width, height) = match (
+        guide.map(|p| (f64::from(p.width), f64::from(p.height))),
+        given.width,
+        given.height,
+    ) {
+        (None, width, height) | (_, width @ Some(_), height @ Some(_)) => {
+            (width.unwrap_or(native.0), height.unwrap_or(native.1))
+        }
+        (Some((w, h)), Some(width), None) => (width, nearest(f64::from(width) * h / w)),
+        (Some((w, h)), None, Some(height)) => (nearest(f64::from(height) * w / h), height),
+        (Some((w, h)), None, None) => {
+            let scale = (f64::from(native.0 * native.1) / (w * h)).sqrt().min(1.0);
+            (nearest(w * scale), nearest(h * scale))
+        }
+    };
+    let valid = (nearest(width.into()), nearest(height.into()));
+    if valid == (width, height) {
+        return Ok(valid);
+    }
+    let reason = format!(
+        "{} draws in multiples of {multiple}, and the nearest size to {width}×{height} is {}×{}",
+        family.title(),
+        valid.0,
+        valid.1
+    );
+    Err(Error::argument(
+        if valid.0 == width { "height" } else { "width" },
+        reason,
+    ))
+}
+
+fn check_use(
+    family: &Family,
+    sources: &Sources<Picture>,
+    given: &DrawOptions,
+    all: &DrawOptions,
+    video: bool,
+) -> Result<()> {
+    let (title, makes_video) = (family.title(), family.identity.makes_video);
+    let (start, mask) = (sources.init_image.is_some(), sources.mask_image.is_some());
+    let (hint, references) = (sources.control_image.is_some(), sources.ref_images.len());
+    let (frames, stride) = (all.video_frames.unwrap_or(1), family.frame_stride());
+    let method = all.sample_method.as_deref().unwrap_or_default();
+    let tuned = matches!(all.scheduler.as_deref(), Some("ays" | "gits"));
+    let counts = [all.width, all.height, all.batch_count, all.video_frames];
+    let pixels: u64 = counts.into_iter().flatten().map(u64::from).product();
+    let unused = format!("is not used by {title}");
+    let faults = [
+        (
+            makes_video && !video,
+            "model",
+            format!("{title} makes video, not pictures"),
+        ),
+        (
+            video && !makes_video,
+            "model",
+            format!("{title} makes pictures, not video; use a Wan model"),
+        ),
+        (
+            pixels > MAX_PIXELS,
+            if video { "video_frames" } else { "batch_count" },
+            "comes to more than the limit of 512 megapixels".into(),
+        ),
+        (
+            all.negative_prompt.is_some() && all.cfg_scale == Some(1.0),
+            "negative_prompt",
+            "has no effect at cfg_scale=1; raise that, or leave this out".into(),
+        ),
+        (
+            given.eta > Some(0.0) && !ADD_NOISE.contains(&method),
+            "eta",
+            format!("is not used by {method}, only by {}", ADD_NOISE.join(", ")),
+        ),
+        (
+            tuned && !family.is_unet(),
+            "scheduler",
+            format!("is tuned for Stable Diffusion, not for {title}"),
+        ),
+        (mask && !start, "mask_image", "needs init_image".into()),
+        (
+            !(mask && start) && family.inpaints(),
+            "mask_image",
+            format!("{title} needs it, with init_image"),
+        ),
+        (
+            given.strength.is_some() && (video || !start),
+            "strength",
+            "is only for redrawing an init_image".into(),
+        ),
+        (
+            hint && !family.follows_hints(),
+            "control_image",
+            "needs a ControlNet; load one with control_net_path".into(),
+        ),
+        (
+            given.control_strength.is_some() && !(hint && family.has_control_net),
+            "control_strength",
+            "needs control_image and a ControlNet".into(),
+        ),
+        (
+            references > 0 && !family.edits(),
+            "ref_images",
+            format!("{title} does not edit; use init_image, or a model such as FLUX Kontext"),
+        ),
+        (
+            references == 0 && family.needs_reference(),
+            "ref_images",
+            format!("{title} needs a picture to edit"),
+        ),
+        (
+            references > MAX_REFERENCES,
+            "ref_images",
+            format!("has more than the limit of {MAX_REFERENCES} pictures"),
+        ),
+        (
+            references > 1 && family.is_unet(),
+            "ref_images",
+            format!("{title} takes only one"),
+        ),
+        (
+            given.image_cfg_scale.is_some() && references == 0 && !family.inpaints(),
+            "image_cfg_scale",
+            "needs ref_images, or a model made for inpainting".into(),
+        ),
+        (
+            given.guidance.is_some() && !family.has_guidance(),
+            "guidance",
+            format!("{unused}; use cfg_scale"),
+        ),
+        (
+            given.flow_shift.is_some() && !family.identity.is_flow,
+            "flow_shift",
+            unused.clone(),
+        ),
+        (
+            given.clip_skip.is_some() && !family.has_clip(),
+            "clip_skip",
+            unused.clone(),
+        ),
+        (
+            video && given.batch_count > Some(1),
+            "batch_count",
+            "is not for video".into(),
+        ),
+        (video && mask, "mask_image", "is not for video".into()),
+        (video && hint, "control_image", "is not for video".into()),
+        (
+            video && start && !family.is_variant(&["I2V", "FLF2V", "VACE", "LTXAV"]),
+            "init_image",
+            unused.clone(),
+        ),
+        (
+            sources.end_image.is_some() && !family.is_variant(&["I2V", "FLF2V", "LTXAV"]),
+            "end_image",
+            unused,
+        ),
+        (
+            !video && given.video_frames.is_some(),
+            "video_frames",
+            "is only for video".into(),
+        ),
+        (
+            !video && given.fps.is_some(),
+            "fps",
+            "is only for video".into(),
+        ),
+        (
+            video && frames % stride != 1,
+            "video_frames",
+            format!(
+                "must be one more than a multiple of {stride}; the nearest to {frames} is {}",
+                (frames - 1 + stride / 2) / stride * stride + 1
+            ),
+        ),
+    ];
+    faults
+        .into_iter()
+        .find(|fault| fault.0)
+        .map_or(Ok(()), |(_, name, reason)| {
+            Err(Error::argument(name, reason))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Identity;
+
+    fn family(version: &str, name: &str) -> Family {
+        let makes_video = version.starts_with("Wan");
+        let identity = Identity {
+            version: version.into(),
+            makes_video,
+            sample_method: "euler".into(),
+            ..Identity::default()
+        };
+        Family {
+            identity,
+            name: name.into(),
+            has_control_net: false,
+        }
+    }
+
+    fn plan(
+        family: &Family,
+        start: Option<(u32, u32)>,
+        options: &DrawOptions,
+    ) -> Result<DrawOptions> {
+        let init_image = start.map(|(width, height)| Picture {
+            width,
+            height,
+            rgb: vec![0; (width * height * 3) as usize],
+        });
+        let sources = Sources {
+            init_image,
+            ..Sources::default()
+        };
+        Ok(Plan::new(
+            family,
+            "a cat",
+            sources,
+            options,
+            family.identity.makes_video,
+        )?
+        .draw
+        .options)
+    }
+
+    #[test]
+    fn defaults_suit_the_model() {
+        for (version, name, expected) in [
+            ("SD 1.x", "v1-5-pruned", (512, 20, 7.0)),
+            ("SD 1.x", "hyperrealism", (512, 20, 7.0)),
+            ("SDXL", "sd_xl_base_1.0", (1024, 20, 7.0)),
+            ("SDXL", "sd_xl_turbo_1.0.q8_0", (512, 4, 1.0)),
+            ("SD3.x", "sd3.5_large", (1024, 28, 4.0)),
+            ("Flux", "flux1-dev-Q4_0", (1024, 20, 1.0)),
+            ("Flux", "FLUX.1-schnell", (1024, 4, 1.0)),
+            ("Flux.2 klein", "flux-2-klein-4b", (1024, 4, 1.0)),
+            ("Z-Image", "z_image_turbo-Q4_K", (1024, 8, 1.0)),
+            ("Wan 2.x", "wan2.1_t2v_1.3B", (832, 20, 6.0)),
+        ] {
+            let all = plan(&family(version, name), None, &DrawOptions::new()).unwrap();
+            assert_eq!(
+                (
+                    all.width.unwrap(),
+                    all.sample_steps.unwrap(),
+                    all.cfg_scale.unwrap()
+                ),
+                expected,
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_size_follows_the_starting_picture() {
+        let size = |start, options| {
+            let all = plan(&family("SD 1.x", ""), Some(start), &options).unwrap();
+            (all.width.unwrap(), all.height.unwrap())
+        };
+        assert_eq!(size((333, 217), DrawOptions::new()), (320, 192));
+        assert_eq!(size((2000, 1500), DrawOptions::new()), (576, 448));
+        assert_eq!(size((1, 1), DrawOptions::new()), (64, 64));
+        assert_eq!(size((200, 100), DrawOptions::new().height(256)), (512, 256));
+    }
+
+    #[test]
+    fn a_length_that_the_engine_would_change_is_refused() {
+        let refusal = plan(
+            &family("Wan 2.x", ""),
+            None,
+            &DrawOptions::new().video_frames(16),
+        )
+        .unwrap_err();
+        assert!(refusal.to_string().ends_with("the nearest to 16 is 17"));
+    }
+}

@@ -1,0 +1,225 @@
+//! Anthropic's dialect: the request of `/v1/messages`.
+
+mod output;
+
+use inferna_core::{Error, GenerationOptions, Result};
+pub use output::{MessageObject, TokenCount};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::output::MessageWriter;
+use crate::fields::{TextOr, leave_out, string, text_part};
+use crate::openai::messages::drop_billing_header;
+use crate::{Ask, Dialect, Prompt, Rest, Translate};
+
+/// Any of inferna's generation options may be added.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct MessagesRequest {
+    model: Option<String>,
+    /// The last must not be the assistant's.
+    messages: Vec<Turn>,
+    system: Option<TextOr<Value>>,
+    stream: Option<bool>,
+    /// Tools that Anthropic defines or runs are left out.
+    tools: Option<Vec<Value>>,
+    tool_choice: Option<ToolChoice>,
+    thinking: Option<Thinking>,
+    output_config: Option<OutputConfig>,
+    output_format: Option<Value>,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+struct Turn {
+    #[schemars(extend("enum" = ["user", "assistant", "system"]))]
+    role: String,
+    /// Text, or blocks of type `text`, `image`, `document`, `thinking`, `tool_use` and `tool_result`.
+    content: TextOr<Value>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+struct ToolChoice {
+    #[serde(rename = "type")]
+    #[schemars(extend("enum" = ["auto", "any", "none", "tool"]))]
+    kind: String,
+    name: Option<String>,
+    disable_parallel_tool_use: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+struct Thinking {
+    /// Any but `disabled` turns reasoning on, if the model has it. Only `max_tokens` bounds it.
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+struct OutputConfig {
+    format: Option<Value>,
+    effort: Option<String>,
+}
+
+impl Translate for MessagesRequest {
+    const DIALECT: Dialect = Dialect::Anthropic;
+    type Answer = MessageObject;
+
+    fn translate(self) -> Result<Ask> {
+        let mut options: GenerationOptions = self.rest.into_options()?;
+        let output = self.output_config.unwrap_or_default();
+        options.response_format = output
+            .format
+            .or(self.output_format)
+            .or(options.response_format);
+        if let Some(effort) = output.effort {
+            options
+                .chat_template_kwargs
+                .get_or_insert_default()
+                .insert("reasoning_effort".into(), effort.into());
+        }
+        let reasons_if_able = self
+            .thinking
+            .as_ref()
+            .is_some_and(|thinking| thinking.kind != "disabled");
+        if self.thinking.is_some() && !reasons_if_able {
+            options.reasoning = Some(false);
+        }
+        read_tools(
+            &self.tools.unwrap_or_default(),
+            self.tool_choice,
+            &mut options,
+        )?;
+        if self
+            .messages
+            .last()
+            .is_some_and(|last| last.role == "assistant")
+        {
+            return Err(Error::argument(
+                "messages",
+                "must end with the user's turn; a reply cannot be prefilled",
+            ));
+        }
+        let mut system = self
+            .system
+            .map(|system| system.into_list(text_part))
+            .unwrap_or_default();
+        drop_billing_header(&mut system);
+        let mut messages = Vec::from_iter(
+            (!system.is_empty()).then(|| json!({"role": "system", "content": system})),
+        );
+        for (index, turn) in self.messages.into_iter().enumerate() {
+            add_turn(&mut messages, turn, &format!("messages[{index}]"))?;
+        }
+        let writer = MessageWriter::new(options.max_tokens);
+        let ask = Ask::new(
+            self.model,
+            vec![Prompt::Messages(messages)],
+            options,
+            writer,
+        );
+        Ok(Ask {
+            reasons_if_able,
+            stream: self.stream == Some(true),
+            ..ask
+        })
+    }
+}
+
+fn read_tools(
+    tools: &[Value],
+    choice: Option<ToolChoice>,
+    options: &mut GenerationOptions,
+) -> Result<()> {
+    for (index, tool) in tools.iter().enumerate() {
+        match tool["type"].as_str().unwrap_or("custom") {
+            "custom" => {
+                let name = string(tool, "name", &format!("tools[{index}]"))?;
+                options.tools.get_or_insert_default().push(json!({"name": name, "description": tool["description"], "parameters": tool["input_schema"]}));
+            }
+            kind => leave_out(
+                kind,
+                choice.as_ref().is_some_and(|choice| {
+                    choice.name.is_some() && choice.name.as_deref() == tool["name"].as_str()
+                }),
+            )?,
+        }
+    }
+    if let Some(choice) = choice {
+        options.parallel_tool_calls = choice.disable_parallel_tool_use.map(|disabled| !disabled);
+        options.tool_choice = Some(match choice.kind.as_str() {
+            "any" => json!("required"),
+            "tool" => json!({"name": choice.name}),
+            "auto" | "none" => choice.kind.into(),
+            _ => {
+                return Err(Error::argument(
+                    "tool_choice.type",
+                    "must be auto, any, none or tool",
+                ));
+            }
+        });
+    }
+    Ok(())
+}
+
+/// Each result in a turn becomes a message of its own, ahead of the rest.
+fn add_turn(messages: &mut Vec<Value>, turn: Turn, at: &str) -> Result<()> {
+    let (mut parts, mut calls, mut thoughts, before) =
+        (Vec::new(), Vec::new(), None::<String>, messages.len());
+    for block in turn.content.into_list(text_part) {
+        match string(&block, "type", at)? {
+            "thinking" => *thoughts.get_or_insert_default() += string(&block, "thinking", at)?,
+            "redacted_thinking" => {}
+            "tool_use" => calls.push(
+                json!({"id": block["id"], "name": block["name"], "arguments": block["input"]}),
+            ),
+            "tool_result" => {
+                let mut result =
+                    Vec::from_iter((block["is_error"] == true).then(|| text_part("Error:")));
+                match &block["content"] {
+                    Value::Array(blocks) => result.extend(
+                        blocks
+                            .iter()
+                            .map(|block| part(block, at))
+                            .collect::<Result<Vec<_>>>()?,
+                    ),
+                    Value::Null => {}
+                    text => result.push(text_part(text.clone())),
+                }
+                messages.push(json!({"role": "tool", "tool_call_id": string(&block, "tool_use_id", at)?, "content": result}));
+            }
+            _ => parts.push(part(&block, at)?),
+        }
+    }
+    if !parts.is_empty() || !calls.is_empty() || messages.len() == before {
+        messages.push(json!({"role": turn.role, "content": parts, "tool_calls": calls, "reasoning_content": thoughts}));
+    }
+    Ok(())
+}
+
+fn part(block: &Value, at: &str) -> Result<Value> {
+    let source = &block["source"];
+    let picture = |url: String| json!({"type": "image_url", "image_url": url});
+    Ok(
+        match (string(block, "type", at)?, source["type"].as_str()) {
+            ("text", _) => text_part(string(block, "text", at)?),
+            ("document", Some("text")) => text_part(string(source, "data", at)?),
+            ("image", Some("base64")) => {
+                picture(format!("data:;base64,{}", string(source, "data", at)?))
+            }
+            ("image", Some("url")) => picture(string(source, "url", at)?.into()),
+            (kind, Some(source)) => {
+                return Err(Error::argument(
+                    at,
+                    format!("a block of type {kind} cannot have a source of type {source}"),
+                ));
+            }
+            (kind, None) => {
+                return Err(Error::argument(
+                    at,
+                    format!("a block of type {kind} is not supported"),
+                ));
+            }
+        },
+    )
+}

@@ -1,0 +1,225 @@
+//! `/v1/chat/completions`.
+
+use inferna_core::{Delta, Response, Result, ToolCall};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::messages::{Message, clean};
+use super::sampling::{self, MAX_N, StreamOptions};
+use super::tools::Kinds;
+use super::{Usage, finish_reason, logprobs};
+use crate::fields::{TextOr, leave_out, within};
+use crate::{Ask, Frame, Prompt, Reply, Rest, Stamp, Translate, Writer};
+
+/// Any of inferna's generation options may be added.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ChatRequest {
+    model: Option<String>,
+    messages: Vec<Message>,
+    /// Up to 16 replies.
+    n: Option<usize>,
+    stop: Option<TextOr<String>>,
+    stream: Option<bool>,
+    stream_options: Option<StreamOptions>,
+    /// Of type `function` or `custom`. Hosted tools are left out.
+    tools: Option<Vec<Value>>,
+    tool_choice: Option<Value>,
+    /// `none` turns reasoning off.
+    reasoning_effort: Option<String>,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+impl Translate for ChatRequest {
+    type Answer = ChatCompletion;
+
+    fn translate(mut self) -> Result<Ask> {
+        sampling::rename(&mut self.rest, "max_completion_tokens", "max_tokens")?;
+        self.rest.only(
+            "modalities",
+            &[json!(["text"])],
+            "can only be text; /v1/audio/speech speaks",
+        )?;
+        self.rest.only("functions", &[], "is retired; use tools")?;
+        if self
+            .rest
+            .0
+            .shift_remove("web_search_options")
+            .is_some_and(|options| !options.is_null())
+        {
+            leave_out("web_search", false)?;
+        }
+        let mut options = sampling::options(self.rest, self.stop)?;
+        let kinds = Kinds::read(
+            &self.tools.unwrap_or_default(),
+            self.tool_choice,
+            &mut options,
+        )?;
+        let (n, reasons_if_able) = (
+            within("n", self.n, MAX_N)?,
+            sampling::reason(&mut options, self.reasoning_effort),
+        );
+        let usage = self
+            .stream_options
+            .and_then(|options| options.include_usage)
+            == Some(true);
+        let writer = ChatWriter {
+            kinds,
+            usage,
+            calls: vec![0; n],
+        };
+        let ask = Ask::new(
+            self.model,
+            vec![Prompt::Messages(clean(self.messages)?)],
+            options,
+            writer,
+        );
+        Ok(Ask {
+            n,
+            reasons_if_able,
+            stream: self.stream == Some(true),
+            ..ask
+        })
+    }
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ChatCompletion {
+    id: String,
+    object: &'static str,
+    created: u64,
+    model: String,
+    choices: Vec<ChatChoice>,
+    usage: Usage,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+struct ChatChoice {
+    index: usize,
+    message: AssistantMessage,
+    finish_reason: &'static str,
+    logprobs: Option<Value>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+struct AssistantMessage {
+    role: &'static str,
+    content: Option<String>,
+    refusal: (),
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Value>,
+}
+
+struct ChatWriter {
+    kinds: Kinds,
+    usage: bool,
+    /// How many calls each reply has streamed.
+    calls: Vec<usize>,
+}
+
+fn chat_logprobs(response: &Response) -> Option<Value> {
+    logprobs(response).map(|content| json!({"content": content, "refusal": null}))
+}
+
+impl ChatWriter {
+    fn call(&self, call: &ToolCall) -> Value {
+        match self.kinds.input(call) {
+            Some(input) => {
+                json!({"id": call.id, "type": "custom", "custom": {"name": call.name, "input": input}})
+            }
+            None => {
+                json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments.to_string()}})
+            }
+        }
+    }
+
+    fn chunk(&self, stamp: &Stamp, choices: Value, usage: Option<Usage>) -> Frame {
+        let mut chunk = json!({"id": format!("chatcmpl-{}", stamp.id), "object": "chat.completion.chunk", "created": stamp.created, "model": stamp.model, "choices": choices});
+        if self.usage {
+            chunk["usage"] = json!(usage);
+        }
+        Frame::data(chunk)
+    }
+
+    fn more(&self, stamp: &Stamp, index: usize, delta: Value) -> Frame {
+        self.chunk(
+            stamp,
+            json!([{"index": index, "delta": delta, "finish_reason": null}]),
+            None,
+        )
+    }
+}
+
+impl Writer for ChatWriter {
+    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
+        let choices = replies
+            .iter()
+            .enumerate()
+            .map(|(index, Reply { response, .. })| ChatChoice {
+                index,
+                message: AssistantMessage {
+                    role: "assistant",
+                    content: Some(response.text.clone())
+                        .filter(|text| !text.is_empty() || response.tool_calls.is_empty()),
+                    refusal: (),
+                    reasoning_content: response.reasoning.clone(),
+                    tool_calls: response
+                        .tool_calls
+                        .iter()
+                        .map(|call| self.call(call))
+                        .collect(),
+                },
+                finish_reason: finish_reason(response),
+                logprobs: chat_logprobs(response),
+            });
+        json!(ChatCompletion {
+            id: format!("chatcmpl-{}", stamp.id),
+            object: "chat.completion",
+            created: stamp.created,
+            model: stamp.model.clone(),
+            choices: choices.collect(),
+            usage: Usage::of(replies, replies.len()),
+        })
+    }
+
+    fn start(&mut self, stamp: &Stamp, _: usize) -> Vec<Frame> {
+        (0..self.calls.len())
+            .map(|index| self.more(stamp, index, json!({"role": "assistant", "content": ""})))
+            .collect()
+    }
+
+    fn delta(&mut self, stamp: &Stamp, index: usize, delta: Delta) -> Vec<Frame> {
+        let delta = match delta {
+            Delta::Text(text) => json!({"content": text}),
+            Delta::Reasoning(text) => json!({"reasoning_content": text}),
+            Delta::ToolCall(call) => {
+                let mut call = self.call(&call);
+                call["index"] = self.calls[index].into();
+                self.calls[index] += 1;
+                json!({"tool_calls": [call]})
+            }
+            _ => json!({}),
+        };
+        vec![self.more(stamp, index, delta)]
+    }
+
+    fn finished(
+        &mut self,
+        stamp: &Stamp,
+        index: usize,
+        Reply { response, .. }: &Reply,
+    ) -> Vec<Frame> {
+        let choice = json!({"index": index, "delta": {}, "finish_reason": finish_reason(response), "logprobs": chat_logprobs(response)});
+        vec![self.chunk(stamp, json!([choice]), None)]
+    }
+
+    fn end(&mut self, stamp: &Stamp, replies: &[Reply]) -> Vec<Frame> {
+        let usage = self
+            .usage
+            .then(|| self.chunk(stamp, json!([]), Some(Usage::of(replies, replies.len()))));
+        usage.into_iter().chain([Frame::done()]).collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! `/v1/completions`: a prompt continued as it is.
+
+use inferna_core::{Delta, Error, Response, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::sampling::{self, MAX_N, StreamOptions};
+use super::{Usage, finish_reason, finite};
+use crate::fields::{TextOr, within};
+use crate::{Ask, Frame, Prompt, Reply, Rest, Stamp, Translate, Writer};
+
+/// Any of inferna's generation options may be added. `max_tokens` is 16 unless it is given.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct CompletionRequest {
+    model: Option<String>,
+    /// Text, not token ids.
+    prompt: TextOr<String>,
+    /// Up to 16 replies to each prompt, and 256 in all.
+    n: Option<usize>,
+    stop: Option<TextOr<String>>,
+    stream: Option<bool>,
+    stream_options: Option<StreamOptions>,
+    echo: Option<bool>,
+    /// How many alternatives to report beside each token.
+    logprobs: Option<usize>,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+impl Translate for CompletionRequest {
+    type Answer = Completion;
+
+    fn translate(mut self) -> Result<Ask> {
+        let (n, prompts) = (
+            within("n", self.n, MAX_N)?,
+            self.prompt.into_list(|text| text),
+        );
+        within("prompt", Some(prompts.len()), 256 / n)?;
+        self.rest.only(
+            "suffix",
+            &[json!("")],
+            "is not supported; write the model's fill-in-the-middle tokens in the prompt",
+        )?;
+        self.rest
+            .only("best_of", &[json!(1), json!(n)], "is not supported")?;
+        self.rest.0.entry("max_tokens").or_insert(16.into());
+        let mut options = sampling::options(self.rest, self.stop)?.raw(true);
+        (options.logprobs, options.top_logprobs) = (self.logprobs.map(|_| true), self.logprobs);
+        let echo = self.echo == Some(true);
+        if echo && self.logprobs.is_some() {
+            return Err(Error::argument(
+                "echo",
+                "cannot be used with logprobs, since a prompt's are not computed",
+            ));
+        }
+        let usage = self
+            .stream_options
+            .and_then(|options| options.include_usage)
+            == Some(true);
+        let writer = CompletionWriter {
+            n,
+            usage,
+            echoes: if echo { prompts.clone() } else { Vec::new() },
+        };
+        let ask = Ask::new(
+            self.model,
+            prompts.into_iter().map(Prompt::Text).collect(),
+            options,
+            writer,
+        );
+        Ok(Ask {
+            n,
+            stream: self.stream == Some(true),
+            ..ask
+        })
+    }
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Completion {
+    id: String,
+    object: &'static str,
+    created: u64,
+    model: String,
+    choices: Vec<CompletionChoice>,
+    usage: Option<Usage>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+struct CompletionChoice {
+    index: usize,
+    text: String,
+    finish_reason: Option<&'static str>,
+    logprobs: Option<Value>,
+}
+
+impl Completion {
+    fn new(
+        stamp: &Stamp,
+        choices: impl IntoIterator<Item = CompletionChoice>,
+        usage: Option<Usage>,
+    ) -> Self {
+        let (id, model) = (format!("cmpl-{}", stamp.id), stamp.model.clone());
+        Self {
+            id,
+            object: "text_completion",
+            created: stamp.created,
+            model,
+            choices: choices.into_iter().collect(),
+            usage,
+        }
+    }
+}
+
+fn choice(index: usize, text: String, end: Option<&Response>) -> CompletionChoice {
+    let logprobs = end.and_then(|response| response.logprobs.as_ref()).map(|steps| {
+        let tops = steps.iter().map(|step| Map::from_iter(step.top_logprobs.iter().map(|top| (top.token.clone(), finite(top.logprob).into()))));
+        let offsets = steps.iter().scan(0, |at, step| Some(std::mem::replace(at, *at + step.chosen.token.chars().count())));
+        json!({
+            "tokens": Vec::from_iter(steps.iter().map(|step| &step.chosen.token)),
+            "token_logprobs": Vec::from_iter(steps.iter().map(|step| finite(step.chosen.logprob))),
+            "top_logprobs": Vec::from_iter(tops),
+            "text_offset": Vec::from_iter(offsets),
+        })
+    });
+    CompletionChoice {
+        index,
+        text,
+        finish_reason: end.map(finish_reason),
+        logprobs,
+    }
+}
+
+struct CompletionWriter {
+    n: usize,
+    usage: bool,
+    echoes: Vec<String>,
+}
+
+impl Writer for CompletionWriter {
+    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
+        let choices = replies
+            .iter()
+            .enumerate()
+            .map(|(index, Reply { response, .. })| {
+                choice(
+                    index,
+                    self.echoes.get(index / self.n).cloned().unwrap_or_default() + &response.text,
+                    Some(response),
+                )
+            });
+        json!(Completion::new(
+            stamp,
+            choices,
+            Some(Usage::of(replies, self.n))
+        ))
+    }
+
+    fn start(&mut self, stamp: &Stamp, _: usize) -> Vec<Frame> {
+        let echo = |index| choice(index, self.echoes[index / self.n].clone(), None);
+        (0..self.echoes.len() * self.n)
+            .map(|index| Frame::data(Completion::new(stamp, [echo(index)], None)))
+            .collect()
+    }
+
+    fn delta(&mut self, stamp: &Stamp, index: usize, delta: Delta) -> Vec<Frame> {
+        let Delta::Text(text) = delta else {
+            return Vec::new();
+        };
+        vec![Frame::data(Completion::new(
+            stamp,
+            [choice(index, text, None)],
+            None,
+        ))]
+    }
+
+    fn finished(&mut self, stamp: &Stamp, index: usize, reply: &Reply) -> Vec<Frame> {
+        vec![Frame::data(Completion::new(
+            stamp,
+            [choice(index, String::new(), Some(&reply.response))],
+            None,
+        ))]
+    }
+
+    fn end(&mut self, stamp: &Stamp, replies: &[Reply]) -> Vec<Frame> {
+        let usage = self
+            .usage
+            .then(|| Frame::data(Completion::new(stamp, [], Some(Usage::of(replies, self.n)))));
+        usage.into_iter().chain([Frame::done()]).collect()
+    }
+}

@@ -1,0 +1,242 @@
+//! The engine's contexts.
+
+use std::ffi::{CStr, c_char};
+use std::path::Path;
+use std::ptr::{NonNull, null, null_mut};
+
+use diffusion_rs_sys as sys;
+use inferna_diffusion::wire::{Checkpoint, Draw, Failure, Identity, Outcome, Phase};
+use inferna_media::Picture;
+
+use crate::listener::{during, set_previews};
+use crate::request::Arena;
+use crate::verdict;
+
+const UPSCALER_TILE: i32 = 128;
+
+/// # Safety
+/// `text` is a C string.
+unsafe fn owned(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(text) }
+        .to_string_lossy()
+        .trim()
+        .into()
+}
+
+/// # Safety
+/// `image` is as the engine made it.
+pub unsafe fn copy_picture(image: &sys::sd_image_t) -> Option<Picture> {
+    let (width, height) = (image.width, image.height);
+    let data = NonNull::new(image.data).filter(|_| image.channel == 3)?;
+    // SAFETY: the engine's pictures have a byte for each channel of each pixel.
+    let rgb =
+        unsafe { std::slice::from_raw_parts(data.as_ptr(), width as usize * height as usize * 3) };
+    Some(Picture {
+        width,
+        height,
+        rgb: rgb.into(),
+    })
+}
+
+/// # Safety
+/// `images` is null, or `count` pictures that the engine has handed over.
+unsafe fn take_pictures(images: *mut sys::sd_image_t, count: i32) -> Option<Vec<Picture>> {
+    let images = NonNull::new(images)?.as_ptr();
+    // SAFETY: the caller's promise. They are freed after they are copied.
+    unsafe {
+        let pictures = (0..count as usize)
+            .map(|index| copy_picture(&*images.add(index)))
+            .collect();
+        sys::free_sd_images(images, count);
+        pictures
+    }
+}
+
+pub fn describe() -> Outcome {
+    // SAFETY: the indices are in range, and ggml's strings are static.
+    unsafe {
+        let devices =
+            (0..sys::ggml_backend_dev_count()).map(|index| sys::ggml_backend_dev_get(index));
+        let name = |device| {
+            format!(
+                "{} ({})",
+                owned(sys::ggml_backend_dev_name(device)),
+                owned(sys::ggml_backend_dev_description(device))
+            )
+        };
+        Outcome::Engine {
+            ggml: owned(sys::ggml_version()),
+            devices: devices.map(name).collect(),
+        }
+    }
+}
+
+pub fn convert(
+    input: &Path,
+    vae: Option<&Path>,
+    output: &Path,
+    wtype: &str,
+) -> Result<Outcome, Failure> {
+    let mut arena = Arena::default();
+    let paths = [Some(input), vae, Some(output)].map(|path| arena.text(path));
+    let wtype = arena.weight_type(Some(wtype));
+    // SAFETY: the strings live in the arena, and only the autoencoder's may be null.
+    let (done, log) = during(Phase::Loading, || unsafe {
+        sys::convert(paths[0], paths[1], paths[2], wtype, c"".as_ptr(), false)
+    });
+    done.then_some(Outcome::Converted)
+        .ok_or_else(|| verdict::unreadable(&log).unwrap_or_else(|| verdict::failure(&log)))
+}
+
+struct Context(NonNull<sys::sd_ctx_t>);
+
+impl Context {
+    fn new(checkpoint: &Checkpoint, rng: &str) -> (Option<Self>, Vec<String>) {
+        let mut arena = Arena::default();
+        let params = arena.context(checkpoint, rng);
+        // SAFETY: what `params` points to lives in the arena, and the engine copies it.
+        let load = || unsafe { sys::new_sd_ctx(&params) };
+        during(Phase::Loading, || NonNull::new(load()).map(Self))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: it is ours alone.
+        unsafe { sys::free_sd_ctx(self.0.as_ptr()) }
+    }
+}
+
+pub struct Model {
+    context: Context,
+    checkpoint: Checkpoint,
+    /// The engine fixes its generator when it loads.
+    rng: String,
+    pub identity: Identity,
+}
+
+impl Model {
+    pub fn load(mut checkpoint: Checkpoint) -> Result<Self, Failure> {
+        let rng = String::from("cuda");
+        let name = checkpoint
+            .path
+            .as_ref()
+            .or(checkpoint.options.diffusion_model_path.as_ref())
+            .cloned()
+            .unwrap_or_default();
+        let (mut context, mut log) = Context::new(&checkpoint, &rng);
+        // A file of the diffusion model alone has names that are known only under a prefix.
+        if verdict::is_unrecognised(&log)
+            && name.is_file()
+            && checkpoint.options.diffusion_model_path.is_none()
+        {
+            checkpoint.options.diffusion_model_path = checkpoint.path.take();
+            (context, log) = Context::new(&checkpoint, &rng);
+        }
+        let context = context
+            .filter(|_| verdict::absent_encoders(&log).is_empty())
+            .ok_or_else(|| verdict::refusal(&log, &name))?;
+        verdict::unreadable(&log).map_or(Ok(()), Err)?;
+        // SAFETY: the context is live, and the names are static.
+        let identity = unsafe {
+            let method = sys::sd_get_default_sample_method(context.0.as_ptr());
+            Identity {
+                makes_video: sys::sd_ctx_supports_video_generation(context.0.as_ptr()),
+                sample_method: owned(sys::sd_sample_method_name(method)),
+                scheduler: owned(sys::sd_scheduler_name(sys::sd_get_default_scheduler(
+                    context.0.as_ptr(),
+                    method,
+                ))),
+                ..verdict::identity(&log)
+            }
+        };
+        Ok(Self {
+            context,
+            checkpoint,
+            rng,
+            identity,
+        })
+    }
+
+    pub fn draw(&mut self, draw: &Draw) -> Result<Vec<Picture>, Failure> {
+        if let Some(rng) = draw.options.rng.as_ref().filter(|rng| **rng != self.rng) {
+            let (context, log) = Context::new(&self.checkpoint, rng);
+            (self.context, self.rng) =
+                (context.ok_or_else(|| verdict::failure(&log))?, rng.clone());
+        }
+        set_previews(draw.options.preview == Some(true));
+        let (mut arena, context) = (Arena::default(), self.context.0.as_ptr());
+        // SAFETY: the context is live, and what the parameters point to lives in the arena.
+        let (pictures, log) = during(Phase::Encoding, || unsafe {
+            if self.identity.makes_video {
+                let (mut frames, mut count, mut sound) = (null_mut(), 0, null_mut());
+                sys::generate_video(
+                    context,
+                    &arena.video(draw),
+                    &mut frames,
+                    &mut count,
+                    &mut sound,
+                );
+                sys::free_sd_audio(sound);
+                take_pictures(frames, count)
+            } else {
+                let params = arena.pictures(draw);
+                take_pictures(sys::generate_image(context, &params), params.batch_count)
+            }
+        });
+        // The engine draws on without a ControlNet that has failed.
+        let pictures =
+            pictures.filter(|_| !log.iter().any(|line| line == "controlnet compute failed"));
+        let pictures = pictures.ok_or_else(|| verdict::failure(&log))?;
+        draw.options
+            .lora
+            .iter()
+            .flatten()
+            .try_for_each(|(path, _)| verdict::check_lora(&log, path))?;
+        Ok(pictures)
+    }
+}
+
+/// It lasts as long as the process.
+pub struct Upscaler(NonNull<sys::upscaler_ctx_t>);
+
+impl Upscaler {
+    pub fn load(path: &Path, threads: usize) -> Result<Self, Failure> {
+        let mut arena = Arena::default();
+        let file = arena.text(Some(path));
+        // SAFETY: the path lives in the arena, and the back ends may be null.
+        let (context, log) = during(Phase::Loading, || unsafe {
+            sys::new_upscaler_ctx(file, false, threads as i32, UPSCALER_TILE, null(), null())
+        });
+        let foreign = || {
+            Failure::Model(format!(
+                "{} is not an ESRGAN model of the RRDBNet kind, such as RealESRGAN_x4plus",
+                path.display()
+            ))
+        };
+        NonNull::new(context)
+            .map(Self)
+            .ok_or_else(|| verdict::unreadable(&log).unwrap_or_else(foreign))
+    }
+
+    pub fn factor(&self) -> u32 {
+        // SAFETY: the context is live.
+        unsafe { sys::get_upscale_factor(self.0.as_ptr()) }.unsigned_abs()
+    }
+
+    pub fn upscale(&mut self, picture: &Picture) -> Result<Vec<Picture>, Failure> {
+        let mut arena = Arena::default();
+        let input = arena.picture(Some(picture));
+        // SAFETY: the pixels live in the arena. The result's come from `malloc`, and are ours.
+        let (larger, log) = during(Phase::Upscaling, || unsafe {
+            let output = sys::upscale(self.0.as_ptr(), input, self.factor());
+            let larger = copy_picture(&output);
+            libc::free(output.data.cast());
+            larger
+        });
+        larger
+            .map(|picture| vec![picture])
+            .ok_or_else(|| verdict::failure(&log))
+    }
+}

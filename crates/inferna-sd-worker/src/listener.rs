@@ -1,0 +1,157 @@
+//! Follows the engine through its callbacks. Its log is the only place where it says what a model
+//! is, what it is working on, or why it failed.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::null_mut;
+
+use diffusion_rs_sys as sys;
+use inferna_diffusion::wire::{Phase, Report};
+use parking_lot::Mutex;
+
+use crate::engine::copy_picture;
+use crate::pipe::send;
+
+/// Warnings that are routine, or that we turn into errors.
+const QUIET: [&str; 6] = [
+    "No text encoders provided",
+    "t5xxl text encoder not found",
+    "No valid VAE specified",
+    "Couldn't find working",
+    "unknown format",
+    " failed",
+];
+
+struct State {
+    /// The lines of this call, other than debugging ones.
+    log: Vec<String>,
+    phase: Phase,
+    /// One callback counts tensors, tiles and steps. Tensors are read in the midst of the others.
+    loading: bool,
+    /// The picture that is being sampled, counted from 0, and how many there are.
+    batch: (u32, u32),
+    steps_done: u32,
+}
+
+impl State {
+    const fn new(phase: Phase) -> Self {
+        Self {
+            log: Vec::new(),
+            phase,
+            loading: false,
+            batch: (0, 1),
+            steps_done: 0,
+        }
+    }
+
+    fn read(&mut self, line: &str) {
+        if let Some(rest) = line.strip_prefix("generating image: ") {
+            let mut numbers = rest
+                .split(['/', ' '])
+                .map_while(|number| number.parse::<u32>().ok());
+            self.batch = (numbers.next().unwrap_or(1) - 1, numbers.next().unwrap_or(1));
+            self.phase = Phase::Sampling;
+        } else if line.starts_with("generate_video ") {
+            self.phase = Phase::Sampling;
+        } else if line.starts_with("decoding ") || line.starts_with("decode_video_outputs") {
+            self.phase = Phase::Decoding;
+            send(&Report::Progress {
+                phase: self.phase,
+                done: 0,
+                total: 1,
+            });
+        } else if line.starts_with("loading ") && line.contains(" tensors ") {
+            self.loading = !line.starts_with("loading tensors completed");
+        }
+    }
+}
+
+static STATE: Mutex<State> = Mutex::new(State::new(Phase::Encoding));
+
+/// Runs a call into the engine, and returns what it logged.
+pub fn during<T>(phase: Phase, call: impl FnOnce() -> T) -> (T, Vec<String>) {
+    *STATE.lock() = State::new(phase);
+    let result = call();
+    (result, std::mem::take(&mut STATE.lock().log))
+}
+
+pub fn install() {
+    // SAFETY: the callbacks take no data, and any thread may call them.
+    unsafe {
+        sys::sd_set_log_callback(Some(on_log), null_mut());
+        sys::sd_set_progress_callback(Some(on_progress), null_mut());
+    }
+}
+
+pub fn set_previews(wanted: bool) {
+    // SAFETY: as in `install`, and no drawing is under way.
+    unsafe {
+        sys::sd_set_preview_callback(
+            wanted.then_some(on_preview),
+            sys::preview_t::PREVIEW_PROJ,
+            1,
+            true,
+            false,
+            null_mut(),
+        )
+    }
+}
+
+unsafe extern "C" fn on_log(level: sys::sd_log_level_t, text: *const c_char, _: *mut c_void) {
+    // SAFETY: the engine passes a C string.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    let line = text
+        .split_once(" - ")
+        .map_or(&*text, |(_, line)| line)
+        .trim();
+    let mut state = STATE.lock();
+    state.read(line);
+    if level != sys::sd_log_level_t::SD_LOG_DEBUG {
+        state.log.push(line.into());
+    }
+    let warning = level == sys::sd_log_level_t::SD_LOG_WARN
+        && !QUIET.iter().any(|words| line.contains(words));
+    send(&Report::Log {
+        warning,
+        text: line.into(),
+    });
+}
+
+unsafe extern "C" fn on_progress(step: c_int, steps: c_int, _seconds: f32, _: *mut c_void) {
+    let (mut state, (done, total)) = (STATE.lock(), (step.unsigned_abs(), steps.unsigned_abs()));
+    send(&match state.phase {
+        _ if state.loading => Report::Progress {
+            phase: Phase::Loading,
+            done,
+            total,
+        },
+        phase @ Phase::Sampling => {
+            state.steps_done = state.batch.0 * total + done;
+            Report::Progress {
+                phase,
+                done: state.steps_done,
+                total: state.batch.1 * total,
+            }
+        }
+        phase => Report::Progress { phase, done, total },
+    });
+}
+
+unsafe extern "C" fn on_preview(
+    step: c_int,
+    count: c_int,
+    frames: *mut sys::sd_image_t,
+    _noisy: bool,
+    _: *mut c_void,
+) {
+    // A sampler that calls the model twice in a step gives the first call a negative number.
+    if step > 0 && count > 0 {
+        // SAFETY: the engine passes `count` pictures, which last as long as this call.
+        let picture = unsafe { copy_picture(&*frames) };
+        picture.into_iter().for_each(|picture| {
+            send(&Report::Preview {
+                step: STATE.lock().steps_done + 1,
+                picture,
+            })
+        });
+    }
+}

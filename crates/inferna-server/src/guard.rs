@@ -1,0 +1,120 @@
+//! Who may call: by the name they used, the page they came from, and their key.
+
+use std::net::IpAddr;
+
+use axum::extract::{Query, Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, RETRY_AFTER, UPGRADE};
+use axum::http::uri::Authority;
+use axum::middleware::Next;
+use axum::response::Response;
+use inferna_protocol::ApiError;
+use subtle::ConstantTimeEq;
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
+
+use crate::routes::{App, dialect, refusal};
+
+fn header(request: &Request, name: impl axum::http::header::AsHeaderName) -> Option<&str> {
+    request
+        .headers()
+        .get(name)
+        .map(|value| value.to_str().unwrap_or("?"))
+}
+
+fn lists(allowed: &[String], value: &str) -> bool {
+    allowed
+        .iter()
+        .any(|entry| entry == "*" || entry.trim_end_matches('/').eq_ignore_ascii_case(value))
+}
+
+/// A web page can reach a local server through a name that its author points at it.
+fn is_own_host(app: &App, authority: &str) -> bool {
+    let Ok(parsed) = authority.parse::<Authority>() else {
+        return false;
+    };
+    let name = parsed
+        .host()
+        .trim_matches(['[', ']'])
+        .trim_end_matches('.')
+        .to_lowercase();
+    let local = match name.parse::<IpAddr>() {
+        Ok(address) => address.is_loopback() || address.is_unspecified() || !app.is_loopback,
+        Err(_) => {
+            [
+                "localhost",
+                "host.docker.internal",
+                "host.containers.internal",
+                &app.config.host.to_lowercase(),
+            ]
+            .contains(&name.as_str())
+                || name.ends_with(".localhost")
+        }
+    };
+    local || lists(&app.config.allow_host, &name) || lists(&app.config.allow_host, authority)
+}
+
+pub(crate) async fn check_source(State(app): State<App>, request: Request, next: Next) -> Response {
+    let (host, origin) = (header(&request, HOST), header(&request, ORIGIN));
+    let is_same = |origin: &str| {
+        origin
+            .split_once("://")
+            .zip(host)
+            .is_some_and(|((_, authority), host)| authority.eq_ignore_ascii_case(host))
+    };
+    let message = match (host, origin) {
+        (Some(host), _) if !is_own_host(&app, host) => format!(
+            "this server does not answer to the name {host}; start it with --allow-host to add that"
+        ),
+        (_, Some(origin)) if !is_same(origin) && !lists(&app.config.allow_origin, origin) => {
+            format!(
+                "pages from {origin} may not call this server; start it with --allow-origin to let them"
+            )
+        }
+        _ => return next.run(request).await,
+    };
+    refusal(&ApiError::new(403, message), dialect(&request))
+}
+
+/// For the origins that `check_source` has let by.
+pub(crate) fn cors() -> CorsLayer {
+    CorsLayer::new()
+        .allow_origin(AllowOrigin::mirror_request())
+        .allow_methods(AllowMethods::mirror_request())
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([RETRY_AFTER])
+}
+
+#[derive(serde::Deserialize)]
+struct InQuery {
+    api_key: String,
+}
+
+pub(crate) async fn check_key(State(app): State<App>, request: Request, next: Next) -> Response {
+    let Some(key) = &app.config.api_key else {
+        return next.run(request).await;
+    };
+    let bearer = header(&request, AUTHORIZATION)
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    // A browser cannot put a header on a WebSocket.
+    let query = Query::<InQuery>::try_from_uri(request.uri())
+        .ok()
+        .filter(|_| request.headers().contains_key(UPGRADE));
+    let offered = [
+        bearer.map(|(_, token)| token.trim()),
+        header(&request, "x-api-key"),
+        query.as_ref().map(|query| query.api_key.as_str()),
+    ];
+    if offered
+        .into_iter()
+        .flatten()
+        .any(|offered| offered.as_bytes().ct_eq(key.as_bytes()).into())
+    {
+        return next.run(request).await;
+    }
+    let error = ApiError::new(
+        401,
+        "the API key is missing or wrong; send it as `Authorization: Bearer KEY`",
+    )
+    .code("invalid_api_key");
+    refusal(&error, dialect(&request))
+}

@@ -1,0 +1,96 @@
+//! Pictures.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::multipart::MultipartRejection;
+use axum::extract::{Multipart, State};
+use inferna::images::{DrawOptions, Image, ImageModel, Sources};
+use inferna::models::Kind;
+use inferna::{Error, Result};
+use inferna_protocol::Stamp;
+use inferna_protocol::openai::images::{ImageRequest, Images};
+
+use super::{App, Refused, blocking, form, read};
+
+/// Of all the pictures that one request uploads.
+const MAX_SOURCE_PIXELS: u64 = 64 << 20;
+
+pub(super) async fn draw(State(app): State<App>, body: Bytes) -> Result<Json<Images>, Refused> {
+    run(&app, read(body).await?, Vec::new(), None).await
+}
+
+pub(super) async fn edit(
+    State(app): State<App>,
+    upload: Result<Multipart, MultipartRejection>,
+) -> Result<Json<Images>, Refused> {
+    let (request, [pictures, mut masks]) = form::read(upload, ["image", "mask"]).await?;
+    run(&app, request, pictures, masks.pop()).await
+}
+
+fn sources(files: &[Bytes], mask: Option<Bytes>, as_references: bool) -> Result<Sources> {
+    let (mut sources, mut pixels) = (Sources::default(), 0);
+    for file in files {
+        let picture = sources.ref_images.push_mut(Image::from_bytes(file)?);
+        pixels += u64::from(picture.width()) * u64::from(picture.height());
+        if pixels > MAX_SOURCE_PIXELS {
+            return Err(Error::too_large(
+                "image",
+                "the pictures come to more than the limit of 64 megapixels",
+            ));
+        }
+    }
+    // OpenAI redraws what is transparent. A mask with no transparency is read as white on black.
+    sources.mask_image = match (&mask, files) {
+        (Some(mask), _) => {
+            Some(Image::transparency_of(mask)?.map_or_else(|| Image::from_bytes(mask), Ok)?)
+        }
+        (None, [file]) if !as_references => Image::transparency_of(file)?,
+        _ => None,
+    };
+    if files.len() == 1 && (mask.is_some() || !as_references) {
+        sources.init_image = sources.ref_images.pop();
+    }
+    Ok(sources)
+}
+
+async fn run(
+    app: &App,
+    request: ImageRequest,
+    files: Vec<Bytes>,
+    mask: Option<Bytes>,
+) -> Result<Json<Images>, Refused> {
+    let options = request.options()?;
+    let lease = app
+        .pool
+        .lease::<(ImageModel, DrawOptions)>(Kind::Image, request.model.as_deref())
+        .await?;
+    let (model, options, prompt, limit) = (
+        lease.0.clone(),
+        options.or(&lease.1),
+        request.prompt.clone(),
+        app.config.max_pixels,
+    );
+    let as_references = model.info().edits && options.strength.is_none();
+    let drawing = blocking(move || {
+        let sources = sources(&files, mask, as_references)?;
+        match model.size(&sources, &options)? {
+            (width, height) if u64::from(width) * u64::from(height) > limit => {
+                Err(Error::too_large(
+                    "size",
+                    format!(
+                        "{width}x{height} is more than the limit of {limit} pixels, which --max-pixels sets"
+                    ),
+                ))
+            }
+            _ => model.submit(&prompt, sources, &options),
+        }
+    });
+    let (pictures, stamp) = (drawing.await?.await?, Stamp::new(lease.name())?);
+    let encode = move || {
+        let files = pictures
+            .iter()
+            .map(|picture| Ok((picture.encode(request.format())?, picture.seed())));
+        Ok(Json(request.answer(&stamp, files.collect::<Result<_>>()?)))
+    };
+    Ok(blocking(encode).await?)
+}

@@ -1,0 +1,144 @@
+//! Pictures that a message names instead of carrying, from the places that the operator allowed.
+
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use axum::http::Uri;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use inferna::{Error, Result};
+use serde_json::Value;
+
+/// For all the pictures of one conversation.
+const MAX_BYTES: u64 = 64 << 20;
+const MAX_PICTURES: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(crate) struct Sources {
+    /// Each as it was given, and with its links resolved.
+    folders: Vec<[PathBuf; 2]>,
+    origins: Vec<String>,
+}
+
+fn origin(url: &str) -> Option<String> {
+    let url: Uri = url.parse().ok()?;
+    let scheme = url
+        .scheme_str()
+        .filter(|scheme| ["http", "https"].contains(scheme))?;
+    Some(format!("{scheme}://{}", url.authority()?).to_lowercase())
+}
+
+impl Sources {
+    pub fn new(allowed: &[String]) -> Result<Self> {
+        let mut sources = Self {
+            folders: Vec::new(),
+            origins: Vec::new(),
+        };
+        for entry in allowed {
+            match (
+                origin(entry),
+                std::path::absolute(entry),
+                Path::new(entry).canonicalize(),
+            ) {
+                (Some(origin), ..) if origin.eq_ignore_ascii_case(entry.trim_end_matches('/')) => {
+                    sources.origins.push(origin)
+                }
+                (None, Ok(given), Ok(real)) if real.is_dir() => sources.folders.push([given, real]),
+                _ => {
+                    return Err(Error::argument(
+                        "allow_media",
+                        format!("{entry} is neither a folder nor of the form https://example.org"),
+                    ));
+                }
+            }
+        }
+        Ok(sources)
+    }
+
+    /// Replaces each address with a data URL.
+    pub fn inline(&self, messages: &mut [Value]) -> Result<()> {
+        let parts = messages
+            .iter_mut()
+            .filter_map(|message| message["content"].as_array_mut())
+            .flatten();
+        let pictures = parts
+            .filter_map(|part| part.get_mut("image_url"))
+            .map(|picture| {
+                if picture.is_object() {
+                    &mut picture["url"]
+                } else {
+                    picture
+                }
+            });
+        let mut room = MAX_BYTES;
+        for (count, url) in pictures
+            .filter(|url| url.as_str().is_some_and(|url| !url.starts_with("data:")))
+            .enumerate()
+        {
+            let (source, mut file) = (url.as_str().unwrap_or_default(), Vec::new());
+            let refuse = |reason: &dyn std::fmt::Display| Error::argument("image_url", reason);
+            self.open(source)
+                .map_err(|reason| refuse(&reason))?
+                .take(room + 1)
+                .read_to_end(&mut file)
+                .map_err(|error| refuse(&error))?;
+            let left = room
+                .checked_sub(file.len() as u64)
+                .filter(|_| count < MAX_PICTURES);
+            room = left.ok_or_else(|| {
+                refuse(&format!(
+                    "a request may name up to {MAX_PICTURES} pictures and 64 MiB"
+                ))
+            })?;
+            *url = format!("data:;base64,{}", BASE64_STANDARD.encode(file)).into();
+        }
+        Ok(())
+    }
+
+    fn open(&self, source: &str) -> Result<Box<dyn Read>, String> {
+        if origin(source).is_some_and(|origin| self.origins.contains(&origin)) {
+            let tls = ureq::tls::TlsConfig::builder()
+                .root_certs(ureq::tls::RootCerts::PlatformVerifier)
+                .build();
+            // A redirect could lead anywhere.
+            let agent: ureq::Agent = ureq::Agent::config_builder()
+                .tls_config(tls)
+                .max_redirects(0)
+                .timeout_global(Some(TIMEOUT))
+                .build()
+                .into();
+            return match agent
+                .get(source)
+                .call()
+                .map_err(|error| format!("cannot be fetched: {error}"))?
+            {
+                response if response.status().is_success() => {
+                    Ok(Box::new(response.into_body().into_reader()))
+                }
+                response => Err(format!(
+                    "cannot be fetched: the answer is {}, and redirects are not followed",
+                    response.status()
+                )),
+            };
+        }
+        let path = Path::new(source.strip_prefix("file://").unwrap_or(source));
+        // By its spelling first, so that nothing is learnt of the files outside.
+        let inside = |path: &Path| {
+            self.folders
+                .iter()
+                .flatten()
+                .any(|folder| path.starts_with(folder))
+        };
+        if inside(path) && !path.components().any(|part| part == Component::ParentDir) {
+            let real = path
+                .canonicalize()
+                .ok()
+                .filter(|real| inside(real) && real.is_file())
+                .ok_or("is not a file in a folder of --allow-media")?;
+            return Ok(Box::new(
+                std::fs::File::open(real).map_err(|error| error.to_string())?,
+            ));
+        }
+        Err("must be a data URL, unless the server is started with --allow-media for its folder or origin".into())
+    }
+}

@@ -1,0 +1,276 @@
+//! The table of routes, and what their handlers share.
+
+mod audio;
+mod form;
+mod generate;
+mod images;
+mod live;
+mod media;
+mod models;
+mod page;
+mod text;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderName, StatusCode};
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{Stream, StreamExt};
+use inferna::embedding::EmbedOptions;
+use inferna::images::DrawOptions;
+use inferna::speech::TranscribeOptions;
+use inferna::{Error, GenerationOptions, Result};
+use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
+use inferna_protocol::batch::BatchRequest;
+use inferna_protocol::openai::audio::{SpeechRequest, TranscriptionRequest};
+use inferna_protocol::openai::chat::ChatRequest;
+use inferna_protocol::openai::completions::CompletionRequest;
+use inferna_protocol::openai::images::{ImageRequest, Images};
+use inferna_protocol::openai::responses::ResponseRequest;
+use inferna_protocol::text::{
+    Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
+    TokenizeRequest, Tokens,
+};
+use inferna_protocol::{ApiError, Dialect, Frame, Translate};
+pub(crate) use media::Sources;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::intake::{self, Limits};
+use crate::metrics::{self, Metrics};
+use crate::openapi::Api;
+use crate::pool::Pool;
+use crate::{Config, guard};
+
+const EVENTS: &str = "text/event-stream";
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub pool: Arc<Pool>,
+    pub media: Sources,
+    pub limits: Limits,
+    pub metrics: Metrics,
+    pub is_loopback: bool,
+    /// What a drain waits for.
+    pub tasks: TaskTracker,
+    pub stopping: CancellationToken,
+}
+
+pub(crate) type App = Arc<Shared>;
+
+fn api() -> Api {
+    fn generates<R: Translate + 'static>(api: &mut Api, path: &str, summary: &str) {
+        api.post::<R, R::Answer>(path, summary, post(generate::answer::<R>))
+            .options::<GenerationOptions>(&[])
+            .or(&[EVENTS]);
+    }
+    let mut api = Api::new();
+    generates::<ChatRequest>(&mut api, "/v1/chat/completions", "Answers a conversation");
+    generates::<CompletionRequest>(&mut api, "/v1/completions", "Continues a text");
+    generates::<ResponseRequest>(&mut api, "/v1/responses", "Answers a list of items");
+    generates::<MessagesRequest>(
+        &mut api,
+        "/v1/messages",
+        "Answers a conversation, in Anthropic's dialect",
+    );
+    generates::<BatchRequest>(&mut api, "/v1/batch", "Answers many prompts");
+    api.post::<MessagesRequest, TokenCount>(
+        "/v1/messages/count_tokens",
+        "Counts a conversation's tokens",
+        post(generate::count),
+    );
+    api.post::<EmbeddingRequest, EmbeddingList>(
+        "/v1/embeddings",
+        "Turns texts into vectors",
+        post(text::embed),
+    )
+    .options::<EmbedOptions>(&[]);
+    api.post::<RerankRequest, Ranking>(
+        "/v1/rerank",
+        "Orders documents by how well they answer a query",
+        post(text::rerank),
+    );
+    api.post::<TokenizeRequest, Tokens>(
+        "/tokenize",
+        "Turns text into tokens",
+        post(text::tokenize),
+    );
+    api.post::<DetokenizeRequest, Content>(
+        "/detokenize",
+        "Turns tokens into text",
+        post(text::detokenize),
+    );
+    for (path, summary, handler) in [
+        (
+            "/v1/audio/transcriptions",
+            "Writes down a recording",
+            post(audio::transcribe::<false>),
+        ),
+        (
+            "/v1/audio/translations",
+            "Writes down a recording in English",
+            post(audio::transcribe::<true>),
+        ),
+    ] {
+        api.post::<TranscriptionRequest, Value>(path, summary, handler)
+            .options::<TranscribeOptions>(&[])
+            .form(&["file"])
+            .or(&["text/plain", EVENTS]);
+    }
+    api.get::<Value>(
+        "/v1/audio/transcriptions/live",
+        "A WebSocket that takes 16-bit samples, and sends segments",
+        get(live::upgrade),
+    );
+    api.post::<SpeechRequest, Value>("/v1/audio/speech", "Speaks a text", post(audio::speak))
+        .only(&["audio/wav", "audio/pcm"]);
+    let withheld = ["lora", "preview", "batch_count", "video_frames", "fps"];
+    api.post::<ImageRequest, Images>(
+        "/v1/images/generations",
+        "Draws pictures",
+        post(images::draw),
+    )
+    .options::<DrawOptions>(&withheld);
+    api.post::<ImageRequest, Images>(
+        "/v1/images/edits",
+        "Redraws a picture, or the part of it that a mask leaves transparent",
+        post(images::edit),
+    )
+    .options::<DrawOptions>(&withheld)
+    .form(&["image", "mask"]);
+    api.get::<models::ModelList>("/v1/models", "Lists the models", get(models::list));
+    api.get::<models::Card>(
+        "/v1/models/{*model}",
+        "Describes a model",
+        get(models::describe),
+    )
+    .in_path("model");
+    api
+}
+
+pub(crate) fn router(app: &App) -> Router {
+    let (api, document) = api().finish();
+    let document = Bytes::from(document.to_string());
+    let private = api
+        .route_layer(from_fn_with_state(app.clone(), intake::admit))
+        .route("/metrics", get(metrics::expose));
+    let refuse = |status, message: &'static str| {
+        move |request: Request| async move {
+            refusal(&ApiError::new(status, message), dialect(&request))
+        }
+    };
+    let router = private
+        .route_layer(from_fn_with_state(app.clone(), guard::check_key))
+        .route("/health", get(Json(json!({"status": "ok"}))))
+        .route(
+            "/openapi.json",
+            get(([(CONTENT_TYPE, "application/json")], document)),
+        )
+        .merge(if app.config.serve_webui {
+            page::routes()
+        } else {
+            Router::new().route(
+                "/",
+                get(refuse(
+                    404,
+                    "the chat page is off; start the server with -w",
+                )),
+            )
+        })
+        .fallback(refuse(
+            404,
+            "there is no such route; /openapi.json lists them",
+        ))
+        .method_not_allowed_fallback(refuse(405, "this route does not take that method"))
+        .layer(DefaultBodyLimit::disable());
+    let router = if app.config.allow_origin.is_empty() {
+        router
+    } else {
+        router.layer(guard::cors())
+    };
+    router
+        .layer(from_fn_with_state(app.clone(), guard::check_source))
+        .layer(from_fn_with_state(app.clone(), metrics::record))
+        .with_state(app.clone())
+}
+
+pub(crate) fn dialect(request: &Request) -> Dialect {
+    match request.uri().path().starts_with("/v1/messages")
+        || request.headers().contains_key("anthropic-version")
+    {
+        true => Dialect::Anthropic,
+        false => Dialect::OpenAi,
+    }
+}
+
+pub(crate) fn refusal(error: &ApiError, dialect: Dialect) -> Response {
+    let status = StatusCode::from_u16(error.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    if error.status == 500 {
+        tracing::error!("{}", error.message);
+    }
+    let retry = matches!(error.status, 429 | 503).then_some([(RETRY_AFTER, "1")]);
+    (status, retry, Json(error.body(dialect))).into_response()
+}
+
+/// An error in OpenAI's dialect.
+pub(crate) struct Refused(ApiError);
+
+impl<E: Into<ApiError>> From<E> for Refused {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        refusal(&self.0, Dialect::OpenAi)
+    }
+}
+
+/// Keeps parsing, tokenising and decoding off the thread that serves every connection.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::Engine(error.to_string()))?
+}
+
+async fn read<T: serde::de::DeserializeOwned + Send + 'static>(body: Bytes) -> Result<T> {
+    blocking(move || inferna_protocol::read(&body)).await
+}
+
+/// Sends server-sent events, with `ping` whenever there has been none for a while.
+fn events(
+    app: &App,
+    frames: impl Stream<Item = Vec<Frame>> + Send + 'static,
+    ping: Frame,
+) -> Response {
+    let interval = Duration::from_secs_f64(app.config.ping_interval);
+    let pieces = futures_util::stream::unfold(
+        (frames.boxed(), ping),
+        move |(mut frames, ping)| async move {
+            let next = tokio::time::timeout(interval, frames.next())
+                .await
+                .unwrap_or_else(|_| Some(vec![ping.clone()]))?;
+            Some((
+                Ok::<_, Infallible>(String::from_iter(next.into_iter().map(|frame| frame.0))),
+                (frames, ping),
+            ))
+        },
+    );
+    let headers = [
+        (CONTENT_TYPE, EVENTS),
+        (CACHE_CONTROL, "no-cache"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    (headers, Body::from_stream(pieces)).into_response()
+}

@@ -1,0 +1,160 @@
+//! Pictures and videos in memory.
+
+use std::io::Read;
+use std::path::Path;
+use std::{fmt, fs};
+
+use inferna_core::{Error, Result};
+use inferna_hub::write_atomically;
+use inferna_media::Picture;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// An RGB picture.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Image {
+    pub(super) picture: Picture,
+    pub(super) parameters: Option<String>,
+    pub(super) seed: Option<i64>,
+}
+
+impl Image {
+    pub(super) fn plain(picture: Picture) -> Self {
+        Self {
+            picture,
+            parameters: None,
+            seed: None,
+        }
+    }
+
+    /// Reads a PNG, JPEG, WebP, GIF or BMP file, upright. What is transparent becomes white.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut file) = (path.as_ref(), Vec::new());
+        fs::File::open(path)
+            .and_then(|opened| opened.take(MAX_FILE_BYTES).read_to_end(&mut file))
+            .map_err(Error::at(path))?;
+        Self::from_bytes(&file)
+    }
+
+    /// As [`open`](Self::open), from a file's bytes.
+    pub fn from_bytes(file: &[u8]) -> Result<Self> {
+        Ok(Self {
+            parameters: inferna_media::parameters(file),
+            ..Self::plain(Picture::decode(file)?)
+        })
+    }
+
+    /// A mask that is white where the file is transparent, if any of it is.
+    #[doc(hidden)]
+    pub fn transparency_of(file: &[u8]) -> Result<Option<Self>> {
+        Ok(Picture::decode_transparency(file)?.map(Self::plain))
+    }
+
+    /// Takes rows of 8-bit pixels from the top, with 1 (grey), 3 (RGB) or 4 (RGBA) channels.
+    pub fn from_pixels(width: u32, height: u32, pixels: &[u8]) -> Result<Self> {
+        Picture::from_pixels(width, height, pixels).map(Self::plain)
+    }
+
+    /// Pixels across.
+    pub fn width(&self) -> u32 {
+        self.picture.width
+    }
+
+    /// Pixels down.
+    pub fn height(&self) -> u32 {
+        self.picture.height
+    }
+
+    /// Rows of RGB pixels, from the top.
+    pub fn pixels(&self) -> &[u8] {
+        &self.picture.rgb
+    }
+
+    /// The prompt and settings that it was drawn with, as a PNG's `parameters` chunk holds them.
+    pub fn parameters(&self) -> Option<&str> {
+        self.parameters.as_deref()
+    }
+
+    /// The seed, if it has just been drawn.
+    pub fn seed(&self) -> Option<i64> {
+        self.seed
+    }
+
+    /// A file's bytes: `png`, `jpg`, `webp`, `gif` or `bmp`. Only a PNG keeps the parameters.
+    pub fn encode(&self, format: &str) -> Result<Vec<u8>> {
+        self.picture.encode(format, self.parameters())
+    }
+
+    /// Writes a file in the format that its name ends in.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(path.as_ref(), |format| self.encode(format))
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Image({}×{})", self.width(), self.height())
+    }
+}
+
+fn write(path: &Path, encode: impl FnOnce(&str) -> Result<Vec<u8>>) -> Result<()> {
+    let file = encode(&path.extension().unwrap_or_default().to_string_lossy())?;
+    write_atomically(path, |draft| {
+        fs::write(draft, file).map_err(Error::at(path))
+    })
+}
+
+/// Frames of one size.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Video {
+    frames: Vec<Image>,
+    fps: u16,
+}
+
+impl Video {
+    /// Puts frames together, to be shown at 1 to 100 a second.
+    pub fn new(frames: Vec<Image>, fps: u32) -> Result<Self> {
+        let size = |frame: &Image| (frame.width(), frame.height());
+        if frames.is_empty() || frames.iter().any(|frame| size(frame) != size(&frames[0])) {
+            return Err(Error::argument(
+                "frames",
+                "must be one or more pictures of one size",
+            ));
+        }
+        let fps = (1..=100)
+            .contains(&fps)
+            .then_some(fps as u16)
+            .ok_or_else(|| Error::argument("fps", "must be from 1 to 100"))?;
+        Ok(Self { frames, fps })
+    }
+
+    /// The frames, in order.
+    pub fn frames(&self) -> &[Image] {
+        &self.frames
+    }
+
+    /// Frames per second.
+    pub fn fps(&self) -> u32 {
+        self.fps.into()
+    }
+
+    /// An animated `gif`, or a `png` or `apng`, which loses nothing.
+    pub fn encode(&self, format: &str) -> Result<Vec<u8>> {
+        let frames = Vec::from_iter(self.frames.iter().map(|frame| &frame.picture));
+        inferna_media::animate(&frames, self.fps, format, self.frames[0].parameters())
+    }
+
+    /// Writes an animated file or, into a folder or a name with no extension, a PNG for each frame.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        match path.as_ref() {
+            folder if folder.is_dir() || folder.extension().is_none() => self
+                .frames
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, frame)| {
+                    frame.save(folder.join(format!("frame-{index:04}.png")))
+                }),
+            file => write(file, |format| self.encode(format)),
+        }
+    }
+}

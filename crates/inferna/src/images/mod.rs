@@ -1,0 +1,40 @@
+//! Pictures and video, from diffusion models.
+//!
+//! The engine runs in the program `inferna-sd-worker`. Cargo does not build a dependency's
+//! programs, so install it from a clone: `cargo install --locked --path crates/inferna-sd-worker`.
+//! It is looked for in `INFERNA_SD_WORKER`, then beside your program, then on the path.
+//!
+//! ```no_run
+//! use inferna::images::{DrawOptions, Image, ImageModel, Sources};
+//!
+//! let model = ImageModel::load("stabilityai/sd-turbo")?;
+//! let pictures = model.generate("a lighthouse at dusk", &DrawOptions::new().seed(42))?;
+//! pictures[0].save("lighthouse.png")?;
+//!
+//! let mut sources = Sources::default();
+//! sources.init_image = Some(Image::open("lighthouse.png")?);
+//! let painted = model.submit("an oil painting", sources, &DrawOptions::new().strength(0.5))?.wait()?;
+//! # Ok::<(), inferna::Error>(())
+//! ```
+
+mod drawing;
+mod files;
+mod image;
+mod layout;
+mod model;
+mod tools;
+
+pub use drawing::{Drawing, Update};
+pub(crate) use files::is_diffusion;
+#[doc(hidden)]
+pub use files::resolve_file;
+pub use image::{Image, Video};
+pub use inferna_core::{DrawOptions, ImageLoadOptions};
+#[doc(hidden)]
+pub use inferna_diffusion::set_bundled_worker;
+pub use inferna_diffusion::wire::Phase;
+pub use model::{ImageModel, ImageModelInfo};
+pub use tools::{EngineInfo, Upscaler, convert, engine_info};
+
+/// The pictures that a drawing starts from.
+pub type Sources = inferna_diffusion::Sources<Image>;

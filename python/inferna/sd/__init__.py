@@ -1,0 +1,35 @@
+"""Pictures and video, from diffusion models."""
+
+from pathlib import Path as _Path
+
+from .. import _native
+from ._context import SDContext, SDContextParams, Upscaler
+from ._functions import (
+    convert_model,
+    engine_info,
+    image_to_image,
+    inpaint,
+    text_to_image,
+    text_to_images,
+    text_to_video,
+    upscale,
+)
+from ._image import SDImage, SDVideo
+
+__all__ = [
+    "SDContext",
+    "SDContextParams",
+    "SDImage",
+    "SDVideo",
+    "Upscaler",
+    "convert_model",
+    "engine_info",
+    "image_to_image",
+    "inpaint",
+    "text_to_image",
+    "text_to_images",
+    "text_to_video",
+    "upscale",
+]
+
+_native.set_bundled_worker(_Path(__file__).with_name("bin"))

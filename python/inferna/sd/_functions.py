@@ -1,0 +1,96 @@
+"""Calls that load a model, use it once and free it. To do more, keep an `SDContext`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from .. import _native
+from .._progress import ProgressBar
+from ..errors import InvalidArgumentError
+from ._context import SDContext, Upscaler
+from ._drawing import Order
+from ._image import FilePath, ImageInput, SDImage, SDVideo
+from ._options import LOAD_NAMES, Everything, OnProgress
+
+
+def _once(
+    model_path: FilePath | None, prompt: str, given: Mapping[str, Any], video: bool = False
+) -> SDVideo:
+    order = Order(given)
+    load = {name: order.options.pop(name) for name in LOAD_NAMES & order.options.keys()}
+    with SDContext(model_path, **load) as context:
+        return context._draw(prompt, order, video)
+
+
+def _one(model_path: FilePath | None, prompt: str, given: Mapping[str, Any]) -> SDImage:
+    if given.get("batch_count") not in (None, 1):
+        raise InvalidArgumentError("batch_count: this gives one picture; use text_to_images")
+    return _once(model_path, prompt, given)[0]
+
+
+def text_to_image(
+    model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
+) -> SDImage:
+    """Draws a picture. The options are those of `SDContext` and of its `generate`."""
+    return _one(model_path, prompt, options)
+
+
+def text_to_images(
+    model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
+) -> list[SDImage]:
+    """Draws `batch_count` pictures."""
+    return _once(model_path, prompt, options).frames
+
+
+def text_to_video(
+    model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
+) -> SDVideo:
+    """Makes a video, from `init_image` if the model takes one."""
+    return _once(model_path, prompt, options, video=True)
+
+
+def image_to_image(
+    model_path: FilePath | None, init_image: ImageInput, prompt: str = "", **options: Any
+) -> SDImage:
+    """Redraws a picture, as far as `strength` says. The options are those of `text_to_image`."""
+    return _one(model_path, prompt, options | {"init_image": init_image})
+
+
+def inpaint(
+    model_path: FilePath | None,
+    init_image: ImageInput,
+    mask_image: ImageInput,
+    prompt: str = "",
+    **options: Any,
+) -> SDImage:
+    """Redraws a picture where the mask is white. The options are those of `text_to_image`."""
+    return _one(model_path, prompt, options | {"init_image": init_image, "mask_image": mask_image})
+
+
+def upscale(
+    model_path: FilePath,
+    image: ImageInput,
+    *,
+    n_threads: int | None = None,
+    on_progress: OnProgress | None = None,
+) -> SDImage:
+    """Enlarges a picture with an ESRGAN model."""
+    source = SDImage(image)
+    with Upscaler(model_path, n_threads=n_threads) as upscaler:
+        return upscaler.upscale(source, on_progress=on_progress)
+
+
+def convert_model(
+    model_path: FilePath, output: FilePath, wtype: str = "f16", *, vae_path: FilePath | None = None
+) -> None:
+    """Writes a model, or one part of one, as a GGUF file. `vae_path` replaces its autoencoder."""
+    with ProgressBar() as progress:
+        _native.convert_image_model(model_path, output, wtype, vae_path, progress)
+
+
+def engine_info() -> dict[str, Any]:
+    """The engine's devices, and the names of its samplers, schedules and weight types."""
+    info: dict[str, Any] = json.loads(_native.image_engine_info())
+    return info

@@ -235,7 +235,7 @@ def test_a_grammar_that_allows_only_yes(llm, rule):
         ("response_format", set[int], "cannot describe"),
         ("response_format", Annotated[int, range(3)], "cannot enforce"),
         ("regex", "(", "unclosed"),
-        ("regex", "", "1 byte"),
+        ("regex", "", "empty"),
         ("grammar", "start: missing", "missing"),
         ("grammar", "root ::= missing", "missing is not defined"),
         ("grammar", 'root ::= ("a"', "expecting"),

@@ -2,11 +2,17 @@
 
 import ast
 import re
+import runpy
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import inferna
+import inferna.agents
 import pytest
 from inferna.models import convert_model, resolve_model
+from langchain_core.prompts import PromptTemplate
 from support import ROOT, cli, output, python, sound, tiny
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,7 +56,11 @@ def workplace(tmp_path, monkeypatch, embedder_file, hub):
 
 
 def read(document):
-    return re.sub("cyllama|mullama", "inferna", (SPEC / f"{document}.txt").read_text())
+    text = (SPEC / f"{document}.txt").read_text().replace("CyllamaLLM", "InfernaLLM")
+    # LangChain has since moved these.
+    text = text.replace("from langchain.chains", "from langchain_classic.chains")
+    text = text.replace("from langchain.", "from langchain_core.")
+    return re.sub("cyllama|mullama", "inferna", text)
 
 
 def statements(document, first, last):
@@ -151,3 +161,59 @@ def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
     for line in commands:
         # Two pictures of the full size have been drawn, at up to a minute each.
         assert output(cli(*shlex.split(line), *(["-W", 64, "-H", 64] if "txt2img" in line else [])))
+
+
+@needs_spec
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("document", "first", "last"),
+    [
+        ("inferna-readme", "Framework integrations", "Speech recognition"),
+        ("inferna-readme", "RAG as an agent tool:", "Utilities"),
+        ("cyllama-guide", "Framework Integrations", "Advanced Features"),
+    ],
+)
+def test_agents_and_integrations_in_the_specification(workplace, model_file, document, first, last):
+    for name in ("model.gguf", "models/llama.gguf", "models/strong.gguf"):
+        Path(name).unlink(missing_ok=True)
+        Path(name).symlink_to(model_file)
+    worker = inferna.agents.ReActAgent(inferna.LLM(model_file), max_tokens=30)
+    names = {
+        "researcher": worker,
+        "coder": worker,
+        "prompt_template": PromptTemplate.from_template("Define {topic} in five words."),
+    }
+    for statement in statements(document, first, last):
+        exec(statement, names)
+    assert isinstance(names["result"], str) or names["result"].metrics.iterations
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "expected"),
+    [
+        ("calculator.py", [], "9717"),
+        ("search_folder.py", ["notes", "When is the boiler due for its service?"], "March"),
+        ("meeting_notes.py", [sound.JFK], "summary"),
+    ],
+)
+def test_an_example_program(tmp_path, program, arguments, expected):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "house.md").write_text("The boiler is due for its service in March.")
+    (tmp_path / "notes" / "car.md").write_text("The car needs new tyres before winter.")
+    result = subprocess.run(
+        [sys.executable, ROOT / "examples" / program, *arguments],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert expected in output(result)
+
+
+def test_meeting_notes_of_a_transcript_three_times_the_context(model_file):
+    example = runpy.run_path(str(ROOT / "examples" / "meeting_notes.py"))
+    with inferna.LLM(model_file, n_ctx=768) as llm:
+        lines = sound.SENTENCES * 12
+        assert len(llm.tokenize("\n".join(lines))) > 3 * llm.n_ctx
+        notes = example["take_notes"](llm, lines)
+        assert isinstance(notes, example["Notes"]) and notes.summary
+        assert llm.status().tokens_processed > 3 * llm.n_ctx

@@ -57,6 +57,7 @@ __all__ = [
     "remove",
     "resolve",
     "save_video",
+    "schema_for_generation",
     "sentences",
     "set_bundled_worker",
     "shards",
@@ -315,3 +316,4 @@ class Server:
     def exchange(self, path: str, body: object) -> Exchange: ...
 
 def parse_server_args(arguments: list[str]) -> tuple[ServerSettings | str, int]: ...
+def schema_for_generation(schema: object) -> str: ...

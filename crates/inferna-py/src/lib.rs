@@ -36,6 +36,7 @@ mod _native {
     #[pymodule_export]
     use crate::low::{
         Batch, Chain, Context, Gguf, Ngrams, Speculative, Weights, json_schema_to_grammar,
+        schema_for_generation,
     };
     #[pymodule_export]
     use crate::models::{

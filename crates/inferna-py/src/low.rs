@@ -391,3 +391,10 @@ pub(crate) fn json_schema_to_grammar(py: Python<'_>, schema: Object<'_, '_>) -> 
     let schema = convert::json("schema", schema).or_raise()?;
     detached(py, || inferna::json_schema_to_grammar(&schema))
 }
+
+#[pyfunction]
+pub(crate) fn schema_for_generation(schema: Object<'_, '_>) -> PyResult<String> {
+    convert::json("schema", schema)
+        .and_then(|schema| inferna::schema_for_generation(&schema))
+        .or_raise()
+}

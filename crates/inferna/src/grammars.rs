@@ -113,3 +113,13 @@ impl Grammars {
         compiler.as_ref().map_err(Clone::clone)?.compile(rule)
     }
 }
+
+/// A schema as `response_format` would enforce it, for use inside a Lark grammar.
+#[doc(hidden)]
+pub fn schema_for_generation(format: &serde_json::Value) -> Result<String> {
+    let schema = Schema::from_response_format(format)?;
+    Ok(schema
+        .ok_or_else(|| Error::argument("schema", "is not of JSON"))?
+        .for_generation()
+        .to_string())
+}

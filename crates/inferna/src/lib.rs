@@ -62,6 +62,8 @@ mod template;
 pub use builder::LlmBuilder;
 pub use gbnf::json_schema_to_grammar;
 pub use generation::{Chunks, Generation};
+#[doc(hidden)]
+pub use grammars::schema_for_generation;
 pub use inferna_chat::{Message, Role};
 pub use inferna_core::{
     CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,

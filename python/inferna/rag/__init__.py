@@ -10,6 +10,7 @@ from ._qdrant import QdrantVectorStore
 from ._reranker import DEFAULT_RERANKER, Ranked, Reranker
 from ._sqlite import HybridStore, VectorStore
 from ._sync import SyncReport
+from ._tool import create_rag_tool
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -30,6 +31,7 @@ __all__ = [
     "SyncReport",
     "VectorStore",
     "available_pdf_backends",
+    "create_rag_tool",
     "load_directory",
     "load_document",
     "pdf_backend_info",

@@ -1,0 +1,1 @@
+"""How many tool tasks each agent solves. The tasks and their right answers are model-labelled."""

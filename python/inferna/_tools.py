@@ -1,0 +1,146 @@
+"""A function that a model may call, described by its hints and its docstring."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import typing
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
+
+from . import _typed
+from .errors import InvalidArgumentError
+
+_SECTION = re.compile(
+    r"^(?:(?:Args|Arguments|Returns|Raises|Examples?):$|:param|:return|\w+\n-{3,})", re.M
+)
+# A parameter as Google's, Sphinx's and numpy's styles describe one.
+_PARAMETER = (
+    r"^(?:( +){0}(?: \(.*\))?:|():param (?:\w+ )?{0}:|(){0} ?:.*\n)"
+    r"((?:.*)(?:\n(?:\1|\2|\3) +\S.*)*)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """A function, with what a model is told of it. Calling it calls the function.
+
+    `tool` makes one from hints. Made directly, its arguments reach the function unchecked.
+    """
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    """The JSON Schema of its arguments."""
+    function: Callable[..., Any]
+    """It may be async."""
+    timeout: float | None = None
+    """Seconds after which the model is told that the call failed."""
+    _prepare: Callable[[Mapping[str, Any]], dict[str, Any]] = field(default=dict, repr=False)
+    _asynchronous: Callable[..., Awaitable[Any]] | None = field(default=None, repr=False)
+    _conditions: tuple[Any, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", self.name):
+            raise InvalidArgumentError(
+                f"name: a tool's has only letters, digits and _-.:/, unlike {self.name!r}"
+            )
+        if self.timeout is not None and not self.timeout > 0:
+            raise InvalidArgumentError("timeout: must be above 0")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """In OpenAI's form, for `tools=`."""
+        function = {
+            "name": self.name,
+            "description": self.description,
+            "parameters": self.parameters,
+        }
+        return {"type": "function", "function": function}
+
+
+@overload
+def tool(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+) -> Tool: ...
+
+
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, timeout: float | None = None
+) -> Callable[[Callable[..., Any]], Tool]: ...
+
+
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Makes a function a tool. Arguments are converted to its hints, and checked, before it runs.
+
+    Args:
+        function: It may be async. A parameter with no hint takes any JSON value.
+        name: The default is the function's.
+        description: The default is the docstring, whose `Args` describe the parameters.
+        timeout: Seconds after which the model is told that the call failed. An async function is
+            then cancelled, and any other goes on in the background.
+    """
+
+    def make(function: Callable[..., Any]) -> Tool:
+        made = function if isinstance(function, Tool) else _describe(function, name)
+        changes = {"name": name, "description": description, "timeout": timeout}
+        given: dict[str, Any] = {key: value for key, value in changes.items() if value is not None}
+        return replace(made, **given)
+
+    return make if function is None else make(function)
+
+
+def _describe(function: Callable[..., Any], name: str | None) -> Tool:
+    if not callable(function):
+        raise InvalidArgumentError(f"tools: must be functions, not {type(function).__name__}")
+    # A partial is described by the function inside it.
+    inner = getattr(function, "func", function)
+    name, doc = (
+        name or getattr(inner, "__name__", type(inner).__name__),
+        inspect.getdoc(inner) or "",
+    )
+    try:
+        hints = typing.get_type_hints(
+            inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True
+        )
+    except NameError as error:
+        raise InvalidArgumentError(f"{name}: in its hints, {error}") from None
+    fields, defaults = {}, {}
+    for key, parameter in inspect.signature(function).parameters.items():
+        if key in getattr(function, "keywords", ()):
+            continue
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise InvalidArgumentError(
+                f"{name}: a model cannot supply {parameter}; name each parameter"
+            )
+        fields[key] = hints.get(key, Any)
+        if found := re.search(_PARAMETER.format(key), doc, re.M):
+            fields[key] = typing.Annotated[fields[key], " ".join(found[4].split())]
+        if parameter.default is not parameter.empty:
+            defaults[key] = parameter.default
+    schema, build = _typed.arguments(name, fields, [key for key in fields if key not in defaults])
+    return Tool(
+        name,
+        " ".join(_SECTION.split(doc)[0].split()),
+        schema,
+        function,
+        _prepare=lambda given: defaults | build(given),
+        _conditions=getattr(function, "_inferna_conditions", ()),
+    )

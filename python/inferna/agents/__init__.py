@@ -1,0 +1,60 @@
+"""Agents: a model that calls your functions until it can answer."""
+
+from .._bounds import Ge, Le, MaxLen, MinLen, MultipleOf, Pattern
+from .._tools import Tool, tool
+from ..response import ToolCall
+from ._agent import Agent, ConstrainedAgent, ContractAgent, ReActAgent
+from ._contracts import ContractPolicy, post, pre
+from ._events import (
+    AgentEvent,
+    AgentMetrics,
+    AgentResult,
+    Answered,
+    ContractViolated,
+    HistoryTrimmed,
+    Stopped,
+    Thought,
+    ToolCalled,
+    ToolFailed,
+    ToolRejected,
+    ToolReturned,
+)
+from ._mcp import MCPTools
+from ._model import ChatModel
+from ._teams import AgentRole, TieredAgentTeam, agent_as_tool
+
+__all__ = [
+    "Agent",
+    "AgentEvent",
+    "AgentMetrics",
+    "AgentResult",
+    "AgentRole",
+    "Answered",
+    "ChatModel",
+    "ConstrainedAgent",
+    "ContractAgent",
+    "ContractPolicy",
+    "ContractViolated",
+    "Ge",
+    "HistoryTrimmed",
+    "Le",
+    "MCPTools",
+    "MaxLen",
+    "MinLen",
+    "MultipleOf",
+    "Pattern",
+    "ReActAgent",
+    "Stopped",
+    "Thought",
+    "TieredAgentTeam",
+    "Tool",
+    "ToolCall",
+    "ToolCalled",
+    "ToolFailed",
+    "ToolRejected",
+    "ToolReturned",
+    "agent_as_tool",
+    "post",
+    "pre",
+    "tool",
+]

@@ -1,0 +1,131 @@
+"""What an agent reports as it works, and at the end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from ..response import ToolCall
+from ._model import Message
+
+StopReason: TypeAlias = Literal[
+    "answered", "max_steps", "loop", "length", "context", "contract", "invalid"
+]
+
+
+@dataclass(frozen=True)
+class AgentEvent:
+    """The base of the events."""
+
+
+@dataclass(frozen=True)
+class Thought(AgentEvent):
+    """What the model reasoned, or said beside its calls."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCalled(AgentEvent):
+    """The model asks for a call. One of the next three events follows, unless the run stops."""
+
+    call: ToolCall
+
+
+@dataclass(frozen=True)
+class ToolReturned(AgentEvent):
+    """A tool has run."""
+
+    call: ToolCall
+    value: Any
+    text: str
+    """What the model is shown, which may be cut."""
+
+
+@dataclass(frozen=True)
+class ToolFailed(AgentEvent):
+    """A tool has raised or timed out. The model is shown the error."""
+
+    call: ToolCall
+    error: Exception
+
+
+@dataclass(frozen=True)
+class ToolRejected(AgentEvent):
+    """A call was not run: for its arguments, a precondition, or want of approval."""
+
+    call: ToolCall
+    reason: str
+
+
+@dataclass(frozen=True)
+class ContractViolated(AgentEvent):
+    """A condition does not hold."""
+
+    kind: Literal["task", "pre", "post", "answer"]
+    message: str
+    call: ToolCall | None = None
+
+
+@dataclass(frozen=True)
+class HistoryTrimmed(AgentEvent):
+    """The history was shortened to fit its budget."""
+
+    tokens: int
+    """How many were removed."""
+
+
+@dataclass(frozen=True)
+class Answered(AgentEvent):
+    """The last event of a run that succeeded."""
+
+    result: AgentResult
+
+
+@dataclass(frozen=True)
+class Stopped(AgentEvent):
+    """The last event of any other run."""
+
+    result: AgentResult
+
+
+@dataclass(kw_only=True)
+class AgentMetrics:
+    """What a run took. Times are in seconds."""
+
+    iterations: int = 0
+    """The model's turns."""
+    tool_calls: int = 0
+    tool_errors: int = 0
+    """Calls that failed or were rejected."""
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    """The prompt tokens that did not have to be read again."""
+    generated_tokens: int = 0
+    model_time: float = 0
+    tool_time: float = 0
+    total_time: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentResult:
+    """How a run ended."""
+
+    answer: Any
+    """Text, or an instance of `answer_type`. A run that stopped has its best answer, or None."""
+    stop_reason: StopReason
+    error: str | None
+    """Why it did not succeed."""
+    steps: list[AgentEvent] = field(repr=False)
+    """Every event before the last."""
+    metrics: AgentMetrics
+    history: list[Message] = field(repr=False)
+    """The conversation as JSON data in OpenAI's form, which any agent can continue."""
+
+    @property
+    def success(self) -> bool:
+        """Whether the model answered of its own accord, within the limits and any contract."""
+        return self.stop_reason == "answered"
+
+    def __str__(self) -> str:
+        return str(self.error if self.answer is None else self.answer)

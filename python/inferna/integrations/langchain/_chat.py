@@ -1,0 +1,237 @@
+"""LangChain's chat model."""
+
+import itertools
+import json
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, Literal
+
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    convert_to_openai_messages,
+)
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, RunnablePassthrough
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
+from langchain_core.utils.pydantic import is_basemodel_subclass
+
+from ...errors import InvalidArgumentError, ParseError
+from ...response import Response, ToolCall
+from ...streams import ReasoningDelta, TextDelta
+from ._base import Loaded
+
+_FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
+
+
+def _messages(messages: list[BaseMessage]) -> list[dict[str, Any]]:
+    converted = []
+    for message in messages:
+        # One message may become several, as a turn of Anthropic's with results in it does.
+        for turn in convert_to_openai_messages([message]):
+            kept = {name: turn[name] for name in _FIELDS if name in turn}
+            if isinstance(kept.get("content"), list):
+                kept["content"] = [
+                    part
+                    for part in kept["content"]
+                    if part.get("type") not in ("thinking", "reasoning", "tool_call")
+                ]
+            converted.append(
+                kept | {"reasoning_content": message.additional_kwargs.get("reasoning_content")}
+            )
+    return converted
+
+
+def _chunk(
+    event: TextDelta | ReasoningDelta | ToolCall, indices: Iterator[int]
+) -> ChatGenerationChunk:
+    fields: dict[str, Any] = {"content": event.text if isinstance(event, TextDelta) else ""}
+    if isinstance(event, ReasoningDelta):
+        fields["additional_kwargs"] = {"reasoning_content": event.text}
+    if isinstance(event, ToolCall):
+        fields["tool_call_chunks"] = [
+            {
+                "name": event.name,
+                "args": json.dumps(event.arguments),
+                "id": event.id,
+                "index": next(indices),
+            }
+        ]
+    return ChatGenerationChunk(message=AIMessageChunk(**fields))
+
+
+class ChatInferna(Loaded, BaseChatModel):
+    """A chat model whose tool calls and structured output are enforced by the sampler."""
+
+    # LangChain's own would drop unknown fields.
+    model_config = Loaded.model_config
+
+    @property
+    def _llm_type(self) -> str:
+        return "inferna-chat"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"model_name": self.model_name, **self._given()}
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
+        return super()._get_ls_params(stop, **kwargs) | {"ls_provider": "inferna"}
+
+    def _facts(self, reply: Response) -> dict[str, Any]:
+        stats = reply.stats
+        counts = {"input_tokens": stats.prompt_tokens, "output_tokens": stats.generated_tokens}
+        details = {
+            "total_tokens": sum(counts.values()),
+            "input_token_details": {"cache_read": stats.cached_tokens},
+        }
+        about = {
+            "model_name": self.model_name,
+            "finish_reason": reply.finish_reason,
+            "seed": reply.seed,
+        }
+        if reply.logprobs is not None:
+            about["logprobs"] = {"content": reply.to_dict()["logprobs"]}
+        return {"usage_metadata": counts | details, "response_metadata": about}
+
+    def _result(self, reply: Response) -> ChatResult:
+        calls = [
+            {"name": call.name, "args": call.arguments, "id": call.id} for call in reply.tool_calls
+        ]
+        more = {"reasoning_content": reply.reasoning} if reply.reasoning else {}
+        message = AIMessage(
+            reply.text, tool_calls=calls, additional_kwargs=more, **self._facts(reply)
+        )
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+    def _last(self, reply: Response) -> ChatGenerationChunk:
+        return ChatGenerationChunk(
+            message=AIMessageChunk(content="", chunk_position="last", **self._facts(reply))
+        )
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        with self._timed(
+            self._llm.chat(_messages(messages), stream=True, **self._options(stop, kwargs))
+        ) as stream:
+            return self._result(stream.response())
+
+    async def _agenerate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        with self._timed(
+            self._llm.astream(_messages(messages), **self._options(stop, kwargs))
+        ) as stream:
+            return self._result(await stream.response())
+
+    def _stream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> Iterator[ChatGenerationChunk]:
+        with self._timed(
+            self._llm.chat(_messages(messages), stream=True, **self._options(stop, kwargs))
+        ) as stream:
+            indices = itertools.count()
+            yield from (_chunk(event, indices) for event in stream.events())
+            yield self._last(stream.response())
+
+    async def _astream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        with self._timed(
+            self._llm.astream(_messages(messages), **self._options(stop, kwargs))
+        ) as stream:
+            indices = itertools.count()
+            async for event in stream.events():
+                yield _chunk(event, indices)
+            yield self._last(await stream.response())
+
+    def bind_tools(
+        self,
+        tools: Sequence[dict[str, Any] | type | Callable[..., Any] | BaseTool],
+        *,
+        tool_choice: dict[str, Any] | str | bool | None = None,
+        strict: bool | None = None,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        """`tool_choice` may be `auto`, `any`, `none` or a tool's name. Calls are always strict."""
+        choice = "required" if tool_choice in ("any", True) else tool_choice or None
+        return self.bind(
+            tools=[convert_to_openai_tool(tool) for tool in tools], tool_choice=choice, **kwargs
+        )
+
+    def with_structured_output(
+        self,
+        schema: dict[str, Any] | type | None = None,
+        *,
+        method: Literal["json_schema", "json_mode", "function_calling"] = "json_schema",
+        include_raw: bool = False,
+        strict: bool | None = None,
+        **kwargs: Any,
+    ) -> Runnable[LanguageModelInput, Any]:
+        """Gives instances of a Pydantic class, or else dicts. Every method enforces it."""
+        if method not in ("json_schema", "json_mode", "function_calling") or (
+            schema is None and method != "json_mode"
+        ):
+            raise InvalidArgumentError(
+                "method: must be json_schema or function_calling, with a schema, or json_mode"
+            )
+        form = (
+            convert_to_json_schema(schema)
+            if isinstance(schema, type)
+            else schema or {"type": "object"}
+        )
+        traced = {"kwargs": {"method": method}, "schema": schema}
+        if method == "function_calling" and schema is not None:
+            name = convert_to_openai_tool(schema)["function"]["name"]
+            model = self.bind_tools(
+                [schema], tool_choice=name, ls_structured_output_format=traced, **kwargs
+            )
+        else:
+            # It may be a function in OpenAI's form.
+            model = self.bind(
+                response_format=form.get("function", form).get("parameters", form),
+                ls_structured_output_format=traced,
+                **kwargs,
+            )
+
+        def parse(message: AIMessage) -> Any:
+            if message.response_metadata.get("finish_reason") == "length":
+                raise ParseError(
+                    "cannot parse the reply: it was cut short by max_tokens or a full context"
+                )
+            data = message.tool_calls[0]["args"] if message.tool_calls else json.loads(message.text)
+            return (
+                schema(**data)
+                if isinstance(schema, type) and is_basemodel_subclass(schema)
+                else data
+            )
+
+        if not include_raw:
+            return model | RunnableLambda(parse)
+        parsed = RunnablePassthrough.assign(
+            parsed=itemgetter("raw") | RunnableLambda(parse), parsing_error=lambda _: None
+        )
+        failed = RunnablePassthrough.assign(parsed=lambda _: None)
+        return RunnableMap(raw=model) | parsed.with_fallbacks(
+            [failed], exception_key="parsing_error"
+        )

@@ -1,0 +1,29 @@
+"""A search of documents, as an agent's tool."""
+
+from typing import Annotated
+
+from .._arguments import expect
+from .._bounds import MinLen
+from .._tools import Tool, tool
+from ._documents import Metadata, whole
+from ._pipeline import RAG
+from ._prompt import label
+
+
+def create_rag_tool(
+    rag: RAG,
+    name: str = "search_knowledge",
+    description: str = "Searches the knowledge base, and returns the passages that match best.",
+    *,
+    k: int = 3,
+    where: Metadata | None = None,
+) -> Tool:
+    """A tool that returns the best `k` chunks for a query, each under its source."""
+    expect("rag", rag, RAG)
+    whole("k", k, 1)
+
+    def search(query: Annotated[str, MinLen(1)]) -> str:
+        passages = (f"[{label(hit)}]\n{hit.text}" for hit in rag.retrieve(query, k, where=where))
+        return "\n\n".join(passages) or "Nothing was found."
+
+    return tool(search, name=name, description=description)

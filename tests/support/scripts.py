@@ -1,0 +1,51 @@
+"""A model that follows a script, for testing the agents' loop."""
+
+import json
+from types import SimpleNamespace
+
+from inferna import ToolCall
+
+
+def calls(name, **arguments):
+    return [(name, arguments)]
+
+
+def says(text, finish_reason="stop"):
+    return (text, finish_reason)
+
+
+class ScriptedModel:
+    """A word is a token. It keeps each request, and repeats its last reply for ever."""
+
+    def __init__(self, script, n_ctx=4096):
+        self.script, self.n_ctx, self.requests = list(script), n_ctx, []
+
+    def count_tokens(self, messages, **_):
+        return sum(len(message["content"].split()) + 4 for message in messages)
+
+    def chat(self, messages, **options):
+        assert self.count_tokens(messages) + options["max_tokens"] <= self.n_ctx
+        self.requests.append((json.loads(json.dumps(messages)), options))
+        step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        as_text = "grammar" in options
+        may_call = (
+            "call:" in options["grammar"] if as_text else options.get("tool_choice") == "auto"
+        )
+        if isinstance(step, list) and not may_call and len(self.requests) > 1:
+            step = says("I gave up.")
+        if isinstance(step, tuple):
+            return SimpleNamespace(
+                text="Answer: " * as_text + step[0], tool_calls=[], finish_reason=step[1]
+            )
+        lines = "\n".join(f"Call: {name} {json.dumps(arguments)}" for name, arguments in step)
+        made = [
+            ToolCall(id=f"{len(self.requests)}.{n}", name=name, arguments=arguments)
+            for n, (name, arguments) in enumerate(step)
+        ]
+        return SimpleNamespace(
+            text=lines * as_text, tool_calls=[] if as_text else made, finish_reason="stop"
+        )
+
+    @property
+    def last_seen(self):
+        return self.requests[-1][0][-1]["content"]

@@ -9,16 +9,46 @@ export CARGO_TARGET_DIR ?= $(INFERNA_BUILD_CACHE)/target
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 
-BIN := .venv/bin
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+EXE := $(if $(filter Windows_NT,$(OS)),.exe)
 WITH_TOOLS := $(BIN)/python tools/inferna_build.py
 # Everything uses the release profile, since each profile compiles llama.cpp for itself.
 WORKSPACE := --release --workspace --locked
 
-.PHONY: build server run test lint typecheck format bench wheel download clean
+# Each back end's switch. `hip` is another name for `rocm`.
+SWITCH = $(or $(SWITCH_$*),$(error $* is none of cpu, cuda, metal, opencl, rocm, sycl and vulkan))
+SWITCH_cpu := GGML_CUDA=0 GGML_HIP=0 GGML_OPENCL=0 GGML_SYCL=0 GGML_VULKAN=0
+SWITCH_cuda := GGML_CUDA=1
+SWITCH_hip := GGML_HIP=1
+SWITCH_metal := GGML_METAL=1
+SWITCH_opencl := GGML_OPENCL=1
+SWITCH_rocm := GGML_HIP=1
+SWITCH_sycl := GGML_SYCL=1
+SWITCH_vulkan := GGML_VULKAN=1
+
+# For any x86-64 CPU with AVX2. The flags are spelled out because ggml drops them in silence when
+# SOURCE_DATE_EPOCH is set. Any RUSTFLAGS replace the native tuning in .cargo/config.toml.
+PORTABLE := RUSTFLAGS=-Ctarget-cpu=generic GGML_NATIVE=OFF
+ifeq ($(shell uname -m),x86_64)
+PORTABLE := RUSTFLAGS=-Ctarget-cpu=x86-64 GGML_NATIVE=OFF \
+	GGML_SSE42=ON GGML_AVX=ON GGML_AVX2=ON GGML_BMI2=ON GGML_FMA=ON GGML_F16C=ON
+endif
+
+HOST = $(shell rustc --print host-tuple)
+SERVER = inferna-server-$(shell cargo pkgid -p inferna | sed 's/.*[\#@]//')-$(HOST)
+FUZZ_SECONDS ?= 60
+COVERAGE := -Cpasses=sancov-module -Cdebug-assertions $(addprefix -Cllvm-args=-sanitizer-coverage-,\
+	level=4 inline-8bit-counters pc-table trace-compares)
+
+.PHONY: build server run test test-gpu test-package lint typecheck format qa bench leaks fuzz \
+	docs docs-serve wheel dist server-archive download clean remake
 .NOTPARALLEL:
 
 build: .venv/ready
 	$(WITH_TOOLS) --worker maturin develop --release
+
+build-%:
+	$(SWITCH) $(MAKE) build
 
 server: .venv/ready
 	$(WITH_TOOLS) cargo build $(WORKSPACE) --bins
@@ -27,9 +57,17 @@ server: .venv/ready
 run: build
 	$(BIN)/inferna gen -p "$(PROMPT)"
 
-test: build server lint typecheck
+test: build server lint typecheck docs
 	$(WITH_TOOLS) cargo test $(WORKSPACE)
 	$(BIN)/pytest
+
+# The reference results on a GPU, after `make build-BACKEND`.
+test-gpu:
+	$(BIN)/pytest tests/gpu.py tests/test_reference.py
+
+# Installs what `make dist` made, away from this checkout.
+test-package:
+	$(BIN)/pytest tests/package.py
 
 lint: .venv/ready
 	cargo fmt --all --check
@@ -46,21 +84,55 @@ format: .venv/ready
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+qa: format lint typecheck
+
 bench: build
 	$(BIN)/python -m benches $(ARGS)
 
-# Runs on any x86-64 CPU with AVX2. The flags are spelled out because ggml drops them in silence
-# when SOURCE_DATE_EPOCH is set. Any RUSTFLAGS replace the native tuning in .cargo/config.toml.
+leaks: build
+	$(BIN)/python -m benches.leaks
+
+# A finding is left in fuzz/findings, where the tests run it from then on.
+fuzz: .venv/ready
+	RUSTFLAGS="-Ctarget-cpu=native $(COVERAGE)" $(WITH_TOOLS) cargo build --release --locked \
+		--target $(HOST) --package inferna-fuzz --features libfuzzer-sys --example fuzz
+	for target in $(or $(TARGETS),calls gguf names state stops); do \
+		TARGET=$$target $(CARGO_TARGET_DIR)/$(HOST)/release/examples/fuzz -timeout=20 \
+			-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=fuzz/findings/$$target- \
+			$(INFERNA_BUILD_CACHE)/corpus/$$target || exit; \
+	done
+
+docs: .venv/ready
+	$(BIN)/mkdocs build --strict --quiet
+
+docs-serve: .venv/ready
+	$(BIN)/mkdocs serve
+
 wheel: .venv/ready
-	RUSTFLAGS="-Ctarget-cpu=$(if $(filter x86_64,$(shell uname -m)),x86-64,generic)" \
-	GGML_NATIVE=OFF GGML_SSE42=ON GGML_AVX=ON GGML_AVX2=ON GGML_BMI2=ON GGML_FMA=ON GGML_F16C=ON \
-	$(WITH_TOOLS) --worker maturin build --release --out dist
+	$(PORTABLE) $(WITH_TOOLS) --worker maturin build --release --out $(or $(OUT),dist)
+
+wheel-%:
+	$(SWITCH) $(MAKE) wheel OUT=dist/$*
+
+dist: wheel server-archive
+	$(BIN)/maturin sdist --out dist
+
+server-archive: .venv/ready
+	$(PORTABLE) $(WITH_TOOLS) --worker cargo build $(WORKSPACE) --bin inferna-server
+	rm -rf dist/$(SERVER) && mkdir -p dist/$(SERVER)
+	cp $(CARGO_TARGET_DIR)/release/inferna-server$(EXE) python/inferna/sd/bin/* LICENSE \
+		python/inferna/THIRD-PARTY-LICENSES.txt dist/$(SERVER)
+	cd dist && tar -czf $(SERVER).tar.gz $(SERVER) && rm -r $(SERVER)
 
 download: build
 	$(BIN)/inferna pull smollm2:360m
 
 clean:
-	rm -rf .venv dist python/inferna/_native.*.so python/inferna/sd/bin
+	rm -rf .venv dist site $(addprefix python/inferna/,_native.*.so sd/bin THIRD-PARTY-LICENSES.txt)
+
+remake:
+	$(MAKE) clean
+	$(MAKE) test
 
 .venv/ready: tools/requirements.txt
 	$(PYTHON) -m venv .venv

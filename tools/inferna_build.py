@@ -1,7 +1,8 @@
 """The build backend: maturin, with CMake, Ninja and libclang taken from PyPI.
 
-It first builds the image worker into the package. Run as a script, it runs any command with those
-tools, such as `python tools/inferna_build.py cargo test`; `--worker` before it builds the worker.
+It first builds the image worker into the package. Run as a script, it runs Cargo or maturin with
+those tools, as in `python tools/inferna_build.py cargo test`; `--worker` first builds the worker.
+Variables such as `GGML_CUDA=1` become Cargo features.
 """
 
 import importlib.util
@@ -13,6 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import licences
 import maturin
 from maturin import (
     build_sdist,
@@ -34,6 +36,15 @@ __all__ = [
 
 _ROOT = Path(__file__).resolve().parents[1]
 _TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or _ROOT / "target")
+_SWITCHES = {"rocm": "GGML_HIP"} | {
+    name: f"GGML_{name.upper()}" for name in ("cuda", "metal", "opencl", "sycl", "vulkan")
+}
+_BACKENDS = [
+    name
+    for name, switch in _SWITCHES.items()
+    if os.environ.get(switch, "").upper() not in ("", "0", "OFF", "FALSE", "NO")
+]
+_FEATURES = [f"--features={name}" for name in _BACKENDS]
 
 
 def _use_build_tools() -> None:
@@ -52,6 +63,25 @@ def _use_build_tools() -> None:
         env.setdefault("BINDGEN_EXTRA_CLANG_ARGS", f"-I{headers.strip()}")
 
 
+def _use_backends() -> None:
+    env = os.environ
+    env["MATURIN_PEP517_ARGS"] = " ".join([env.get("MATURIN_PEP517_ARGS", ""), *_FEATURES])
+    if "cuda" in _BACKENDS and (nvcc := shutil.which("nvcc")):
+        env.setdefault("CUDA_PATH", str(Path(nvcc).resolve().parents[1]))
+    if "cuda" in _BACKENDS and "CUDA_PATH" in env:
+        # The engines' own build scripts look for the toolkit only in its usual places.
+        toolkit = Path(env["CUDA_PATH"])
+        env["PATH"] += f"{os.pathsep}{toolkit / 'bin'}"
+        env.setdefault("CUDA_LIBRARY_PATH", str(toolkit))
+        folders = [*toolkit.glob("targets/*/lib"), *toolkit.glob("targets/*/lib/stubs")]
+        folders += map(Path, filter(None, [env.get("LIBRARY_PATH")]))
+        env["LIBRARY_PATH"] = os.pathsep.join(map(str, folders))
+    if "sycl" in _BACKENDS:
+        env.setdefault("CMAKE_C_COMPILER", "icx")
+        env.setdefault("CMAKE_CXX_COMPILER", "icpx")
+        env["RUSTFLAGS"] = f"{env.get('RUSTFLAGS', '')} -Clinker=icpx -Clink-arg=-fsycl"
+
+
 def _follow_moved_tools() -> None:
     """CMake records where it and Ninja are, and pip deletes them after each isolated build."""
     for cache in _TARGET.glob("*/build/*-sys-*/out/build/CMakeCache.txt"):
@@ -62,13 +92,22 @@ def _follow_moved_tools() -> None:
             subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
 
 
+def _cargo(arguments: str, env: dict[str, str]) -> None:
+    command = ["cargo", *arguments.split(), "--release", "--locked", *_FEATURES]
+    if status := subprocess.call(command, cwd=_ROOT, env=env):
+        sys.exit(status)
+
+
 def _build_worker() -> None:
+    """Also gathers the licences, which every package has beside it."""
     env = dict(os.environ)
     if env.get("GGML_NATIVE") == "OFF":
         env.setdefault("CMAKE_TOOLCHAIN_FILE", str(_ROOT / "tools" / "portable.cmake"))
+    if _BACKENDS:
+        _cargo("check --package inferna-backends", env)
     # With the whole workspace's features, the tests find the engine already compiled.
-    build = "cargo build --release --locked --workspace --bin inferna-sd-worker"
-    subprocess.run(build.split(), cwd=_ROOT, env=env, check=True)
+    _cargo("build --workspace --bin inferna-sd-worker", env)
+    licences.write(_ROOT, _ROOT / "python" / "inferna" / "THIRD-PARTY-LICENSES.txt")
     name = "inferna-sd-worker" + (".exe" if os.name == "nt" else "")
     target = _ROOT / "python" / "inferna" / "sd" / "bin" / name
     target.parent.mkdir(exist_ok=True)
@@ -87,10 +126,11 @@ def build_editable(*args: Any, **kwargs: Any) -> str:
 
 
 _use_build_tools()
+_use_backends()
 _follow_moved_tools()
 
 if __name__ == "__main__":
     if sys.argv[1] == "--worker":
         del sys.argv[1]
         _build_worker()
-    sys.exit(subprocess.call(sys.argv[1:]))
+    sys.exit(subprocess.call([*sys.argv[1:3], *_FEATURES, *sys.argv[3:]]))

@@ -25,4 +25,21 @@ fn main() {
         .file("src/schema.cpp")
         .files(converter.map(|name| source.join(format!("common/{name}.cpp"))))
         .compile("inferna_llama_schema");
+
+    // llama-cpp-sys-2 builds these back ends, but does not name their libraries.
+    let sycl = [
+        "sycl",
+        "mkl_sycl_blas",
+        "mkl_intel_ilp64",
+        "mkl_tbb_thread",
+        "mkl_core",
+        "tbb",
+    ];
+    for (feature, libraries) in [("OPENCL", &["OpenCL"][..]), ("SYCL", &sycl)] {
+        if std::env::var_os(format!("CARGO_FEATURE_{feature}")).is_some() {
+            libraries
+                .iter()
+                .for_each(|name| println!("cargo::rustc-link-lib={name}"));
+        }
+    }
 }

@@ -119,7 +119,7 @@ class LoadOptions(TypedDict, total=False):
     max_queue: int | None
     """The most requests that may wait for a place in the batch. Default 1024."""
     n_gpu_layers: int | None
-    """Layers to put on the GPU, where there is one; -1, the default, is all."""
+    """Layers to put on the GPU, where there is one; -1 is all. By default, as many as fit."""
     main_gpu: int | None
     """The GPU that takes the whole model when `split_mode` is 0."""
     split_mode: int | None

@@ -43,4 +43,5 @@ pub use request::{
 pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
 pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, look_up};
 pub use shards::shards;
+pub use text::ReplyText;
 pub use turns::{cpu_is_wanted, in_turn};

@@ -2,7 +2,8 @@
 
 /// A reply's text. What has been released never changes.
 #[derive(Debug, Default)]
-pub(crate) struct ReplyText {
+#[doc(hidden)]
+pub struct ReplyText {
     stops: Vec<String>,
     pub stopped_by: Option<String>,
     text: String,
@@ -10,6 +11,7 @@ pub(crate) struct ReplyText {
     partial: Vec<u8>,
 }
 
+#[doc(hidden)]
 impl ReplyText {
     pub fn new(stops: Vec<String>) -> Self {
         Self {

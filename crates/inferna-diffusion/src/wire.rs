@@ -55,6 +55,7 @@ pub struct Draw {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     Log { warning: bool, text: String },
+    NoGpu { warning: String },
     Progress { phase: Phase, done: u32, total: u32 },
     Preview { step: u32, picture: Picture },
     Done(Outcome),
@@ -80,9 +81,15 @@ pub enum Phase {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Outcome {
-    Engine { ggml: String, devices: Vec<String> },
+    Engine {
+        ggml: String,
+        backends: Vec<String>,
+        devices: Vec<String>,
+    },
     Model(Identity),
-    Upscaler { factor: u32 },
+    Upscaler {
+        factor: u32,
+    },
     Pictures(Vec<Picture>),
     Converted,
 }

@@ -172,6 +172,9 @@ fn relay(process: &mut Process, sink: &Sink) -> Result<Option<Outcome>> {
                 warning: true,
                 text,
             }) => tracing::warn!("{text}"),
+            Some(Report::NoGpu { warning }) => {
+                tracing::warn!(target: inferna_backends::LOG_TARGET, "{warning}")
+            }
             Some(Report::Log { text, .. }) => tracing::debug!(target: "inferna::sd", "{text}"),
             Some(report) => drop(sink.unbounded_send(Ok(report))),
             None => {}

@@ -7,9 +7,10 @@ use std::ffi::c_void;
 use llama_cpp_sys_2::{self as sys, ggml_tensor};
 
 use crate::attention::{self, Attention, Rows};
-use crate::matmul::{self, Format, Product, Q4K, Q6K, Q8_0};
+use crate::matmul::{self, Format, Product, Q4K, Q6K, Q8Fours, Q8Pairs};
+use crate::simd::has_avx512;
 use crate::team::Team;
-use crate::{POOLS, REPACKED};
+use crate::{POOLS, Precision, REPACKED};
 
 unsafe extern "C" {
     pub(crate) fn inferna_kernels_install() -> sys::ggml_backend_buffer_type_t;
@@ -18,22 +19,35 @@ unsafe extern "C" {
 /// Evaluates `$body` with `$format` as the tensor's format, or gives `None`.
 macro_rules! with_format {
     ($tensor:expr, $format:ident => $body:expr) => {
-        match $tensor.type_ {
-            sys::GGML_TYPE_Q8_0 => Some({
-                type $format = Q8_0;
+        // The kind, whether it suits AVX-512, and whether its input may be rounded to bytes.
+        with_format!($tensor, $format => $body;
+            (sys::GGML_TYPE_Q8_0, true, true) => Q8Fours,
+            (sys::GGML_TYPE_Q8_0, true, false) => Q8Pairs<16>,
+            (sys::GGML_TYPE_Q8_0, false, _) => Q8Pairs<8>,
+            (sys::GGML_TYPE_Q4_K, true, _) => Q4K<16>,
+            (sys::GGML_TYPE_Q4_K, false, _) => Q4K<8>,
+            (sys::GGML_TYPE_Q6_K, true, _) => Q6K<16>,
+            (sys::GGML_TYPE_Q6_K, false, _) => Q6K<8>)
+    };
+    ($tensor:expr, $format:ident => $body:expr; $($case:pat => $chosen:ty),*) => {{
+        let whole = whole($tensor);
+        match (whole.type_, has_avx512() && whole.ne[1] % 16 == 0, whole.extra == COARSE) {
+            $($case => Some({
+                type $format = $chosen;
                 $body
-            }),
-            sys::GGML_TYPE_Q4_K => Some({
-                type $format = Q4K;
-                $body
-            }),
-            sys::GGML_TYPE_Q6_K => Some({
-                type $format = Q6K;
-                $body
-            }),
+            }),)*
             _ => None,
         }
-    };
+    }};
+}
+
+/// In a tensor's `extra`, which belongs to its buffer type, this records `Precision::Coarse`.
+const COARSE: *mut c_void = std::ptr::dangling_mut();
+
+/// The tensor that this is a view of, or itself.
+fn whole(tensor: &ggml_tensor) -> &ggml_tensor {
+    // SAFETY: a view's source lives as long as it does.
+    unsafe { tensor.view_src.as_ref() }.unwrap_or(tensor)
 }
 
 fn source(op: &ggml_tensor, index: usize) -> Option<&ggml_tensor> {
@@ -48,15 +62,13 @@ fn shape(tensor: &ggml_tensor) -> [usize; 4] {
 /// A matrix in whole groups of rows. A view must be of whole groups too.
 fn can_repack(weights: &ggml_tensor) -> bool {
     let [width, rows, depth, batches] = shape(weights);
-    // SAFETY: a view's source lives as long as it does.
-    let whole = unsafe { weights.view_src.as_ref() }.unwrap_or(weights);
-    with_format!(weights, F => F::VALUES).is_some()
-        && width > 0
-        && (depth, batches, rows % matmul::GROUP) == (1, 1, 0)
-        && (weights.ne[0], weights.nb[1]) == (whole.ne[0], whole.nb[1])
-        && weights
-            .view_offs
-            .is_multiple_of(matmul::GROUP * weights.nb[1])
+    let whole = whole(weights);
+    with_format!(weights, F => F::GROUP).is_some_and(|group| {
+        width > 0
+            && (depth, batches, rows % group) == (1, 1, 0)
+            && (weights.ne[0], weights.nb[1]) == (whole.ne[0], whole.nb[1])
+            && weights.view_offs.is_multiple_of(group * weights.nb[1])
+    })
 }
 
 fn product(op: &ggml_tensor) -> Option<Product> {
@@ -87,11 +99,14 @@ extern "C" fn inferna_kernels_supports(op: &ggml_tensor) -> bool {
 /// Returns whether the source's pages may be given back.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn inferna_kernels_repack(
-    tensor: &ggml_tensor,
+    tensor: &mut ggml_tensor,
     data: *const c_void,
     offset: usize,
     size: usize,
 ) -> bool {
+    if matches!(REPACKED.get(), Some((Precision::Coarse, _))) {
+        tensor.extra = COARSE;
+    }
     let [width, rows, ..] = shape(tensor);
     assert!(can_repack(tensor) && (offset, size) == (0, rows * tensor.nb[1]));
     // SAFETY: ggml passes `size` bytes, and the tensor has as many of its own.
@@ -104,7 +119,11 @@ unsafe extern "C" fn inferna_kernels_repack(
     // SAFETY: as above.
     with_format!(tensor, F => unsafe { matmul::repack::<F>(from, to, width) });
     REPACKED
-        .replace(REPACKED.get().map(|bytes| bytes + size))
+        .replace(
+            REPACKED
+                .get()
+                .map(|(precision, bytes)| (precision, bytes + size)),
+        )
         .is_some()
 }
 

@@ -1,5 +1,6 @@
 //! Tuned CPU kernels, plugged into ggml without changing it: products with repacked Q8_0, Q4_K and
-//! Q6_K weights, and attention over an F16 cache. They need AVX2, which is checked at run time.
+//! Q6_K weights, and attention over an F16 cache. They need AVX2, and the products use AVX-512
+//! where there is VNNI. Both are checked at run time.
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 
@@ -26,7 +27,7 @@ use llama_cpp_sys_2 as sys;
 pub enum Fit {
     /// It cannot run them.
     Unsupported,
-    /// It can, but ggml may use instructions that ours do not, and nobody has compared the two.
+    /// It can, but ggml uses instructions with which the two have not been compared on its kind.
     Unmeasured,
     /// They are faster than ggml's on CPUs of its kind.
     Faster,
@@ -38,10 +39,12 @@ pub fn fit() -> Fit {
     {
         use std::arch::is_x86_feature_detected as has;
         if has!("avx2") && has!("fma") && has!("f16c") {
-            return if has!("avx512f") || has!("avxvnni") {
-                Fit::Unmeasured
-            } else {
-                Fit::Faster
+            // SAFETY: these only return how ggml was built.
+            let beyond_avx2 = unsafe { sys::ggml_cpu_has_avx512() | sys::ggml_cpu_has_avx_vnni() };
+            // Only AMD's CPUs have SSE4a.
+            return match beyond_avx2 == 0 || (has!("sse4a") && simd::has_avx512()) {
+                true => Fit::Faster,
+                false => Fit::Unmeasured,
             };
         }
     }
@@ -66,9 +69,18 @@ pub unsafe fn install() -> Option<sys::ggml_backend_buffer_type_t> {
     address.map(|address| address as _)
 }
 
+/// How many bits of its input a product with Q8_0 weights keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
+    /// 8, as ggml has it, where that is faster.
+    Coarse,
+    /// 16. An encoder's outliers would otherwise make a text's vector vary with its batch.
+    Fine,
+}
+
 thread_local! {
     /// While this thread loads a model for our kernels, the bytes repacked so far.
-    static REPACKED: Cell<Option<usize>> = const { Cell::new(None) };
+    static REPACKED: Cell<Option<(Precision, usize)>> = const { Cell::new(None) };
 }
 
 /// Runs `load` with llama.cpp's weights going to our buffer type where they can. Also returns the
@@ -77,9 +89,9 @@ thread_local! {
 /// # Safety
 /// `load` must not need the data that it passes to `ggml_backend_tensor_set` again, unless that is
 /// a mapped file: its pages are given back to the system.
-pub unsafe fn repacking<T>(load: impl FnOnce() -> T) -> (T, usize) {
-    REPACKED.set(Some(0));
-    (load(), REPACKED.take().unwrap_or(0))
+pub unsafe fn repacking<T>(precision: Precision, load: impl FnOnce() -> T) -> (T, usize) {
+    REPACKED.set(Some((precision, 0)));
+    (load(), REPACKED.take().map_or(0, |(_, bytes)| bytes))
 }
 
 /// The addresses of the thread pools whose graphs use our attention.

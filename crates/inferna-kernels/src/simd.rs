@@ -1,4 +1,4 @@
-//! AVX2 helpers that take references in place of pointers.
+//! Vector helpers that take references in place of pointers.
 
 pub(crate) use std::arch::x86_64::*;
 
@@ -10,8 +10,36 @@ macro_rules! avx2 {
 }
 pub(crate) use avx2;
 
+/// Marks functions as using the extensions that `has_avx512` checks for.
+macro_rules! avx512 {
+    ($($function:item)*) => {
+        $(#[inline] #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512vnni")] $function)*
+    };
+}
+pub(crate) use avx512;
+
+pub(crate) fn has_avx512() -> bool {
+    use std::arch::is_x86_feature_detected as has;
+    has!("avx512f") && has!("avx512bw") && has!("avx512vnni")
+}
+
+/// A vector of `L` lanes, with four bytes in each.
+pub(crate) type Fours<const L: usize> = [[u8; 4]; L];
+
+avx512! {
+    pub(crate) fn load_bytes_512(bytes: &Fours<16>) -> __m512i {
+        // SAFETY: the reference covers the vector.
+        unsafe { _mm512_loadu_si512(bytes.as_ptr().cast()) }
+    }
+
+    pub(crate) fn load_halves_512(halves: &[u16; 16]) -> __m512 {
+        // SAFETY: the reference covers the vector.
+        _mm512_cvtph_ps(unsafe { _mm256_loadu_si256(halves.as_ptr().cast()) })
+    }
+}
+
 avx2! {
-    pub(crate) fn load_bytes(bytes: &[u8; 32]) -> __m256i {
+    pub(crate) fn load_bytes(bytes: &Fours<8>) -> __m256i {
         // SAFETY: the reference covers the vector.
         unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
     }

@@ -6,6 +6,7 @@
 use std::ptr::{null, null_mut};
 use std::sync::{LazyLock, Mutex};
 
+use inferna_kernels::Precision;
 use llama_cpp_sys_2::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -131,6 +132,8 @@ proptest! {
     #[test]
     fn products_match(
         kind in prop::sample::select(vec![GGML_TYPE_Q8_0, GGML_TYPE_Q4_K, GGML_TYPE_Q6_K]),
+        precision in prop::sample::select(vec![Precision::Coarse, Precision::Fine]),
+        // An odd number of groups takes the AVX2 kernels on any CPU.
         (blocks, groups, across, down) in (1..6usize, 1..30usize, 1..20usize, 1..3usize),
         (weight_values, input_values) in (values(), values()),
         scale in prop::sample::select(vec![1.0, -1.0, 1e-2, 1e5]),
@@ -148,13 +151,14 @@ proptest! {
             let input = ggml_permute(graph.0, stored, 0, 2, 1, 3);
             let packed = ggml_dup_tensor(placed.0, weights);
             let buffer = ggml_backend_alloc_ctx_tensors_from_buft(placed.0, *buffer_type as _);
-            ggml_backend_tensor_set(packed, (*weights).data, 0, ggml_nbytes(weights));
+            let spent = std::slice::from_raw_parts((*weights).data.cast::<u8>(), ggml_nbytes(weights)).to_vec();
+            inferna_kernels::repacking(precision, || ggml_backend_tensor_set(packed, spent.as_ptr().cast(), 0, spent.len()));
             let ours = graph.compute(ggml_mul_mat(graph.0, packed, input), Some((threads, pools[threads - 1])));
             ggml_backend_buffer_free(buffer);
             (graph.compute(ggml_mul_mat(graph.0, weights, input), None), ours)
         };
 
-        // ggml rounds the input to 8 bits. So do we for K-quants, and to 16 bits for Q8_0.
+        // ggml rounds the input to 8 bits. So may we, except for Q8_0 at the fine precision.
         let (weights, mut errors) = (to_floats(weights), [0.0; 2]);
         for (index, (ours, theirs)) in ours.into_iter().zip(theirs).enumerate() {
             let (row, column) = (&weights[index % rows * width..][..width], index / rows);
@@ -167,7 +171,7 @@ proptest! {
             errors[1] += (f64::from(theirs) - exact).powi(2);
         }
         if matches!((weight_values, input_values), (Values::Even, Values::Even | Values::Outliers)) && rows * across > 200 {
-            let allowed = if kind == GGML_TYPE_Q8_0 { 0.02 } else { 1.1 };
+            let allowed = if (kind, precision) == (GGML_TYPE_Q8_0, Precision::Fine) { 0.02 } else { 1.1 };
             prop_assert!(errors[0].sqrt() <= allowed * errors[1].sqrt(), "{errors:?}");
         }
     }

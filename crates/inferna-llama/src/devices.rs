@@ -13,10 +13,16 @@ pub struct Device {
     pub name: String,
     /// The maker's name for it.
     pub description: String,
+    /// `cpu`, or the Cargo feature that reaches it.
+    pub backend: String,
     /// Whether it is a GPU.
     pub gpu: bool,
     /// Its memory in bytes.
     pub memory: usize,
+    /// The bytes of that which are free.
+    pub free_memory: usize,
+    #[serde(skip)]
+    integrated: bool,
     #[serde(skip)]
     splits_rows: bool,
 }
@@ -29,8 +35,12 @@ pub fn devices() -> Result<Vec<Device>> {
         let device = sys::ggml_backend_dev_get(index);
         let (mut free, mut memory) = (0, 0);
         sys::ggml_backend_dev_memory(device, &mut free, &mut memory);
-        let row_split = sys::ggml_backend_reg_get_proc_address(
+        let (registry, kind) = (
             sys::ggml_backend_dev_backend_reg(device),
+            sys::ggml_backend_dev_type(device),
+        );
+        let row_split = sys::ggml_backend_reg_get_proc_address(
+            registry,
             c"ggml_backend_split_buffer_type".as_ptr(),
         );
         Device {
@@ -38,11 +48,14 @@ pub fn devices() -> Result<Vec<Device>> {
             description: owned(sys::ggml_backend_dev_description(device))
                 .trim()
                 .to_owned(),
+            backend: inferna_backends::of_registry(&owned(sys::ggml_backend_reg_name(registry))),
             gpu: matches!(
-                sys::ggml_backend_dev_type(device),
+                kind,
                 sys::GGML_BACKEND_DEVICE_TYPE_GPU | sys::GGML_BACKEND_DEVICE_TYPE_IGPU
             ),
             memory,
+            free_memory: free,
+            integrated: kind == sys::GGML_BACKEND_DEVICE_TYPE_IGPU,
             splits_rows: !row_split.is_null(),
         }
     };
@@ -52,11 +65,49 @@ pub fn devices() -> Result<Vec<Device>> {
         .collect())
 }
 
+fn gpus() -> Result<Vec<Device>> {
+    Ok(devices()?.into_iter().filter(|device| device.gpu).collect())
+}
+
 /// Refuses options that name a GPU, or a way to split, that is not there. Returns the number of GPUs.
 pub fn check_devices(options: &LoadOptions) -> Result<usize> {
-    let mut gpus = devices()?;
-    gpus.retain(|device| device.gpu);
+    let gpus = gpus()?;
     check(options, &gpus).map(|()| gpus.len())
+}
+
+/// Warns if this build is for a GPU and finds none.
+pub fn expect_gpu() -> Result<()> {
+    if let Some(warning) = inferna_backends::no_gpu(&inferna_backends::built())
+        && gpus()?.is_empty()
+    {
+        tracing::warn!(target: inferna_backends::LOG_TARGET, "{warning}");
+    }
+    Ok(())
+}
+
+/// The bytes that a model may take on the GPUs, leaving `reserve` on each. `None` without a GPU.
+pub fn gpu_room(options: &LoadOptions, reserve: u64) -> Result<Option<u64>> {
+    Ok(room(options, reserve, gpus()?))
+}
+
+fn room(options: &LoadOptions, reserve: u64, mut gpus: Vec<Device>) -> Option<u64> {
+    // llama.cpp passes over integrated GPUs where there is another.
+    if gpus.iter().any(|gpu| !gpu.integrated) {
+        gpus.retain(|gpu| !gpu.integrated);
+    }
+    let mut free = gpus
+        .iter()
+        .map(|gpu| (gpu.free_memory as u64).saturating_sub(reserve));
+    match (options.split_mode, &options.tensor_split) {
+        (Some(SplitMode::None), _) => free.nth(options.main_gpu.unwrap_or(0)),
+        (_, Some(shares)) => {
+            let all: f64 = shares.iter().copied().map(f64::from).sum();
+            let used = free.zip(shares).filter(|(_, share)| **share > 0.0);
+            used.map(|(free, &share)| (free as f64 * all / f64::from(share)) as u64)
+                .min()
+        }
+        _ => free.reduce(|a, b| a + b),
+    }
 }
 
 fn check(options: &LoadOptions, gpus: &[Device]) -> Result<()> {
@@ -97,16 +148,37 @@ fn check(options: &LoadOptions, gpus: &[Device]) -> Result<()> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn options_are_checked_against_the_gpus_present() {
-        let gpu = Device {
+    fn gpu(free_memory: usize, integrated: bool) -> Device {
+        Device {
             name: "GPU".into(),
             description: String::new(),
+            backend: "vulkan".into(),
             gpu: true,
-            memory: 0,
+            memory: free_memory,
+            free_memory,
+            integrated,
             splits_rows: false,
-        };
-        let two = [gpu.clone(), gpu];
+        }
+    }
+
+    #[test]
+    fn room_follows_the_split() {
+        let gpus = vec![gpu(110, false), gpu(310, false), gpu(900, true)];
+        let (room_for, options) = (|options| room(&options, 10, gpus.clone()), LoadOptions::new);
+        assert_eq!(room_for(options()), Some(400));
+        assert_eq!(
+            room_for(options().split_mode(SplitMode::None).main_gpu(1)),
+            Some(300)
+        );
+        assert_eq!(room_for(options().tensor_split(vec![1.0, 1.0])), Some(200));
+        assert_eq!(room_for(options().tensor_split(vec![0.0, 1.0])), Some(300));
+        assert_eq!(room(&options(), 10, vec![gpu(900, true)]), Some(890));
+        assert_eq!(room(&options(), 10, Vec::new()), None);
+    }
+
+    #[test]
+    fn options_are_checked_against_the_gpus_present() {
+        let two = [gpu(0, false), gpu(0, false)];
         let refusal = |options| check(&options, &two).err().map(|e| e.to_string());
         let options = LoadOptions::new;
         assert_eq!(

@@ -28,7 +28,7 @@ mod vocab;
 
 pub use adapter::Adapter;
 pub use backend::LlamaBackend;
-pub use devices::{Device, check_devices, devices};
+pub use devices::{Device, check_devices, devices, expect_gpu, gpu_room};
 pub use encoder::Encoder;
 pub use gbnf::Gbnf;
 pub use gguf::{Gguf, TensorInfo};

@@ -5,6 +5,13 @@ use std::ffi::{c_char, c_void};
 
 use llama_cpp_sys_2 as sys;
 
+/// How llama.cpp's errors end when a step was only cancelled.
+const ABORTED: [&str; 3] = [
+    "async failed with error 1",
+    "compute status: 1",
+    "decode, ret = 2",
+];
+
 #[derive(Default)]
 struct Lines {
     level: sys::ggml_log_level,
@@ -41,6 +48,7 @@ impl Lines {
         let line = line.trim();
         match self.level {
             _ if line.is_empty() => {}
+            _ if ABORTED.iter().any(|end| line.ends_with(end)) => {}
             sys::GGML_LOG_LEVEL_ERROR => {
                 tracing::error!(target: "inferna::llama", "{line}");
                 self.first_error.get_or_insert_with(|| line.to_owned());

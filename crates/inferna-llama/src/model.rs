@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, null, null_mut};
 
 use inferna_core::{Error, LoadOptions, Result, Token};
+use inferna_kernels::Precision;
 use llama_cpp_sys_2 as sys;
 use parking_lot::RwLock;
 
@@ -45,8 +46,12 @@ impl Model {
     ) -> Result<Self> {
         header.check_encodes()?;
         let gpus = crate::check_devices(options)?;
+        if options.n_gpu_layers != Some(0) {
+            crate::expect_gpu()?;
+        }
         let kernels = crate::uses_kernels(options.kernels)?;
-        if header.check_generates_text().is_ok() && (gpus == 0 || options.n_gpu_layers == Some(0)) {
+        let generates = header.check_generates_text().is_ok();
+        if generates && (gpus == 0 || options.n_gpu_layers == Some(0)) {
             crate::memory::check_fit(header, options)?;
         }
 
@@ -87,10 +92,14 @@ impl Model {
 
         // A mapped file can be larger than memory, and a repacked copy cannot.
         let repack = kernels && header.bytes < crate::available_memory() as u64 / 10 * 9;
+        let precision = match generates {
+            true => Precision::Coarse,
+            false => Precision::Fine,
+        };
         let open = || Self::open(header, &params);
         let (model, repacked_bytes) = match repack {
             // SAFETY: llama.cpp sets tensors from the mapped file, or from a buffer that it refills.
-            true => unsafe { inferna_kernels::repacking(open) },
+            true => unsafe { inferna_kernels::repacking(precision, open) },
             false => (open(), 0),
         };
         let mut model = reported.and(model)?;

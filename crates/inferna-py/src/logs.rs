@@ -6,9 +6,12 @@ use std::collections::VecDeque;
 
 use log::{Level, LevelFilter, Metadata, Record};
 use parking_lot::Mutex;
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
 const MAX_WAITING: usize = 4096;
+/// In place of a logger, for what must be seen by a program that has set up no logging.
+const WARNINGS: &str = "warnings";
 
 struct Queue(Mutex<VecDeque<(&'static str, u8, String)>>);
 
@@ -26,6 +29,7 @@ impl log::Log for Queue {
         let logger = match record.target() {
             "inferna::llama" => "inferna.llama",
             "inferna::sd" => "inferna.sd",
+            inferna_backends::LOG_TARGET => WARNINGS,
             _ => "inferna",
         };
         let level = match record.level() {
@@ -57,6 +61,12 @@ pub(crate) fn deliver(py: Python<'_>) -> PyResult<()> {
         .try_lock()
         .map(|mut waiting| std::mem::take(&mut *waiting));
     for (logger, level, message) in waiting.unwrap_or_default() {
+        if logger == WARNINGS {
+            let category = py.get_type::<PyRuntimeWarning>();
+            py.import(WARNINGS)?
+                .call_method1("warn", (message, category))?;
+            continue;
+        }
         let logger = py.import("logging")?.call_method1("getLogger", (logger,))?;
         logger.call_method1("log", (level, "%s", message))?;
     }

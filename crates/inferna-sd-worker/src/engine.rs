@@ -5,7 +5,7 @@ use std::path::Path;
 use std::ptr::{NonNull, null, null_mut};
 
 use diffusion_rs_sys as sys;
-use inferna_diffusion::wire::{Checkpoint, Draw, Failure, Identity, Outcome, Phase};
+use inferna_diffusion::wire::{Checkpoint, Draw, Failure, Identity, Outcome, Phase, Report};
 use inferna_media::Picture;
 
 use crate::listener::{during, set_previews};
@@ -53,6 +53,25 @@ unsafe fn take_pictures(images: *mut sys::sd_image_t, count: i32) -> Option<Vec<
     }
 }
 
+/// Those of the build that the engine's package has.
+fn backends() -> Vec<&'static str> {
+    let built = inferna_backends::built().into_iter();
+    built.filter(|&name| name != "opencl").collect()
+}
+
+/// Warns if this build is for a GPU and finds none.
+pub fn expect_gpu() {
+    use sys::ggml_backend_dev_type::{GGML_BACKEND_DEVICE_TYPE_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU};
+    // SAFETY: it only searches ggml's list of devices.
+    let absent = |kind| unsafe { sys::ggml_backend_dev_by_type(kind) }.is_null();
+    if let Some(warning) = inferna_backends::no_gpu(&backends())
+        && absent(GGML_BACKEND_DEVICE_TYPE_GPU)
+        && absent(GGML_BACKEND_DEVICE_TYPE_IGPU)
+    {
+        crate::pipe::send(&Report::NoGpu { warning });
+    }
+}
+
 pub fn describe() -> Outcome {
     // SAFETY: the indices are in range, and ggml's strings are static.
     unsafe {
@@ -67,6 +86,7 @@ pub fn describe() -> Outcome {
         };
         Outcome::Engine {
             ggml: owned(sys::ggml_version()),
+            backends: backends().into_iter().map(String::from).collect(),
             devices: devices.map(name).collect(),
         }
     }

@@ -53,15 +53,22 @@ impl State {
         } else if line.starts_with("generate_video ") {
             self.phase = Phase::Sampling;
         } else if line.starts_with("decoding ") || line.starts_with("decode_video_outputs") {
-            self.phase = Phase::Decoding;
-            send(&Report::Progress {
-                phase: self.phase,
-                done: 0,
-                total: 1,
-            });
+            self.start_decoding();
         } else if line.starts_with("loading ") && line.contains(" tensors ") {
             self.loading = !line.starts_with("loading tensors completed");
+            if !self.loading && self.phase == Phase::Decoding {
+                self.start_decoding();
+            }
         }
+    }
+
+    fn start_decoding(&mut self) {
+        self.phase = Phase::Decoding;
+        send(&Report::Progress {
+            phase: self.phase,
+            done: 0,
+            total: 1,
+        });
     }
 }
 

@@ -60,6 +60,9 @@ enum Loaded {
 
 impl Loaded {
     fn obey(&mut self, order: Order) -> Result<Outcome, Failure> {
+        if matches!(order, Order::Load(_) | Order::LoadUpscaler { .. }) {
+            engine::expect_gpu();
+        }
         Ok(match (order, &mut *self) {
             (Order::Describe, _) => engine::describe(),
             (Order::Load(checkpoint), _) => {

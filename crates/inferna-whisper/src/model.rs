@@ -5,7 +5,7 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use inferna_core::{Error, Result, Token, in_turn};
+use inferna_core::{Error, Result, SpeechLoadOptions, Token, in_turn};
 use inferna_llama::shared::{self, c_path, take_error};
 use llama_cpp_sys_2 as sys;
 
@@ -21,6 +21,7 @@ unsafe extern "C" {
         log: sys::ggml_log_callback,
         pool: *mut sys::ggml_threadpool,
         threads: i32,
+        gpu: bool,
     ) -> Raw;
     fn inferna_whisper_free(engine: Raw);
     fn inferna_whisper_context(engine: Raw) -> Raw;
@@ -89,9 +90,16 @@ fn failure() -> Error {
 }
 
 impl Model {
-    /// Loads a whisper.cpp file. `kernels` is as for a language model.
-    pub fn load(path: &Path, threads: usize, kernels: Option<bool>) -> Result<Self> {
+    /// Loads a whisper.cpp file.
+    pub fn load(path: &Path, options: &SpeechLoadOptions) -> Result<Self> {
         shared::enter()?;
+        let threads = options
+            .n_threads
+            .unwrap_or_else(inferna_llama::default_threads);
+        let gpu = options.use_gpu.unwrap_or(true);
+        if gpu {
+            inferna_llama::expect_gpu()?;
+        }
         let refuse = |what: &str| Error::InvalidModel(format!("{} {what}", path.display()));
         let file = std::fs::File::open(path).map_err(Error::at(path))?;
         let (size, free) = (
@@ -107,15 +115,21 @@ impl Model {
                 free >> 20
             )));
         }
-        let (kernels, name) = (inferna_llama::uses_kernels(kernels)?, c_path(path)?);
+        let (kernels, name) = (inferna_llama::uses_kernels(options.kernels)?, c_path(path)?);
         let pool = shared::thread_pool(threads, kernels);
         // SAFETY: the file has been checked, and pools are never freed.
         let open = || unsafe {
-            inferna_whisper_load(name.as_ptr(), Some(shared::receive), pool, threads as i32)
+            inferna_whisper_load(
+                name.as_ptr(),
+                Some(shared::receive),
+                pool,
+                threads as i32,
+                gpu,
+            )
         };
         let raw = if kernels {
             // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
-            unsafe { inferna_kernels::repacking(open).0 }
+            unsafe { inferna_kernels::repacking(inferna_kernels::Precision::Fine, open).0 }
         } else {
             open()
         };

@@ -47,10 +47,12 @@ whisper_alignment_heads_preset alignment_heads(whisper_context * context) {
 
 extern "C" {
 
-Engine * inferna_whisper_load(const char * path, ggml_log_callback log, ggml_threadpool * pool, int threads) {
+Engine * inferna_whisper_load(const char * path, ggml_log_callback log, ggml_threadpool * pool, int threads, bool gpu) {
     whisper_log_set(log, nullptr);
+    whisper_context_params params = whisper_context_default_params();
+    params.use_gpu = gpu;
     whisper_context * context = nullptr;
-    guarded([&] { return context = whisper_init_from_file_with_params_no_state(path, whisper_context_default_params()); });
+    guarded([&] { return context = whisper_init_from_file_with_params_no_state(path, params); });
     if (!context) {
         return nullptr;
     }

@@ -77,6 +77,8 @@ pub struct SystemInfo {
     pub kernels: bool,
     /// The default number of threads.
     pub threads: usize,
+    /// The GPU back ends that were built, by the names of their Cargo features.
+    pub backends: Vec<&'static str>,
     /// The devices that it can compute on.
     pub devices: Vec<Device>,
     /// The folder that models are downloaded to.
@@ -100,6 +102,7 @@ pub fn system_info() -> Result<SystemInfo> {
         cpu_features: inferna_llama::cpu_features(),
         kernels: inferna_llama::uses_kernels(None)?,
         threads: inferna_llama::default_threads(),
+        backends: inferna_backends::built(),
         devices,
         cache: inferna_hub::Settings::from_env()
             .cache

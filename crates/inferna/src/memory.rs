@@ -60,19 +60,23 @@ impl MemoryEstimate {
         if let Some((name, _)) = others.into_iter().find(|(_, set)| *set) {
             return Err(Error::argument(name, "is not part of an estimate"));
         }
-        let header = Header::read(path.as_ref())?;
+        Self::of_header(&Header::read(path.as_ref())?, options)
+    }
+
+    fn of_header(header: &Header, options: &LoadOptions) -> Result<Self> {
         let number = |key| header.property(key).and_then(serde_json::Value::as_u64);
         let n_ctx = options.n_ctx.unwrap_or(
             number("context_length")
                 .unwrap_or(USUAL_CONTEXT)
                 .clamp(2, USUAL_CONTEXT) as usize,
         );
-        let Buffers { cache, compute } = Buffers::estimate(&header, options, n_ctx)?;
+        let Buffers { cache, compute } = Buffers::estimate(header, options, n_ctx)?;
+        let stays = |name: &str| options.cpu_moe == Some(true) && name.contains("_exps");
         let size = |prefix: &str| {
             let named = header
                 .tensors
                 .iter()
-                .filter(|(_, tensor)| tensor.name.starts_with(prefix));
+                .filter(|(_, tensor)| tensor.name.starts_with(prefix) && !stays(&tensor.name));
             named.map(|(_, tensor)| tensor.size).sum::<u64>()
         };
         let tied = if size("output.") == 0 {
@@ -130,4 +134,27 @@ impl MemoryEstimate {
             },
         }
     }
+}
+
+/// Puts on the GPUs the layers that fit in their free memory, unless the options give a number.
+pub(crate) fn fit_layers(header: &Header, options: &LoadOptions) -> Result<LoadOptions> {
+    let mut options = options.clone();
+    if options.n_gpu_layers.is_none()
+        && header.check_generates_text().is_ok()
+        && let Some(room) = inferna_llama::gpu_room(&options, GPU_RESERVE)?
+    {
+        let GpuEstimate {
+            n_gpu_layers,
+            n_layers,
+            ..
+        } = MemoryEstimate::of_header(header, &options)?.on_gpu(room + GPU_RESERVE);
+        if n_gpu_layers < n_layers {
+            tracing::warn!(
+                target: inferna_backends::LOG_TARGET,
+                "{n_gpu_layers} of {n_layers} layers fit in the GPU's free memory; the rest run on the CPU"
+            );
+            options.n_gpu_layers = Some(n_gpu_layers as i32);
+        }
+    }
+    Ok(options)
 }

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -43,7 +44,9 @@ def _run(arguments: Sequence[str]) -> int:
     else:
         logging.basicConfig(format="inferna: warning: %(message)s")
         logging.getLogger("inferna.llama").disabled = True
-    args.run(args)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: logging.warning("%s", message)
+        args.run(args)
     return 0
 
 

@@ -101,7 +101,11 @@ _LOAD = [
     ("n_batch -b --batch-size", "the most tokens in one step", WHOLE),
     ("n_threads -t --threads", "CPU threads", WHOLE),
     ("n_parallel -np", "the most requests in one batch", WHOLE),
-    ("n_gpu_layers -ngl --gpu-layers", "layers on the GPU; -1 is all", WHOLE),
+    (
+        "n_gpu_layers -ngl --gpu-layers",
+        "layers on the GPU; -1 is all (default: as many as fit)",
+        WHOLE,
+    ),
     ("main_gpu", "the GPU to use with --split-mode 0", WHOLE),
     ("split_mode", "0 one GPU, 1 by layers, 2 by rows, 3 by tensors", WHOLE),
     ("tensor_split", "each GPU's share", {"type": _shares, "metavar": "A,B"}),

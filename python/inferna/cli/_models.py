@@ -103,11 +103,17 @@ def _info(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(info))
         return
+
+    def backend(name: str) -> str:
+        found = any(device["backend"] == name for device in info["devices"])
+        return name if found else f"{name} (no GPU or driver found)"
+
     _table(
         [
             ("inferna", info["version"]),
             ("llama.cpp", f"{info['llama_cpp']} (ggml {info['ggml']})"),
             ("whisper.cpp", info["whisper_cpp"]),
+            ("back ends", ", ".join(map(backend, [*info["backends"], "cpu"]))),
             *(
                 (d["name"], f"{d['description']}, {human_size(d['memory'])}")
                 for d in info["devices"]

@@ -72,6 +72,7 @@ def _transcribe_flags(parser: argparse.ArgumentParser) -> None:
         help="CPU threads",
     )
     add("--kernels", action=either, help="use inferna's CPU kernels in place of ggml's")
+    add("--use-gpu", action=either, help="run on the GPU, where there is one (default: yes)")
     parser.set_defaults(run=_transcribe)
 
 

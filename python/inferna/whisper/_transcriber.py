@@ -46,6 +46,8 @@ class _Options(TranscribeOptions, total=False):
     """CPU threads. The default is the least of physical cores, affinity mask and quota."""
     kernels: bool | None
     """Whether to use inferna's CPU kernels. Default: where they were measured to be faster."""
+    use_gpu: bool | None
+    """Whether to run on the GPU, where there is one. Default true."""
 
 
 class Transcriber:

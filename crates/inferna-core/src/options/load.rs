@@ -69,7 +69,7 @@ options! {
         n_parallel: usize,
         /// The most requests that may wait for a place in the batch. Default 1024.
         max_queue: usize,
-        /// Layers to put on the GPU, where there is one; -1, the default, is all.
+        /// Layers to put on the GPU, where there is one; -1 is all. By default, as many as fit.
         n_gpu_layers: i32,
         /// The GPU that takes the whole model when `split_mode` is `None`.
         main_gpu: usize,

@@ -62,6 +62,8 @@ options! {
         /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
         /// the kinds of CPU where they were measured to be faster.
         kernels: bool,
+        /// Whether to run on the GPU, where there is one. Default true.
+        use_gpu: bool,
     }
 }
 

@@ -2,11 +2,19 @@
 
 use crate::simd::*;
 
-/// 32 values of 16 bits, in pairs, for Q8_0. With 8 bits, as ggml has it, rounding the input
-/// would move a model's predictions more than quantising its weights did.
+/// 32 values of 16 bits, in pairs, for Q8_0. AVX2 multiplies them as fast as signed bytes.
 #[repr(C)]
 pub(crate) struct Narrow {
     pub pairs: [[i32; 8]; 2],
+    pub scale: f32,
+}
+
+/// 32 values of 8 bits, for Q8_0 with AVX-512.
+#[repr(C)]
+pub(crate) struct NarrowBytes {
+    pub values: [i32; 8],
+    /// Takes back what the 128 that is added to each weight adds to a dot product.
+    pub correction: i32,
     pub scale: f32,
 }
 
@@ -60,6 +68,13 @@ avx2! {
             let halves = _mm256_packs_epi32(whole(a, factor), whole(b, factor));
             *pairs = words(_mm256_permute4x64_epi64::<0b11_01_10_00>(halves));
         }
+    }
+
+    pub(super) fn narrow_bytes(values: &[f32], block: &mut NarrowBytes) {
+        let values = &values.as_chunks().0[..4];
+        let (scale, factor) = scales(bound(values), 127.0);
+        let (values, [a, b]) = round(values, factor);
+        *block = NarrowBytes { values, correction: -128 * (a + b), scale };
     }
 
     pub(super) fn wide(values: &[f32], block: &mut Wide) {

@@ -1,7 +1,8 @@
 //! Products of quantised weights and float columns.
 //!
-//! Eight rows are interleaved a few values at a time, so that one vector holds a 32-bit lane for
-//! each row. Four bytes of a column are broadcast against it, and no sum ever crosses lanes.
+//! A group of rows, 8 for AVX2 and 16 for AVX-512, is interleaved a few values at a time, so that
+//! one vector holds a 32-bit lane for each row. Four bytes of a column are broadcast against it,
+//! and no sum ever crosses lanes.
 
 mod columns;
 mod q4_k;
@@ -13,12 +14,10 @@ use std::slice;
 
 pub(crate) use self::q4_k::Q4K;
 pub(crate) use self::q6_k::Q6K;
-pub(crate) use self::q8_0::Q8_0;
+pub(crate) use self::q8_0::{Q8Fours, Q8Pairs};
 use crate::simd::*;
 use crate::team::Team;
 
-/// Rows that are interleaved.
-pub(crate) const GROUP: usize = 8;
 /// Columns that one pass over the weights serves.
 const TILE: usize = 8;
 /// Weights that a thread keeps in its second-level cache while all the columns go by.
@@ -26,31 +25,42 @@ const CHUNK_BYTES: usize = 128 << 10;
 /// How far ahead of their use weights are fetched.
 const AHEAD: usize = 2048;
 
-/// One block of each of eight rows, in as many bytes as ggml's blocks take.
+/// One block of each row of a group, in as many bytes as ggml's blocks take.
 pub(crate) trait Format: Sized + Send {
+    /// Rows in a group.
+    const GROUP: usize = size_of::<Self::Sums>() / size_of::<f32>();
     /// Values in a block.
     const VALUES: usize;
     /// A block of a column, quantised.
     type Column;
+    /// A float for each row.
+    type Sums;
 
-    /// Interleaves ggml's blocks.
-    fn pack(&mut self, blocks: [&[u8]; GROUP]);
+    /// Interleaves ggml's block of one row.
+    fn pack(&mut self, row: usize, block: &[u8]);
 
     /// # Safety
     /// The CPU has AVX2.
     unsafe fn quantize(values: &[f32], block: &mut Self::Column);
 
-    /// The eight rows' products with each of `N` columns.
+    /// The group's products with each of `N` columns.
     ///
     /// # Safety
-    /// The CPU has AVX2.
-    unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Self::Column; N]]) -> [__m256; N];
+    /// The CPU has the extensions that the format is for.
+    unsafe fn tile<const N: usize>(
+        weights: &[Self],
+        columns: &[[Self::Column; N]],
+    ) -> [Self::Sums; N];
 }
 
 /// Puts a row's bytes, four at a time, into its lane of successive vectors.
-fn interleave(vectors: &mut [[u8; 32]], row: usize, bytes: impl Iterator<Item = [u8; 4]>) {
+fn interleave<const L: usize>(
+    vectors: &mut [Fours<L>],
+    row: usize,
+    bytes: impl Iterator<Item = [u8; 4]>,
+) {
     for (vector, four) in vectors.iter_mut().zip(bytes) {
-        vector.as_chunks_mut().0[row] = four;
+        vector[row] = four;
     }
 }
 
@@ -68,10 +78,32 @@ avx2! {
     }
 }
 
+avx512! {
+    fn widen_512(bytes: __m512i, low: usize, high: usize) -> __m512i {
+        let picks = _mm512_set1_epi32((0x8000_8000 | high << 16 | low) as i32);
+        let lanes = _mm512_setr4_epi32(0, 0x4_0004, 0x8_0008, 0xC_000C);
+        _mm512_shuffle_epi8(bytes, _mm512_add_epi32(lanes, picks))
+    }
+
+    /// Adds, for each column, the products of `rows` and the bytes that `fours` picks from it.
+    fn add_products<C, const K: usize, const N: usize>(
+        dots: &mut [__m512i; N],
+        rows: [__m512i; K],
+        columns: &[C; N],
+        fours: impl Fn(&C) -> &[i32],
+    ) {
+        for (index, rows) in rows.into_iter().enumerate() {
+            for (dots, column) in dots.iter_mut().zip(columns) {
+                *dots = _mm512_dpbusd_epi32(*dots, rows, _mm512_set1_epi32(fours(column)[index]));
+            }
+        }
+    }
+}
+
 /// # Safety
 /// `to` is aligned, and has room for `from`, which is whole groups of rows of `width` values.
 pub(crate) unsafe fn repack<F: Format>(from: &[u8], to: *mut u8, width: usize) {
-    let (blocks, block_bytes) = (width / F::VALUES, size_of::<F>() / GROUP);
+    let (blocks, block_bytes) = (width / F::VALUES, size_of::<F>() / F::GROUP);
     // SAFETY: the caller's promise, and any bytes are a valid `F`.
     let to = unsafe { slice::from_raw_parts_mut(to.cast::<F>(), from.len() / size_of::<F>()) };
     let pack = move |from: &[u8], to: &mut [F]| {
@@ -80,9 +112,9 @@ pub(crate) unsafe fn repack<F: Format>(from: &[u8], to: *mut u8, width: usize) {
             .zip(to.chunks_mut(blocks))
         {
             for (block, packed) in group.iter_mut().enumerate() {
-                packed.pack(std::array::from_fn(|row| {
-                    &rows[(row * blocks + block) * block_bytes..][..block_bytes]
-                }));
+                for row in 0..F::GROUP {
+                    packed.pack(row, &rows[(row * blocks + block) * block_bytes..]);
+                }
             }
         }
     };
@@ -128,13 +160,13 @@ impl Product {
     }
 
     /// # Safety
-    /// The CPU has AVX2, the pointers cover what the sizes say, and the whole team makes this call.
+    /// The CPU suits `F`, the pointers cover what the sizes say, and the whole team makes this call.
     pub unsafe fn run<F: Format>(&self, team: &Team) {
         assert!(team.work_bytes >= self.work_bytes::<F>());
         let (count, blocks, groups) = (
             self.column_count(),
             self.width / F::VALUES,
-            self.rows / GROUP,
+            self.rows / F::GROUP,
         );
         let quantized = team.work.cast::<F::Column>();
         for column in team.part(count) {
@@ -202,7 +234,7 @@ impl Product {
                 for group in groups {
                     let weights = slice::from_raw_parts(self.weights.cast::<F>().add(group * blocks), blocks);
                     for (column, sums) in (first..).zip(F::tile::<N>(weights, columns)) {
-                        _mm256_storeu_ps(self.output.add(column * self.rows + group * GROUP), sums);
+                        self.output.add(column * self.rows + group * F::GROUP).cast::<F::Sums>().write_unaligned(sums);
                     }
                 }
             }

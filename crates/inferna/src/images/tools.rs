@@ -143,6 +143,8 @@ pub struct EngineInfo {
     pub ggml: String,
     /// What it can compute on.
     pub devices: Vec<String>,
+    /// The GPU back ends that the worker was built with.
+    pub backends: Vec<String>,
     /// The values of `sample_method`.
     pub sample_methods: &'static [&'static str],
     /// The values of `scheduler`.
@@ -154,8 +156,13 @@ pub struct EngineInfo {
 /// Starts the worker and asks it. The error says how to get a worker that is missing.
 pub fn engine_info() -> Result<EngineInfo> {
     match start(Order::Describe, Stage::Loading, "", &mut |_| Ok(()))?.1 {
-        Outcome::Engine { ggml, devices } => Ok(EngineInfo {
+        Outcome::Engine {
             ggml,
+            backends,
+            devices,
+        } => Ok(EngineInfo {
+            ggml,
+            backends,
             devices,
             sample_methods: SAMPLE_METHODS,
             schedulers: SCHEDULERS,

@@ -112,7 +112,8 @@ pub(crate) fn load_weights(
     let at = |share: f32| -> Progress {
         Stage::Loading.at(&name, (f64::from(share) * total as f64) as u64, total)
     };
-    let model = inferna_llama::Model::load(&header, options, &mut |share| on_progress(at(share)))?;
+    let options = crate::memory::fit_layers(&header, options)?;
+    let model = inferna_llama::Model::load(&header, &options, &mut |share| on_progress(at(share)))?;
     Ok((Arc::new(model), header))
 }
 

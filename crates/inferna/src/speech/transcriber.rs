@@ -46,13 +46,7 @@ impl Transcriber {
         claim_process()?;
         options.validate()?;
         let path = models::resolve(model, on_progress)?;
-        let model = Model::load(
-            &path,
-            options
-                .n_threads
-                .unwrap_or_else(inferna_llama::default_threads),
-            options.kernels,
-        )?;
+        let model = Model::load(&path, options)?;
         let vocabulary = model.vocabulary().clone();
         Ok(Self(Arc::new(Loaded {
             model: Some(model).into(),

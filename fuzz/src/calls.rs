@@ -1,0 +1,100 @@
+//! The input's first byte picks a chat template, and the rest is a reply.
+
+use std::sync::{Arc, LazyLock};
+
+use inferna_chat::{ChatFormat, Dialect, Guard, Jinja, Message, Opening, Tools, Variables};
+use inferna_core::{GenerationOptions, Markup, Piece, Token, Tokenizer};
+use serde_json::json;
+
+const PLAIN: &str = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}";
+const PUBLISHED: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../../shared/reference/templates"
+);
+
+struct Bytes;
+
+impl Tokenizer for Bytes {
+    fn piece(&self, token: Token) -> Vec<u8> {
+        vec![token as u8]
+    }
+
+    fn is_control(&self, _: Token) -> bool {
+        false
+    }
+
+    fn end_tokens(&self) -> &[Token] {
+        &[]
+    }
+}
+
+/// How to read each template's replies, and how it writes a call.
+static READERS: LazyLock<Vec<(Arc<dyn Markup>, String)>> = LazyLock::new(|| {
+    let files = std::fs::read_dir(PUBLISHED).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = files.map(|file| file.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|kind| kind == "jinja"));
+    paths.sort();
+    let sources = paths
+        .iter()
+        .map(|path| std::fs::read_to_string(path).unwrap());
+    let sources = [PLAIN.to_owned()].into_iter().chain(sources);
+    sources.filter_map(|source| reader(&source)).collect()
+});
+
+fn reader(source: &str) -> Option<(Arc<dyn Markup>, String)> {
+    let kinds = json!({"a": {"type": "string"}, "b": {"type": "integer"}, "c": {"type": "object"}, "d": {}});
+    let function = json!({"name": "get", "description": "", "parameters": {"type": "object", "properties": kinds}});
+    let options =
+        GenerationOptions::new().tools(vec![json!({"type": "function", "function": function})]);
+    let tools = Tools::of(&options).unwrap();
+    let format = ChatFormat::new(Box::new(Jinja::new(source).ok()?), "<s>", "</s>");
+    let write = |messages, open| {
+        let (messages, guard) = (
+            Message::list_from_json(messages).unwrap(),
+            Guard::new([]).unwrap(),
+        );
+        let written = format.write(&messages, tools.as_ref(), &guard, &Variables::new(), open);
+        written.ok().map(|mut written| written.end().clone())
+    };
+    let user = json!({"role": "user", "content": "Go"});
+    let arguments = json!({"a": "x\"y", "b": -3, "c": {"k": [1.5, null, true]}});
+    let call = json!({"id": "abcdefghi", "type": "function", "function": {"name": "get", "arguments": arguments}});
+    let whole = write(
+        json!([user, {"role": "assistant", "content": "", "tool_calls": [call]}]),
+        false,
+    )?;
+    let reply = whole.strip_prefix(&write(json!([user]), true)?)?;
+    let dialect = Dialect::new(&format, source, [], Arc::new(Bytes));
+    Some((
+        dialect.markup(Opening::Optional, tools.as_ref(), false)?,
+        reply.into(),
+    ))
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let seeds = (0..).zip(READERS.iter());
+    let seeds = seeds.map(|(index, (_, reply))| [&[index], reply.as_bytes()].concat());
+    seeds.filter(|seed| run(seed)).collect()
+}
+
+pub fn run(input: &[u8]) -> bool {
+    let Some((&index, reply)) = input.split_first() else {
+        return false;
+    };
+    let mut reader = READERS[usize::from(index) % READERS.len()].0.reader();
+    let read = reply
+        .iter()
+        .flat_map(|&byte| reader.push(byte.into(), &[byte]));
+    let (mut shown, mut called) = (0, false);
+    for piece in [read.collect(), reader.finish(index > 127)].concat() {
+        match piece {
+            Piece::Text(bytes) | Piece::Reasoning(bytes) => shown += bytes.len(),
+            Piece::Call(call) => {
+                assert!(call.name == "get" && call.arguments.is_object(), "{call:?}");
+                called = true;
+            }
+        }
+    }
+    assert!(shown <= reply.len(), "text came out twice");
+    called
+}

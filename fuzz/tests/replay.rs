@@ -1,0 +1,24 @@
+//! Runs each target on its seeds, and on every input that once broke it.
+
+use inferna_fuzz::TARGETS;
+
+#[test]
+fn the_seeds_reach_each_parser() {
+    for target in &TARGETS {
+        let seeds = (target.seeds)();
+        assert!(
+            !seeds.is_empty() && seeds.iter().all(|seed| (target.run)(seed)),
+            "{}",
+            target.name
+        );
+    }
+}
+
+#[test]
+fn findings_stay_fixed() {
+    for finding in std::fs::read_dir("findings").unwrap().map(Result::unwrap) {
+        let name = finding.file_name().into_string().unwrap();
+        let target = TARGETS.iter().find(|target| name.starts_with(target.name));
+        (target.expect(&name).run)(&std::fs::read(finding.path()).unwrap());
+    }
+}

@@ -1,0 +1,1 @@
+"""Despite its name, `build_config` is public."""

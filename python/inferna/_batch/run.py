@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Protocol, TypeVar
 
 from .. import errors
 from .._rows import Row
@@ -15,26 +15,36 @@ _WINDOW = 256
 # These are no row's fault. They end the run, and the next run tries that row again.
 _FATAL = (errors.ClosedError, errors.ForkError, errors.OutOfMemoryError)
 
+_A = TypeVar("_A")
+_R = TypeVar("_R")
+
 
 class Model(Protocol):
     @property
     def acomplete(self) -> Callable[..., Any]: ...
 
 
-async def _answer(model: Model, job: Job, row: Row, has_options: bool) -> dict[str, Any]:
-    if row.fault:
-        return job.failure(row.fault)
+async def attempt(call: Callable[[_A], Awaitable[_R]], row: _A) -> tuple[_R | None, str | None]:
+    """A row's result, or why it has none."""
     while True:
         try:
-            prompt, options = job.request(row.fields, has_options)
-            reply: Response = await model.acomplete(prompt, **options)
-            return job.results(reply, options)
+            return await call(row), None
         except errors.QueueFullError:
             await asyncio.sleep(0.1)
         except _FATAL:
             raise
         except errors.InfernaError as error:
-            return job.failure(str(error))
+            return None, str(error)
+
+
+async def _answer(model: Model, job: Job, row: Row, has_options: bool) -> dict[str, Any]:
+    async def ask(fields: dict[str, Any]) -> dict[str, Any]:
+        prompt, options = job.request(fields, has_options)
+        reply: Response = await model.acomplete(prompt, **options)
+        return job.results(reply, options)
+
+    found, fault = (None, row.fault) if row.fault else await attempt(ask, row.fields)
+    return found or job.failure(fault)
 
 
 async def answer_all(

@@ -3,10 +3,12 @@
 import argparse
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from .. import _arguments, _native
+from .._cluster import shared_name
 from .._progress import ProgressBar
 from ..errors import InvalidArgumentError
 from ..llm import LLM
@@ -41,6 +43,9 @@ def _configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="replace the output, and start again"
     )
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT, or at auto"
+    )
     _flags.add_options(parser)
     parser.set_defaults(run=_run)
 
@@ -69,6 +74,7 @@ def _run(args: argparse.Namespace) -> None:
 def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> None:
     import asyncio
 
+    from .._batch import remote
     from .._batch.job import Job
     from .._batch.output import CsvFormat, JsonFormat, Output
     from .._batch.run import answer_all
@@ -98,17 +104,26 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> N
         **per_row,
         **{name: value for name, value in load.items() if name in _TELLING},
     }
-    with LLM(args.model, **load) as llm:
-        # A schema that cannot be enforced is the command's fault, and not each row's.
-        llm("?", stream=True, **per_row).close()
-        with Output(args.output, form, settings, args.overwrite) as output, ProgressBar() as bar:
-            rows = iter(source)
-            progress = _Progress(bar, output.resume(rows), total)
+    with ExitStack() as stack:
+        if args.ray:
+            remote.connect(args.ray)
+        else:
+            llm = stack.enter_context(LLM(args.model, **load))
+            # A schema that cannot be enforced is the command's fault, and not each row's.
+            llm("?", stream=True, **per_row).close()
+        output = stack.enter_context(Output(args.output, form, settings, args.overwrite))
+        rows = iter(source)
+        progress = _Progress(stack.enter_context(ProgressBar()), output.resume(rows), total)
 
-            def on_result(row: Row, found: dict[str, Any]) -> None:
-                output.add(row, found)
-                progress.count(failed=found[results[-1]] is not None)
+        def on_result(row: Row, found: dict[str, Any]) -> None:
+            output.add(row, found)
+            progress.count(failed=found[results[-1]] is not None)
 
+        if args.ray:
+            model = shared_name(args.model), settings["model"]
+            work = remote.Work(*model, load, per_row, job, not is_table)
+            remote.answer_remotely(work, rows, on_result)
+        else:
             asyncio.run(answer_all(llm, job, rows, not is_table, on_result))
     print(f"{progress.summary()}: {args.output}", file=sys.stderr)
 

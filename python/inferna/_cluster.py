@@ -1,0 +1,51 @@
+"""Places engines on a Ray cluster."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ._arguments import ModelName
+from ._extras import require
+from .errors import InvalidArgumentError
+
+BATCH_ROWS = 64
+
+
+def shared_name(model: ModelName) -> str:
+    """A name that does not depend on this process's folder."""
+    return str(Path(model).absolute()) if Path(model).exists() else os.fspath(model)
+
+
+def spread(
+    dataset: Any,
+    actor: type,
+    arguments: tuple[Any, ...],
+    batch_size: int = BATCH_ROWS,
+    actors: int | None = None,
+    num_cpus: int | None = None,
+    num_gpus: float | None = None,
+) -> Any:
+    """Maps Arrow tables through actors. Ray starts a dead one again, and repeats its batches."""
+    ray, data = (require(name, "ray", "A cluster") for name in ("ray", "ray.data"))
+    for name, count in (("actors", actors), ("num_cpus", num_cpus), ("batch_size", batch_size)):
+        if count is not None and (type(count) is not int or count < 1):
+            raise InvalidArgumentError(f"{name}: must be a whole number above 0")
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = sum(node.get("GPU", 0) for node in nodes)
+    num_gpus = min(gpus, 1) if num_gpus is None else num_gpus
+    # Ray would wait for ever.
+    for name, kind, wanted in (("num_cpus", "CPU", num_cpus or 0), ("num_gpus", "GPU", num_gpus)):
+        if wanted > max(node.get(kind, 0) for node in nodes):
+            raise InvalidArgumentError(f"{name}: no node has {wanted} {kind}s")
+    places = int(gpus / num_gpus) if num_gpus else sum("CPU" in node for node in nodes)
+    return dataset.map_batches(
+        actor,
+        fn_constructor_args=arguments,
+        batch_format="pyarrow",
+        batch_size=batch_size,
+        compute=data.ActorPoolStrategy(size=actors or max(places, 1)),
+        # With every CPU reserved, the tasks that read the data could not run.
+        num_cpus=num_cpus or 0,
+        num_gpus=num_gpus,
+        scheduling_strategy="SPREAD",
+    )

@@ -1,0 +1,112 @@
+"""A real cluster of two nodes on loopback, in which actors are killed."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from support import ANSWER, QUESTION, cli, cli_command, python, sound, wait_until
+from support.servers import EMBEDDER
+
+CLUSTER = """
+import sys
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=1, num_gpus=0, include_dashboard=False, object_store_memory=200 << 20)
+cluster.wait_for_nodes()
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    home = tmp_path_factory.mktemp("ray")
+    # Without this file, Ray asks the clouds' metadata servers where it runs, even with its usage
+    # reports off.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_AUTH_MODE", "token")
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+        # On any system, this keeps Ray to loopback.
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        env = {"XDG_CACHE_HOME": str(Path.home() / ".cache"), **os.environ, "HOME": str(home)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", CLUSTER], env=env, **pipes) as head:
+            head.address = head.stdout.readline().strip()
+            assert head.address.startswith("127.")
+            yield head
+
+
+def actors(cluster):
+    found = []
+    for child in psutil.Process(cluster.pid).children(recursive=True):
+        try:
+            found += [child] if "MapWorker" in " ".join(child.cmdline()) else []
+        except psutil.Error:
+            continue
+    return found
+
+
+def test_every_row_comes_out_once_though_a_worker_is_killed(cluster, tiny_file, tmp_path):
+    rows = [{"id": n, "prompt": "abc" * (1 + n % 7), "seed": n} for n in range(1000)]
+    rows[5]["prompt"] = None
+    (tmp_path / "in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    here, there = tmp_path / "here.jsonl", tmp_path / "there.jsonl"
+    flags = ["batch", tmp_path / "in.jsonl", "-m", tiny_file, "-t", 1, "-n", 60, "--ignore-eos"]
+    flags += ["--reproducible"]
+    command = cli_command(*flags, "-o", there, "--ray", cluster.address)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        wait_until(lambda: (there.exists() and there.stat().st_size) or run.poll() is not None)
+        working = actors(cluster)
+        assert len({actor.ppid() for actor in working}) == 2, run.stderr.read()
+        working[0].send_signal(signal.SIGKILL)
+        assert there.read_text().count("\n") < 800
+        assert "1000 of 1000 rows, 1 failed" in run.stderr.read()
+    assert cli(*flags, "-o", here).returncode == 0
+    assert there.read_text() == here.read_text()
+
+
+def test_datasets_of_prompts_texts_and_recordings(cluster, model_file):
+    code = """
+        import json, sys
+        import ray, inferna.rag
+        from inferna.integrations.ray import embed, generate, transcribe
+
+        address, model, embedder, whisper, recording, question = sys.argv[1:]
+        ray.init(address, log_to_driver=False)
+        one = {"actors": 1}
+        chats = [[{"role": "user", "content": question}], None]
+        chats = ray.data.from_items([{"id": n, "prompt": chat} for n, chat in enumerate(chats)])
+        replies = generate(chats, model, options={"temperature": 0, "max_tokens": 9}, **one)
+        texts = ["A cat", "word " * 900]
+        vectors = embed(ray.data.from_items([{"text": text} for text in texts]), embedder, **one)
+        good, long = sorted(vectors.take_all(), key=lambda row: len(row["text"]))
+        likeness = inferna.rag.Embedder(embedder).embed("A cat") @ good["embedding"]
+        [heard] = transcribe(ray.data.read_binary_files(recording), whisper, **one).take_all()
+        replies = sorted((row["id"], row["reply"], row["error"]) for row in replies.take_all())
+        print(json.dumps([replies, float(likeness), long["error"], heard["text"]]))
+    """
+    result = python(code, cluster.address, model_file, EMBEDDER, sound.TINY, sound.JFK, QUESTION)
+    assert result.returncode == 0, result.stderr
+    replies, likeness, refusal, heard = json.loads(result.stdout.splitlines()[-1])
+    assert replies == [[0, ANSWER, None], [1, None, "prompt: is missing from this row"]]
+    assert likeness > 0.999 and "truncate" in refusal
+    assert sound.words(heard) == sound.words(sound.JFK_TEXT)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:0", "nonsense", "ray://127.0.0.1:0"])
+def test_a_wrong_address_is_refused_at_once(tiny_file, tmp_path, address):
+    (tmp_path / "in.csv").write_text("prompt\nHi\n")
+    output = tmp_path / "out.csv"
+    result = cli("batch", tmp_path / "in.csv", "-o", output, "-m", tiny_file, "--ray", address)
+    assert result.returncode == 1 and result.stderr.startswith("inferna: --ray: ")
+    assert not output.exists()

@@ -13,10 +13,10 @@ from pathlib import Path
 import inferna
 from inferna.models import resolve_model
 
-from . import drafts, latency, peer, process, quality
+from . import decoding, drafts, latency, peer, process, quality
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
-_OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft"]
+_OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth", "bandwidth"]
 
 
 def _arguments() -> argparse.Namespace:
@@ -105,6 +105,10 @@ def main() -> None:
         print("convert:", process.convert(args.model))
     if "draft" in args.workloads:
         print("draft:", drafts.draft_model(file, args.draft, threads, args.rounds))
+    if "depth" in args.workloads:
+        print("depth:", decoding.depth(file, program, threads, args.rounds))
+    if "bandwidth" in args.workloads:
+        print("bandwidth:", decoding.bandwidth(file, threads, args.rounds))
     if "perplexity" in args.workloads:
         print("perplexity:", quality.perplexity(file, threads))
 

@@ -4,7 +4,6 @@ import argparse
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from inferna import _native, sd
 
 from . import peer
+from .seeded import seeded
 
 _PEER = "stable-diffusion-cpp-python==0.4.7"
 # It draws once for each line on its stdin, and then prints a line.
@@ -23,9 +23,6 @@ for line in sys.stdin:
     model.generate_image(**json.loads(line), progress_callback=lambda *_: None)
     print("drawn", flush=True)
 """
-_MAKE = (
-    "import sys, pathlib; from support import diffusion; diffusion.sd15(pathlib.Path(sys.argv[1]))"
-)
 
 
 def main() -> None:
@@ -41,9 +38,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model = args.model or f"{folder}/sd15.gguf"
         if not args.model:
-            tests = Path(__file__).parents[1] / "tests"
-            subprocess.run([sys.executable, "-c", _MAKE, folder], cwd=tests, check=True)
-            sd.convert_model(folder, model)
+            sd.convert_model(seeded("sd15", Path(folder)), model)
         command = [python, "-c", _SCRIPT, model, str(threads)]
         with (
             sd.SDContext(model) as ours,

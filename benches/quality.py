@@ -1,11 +1,13 @@
 """What our kernels do to a model's predictions."""
 
 import math
+import statistics
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import inferna
 
+_PAGES = ["execmodel", "compound", "types", "specialnames", "formatstrings"]
 _TOKENS = 1000
 
 
@@ -22,11 +24,12 @@ def _perplexity(llm: inferna.LLM, tokens: list[int]) -> float:
 
 
 def perplexity(file: Path, threads: int) -> str:
-    """On the start of a page of Python's reference manual, which comes with the interpreter."""
-    text = " ".join(topics["execmodel"].encode("ascii", "ignore").decode().split())
+    """On the starts of five pages of Python's manual, which comes with the interpreter."""
+    texts = [" ".join(topics[page].encode("ascii", "ignore").decode().split()) for page in _PAGES]
     results = []
     for kernels in (True, False):
         with inferna.LLM(file, n_threads=threads, kernels=kernels) as llm:
-            results.append(_perplexity(llm, llm.tokenize(text)[:_TOKENS]))
+            pages = [_perplexity(llm, llm.tokenize(text)[:_TOKENS]) for text in texts]
+        results.append(statistics.geometric_mean(pages))
     ours, theirs = results
     return f"{ours:.3f} with our kernels, {theirs:.3f} with ggml's: {ours / theirs - 1:+.2%}"

@@ -1,6 +1,7 @@
-"""Embedding beside llama-server, search beside bare numpy, and how indexing scales."""
+"""Embedding beside its peers, search beside bare numpy, and how indexing scales."""
 
 import argparse
+import json
 import os
 import random
 import re
@@ -15,6 +16,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
+from subprocess import PIPE
 
 import numpy as np
 from inferna.models import resolve_model
@@ -30,6 +32,16 @@ _SETTINGS = {
     "np8-ub2048": ["-np", "8", "-ub", "2048", "-b", "2048"],
 }
 
+_TORCH = "sentence-transformers"
+# It embeds the texts of each line on its stdin, and then prints a line.
+_ENCODE = """
+import json, sys, torch
+from sentence_transformers import SentenceTransformer
+torch.set_num_threads(int(sys.argv[2]))
+model = SentenceTransformer(sys.argv[1], device="cpu")
+for line in sys.stdin:
+    print(len(model.encode(json.loads(line))), flush=True)
+"""
 _INDEX = """
 import re, sys, time
 from inferna.rag import RAG
@@ -71,22 +83,32 @@ def _embed(embedder: Embedder, threads: int, rounds: int) -> None:
             name: stack.enter_context(peer.Server(program, file, threads, ["--embedding", *flags]))
             for name, flags in _SETTINGS.items()
         }
-        for shape, lengths in {
-            "300 sentences": [(5, 25)] * 300,
-            "60 passages": [(50, 200)] * 60,
-        }.items():
+        command = [str(peer.environment("embeddings", [_TORCH])), "-c", _ENCODE, embedder.name]
+        torch = stack.enter_context(
+            subprocess.Popen([*command, str(threads)], stdin=PIPE, stdout=PIPE, text=True)
+        )
+
+        def encode(texts: list[str]) -> None:
+            print(json.dumps(texts), file=torch.stdin, flush=True)
+            if not torch.stdout or torch.stdout.readline() != f"{len(texts)}\n":
+                raise RuntimeError(f"{_TORCH} failed")
+
+        engines: dict[str, Callable[[list[str]], object]] = {
+            "inferna": embedder.embed_batch,
+            _TORCH: encode,
+            **{name: server.embed for name, server in servers.items()},
+        }
+        for embed in engines.values():
+            embed(["warm"])
+        shapes = {"256 sentences": [(5, 25)] * 256, "60 passages": [(50, 200)] * 60}
+        for shape, lengths in shapes.items():
             texts = [_text(rng, rng.randint(*bounds)) for bounds in lengths]
-            jobs: dict[str, Callable[[], object]] = {
-                name: partial(server.embed, texts) for name, server in servers.items()
-            }
-            seconds = _medians(jobs | {"inferna": partial(embedder.embed_batch, texts)}, rounds)
+            seconds = _medians({k: partial(embed, texts) for k, embed in engines.items()}, rounds)
             ours = seconds.pop("inferna")
-            theirs = ", ".join(f"{name} {value:.2f} s" for name, value in seconds.items())
-            print(
-                f"embed {shape}: inferna {ours:.2f} s; {theirs}; "
-                f"{min(seconds.values()) / ours:.2f}x the best",
-                flush=True,
+            theirs = ", ".join(
+                f"{k} {time:.2f} s ({time / ours:.2f}x)" for k, time in seconds.items()
             )
+            print(f"embed {shape}: inferna {ours:.2f} s; {theirs}", flush=True)
 
 
 def _search(embedder: Embedder, rounds: int) -> None:

@@ -1,0 +1,43 @@
+site_name: inferna
+theme:
+  name: readthedocs
+  highlightjs: false
+
+nav:
+  - Start: index.md
+  - Installing: install.md
+  - Models: models.md
+  - Text:
+      - text.md
+      - typed-output.md
+      - tools.md
+      - vision.md
+      - adapters-and-state.md
+      - low-level.md
+  - Sound and pictures: [speech.md, images.md]
+  - Search and agents: [embeddings.md, rag.md, agents.md, integrations.md]
+  - Running: [cli.md, batch.md, server.md, cluster.md, backends.md, performance.md]
+  - Reference: [api.md, rust.md, differences.md, architecture.md, contributing.md]
+
+validation:
+  anchors: warn
+  omitted_files: warn
+
+markdown_extensions:
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            allow_inspection: false
+            docstring_options: {warnings: false}
+            inherited_members: true
+            merge_init_into_class: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            show_submodules: false

@@ -16,6 +16,8 @@ from inferna.models import resolve_model
 from . import decoding, drafts, latency, peer, process, quality
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
+# A setting of the peer's that takes this many times as long as its best is not run again.
+_HOPELESS = 1.3
 _OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth", "bandwidth"]
 
 
@@ -32,7 +34,13 @@ def _arguments() -> argparse.Namespace:
         choices=[*WORKLOADS, *_OTHERS],
         default=[*WORKLOADS, "latency", "start", "two-models"],
     )
-    parser.add_argument("--peers", nargs="+", choices=peer.SETTINGS, default=list(peer.SETTINGS))
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=peer.SETTINGS,
+        default=list(peer.SETTINGS),
+        help="llama-server's settings; with none, only the cost of HTTP is measured",
+    )
     parser.add_argument(
         "--without",
         choices=["kernels", "speculate", "prefix-cache"],
@@ -41,27 +49,32 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _measure(name: str, llm: inferna.LLM, engines: dict[str, Ask], rounds: int) -> dict[str, float]:
-    """Median seconds for each engine. Each round has new text, and starts with another engine."""
+def _measure(
+    name: str, llm: inferna.LLM, engines: dict[str, Ask], rounds: int
+) -> dict[str, list[float]]:
+    """Each engine's seconds. Each round has new text, and starts with another engine."""
     seconds = defaultdict(list)
     order = list(engines)
     for index in range(rounds):
         job = WORKLOADS[name](Writer(llm, f"{name} {index}"))
         for engine in order:
-            # Lets the threads of the engine before stop spinning.
-            time.sleep(0.3)
+            # Lets the threads of the engine before stop spinning, and pages this one's weights in.
+            time.sleep(0.2)
+            engines[engine](user("Hello"), 1)
             began = time.perf_counter()
             job(engines[engine])
             seconds[engine].append(time.perf_counter() - began)
-        order.append(order.pop(0))
-    return {engine: statistics.median(times) for engine, times in seconds.items()}
+        theirs = {engine: min(seconds[engine]) for engine in order if engine in peer.SETTINGS}
+        slow = [engine for engine in theirs if theirs[engine] > _HOPELESS * min(theirs.values())]
+        order = [engine for engine in order[1:] + order[:1] if engine not in slow]
+    return seconds
 
 
 def _compare(args: argparse.Namespace, program: Path, file: Path, threads: int) -> None:
     ours: dict[str, list[str]] = {"inferna": []}
     if args.without:
         ours["without"] = [f"--no-{args.without}"]
-    theirs = {name: peer.SETTINGS[name] for name in ["default", *args.peers]}
+    theirs = {name: peer.SETTINGS[name] for name in args.peers}
     with ExitStack() as stack:
         llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
         servers = {
@@ -72,13 +85,15 @@ def _compare(args: argparse.Namespace, program: Path, file: Path, threads: int) 
         engines = {"in-process": ask_with(llm)} | {name: s.ask for name, s in servers.items()}
         for ask in engines.values():
             ask(user("Hello"), 8)
-        print(*(f"{title:>10}" for title in ["", *engines, "HTTP cost", "vs default", "vs best"]))
+        print(*(f"{title:>10}" for title in ["", *engines, "HTTP cost", "vs best"]))
         for name in filter(WORKLOADS.__contains__, args.workloads):
             seconds = _measure(name, llm, engines, args.rounds)
-            served, best = seconds["inferna"], min(seconds[setting] for setting in theirs)
-            row = [f"{seconds[engine]:10.2f}" for engine in engines]
-            row.append(f"{served / seconds['in-process'] - 1:+10.1%}")
-            row += [f"{other / served:9.2f}x" for other in (seconds["default"], best)]
+            medians = {engine: statistics.median(seconds[engine]) for engine in engines}
+            pairs = zip(seconds["inferna"], seconds["in-process"], strict=True)
+            row = [f"{median:10.2f}" for median in medians.values()]
+            row.append(f"{statistics.median(a / b for a, b in pairs) - 1:+10.1%}")
+            if theirs:
+                row.append(f"{min(map(medians.__getitem__, theirs)) / medians['inferna']:9.2f}x")
             print(f"{name:10}", *row, flush=True)
         if "latency" in args.workloads:
             latency.report(llm, servers, args.rounds)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import inferna
 from inferna import agents
 
-from . import scored, tuning
+from . import more_tuning, scored, tuning
 from .task import Task
 
 _KINDS = ["ConstrainedAgent", "ReActAgent", "Agent"]
@@ -29,7 +29,7 @@ def main() -> None:
         for kind in args.agents:
             began = time.perf_counter()
             runs: list[tuple[Task, agents.AgentResult]] = []
-            for tools, tasks in (tuning if args.tuning else scored).KITS:
+            for tools, tasks in tuning.KITS + more_tuning.KITS if args.tuning else scored.KITS:
                 agent = getattr(agents, kind)(llm, tools, max_tokens=200, max_steps=6)
                 with ThreadPoolExecutor(len(tasks)) as pool:
                     runs += zip(

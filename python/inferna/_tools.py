@@ -40,6 +40,7 @@ class Tool:
     _prepare: Callable[[Mapping[str, Any]], dict[str, Any]] = field(default=dict, repr=False)
     _asynchronous: Callable[..., Awaitable[Any]] | None = field(default=None, repr=False)
     _conditions: tuple[Any, ...] = field(default=(), repr=False)
+    _gives: object = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", self.name):
@@ -143,4 +144,5 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
         function,
         _prepare=lambda given: defaults | build(given),
         _conditions=getattr(function, "_inferna_conditions", ()),
+        _gives=hints.get("return"),
     )

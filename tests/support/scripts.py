@@ -37,7 +37,9 @@ class ScriptedModel:
             return SimpleNamespace(
                 text="Answer: " * as_text + step[0], tool_calls=[], finish_reason=step[1]
             )
-        lines = "\n".join(f"Call: {name} {json.dumps(arguments)}" for name, arguments in step)
+        thinks = "Thought:" in options.get("grammar", "")
+        form = "Call: {} {}" if thinks else "Call: {}(**{})"
+        lines = "\n".join(form.format(name, json.dumps(arguments)) for name, arguments in step)
         made = [
             ToolCall(id=f"{len(self.requests)}.{n}", name=name, arguments=arguments)
             for n, (name, arguments) in enumerate(step)

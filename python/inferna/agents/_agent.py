@@ -164,7 +164,7 @@ def _result(last: AgentEvent) -> AgentResult:
 
 
 class ConstrainedAgent(Agent):
-    """Shows the model worked examples, and holds each reply to a call or an answer by a grammar.
+    """Shows the model worked examples, and holds each reply to a plan or an answer by a grammar.
     It suits small models, and those that were not trained to call tools."""
 
     _strategy = Planning()

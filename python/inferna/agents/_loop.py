@@ -118,12 +118,19 @@ class Run:
             if removed := self._fit(frame):
                 yield HistoryTrimmed(removed)
             move = await self._ask(frame)
-            for text in filter(None, (move.reasoning, move.calls and move.text)):
-                yield Thought(str(text))
+            # A plan says only what its calls will.
+            said = move.text if move.calls and not move.later else None
+            for text in filter(None, (move.reasoning, said)):
+                yield Thought(text)
             if limit or not move.calls:
                 break
-            async for event in self._act(move):
-                yield event
+            while move.calls:
+                values: dict[str, Any] = {}
+                async for event in self._act(move):
+                    if isinstance(event, ToolReturned):
+                        values[event.call.id] = event.value
+                    yield event
+                move = move.after(values)
         self._history.steps.append([turn(move.text, [])])
         self._answer = self._parse(move)
         try:

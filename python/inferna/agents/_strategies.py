@@ -7,17 +7,17 @@ import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Protocol
 
-from .. import _arguments, _native
+from .. import _arguments
 from .._tools import Tool
 from ..response import ToolCall
-from . import _wording
+from . import _plans, _wording
 from ._model import Message, Reply
 
 _MOST_CALLS = 8
-_PLAN = re.compile(r"[\w.:/-]+(, [\w.:/-]+)*")
 _CALL = re.compile(r"Call: ([\w.:/-]+) (\{.*\})")
 
 
@@ -38,6 +38,14 @@ class Move:
     calls: Sequence[ToolCall]
     whole: bool
     reasoning: str | None
+    later: _plans.Steps | None = None
+    """More calls, which need the results of these but no word from the model."""
+
+    def after(self, values: Mapping[str, Any]) -> Move:
+        try:
+            return replace(self, text="", calls=self.later.send(values) if self.later else [])
+        except StopIteration:
+            return replace(self, calls=[])
 
 
 class Strategy(Protocol):
@@ -77,77 +85,88 @@ class NativeCalls:
 class _Transcript(ABC):
     """Calls as lines of text, taught by examples and enforced by a grammar."""
 
-    label: ClassVar[str]
-    """Starts the line that may come before the calls. The history has it as the turn's text."""
     instructions: ClassVar[str]
+    advice: ClassVar[str] = ""
+    """Follows a task's first error. Given every time, it makes a model try every tool."""
 
     @abstractmethod
-    def _note(self, message: Message) -> str | None:
-        """That line of an earlier turn, which another kind of agent may have made."""
+    def _turn(self, message: Message, before: Message) -> str | None:
+        """A turn of the model's, which another kind of agent may have made."""
 
     @abstractmethod
-    def _start(self, history: list[Message], names: list[str], more: int) -> str:
-        """The grammar's first rule. It may use `call`, `call_N` for tool N, and `answer`."""
+    def _result(self, call: Mapping[str, Any] | None, text: str) -> str: ...
+
+    @abstractmethod
+    def _rules(self, tools: Sequence[Tool], parallel: bool) -> list[str]:
+        """The grammar, except for `answer`."""
 
     def request(self, history: list[Message], frame: Frame) -> tuple[list[Message], dict[str, Any]]:
-        system = "\n\n".join(
-            filter(None, [frame.system_prompt, self.instructions if frame.tools else None])
-        )
+        parts = [frame.system_prompt, self.instructions if frame.tools else None]
+        system = "\n\n".join(filter(None, parts))
         messages = [{"role": "system", "content": system}] if system else []
-        for listing, conversation in _wording.examples(self.label) if frame.tools else ():
+        for listing, conversation in (
+            _wording.examples(isinstance(self, Planning)) if frame.tools else ()
+        ):
             messages += self._write(conversation, listing)
         schema = _arguments.plain({"response_format": frame.answer_type})["response_format"]
-        messages += self._write(history, _wording.listing(frame.tools, schema))
+        tools = _wording.likeliest_first(frame.tools, str(history[0].get("content")))
+        messages += self._write(history, _wording.listing(tools, schema))
         if frame.last:
             messages[-1]["content"] += f"\n\n{_wording.LAST_TURN}"
-        tools = () if frame.last else frame.tools
-        rules = [
-            "start: "
-            + self._start(
-                history, [tool.name for tool in tools], (_MOST_CALLS - 1) * frame.parallel
-            ),
-            'answer: "Answer:" ' + (f'" " {_json(schema)}' if schema else r"/ \S(.|\n)*/"),
-            *(
-                f'call_{n}: "Call: {tool.name} " {_json(tool.parameters)}'
-                for n, tool in enumerate(tools)
-            ),
-            "call: " + " | ".join(f"call_{n}" for n in range(len(tools))) if tools else "",
-        ]
-        return messages, {"grammar": "\n".join(rules)}
+        answer = f'" " {_plans.json_rule(schema)}' if schema else r"/ \S(.|\n)*/"
+        rules = self._rules(() if frame.last else frame.tools, frame.parallel)
+        return messages, {"grammar": "\n".join([*rules, f'answer: "Answer:" {answer}'])}
 
     def _write(self, history: Sequence[Message], listing: str) -> list[Message]:
         written: list[Message] = []
-        for message in history:
-            role, text, calls = (
-                message.get("role"),
-                message.get("content") or "",
-                message.get("tool_calls"),
-            )
+        asked: dict[object, Mapping[str, Any]] = {}
+        advice = ""
+        for before, message in pairwise([{}, *history]):
+            role, text = message.get("role"), message.get("content") or ""
             if role == "assistant":
-                lines = [f"{self.label}: {note}"] if (note := self._note(message)) else []
-                lines += [
-                    "Call: {name} {arguments}".format_map(call["function"]) for call in calls or ()
-                ]
-                written.append(
-                    {
-                        "role": role,
-                        "content": "\n".join(lines if calls else [*lines, f"Answer: {text}"]),
-                    }
-                )
-            elif role == "tool" and written and written[-1]["role"] == "user":
-                written[-1]["content"] += f"\nResult: {text}"
+                asked = {call["id"]: call["function"] for call in message.get("tool_calls") or ()}
+                if turn := self._turn(message, before):
+                    written.append({"role": role, "content": turn})
             elif role == "tool":
-                written.append({"role": "user", "content": f"Result: {text}"})
+                result = self._result(asked.get(message.get("tool_call_id")), text)
+                if advice and text.startswith("Error: "):
+                    result, advice = f"{result}\n{advice}", ""
+                if written and written[-1]["role"] == "user":
+                    result = f"{written.pop()['content']}\n{result}"
+                written.append({"role": "user", "content": result})
             else:
-                written.append(
-                    {"role": "user", "content": f"{'' if written else listing}Task: {text}"}
-                )
+                advice = self.advice
+                task = f"{'' if written else listing}Task: {text}"
+                written.append({"role": "user", "content": task})
         return written
+
+
+class Thinking(_Transcript):
+    """A free thought before each step."""
+
+    instructions = _wording.THINK
+
+    def _turn(self, message: Message, before: Message) -> str:
+        text, calls = message.get("content") or "", message.get("tool_calls") or ()
+        thought = text if calls else message.get("reasoning_content")
+        lines = ["Call: {name} {arguments}".format_map(call["function"]) for call in calls]
+        return "\n".join([f"Thought: {thought}"] * bool(thought) + (lines or [f"Answer: {text}"]))
+
+    def _result(self, call: Mapping[str, Any] | None, text: str) -> str:
+        return f"Result: {text}"
+
+    def _rules(self, tools: Sequence[Tool], parallel: bool) -> list[str]:
+        start = 'start: "Thought:" / [^\\n]{1,400}/ "\\n" '
+        if not tools:
+            return [f"{start}answer"]
+        more = f'("\\n" call){{0,{_MOST_CALLS - 1}}}' if parallel else ""
+        calls = (f'"Call: {tool.name} " {_plans.json_rule(tool.parameters)}' for tool in tools)
+        return [f"{start}(call {more} | answer)", f"call: {' | '.join(calls)}"]
 
     def read(self, reply: Reply, frame: Frame) -> Move:
         text, note, whole = reply.text, "", reply.finish_reason != "length"
-        if text.startswith(f"{self.label}:"):
-            note, _, text = text.removeprefix(f"{self.label}:").lstrip().partition("\n")
+        if text.startswith("Thought:"):
+            note, _, text = text.removeprefix("Thought:").lstrip().partition("\n")
         reasoning = getattr(reply, "reasoning", None)
         if not text.startswith("Call: "):
             return Move(text.removeprefix("Answer:").strip(), [], whole, reasoning or note or None)
@@ -160,57 +179,44 @@ class _Transcript(ABC):
         return Move(note if calls else "", calls, whole, reasoning)
 
 
-def _json(schema: Mapping[str, Any]) -> str:
-    return "%json " + _native.schema_for_generation(schema)
-
-
-def _more_calls(count: int) -> str:
-    return f'("\\n" call){{0,{count}}}' if count else ""
-
-
-class Thinking(_Transcript):
-    """A free thought before each step."""
-
-    label, instructions = "Thought", _wording.THINK
-
-    def _note(self, message: Message) -> str | None:
-        return message.get("content" if message.get("tool_calls") else "reasoning_content")
-
-    def _start(self, history: list[Message], names: list[str], more: int) -> str:
-        step = f"(call {_more_calls(more)} | answer)" if names else "answer"
-        return f'"Thought:" / [^\\n]{{1,400}}/ "\\n" {step}'
-
-
 class Planning(_Transcript):
-    """The model names the tools that it will call, and is held to that until a call fails.
+    """The model writes every call that it foresees, and is asked again once they have run.
 
-    Left to choose at each step, a small model stops after one call, or never stops.
+    Left to choose at each step, a small model stops after one call, or never stops. The history has
+    the plan as the text of its first turn.
     """
 
-    label, instructions = "Plan", _wording.PLAN
+    instructions, advice = _wording.PLAN, _wording.RETRY
 
-    def _note(self, message: Message) -> str | None:
-        text = message.get("content") or ""
-        return text if message.get("tool_calls") and _PLAN.fullmatch(text) else None
+    def _turn(self, message: Message, before: Message) -> str | None:
+        text, calls = message.get("content") or "", message.get("tool_calls")
+        if not calls:
+            return f"Answer: {text}"
+        if not text and before.get("role") == "tool":
+            return None
+        plan = [_plans.read(line) for line in text.split("\n")]
+        lines = plan if all(plan) else [_made(call["function"]) for call in calls]
+        return "\n".join(f"Call: {line}" for line in lines)
 
-    def _start(self, history: list[Message], names: list[str], more: int) -> str:
-        left: list[str] = []
-        for message in history:
-            if message.get("role") == "assistant":
-                plan = self._note(message)
-                left = (plan.split(", ") if plan else left)[
-                    len(message.get("tool_calls") or left) :
-                ]
-            elif message.get("role") == "user" or str(message.get("content")).startswith("Error: "):
-                left = []
-        if left and set(left) <= set(names):
-            first, *rest = (f"call_{names.index(name)}" for name in left[: more + 1])
-            return first + "".join(f' ("\\n" {call}' for call in rest) + ")?" * len(rest)
-        others = " | ".join(f'", {name}"' for name in names)
-        # A step may have as many calls as its plan has names.
-        plans = (
-            f'"Plan: {name}" {"other " * count}"\\n" call_{n} {_more_calls(min(count, more))}'
-            for n, name in enumerate(names)
-            for count in range(_MOST_CALLS)
-        )
-        return " | ".join([*plans, "answer"]) + (f"\nother: {others}" if names else "")
+    def _result(self, call: Mapping[str, Any] | None, text: str) -> str:
+        return f"Result of {_made(call)}: {text}" if call else f"Result: {text}"
+
+    def _rules(self, tools: Sequence[Tool], parallel: bool) -> list[str]:
+        start = f'start: "Call: " call ("\\nCall: " call){{0,{_MOST_CALLS - 1}}} | answer'
+        return [start, *_plans.rules(tools)] if tools else ["start: answer"]
+
+    def read(self, reply: Reply, frame: Frame) -> Move:
+        whole, reasoning = reply.finish_reason != "length", getattr(reply, "reasoning", None)
+        if not reply.text.startswith("Call:"):
+            return Move(reply.text.removeprefix("Answer:").strip(), [], whole, reasoning)
+        lines = (line.removeprefix("Call: ") for line in reply.text.split("\n"))
+        plan = list(filter(None, map(_plans.read, lines)))
+        later = _plans.steps(plan, frame.parallel)
+        return Move("\n".join(map(str, plan)), next(later, []), whole, reasoning, later)
+
+
+def _made(function: Mapping[str, Any]) -> _plans.Call:
+    arguments = function["arguments"]
+    return _plans.Call(
+        function["name"], json.loads(arguments) if isinstance(arguments, str) else arguments
+    )

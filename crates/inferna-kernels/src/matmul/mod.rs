@@ -22,8 +22,8 @@ use crate::team::Team;
 const TILE: usize = 8;
 /// Weights that a thread keeps in its second-level cache while all the columns go by.
 const CHUNK_BYTES: usize = 128 << 10;
-/// How far ahead of their use weights are fetched.
-const AHEAD: usize = 2048;
+/// How far ahead of their use weights are fetched, for each row of a group.
+const AHEAD: usize = 256;
 
 /// One block of each row of a group, in as many bytes as ggml's blocks take.
 pub(crate) trait Format: Sized + Send {

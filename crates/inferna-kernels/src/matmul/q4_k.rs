@@ -59,7 +59,7 @@ impl Format for Q4K<8> {
                 let mut dots = [_mm256_setzero_si256(); N];
                 for run in 0..8 {
                     for line in 0..3 {
-                        prefetch(block, AHEAD + 144 * run + 64 * line);
+                        prefetch(block, AHEAD * Self::GROUP + 144 * run + 64 * line);
                     }
                     let shift = _mm256_set1_epi32(4 * (run as i32 % 2));
                     let mut rows = [_mm256_setzero_si256(); 8];
@@ -128,7 +128,7 @@ impl Format for Q4K<16> {
                 let mut dots = [_mm512_setzero_si512(); N];
                 for run in 0..8 {
                     for line in 0..5 {
-                        prefetch(block, AHEAD + 288 * run + 64 * line);
+                        prefetch(block, AHEAD * Self::GROUP + 288 * run + 64 * line);
                     }
                     let shift = _mm512_set1_epi32(4 * (run as i32 % 2));
                     let (mut unscaled, mut rows) = ([_mm512_setzero_si512(); N], [_mm512_setzero_si512(); 8]);

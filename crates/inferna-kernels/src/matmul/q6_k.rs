@@ -73,7 +73,7 @@ impl Format for Q6K<8> {
                 let mut dots = [_mm256_setzero_si256(); N];
                 for (run, bytes) in block.values.as_chunks().0.iter().enumerate() {
                     for line in 0..2 {
-                        prefetch(block, AHEAD + 105 * run + 64 * line);
+                        prefetch(block, AHEAD * Self::GROUP + 105 * run + 64 * line);
                     }
                     let rows = unpack_run(bytes);
                     let scales = widen_signed(&block.runs[run / 4], run % 4, run % 4);
@@ -139,7 +139,7 @@ impl Format for Q6K<16> {
                 let mut dots = [_mm512_setzero_si512(); N];
                 for (run, bytes) in block.values.as_chunks().0.iter().enumerate() {
                     for line in 0..4 {
-                        prefetch(block, AHEAD + 210 * run + 64 * line);
+                        prefetch(block, AHEAD * Self::GROUP + 210 * run + 64 * line);
                     }
                     let (mut unscaled, rows) = ([_mm512_setzero_si512(); N], unpack_run_512(bytes));
                     add_products(&mut unscaled, rows, columns, |column| &column.values.as_flattened()[4 * run..]);

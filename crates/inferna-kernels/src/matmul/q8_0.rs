@@ -38,7 +38,7 @@ impl Format for Q8Pairs<8> {
             let mut sums = [_mm256_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 for line in 0..5 {
-                    prefetch(block, AHEAD + 64 * line);
+                    prefetch(block, AHEAD * Self::GROUP + 64 * line);
                 }
                 let mut dots = [_mm256_setzero_si256(); N];
                 for (index, rows) in block.pairs.iter().enumerate() {
@@ -78,7 +78,7 @@ impl Format for Q8Pairs<16> {
             let mut sums = [_mm512_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 for line in 0..9 {
-                    prefetch(block, AHEAD + 64 * line);
+                    prefetch(block, AHEAD * Self::GROUP + 64 * line);
                 }
                 let mut dots = [_mm512_setzero_si512(); N];
                 for (index, rows) in block.pairs.iter().enumerate() {
@@ -128,7 +128,7 @@ impl Format for Q8Fours {
             let mut sums = [_mm512_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 for line in 0..9 {
-                    prefetch(block, AHEAD + 64 * line);
+                    prefetch(block, AHEAD * Self::GROUP + 64 * line);
                 }
                 let (mut dots, mut rows) = ([_mm512_setzero_si512(); N], [_mm512_setzero_si512(); 8]);
                 for (dots, column) in dots.iter_mut().zip(columns) {

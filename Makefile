@@ -96,6 +96,7 @@ leaks: build
 fuzz: .venv/ready
 	RUSTFLAGS="-Ctarget-cpu=native $(COVERAGE)" $(WITH_TOOLS) cargo build --release --locked \
 		--target $(HOST) --package inferna-fuzz --features libfuzzer-sys --example fuzz
+	mkdir -p fuzz/findings
 	for target in $(or $(TARGETS),calls gguf names state stops); do \
 		TARGET=$$target $(CARGO_TARGET_DIR)/$(HOST)/release/examples/fuzz -timeout=20 \
 			-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=fuzz/findings/$$target- \

@@ -1,4 +1,4 @@
-"""The large families, at full size, from separate files of zeros. Run it by name: it takes minutes.
+"""The large families, at full width, from files of zeros. Run it by name: it takes minutes.
 
 It shows that each loads and computes, not that it computes the right thing.
 """
@@ -20,6 +20,17 @@ CLIP = "text_model.embeddings.token_embedding.weight"
 T5 = {f"{PARTS['t5xxl_path']}shared.weight": (32128, 4096)}
 CLIP_L = {PARTS["clip_l_path"] + CLIP: (49408, 768)}
 VAE = {"first_stage_model.decoder.conv_in.bias": (512,)}
+QWEN3 = {
+    f"{PARTS['llm_path']}model.embed_tokens.weight": (151936, 2560),
+    **{
+        f"{PARTS['llm_path']}model.layers.{n}.mlp.gate_proj.weight": (9728, 2560) for n in range(36)
+    },
+}
+FLUX = {
+    f"{MODEL}double_blocks.0.img_attn.qkv.weight": (9216, 3072),
+    f"{MODEL}double_blocks.0.txt_attn.norm.key_norm.scale": (128,),
+    f"{MODEL}single_blocks.0.norm.key_norm.scale": (128,),
+}
 # The tensors by which the engine knows each family, and its depth.
 STARTS = {
     "SD 2.x": {
@@ -41,30 +52,18 @@ STARTS = {
         **CLIP_L,
         **VAE,
     },
-    "Flux": {
-        f"{MODEL}double_blocks.0.img_attn.qkv.weight": (9216, 3072),
-        f"{MODEL}single_blocks.0.linear2.bias": (3072,),
-        **T5,
-        **CLIP_L,
-        **VAE,
-    },
+    "Flux": {f"{MODEL}txt_in.weight": (3072, 4096), **FLUX, **T5, **CLIP_L, **VAE},
     "Flux.2 klein": {
-        f"{MODEL}double_blocks.0.img_attn.qkv.weight": (9216, 3072),
         f"{MODEL}double_stream_modulation_img.lin.weight": (18432, 3072),
-        f"{MODEL}single_blocks.0.linear2.weight": (3072, 12288),
         f"{MODEL}txt_in.weight": (3072, 7680),
-        "text_encoders.llm.model.embed_tokens.weight": (151936, 2560),
-        **{
-            f"text_encoders.llm.model.layers.{n}.input_layernorm.weight": (2560,) for n in range(36)
-        },
+        **FLUX,
+        **QWEN3,
         **VAE,
     },
     "Z-Image": {
         f"{MODEL}cap_embedder.0.weight": (2560,),
-        "text_encoders.llm.model.embed_tokens.weight": (151936, 2560),
-        **{
-            f"text_encoders.llm.model.layers.{n}.input_layernorm.weight": (2560,) for n in range(36)
-        },
+        f"{MODEL}layers.0.attention.q_norm.weight": (128,),
+        **QWEN3,
         **VAE,
     },
     "Wan2.1-T2V-1.3B": {
@@ -80,6 +79,8 @@ STARTS = {
 def test_it_loads_and_draws(tmp_path, family):
     whole = tmp_path / "whole.safetensors"
     shapes = diffusion.shapes_wanted(sd.SDContext, whole, STARTS[family])
+    # The engine takes any shape for the scales of Wan's autoencoder, and one number fits them all.
+    shapes |= {name: (1,) for name in shapes if name.endswith(".gamma")}
     files = {}
     for option, prefix in PARTS.items():
         if part := {k.removeprefix(prefix): v for k, v in shapes.items() if k.startswith(prefix)}:

@@ -122,7 +122,7 @@ class Chat:
             model_path=default_llm,
             # Where it may, this small model makes each call twice and repeats its jokes.
             parallel_tool_calls=False,
-            repeat_penalty=1.1,
+            repeat_penalty=1.1 if "structured" in request.node.name else 1.0,
             **{"temperature": 0, "max_tokens": 200} | getattr(request, "param", {}),
         )
 

@@ -3,7 +3,7 @@
 use inferna_fuzz::TARGETS;
 
 #[test]
-fn the_seeds_reach_each_parser() {
+fn seeds_reach_each_parser_and_findings_stay_fixed() {
     for target in &TARGETS {
         let seeds = (target.seeds)();
         assert!(
@@ -12,11 +12,8 @@ fn the_seeds_reach_each_parser() {
             target.name
         );
     }
-}
-
-#[test]
-fn findings_stay_fixed() {
-    for finding in std::fs::read_dir("findings").unwrap().map(Result::unwrap) {
+    for finding in std::fs::read_dir("findings").into_iter().flatten() {
+        let finding = finding.unwrap();
         let name = finding.file_name().into_string().unwrap();
         let target = TARGETS.iter().find(|target| name.starts_with(target.name));
         (target.expect(&name).run)(&std::fs::read(finding.path()).unwrap());

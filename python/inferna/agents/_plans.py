@@ -1,7 +1,7 @@
 """Plans: calls written as in Python, one to a line, in which an argument may be another call.
 
-A small model that must first think of the inner call gives the outer one a made-up argument. Nested,
-they come in the order in which it thinks of them.
+A small model that must first think of the inner call gives the outer one a made-up argument.
+Nested, they come in the order in which it thinks of them.
 """
 
 from __future__ import annotations
@@ -104,7 +104,8 @@ def rules(tools: Sequence[Tool]) -> Iterator[str]:
         for k, field in enumerate([schema] if fields is None else fields.values()):
             yield f"value_{n}_{k}: {json_rule({**shared, **field})}"
         for depth in range(1, _DEPTH + 1):
-            required, optional = [], []
+            required: list[str] = []
+            optional: list[str] = []
             for k, (key, field) in enumerate((fields or {}).items()):
                 is_free = field.keys() - _NOTES == {"type"} and depth < _DEPTH
                 kinds = _SUITS.get(str(field["type"]), ()) if is_free else ()

@@ -70,17 +70,16 @@ def _measure(
     return seconds
 
 
-def _compare(args: argparse.Namespace, program: Path, file: Path, threads: int) -> None:
-    ours: dict[str, list[str]] = {"inferna": []}
+def _compare(args: argparse.Namespace, file: Path, threads: int) -> None:
+    commands: dict[str, tuple[Path | list[str], list[str]]] = {"inferna": (peer.OURS, [])}
     if args.without:
-        ours["without"] = [f"--no-{args.without}"]
-    theirs = {name: peer.SETTINGS[name] for name in args.peers}
+        commands["without"] = peer.OURS, [f"--no-{args.without}"]
+    commands |= {name: (peer.build(), peer.SETTINGS[name]) for name in args.peers}
     with ExitStack() as stack:
         llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
         servers = {
             name: stack.enter_context(peer.Server(command, file, threads, flags))
-            for command, settings in ((peer.OURS, ours), ([str(program)], theirs))
-            for name, flags in settings.items()
+            for name, (command, flags) in commands.items()
         }
         engines = {"in-process": ask_with(llm)} | {name: s.ask for name, s in servers.items()}
         for ask in engines.values():
@@ -92,8 +91,9 @@ def _compare(args: argparse.Namespace, program: Path, file: Path, threads: int) 
             pairs = zip(seconds["inferna"], seconds["in-process"], strict=True)
             row = [f"{median:10.2f}" for median in medians.values()]
             row.append(f"{statistics.median(a / b for a, b in pairs) - 1:+10.1%}")
-            if theirs:
-                row.append(f"{min(map(medians.__getitem__, theirs)) / medians['inferna']:9.2f}x")
+            if args.peers:
+                best = min(medians[engine] for engine in args.peers)
+                row.append(f"{best / medians['inferna']:9.2f}x")
             print(f"{name:10}", *row, flush=True)
         if "latency" in args.workloads:
             latency.report(llm, servers, args.rounds)
@@ -101,19 +101,21 @@ def _compare(args: argparse.Namespace, program: Path, file: Path, threads: int) 
 
 def main() -> None:
     args = _arguments()
-    program, file = peer.build(), resolve_model(args.model)
+    file = resolve_model(args.model)
     info = json.loads(subprocess.check_output([sys.executable, "-m", "inferna", "info", "--json"]))
     threads = args.threads or info["threads"]
     print(f"{args.model} on {threads} threads of {info['devices'][-1]['description']}")
-    print(f"inferna {info['version']} (ggml {info['ggml']}), llama-server {peer.version(program)}")
+    print(f"inferna {info['version']} (ggml {info['ggml']})")
+    if args.peers:
+        print(f"llama-server {peer.version(peer.build())}")
     print(
         f"Median seconds of {args.rounds} rounds. A ratio above 1 means that inferna is faster.\n"
     )
 
     if {*WORKLOADS, "latency"} & {*args.workloads}:
-        _compare(args, program, file, threads)
+        _compare(args, file, threads)
     if "start" in args.workloads:
-        print("start:", process.start(args.model, file, program, threads, args.rounds))
+        print("start:", process.start(args.model, file, peer.build(), threads, args.rounds))
     if "two-models" in args.workloads:
         print("two-models:", process.two_models(file, threads, args.rounds))
     if "convert" in args.workloads:
@@ -121,7 +123,7 @@ def main() -> None:
     if "draft" in args.workloads:
         print("draft:", drafts.draft_model(file, args.draft, threads, args.rounds))
     if "depth" in args.workloads:
-        print("depth:", decoding.depth(file, program, threads, args.rounds))
+        print("depth:", decoding.depth(file, peer.build(), threads, args.rounds))
     if "bandwidth" in args.workloads:
         print("bandwidth:", decoding.bandwidth(file, threads, args.rounds))
     if "perplexity" in args.workloads:

@@ -35,9 +35,9 @@ def _case(seeded: random.Random, vectors: dict[str, list[float]]) -> _Case:
     country, city = seeded.choice(list(_CAPITALS.items()))
     question, ticket = f"What is the capital of {country}? Be brief.", seeded.randrange(10**6)
     greedy = {"temperature": 0, "max_tokens": 12}
-    chat = {"messages": [user(question)], **greedy}
+    chat = {"messages": user(question), **greedy}
     own = {"type": "object", "properties": {"ticket": {"const": ticket}}, "required": ["ticket"]}
-    forced = {"messages": [user(f"Ticket {ticket}")], "max_tokens": 60}
+    forced = {"messages": user(f"Ticket {ticket}"), "max_tokens": 60}
     documents = [f"{capital} is the capital of {land}." for land, capital in _CAPITALS.items()]
     cases: list[_Case] = [
         (_CHAT, chat, lambda a: city in json.loads(a)["choices"][0]["message"]["content"]),
@@ -88,7 +88,7 @@ def _case(seeded: random.Random, vectors: dict[str, list[float]]) -> _Case:
 
 def _leave(port: int, seeded: random.Random) -> None:
     """Asks for a long reply, and goes before the request is whole, or at some time after."""
-    ask = {"messages": [user(f"Count from {seeded.random()}")], "ignore_eos": True}
+    ask = {"messages": user(f"Count from {seeded.random()}"), "ignore_eos": True}
     body = json.dumps(ask | {"stream": seeded.random() < 0.5})
     request = (
         f"POST {_CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}"

@@ -90,10 +90,8 @@ def test_a_model_of_noise_makes_only_valid_calls(tmp_path):
     odd = {"type": "object", "properties": {"a b": {"enum": [1, 2]}}, "required": ["a b"]}
     tools = [*map(tool, [count, pick, flags]), Tool("odd", "", odd, lambda **given: given["a b"])]
     grammar = "\n".join(["start: call", *_plans.rules(tools)])
-    replies = [
-        tiny_llm("a", grammar=grammar, seed=n, temperature=9, top_k=0, max_tokens=150)
-        for n in range(40)
-    ]
+    wild = {"temperature": 9, "top_k": 0, "top_p": 1, "min_p": 0, "max_tokens": 150}
+    replies = [tiny_llm("a", grammar=grammar, seed=n, **wild) for n in range(60)]
     lines = [reply.text for reply in replies if reply.finish_reason == "stop"]
     assert any("=count()" in line for line in lines) and any("odd(**" in line for line in lines)
     for line in lines:

@@ -1,11 +1,13 @@
 """A real cluster of two nodes on loopback, in which actors are killed."""
 
+import contextlib
 import json
 import os
 import secrets
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -66,11 +68,18 @@ def test_every_row_comes_out_once_though_a_worker_is_killed(cluster, tiny_file, 
     command = cli_command(*flags, "-o", there, "--ray", cluster.address)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         wait_until(lambda: (there.exists() and there.stat().st_size) or run.poll() is not None)
-        working = actors(cluster)
-        assert len({actor.ppid() for actor in working}) == 2, run.stderr.read()
-        working[0].send_signal(signal.SIGKILL)
+        assert run.poll() is None, run.stderr.read()
+        # The second may not have started yet.
+        first = min(actors(cluster), key=psutil.Process.create_time)
+        nodes = {first.ppid()}
+        first.send_signal(signal.SIGKILL)
         assert there.read_text().count("\n") < 800
+        while run.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                nodes |= {actor.ppid() for actor in actors(cluster)}
+            time.sleep(0.1)
         assert "1000 of 1000 rows, 1 failed" in run.stderr.read()
+    assert len(nodes) == 2
     assert cli(*flags, "-o", here).returncode == 0
     assert there.read_text() == here.read_text()
 

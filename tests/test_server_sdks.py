@@ -375,7 +375,8 @@ def test_live_transcription(http):
 
 
 def test_speech(gpt):
-    ask = {"model": "tts-1", "voice": "alloy", "input": "The ferry leaves at noon. Do not be late."}
+    # The voice varies by chance, so a short text would now and then be misheard.
+    ask = {"model": "tts-1", "voice": "alloy", "input": " ".join(sound.SENTENCES[:4])}
     file = gpt.audio.speech.create(**ask).content
     assert (
         sound.error_rate(ask["input"], gpt.audio.transcriptions.create(model="x", file=file).text)

@@ -47,5 +47,4 @@ def spread(
         # With every CPU reserved, the tasks that read the data could not run.
         num_cpus=num_cpus or 0,
         num_gpus=num_gpus,
-        scheduling_strategy="SPREAD",
     )

@@ -60,7 +60,7 @@ jobs:
           - backend: sycl
             image: intel/oneapi-basekit:2025.2.2-0-devel-ubuntu22.04
           - backend: vulkan
-            image: debian:bookworm
+            image: debian:trixie
             packages: glslc libvulkan-dev spirv-headers
     runs-on: ubuntu-22.04
     container: ${{ matrix.image }}

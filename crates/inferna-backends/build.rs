@@ -46,17 +46,33 @@ fn lack(backend: &str) -> Option<&'static str> {
         "vulkan" if !has("glslc", &["VULKAN_SDK"]) => {
             "the Vulkan SDK, and glslc was not found; set VULKAN_SDK, or on Debian install glslc, libvulkan-dev and spirv-headers"
         }
-        "opencl" if !apple && !has_opencl() => {
+        "vulkan" if !has_headers(VULKAN, "VULKAN_SDK", "include") => {
+            "Vulkan's headers of 1.3.272 or later, and SPIR-V's; set VULKAN_SDK, or put conda-forge's libvulkan-headers and spirv-headers on CPATH"
+        }
+        "opencl" if !apple && !has_headers("#include <CL/cl.h>", "OPENCL_INCLUDE_DIR", "") => {
             "OpenCL's headers; set OPENCL_INCLUDE_DIR, or on Debian install ocl-icd-opencl-dev"
         }
         _ => return None,
     })
 }
 
-fn has_opencl() -> bool {
-    let folders = ["/usr/include", "/usr/local/include"].map(String::from);
-    let mut folders = folders.into_iter().chain(variable("OPENCL_INCLUDE_DIR"));
-    folders.any(|folder| PathBuf::from(folder).join("CL/cl.h").exists())
+const VULKAN: &str = "
+#include <vulkan/vulkan_core.h>
+#if !defined(VK_EXT_layer_settings)
+#error
+#endif
+#if !__has_include(<spirv/unified1/spirv.hpp>) && !__has_include(<spirv-headers/spirv.hpp>)
+#error
+#endif
+";
+
+/// Whether `source` preprocesses, with a folder of the toolkit that a variable may name.
+fn has_headers(source: &str, toolkit: &str, folder: &str) -> bool {
+    let probe = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("probe.cpp");
+    let mut build = cc::Build::new();
+    build.cpp(true).cargo_warnings(false).file(&probe);
+    build.includes(variable(toolkit).map(|root| PathBuf::from(root).join(folder)));
+    std::fs::write(&probe, source).is_ok() && build.try_expand().is_ok()
 }
 
 fn main() {

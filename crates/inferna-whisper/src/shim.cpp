@@ -8,6 +8,10 @@
 
 #include "ggml-cpu.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace {
 
 struct Engine {
@@ -68,6 +72,10 @@ void inferna_whisper_free(Engine * engine) {
     }
     whisper_free(engine->context);
     delete engine;
+#ifdef __GLIBC__
+    // glibc would keep over a hundred megabytes for later.
+    malloc_trim(0);
+#endif
 }
 
 whisper_context * inferna_whisper_context(Engine * engine) {

@@ -323,6 +323,14 @@ impl Gguf {
                 self.path.display()
             )));
         }
+        // ggml would drop its last dimensions, and so give it a size.
+        if let Some(empty) = self.tensors().iter().find(|tensor| tensor.size == 0) {
+            return Err(Error::InvalidModel(format!(
+                "{} cannot be written, since its tensor {} is empty",
+                self.path.display(),
+                empty.name
+            )));
+        }
         // SAFETY: the context is live, and the buffer has the size that it asked for.
         let header = unsafe {
             let mut header = vec![0u8; sys::gguf_get_meta_size(self.raw.as_ptr())];

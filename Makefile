@@ -61,9 +61,9 @@ test: build server lint typecheck docs
 	$(WITH_TOOLS) cargo test $(WORKSPACE)
 	$(BIN)/pytest
 
-# The reference results on a GPU, after `make build-BACKEND`.
+# The reference results on a GPU, after `make build-BACKEND`. They were computed in 32 bits.
 test-gpu:
-	$(BIN)/pytest tests/gpu.py tests/test_reference.py
+	GGML_VK_DISABLE_F16=1 $(BIN)/pytest tests/gpu.py tests/test_reference.py
 
 # Installs what `make dist` made, away from this checkout.
 test-package:

@@ -34,7 +34,7 @@ def test_layers_that_do_not_fit_stay_on_the_cpu_with_a_warning():
     free = sum(d["free_memory"] for d in json.loads(cli("info", "--json").stdout)["devices"][:-1])
     # The cache of a token takes 23,040 bytes.
     with pytest.warns(RuntimeWarning, match=r"\d+ of 31 layers fit"):
-        inferna.Model(MODEL, inferna.ModelParams(n_ctx=min(free // 20_000, 1 << 24)))
+        inferna.LLM(MODEL, n_ctx=min(free // 20_000, 1 << 24)).close()
 
 
 def test_embeddings_match_the_cpus():

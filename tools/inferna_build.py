@@ -66,6 +66,9 @@ def _use_build_tools() -> None:
 def _use_backends() -> None:
     env = os.environ
     env["MATURIN_PEP517_ARGS"] = " ".join([env.get("MATURIN_PEP517_ARGS", ""), *_FEATURES])
+    if {"cuda", "rocm"} & {*_BACKENDS}:
+        # The module is a shared library, and Cargo's -fPIC reaches only the C and C++ compilers.
+        env.setdefault("CMAKE_POSITION_INDEPENDENT_CODE", "ON")
     if "cuda" in _BACKENDS and (nvcc := shutil.which("nvcc")):
         env.setdefault("CUDA_PATH", str(Path(nvcc).resolve().parents[1]))
     if "cuda" in _BACKENDS and "CUDA_PATH" in env:

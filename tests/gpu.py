@@ -31,7 +31,10 @@ def test_layers_go_to_the_gpu(model_file, caplog, layers, placed):
 
 
 def test_layers_that_do_not_fit_stay_on_the_cpu_with_a_warning():
-    free = sum(d["free_memory"] for d in json.loads(cli("info", "--json").stdout)["devices"][:-1])
+    *gpus, cpu = json.loads(cli("info", "--json").stdout)["devices"]
+    if gpus[0]["memory"] == cpu["memory"]:
+        pytest.skip("this GPU's memory is the host's, so nothing has room for the rest")
+    free = sum(gpu["free_memory"] for gpu in gpus)
     # The cache of a token takes 23,040 bytes.
     with pytest.warns(RuntimeWarning, match=r"\d+ of 31 layers fit"):
         inferna.LLM(MODEL, n_ctx=min(free // 20_000, 1 << 24)).close()

@@ -82,10 +82,13 @@ impl LlamaBackend {
         if reached >= cells {
             return Ok(());
         }
+        // The estimate knows only the host's memory.
+        let reason = match self.affordable_cells() {
+            room if room < cells => format!("free memory holds a context of about {room} tokens"),
+            _ => "its cache could not be allocated".into(),
+        };
         Err(Error::OutOfMemory(format!(
-            "n_ctx is {cells}, but free memory holds a context of about {} tokens; \
-             lower n_ctx, leave it out, or set cache_type to q8_0",
-            self.affordable_cells()
+            "n_ctx is {cells}, but {reason}; lower n_ctx, leave it out, or set cache_type to q8_0"
         )))
     }
 

@@ -15,9 +15,10 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
 });
 
 fn plant_seeds() {
-    let corpus = std::env::args()
-        .next_back()
-        .expect("the last argument is the corpus");
+    // libFuzzer also starts itself, with flags after the corpus or with none at all.
+    let Some(corpus) = std::env::args().skip(1).find(|word| !word.starts_with('-')) else {
+        return;
+    };
     std::fs::create_dir_all(&corpus).unwrap();
     for (index, seed) in (TARGET.seeds)().iter().enumerate() {
         std::fs::write(format!("{corpus}/seed-{index}"), seed).unwrap();

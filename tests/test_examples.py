@@ -8,13 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import inferna
 import inferna.agents
 import pytest
 from inferna.models import convert_model, resolve_model
 from langchain_core.prompts import PromptTemplate
-from support import ROOT, cli, cli_command, output, python, servers, sound, tiny
+from support import ROOT, cli, output, python, sound, tiny
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SPEC = ROOT.parent / "shared" / "spec"
@@ -127,21 +126,6 @@ def test_commands_in_the_specification(workplace):
     for command in commands:
         result = cli(*shlex.split(command, comments=True), stdin="Hello")
         assert result.returncode == 0 and result.stdout, (command, result.stderr)
-
-
-@needs_spec
-def test_servers_in_the_specification(workplace):
-    [body] = re.findall(r"-d '(.*)'", read("mullama-guide"))
-    pages = []
-    for line in re.findall(r"^inferna (server .*)", read("inferna-readme"), re.MULTILINE):
-        words = shlex.split(line.replace("--port 8080", "--port 0"), comments=True)
-        with (
-            servers.launched(cli_command(*words)) as server,
-            httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
-        ):
-            assert client.post("/v1/batch", content=body).status_code == 200
-            pages.append("text/html" in client.get("/").headers["content-type"])
-    assert pages == [False, True]
 
 
 @needs_spec

@@ -123,7 +123,7 @@ def test_a_conversation_by_keyboard_is_saved_and_can_be_deleted(page):
 
 def test_settings_edits_and_regenerating_reach_the_request(page):
     configure(page, system="Be terse.", max_tokens="3", top_k="5")
-    say(page, "One")
+    say(page, "One", "endless")
     finished(page)
     expect(page.locator(".stats")).to_contain_text("cut off")
     say(page, "Two")

@@ -46,6 +46,21 @@ def test_a_program_and_its_server_share_one_model(llm):
     assert llm(QUESTION, temperature=0) == ANSWER and inferna.PythonServer is inferna.EmbeddedServer
 
 
+def test_a_shared_model_takes_the_servers_defaults_and_keeps_its_own(tiny_file):
+    def reply(name, **options):
+        answer = client.post(CHAT, json={"model": name, "messages": [user("Hi")], **options}).json()
+        return answer["choices"][0]["message"]["content"]
+
+    with inferna.LLM(tiny_file, regex="[a-c]{9}", max_tokens=40) as llm:
+        models = {"model": llm, "name": "a"}, {"model": llm, "name": "b", "regex": "[0-9]{5}"}
+        with serve(*models, max_tokens=3) as client:
+            assert re.fullmatch("[a-c]{3}", reply("a"))
+            assert re.fullmatch("[0-9]{5}", reply("b", max_tokens=40))
+            assert re.fullmatch("[a-c]{9}", llm("Hi").text)
+        with pytest.raises(ValueError, match=r"n_ctx: .* already loaded"):
+            serve({"model": llm, "n_ctx": 512}).__enter__()
+
+
 def test_models_load_on_first_use_and_unload_when_idle(tiny_file):
     with serve(
         {"model": tiny_file, "name": "a"}, {"model": tiny_file, "name": "b"}, idle_timeout=0.5

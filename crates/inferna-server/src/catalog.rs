@@ -151,7 +151,8 @@ fn list(
         sees: false,
         load,
     };
-    if let Some(llm) = model.shared.clone() {
+    if let Some(llm) = &model.shared {
+        let llm = llm.with_defaults(&given.take()?)?;
         let sees = llm.sees();
         return Ok(Listed {
             shared: true,

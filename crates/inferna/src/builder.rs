@@ -111,18 +111,18 @@ impl Llm {
     ) -> Result<Self> {
         model.header.check_generates_text()?;
         let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), options)?;
-        Ok(Self(Arc::new(Loaded {
+        let loaded = Loaded {
             context: limits.context,
             reuses: limits.reuse,
             state_format: backend.state_format(),
             engine: Engine::start(backend, draft, limits)?,
             prompter: Some(model.prompter.clone()).into(),
-            defaults,
             responses: ResponseCache::new(options),
             model_defaults: sampling_defaults(&model.info),
             info: model.info.clone(),
             fingerprint: model.fingerprint.clone(),
-        })))
+        };
+        Ok(Self(loaded.into(), defaults.into()))
     }
 }
 

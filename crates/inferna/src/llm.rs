@@ -19,7 +19,6 @@ pub(crate) struct Loaded {
     /// Holds the weights, so closing takes it away.
     pub prompter: Mutex<Option<Arc<Prompter>>>,
     pub context: usize,
-    pub defaults: GenerationOptions,
     pub model_defaults: GenerationOptions,
     pub responses: ResponseCache,
     pub info: Arc<ModelInfo>,
@@ -33,7 +32,11 @@ pub(crate) struct Loaded {
 ///
 /// The model is freed by [`close`](Self::close), or when the last clone and [`Generation`] are dropped.
 #[derive(Clone)]
-pub struct Llm(pub(crate) Arc<Loaded>);
+pub struct Llm(
+    pub(crate) Arc<Loaded>,
+    /// This handle's defaults.
+    pub(crate) Arc<GenerationOptions>,
+);
 
 impl Llm {
     /// Loads a model with default options. [`models`](crate::models) lists the ways to name one.
@@ -80,14 +83,24 @@ impl Llm {
         self.start(job)
     }
 
-    pub(crate) fn job(&self, prompt: Prompt, call: &GenerationOptions) -> Result<Job> {
-        let mut chosen = call.or(&self.0.defaults);
-        if !call.constraints().is_empty() {
-            let call = call.clone();
-            (chosen.response_format, chosen.grammar) = (call.response_format, call.grammar);
-            (chosen.regex, chosen.choices) = (call.regex, call.choices);
+    /// Another handle to this model, whose calls take `defaults` before this one's.
+    pub fn with_defaults(&self, defaults: &GenerationOptions) -> Result<Self> {
+        Ok(Self(self.0.clone(), self.over_defaults(defaults)?.into()))
+    }
+
+    /// A constraint replaces the default one, of whatever kind.
+    fn over_defaults(&self, given: &GenerationOptions) -> Result<GenerationOptions> {
+        let mut chosen = given.or(&self.1);
+        if !given.constraints().is_empty() {
+            let given = given.clone();
+            (chosen.response_format, chosen.grammar) = (given.response_format, given.grammar);
+            (chosen.regex, chosen.choices) = (given.regex, given.choices);
         }
-        chosen.validate()?;
+        chosen.validate().map(|()| chosen)
+    }
+
+    pub(crate) fn job(&self, prompt: Prompt, call: &GenerationOptions) -> Result<Job> {
+        let chosen = self.over_defaults(call)?;
         let mut options = chosen.or(&self.0.model_defaults);
         if options.mirostat > Some(0) {
             (options.top_k, options.top_p, options.min_p) =
@@ -177,7 +190,7 @@ impl Llm {
 
     #[doc(hidden)]
     pub fn default_seed(&self) -> Option<u64> {
-        self.0.defaults.seed
+        self.1.seed
     }
 
     /// What the engine is doing.

@@ -138,7 +138,7 @@ impl Llm {
     fn settled_part(&self, conversation: Prompt, options: &GenerationOptions) -> Result<Request> {
         let raw = options
             .raw
-            .or(self.0.defaults.raw)
+            .or(self.1.raw)
             .unwrap_or(self.chat_template()?.is_none());
         let messages = match conversation {
             Prompt::Text(text) if !raw => vec![Message::user(text)],

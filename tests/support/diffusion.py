@@ -91,8 +91,9 @@ def shapes_wanted(load, path, start):
         logger.setLevel(logging.NOTSET)
 
 
-def hollow(path, shapes):
-    """A file of zeros that takes no room."""
+def hollow(path, shapes, filled=None):
+    """A file that takes no room for its zeros, which are all but the `filled` tensors."""
+    shapes = shapes | {name: tensor.shape for name, tensor in (filled or {}).items()}
     header, size = {}, 0
     for name, shape in shapes.items():
         span = [size, size := size + 2 * math.prod(shape)]
@@ -101,6 +102,9 @@ def hollow(path, shapes):
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
         file.truncate(8 + len(text) + size)
+        for name, tensor in (filled or {}).items():
+            file.seek(8 + len(text) + header[name]["data_offsets"][0])
+            file.write(tensor.astype(np.float16).tobytes())
     return path
 
 

@@ -6,10 +6,11 @@
 #![forbid(unsafe_code)]
 
 mod bert;
+mod component;
 mod config;
+mod diffusers;
 mod folder;
 mod gguf;
-mod shards;
 mod tensors;
 mod vision;
 mod vocab;
@@ -22,11 +23,11 @@ use inferna_core::{OnProgress, Result, Stage};
 use inferna_llama::{FileType, TensorType, quantize_file};
 
 use crate::bert::Bert;
+pub use crate::component::{Component, check_safetensors};
 use crate::config::Config;
 pub use crate::folder::{DESCRIPTION_FILES, has_weights};
 use crate::folder::{Folder, weight_files};
 use crate::gguf::{Metadata, Writer};
-pub use crate::shards::{check_safetensors, join_safetensors};
 use crate::vocab::Vocabulary;
 use crate::weights::Weights;
 use crate::whisper::Whisper;

@@ -29,7 +29,7 @@ impl Family {
             .any(|start| self.identity.version.starts_with(start))
     }
 
-    fn is_named(&self, word: &str) -> bool {
+    pub(crate) fn is_named(&self, word: &str) -> bool {
         self.name
             .to_lowercase()
             .split(|c: char| !c.is_alphabetic())
@@ -95,6 +95,20 @@ impl Family {
                 .any(|word| self.is_named(word))
     }
 
+    /// FLUX2 works out its own from the size.
+    pub(crate) fn has_flow_shift(&self) -> bool {
+        self.identity.is_flow && !self.is(&["Flux.2"])
+    }
+
+    pub(crate) fn takes_log_shift(&self) -> bool {
+        self.is(&["Flux", "Flex.2"])
+    }
+
+    pub(crate) fn is_distilled(&self) -> bool {
+        DISTILLED.iter().any(|word| self.is_named(word))
+            || self.is(&["Flux.2 klein"]) && !self.is_named("base")
+    }
+
     pub(crate) fn has_clip(&self) -> bool {
         self.is_unet() || self.is(&["SD3"])
     }
@@ -107,7 +121,7 @@ impl Family {
     }
 
     pub(crate) fn defaults(&self) -> Defaults {
-        let distilled = DISTILLED.iter().any(|word| self.is_named(word));
+        let distilled = self.is_distilled();
         let side = match () {
             () if self.is(&["SD 2"]) && self.identity.predicts_v => 768,
             () if self.is(&["SDXL"]) && !self.is_named("turbo") => 1024,
@@ -117,7 +131,7 @@ impl Family {
         let (steps, cfg_scale) = match () {
             () if self.is(&["SDXS"]) => (1, 1.0),
             () if self.is(&["Z-Image"]) && distilled => (8, 1.0),
-            () if distilled || self.is(&["Flux.2 klein"]) && !self.is_named("base") => (4, 1.0),
+            () if distilled => (4, 1.0),
             () if self.has_guidance() && !self.is(&["Flux.2 klein"]) => (20, 1.0),
             () if self.is_unet() => (20, 7.0),
             () if self.identity.makes_video => (20, 6.0),

@@ -244,9 +244,13 @@ fn fill(family: &Family, sources: &Sources<Picture>, given: &DrawOptions) -> Res
     rest.scheduler = Some(match options.sample_method.as_deref() {
         Some("lcm" | "tcd") => "lcm".into(),
         Some("ddim_trailing") => "simple".into(),
+        // These are trained on evenly spaced steps, and `discrete` spends its last on almost no noise.
+        _ if family.is_distilled() => "simple".into(),
         _ => family.identity.scheduler.clone(),
     });
     rest.guidance = family.has_guidance().then_some(3.5);
+    // It is trained with no shift, but the engine gives it one.
+    rest.flow_shift = (family.takes_log_shift() && family.is_named("schnell")).then_some(0.0);
     rest.strength = sources
         .init_image
         .as_ref()
@@ -401,9 +405,14 @@ fn check_use(
             format!("{unused}; use cfg_scale"),
         ),
         (
-            given.flow_shift.is_some() && !family.identity.is_flow,
+            given.flow_shift.is_some() && !family.has_flow_shift(),
             "flow_shift",
             unused.clone(),
+        ),
+        (
+            given.flow_shift == Some(0.0) && !family.takes_log_shift(),
+            "flow_shift",
+            format!("must be above 0 for {title}"),
         ),
         (
             given.clip_skip.is_some() && !family.has_clip(),
@@ -426,6 +435,11 @@ fn check_use(
             sources.end_image.is_some() && !family.is_variant(&["I2V", "FLF2V", "LTXAV"]),
             "end_image",
             unused,
+        ),
+        (
+            sources.end_image.is_some() && !start && family.is_variant(&["TI2V"]),
+            "end_image",
+            "needs init_image".into(),
         ),
         (
             !video && given.video_frames.is_some(),
@@ -523,6 +537,27 @@ mod tests {
                 expected,
                 "{name}"
             );
+        }
+    }
+
+    #[test]
+    fn a_distilled_model_has_the_steps_that_it_was_trained_on() {
+        let schedule = |version, name| {
+            let all = plan(&family(version, name), None, &DrawOptions::new()).unwrap();
+            (all.scheduler.unwrap() == "simple", all.flow_shift)
+        };
+        assert_eq!(schedule("SD 2.x", "sd-turbo"), (true, None));
+        assert_eq!(schedule("Flux", "FLUX.1-schnell"), (true, Some(0.0)));
+        assert_eq!(schedule("Flux", "FLUX.1-dev"), (false, None));
+    }
+
+    #[test]
+    fn a_shift_that_would_do_nothing_or_leave_no_noise_is_refused() {
+        for (version, shift, reason) in [("Flux.2", 3.0, "not used"), ("SD3.x", 0.0, "above 0")] {
+            let mut family = family(version, "");
+            family.identity.is_flow = true;
+            let refusal = plan(&family, None, &DrawOptions::new().flow_shift(shift)).unwrap_err();
+            assert!(refusal.to_string().contains(reason), "{refusal}");
         }
     }
 

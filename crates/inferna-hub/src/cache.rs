@@ -5,6 +5,7 @@
 //!   blobs/ETAG  refs/main  snapshots/COMMIT/FILE       as huggingface_hub has them
 //!   inferna/listing-v1.json                            the files of the commit last fetched
 //!   inferna/REVISION-vCONVERTER-TYPE.gguf              a converted model
+//!   inferna/REVISION-vCONVERTER-PART.safetensors       a rewritten part of a diffusers pipeline
 //! ```
 
 use std::fs;
@@ -224,16 +225,18 @@ impl Conversions {
             fs::write(&record, origin.as_os_str().as_encoded_bytes())
                 .map_err(Error::at(&record))?;
         }
-        let drafts = children(&self.folder).into_iter();
-        let drafts = drafts.filter(|file| file_name(file).contains(".gguf.incomplete"));
-        // What cannot be removed only takes up room.
-        drafts.for_each(|file| drop(fs::remove_file(file)));
-        let older = self
-            .files()
+        let (drafts, mut older): (Vec<_>, _) = children(&self.folder)
             .into_iter()
-            .filter(|(_, other)| other == file_type);
+            .partition(|file| file_name(file).contains(".incomplete"));
+        // What cannot be removed only takes up room.
+        drafts.iter().for_each(|file| drop(fs::remove_file(file)));
+        let ending = format!(
+            "-{file_type}.{}",
+            path.extension().unwrap_or_default().display()
+        );
+        older.retain(|file| file_name(file).ends_with(&ending));
         write_atomically(path, |draft| write(draft, on_progress))?;
-        older.for_each(|(file, _)| drop(fs::remove_file(file)));
+        older.iter().for_each(|file| drop(fs::remove_file(file)));
         Ok(())
     }
 }

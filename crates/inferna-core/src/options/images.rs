@@ -63,7 +63,7 @@ options! {
         guidance: f32,
         /// How closely a model that edits or inpaints follows its picture.
         image_cfg_scale: f32,
-        /// Shifts the schedule of a flow model, such as SD3 or Wan.
+        /// Shifts the schedule of a flow model, such as SD3 or Wan. FLUX takes the logarithm.
         flow_shift: f32,
         /// Seeds the noise. Each further picture of a batch adds one. -1 takes fresh entropy.
         seed: i64,
@@ -119,16 +119,11 @@ impl DrawOptions {
             ("guidance", self.guidance),
             ("image_cfg_scale", self.image_cfg_scale),
             ("eta", self.eta),
+            ("flow_shift", self.flow_shift),
             ("control_strength", self.control_strength),
         ] {
             require(name, value, |x| (0.0..=100.0).contains(&x), "from 0 to 100")?;
         }
-        require(
-            "flow_shift",
-            self.flow_shift,
-            |x| x > 0.0 && x <= 100.0,
-            "above 0 and at most 100",
-        )?;
         require(
             "strength",
             self.strength,

@@ -4,12 +4,14 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use inferna_convert::{check_safetensors, join_safetensors};
+use inferna_convert::{Component, check_safetensors};
 use inferna_core::{Error, ImageLoadOptions, OnProgress, Result};
 use inferna_hub::{Conversions, Listing, Settings, Source};
 use tempfile::TempDir;
 
-use super::layout::{EXTENSIONS, INDEX, components, holds_diffusers, single, weights};
+use super::layout::{
+    EXTENSIONS, INDEX, SCHEDULER, components, holds_diffusers, prefix, single, weights,
+};
 use crate::models::{self, Repository};
 
 /// A model's main file or folder. Its other parts are in the options.
@@ -17,9 +19,26 @@ pub(super) struct Found {
     pub path: Option<PathBuf>,
     /// Links that give a pipeline's files the names that the engine looks for.
     links: Option<TempDir>,
+    /// A pipeline's files, each with the option or link that it is given by.
+    parts: Vec<(&'static str, PathBuf)>,
 }
 
 impl Found {
+    /// A pipeline's parts as one model, unless `path` holds them all.
+    pub fn joined(&self, options: &ImageLoadOptions) -> Result<Option<Component>> {
+        if self.parts.iter().all(|(target, _)| target.contains('/')) {
+            return Ok(None);
+        }
+        let mut whole = Component::default();
+        for (target, file) in &self.parts {
+            whole.add(prefix(target, self.path.is_some()), file)?;
+        }
+        if options.prediction.as_deref() == Some("v") {
+            whole.mark("v_pred");
+        }
+        Ok(Some(whole))
+    }
+
     /// The bytes of these files and of the parts.
     pub fn size(&self, options: &mut ImageLoadOptions) -> u64 {
         let linked = self.links.iter().flat_map(|links| {
@@ -79,6 +98,32 @@ impl Place {
             || Conversions::of_folder(&Settings::from_env(), self.name.as_ref()),
             Repository::conversions,
         )
+    }
+
+    /// A folder of a pipeline as a file that the engine reads, made in the cache if need be.
+    fn component(
+        &self,
+        name: &str,
+        shards: &[PathBuf],
+        listing: &Listing,
+        on_progress: OnProgress<'_>,
+    ) -> Result<PathBuf> {
+        let component = Component::open(shards)?;
+        if component.is_ready() {
+            return checked(shards[0].clone());
+        }
+        let revision = match self.repository {
+            Some(_) => listing.revision.clone(),
+            None => Listing::of_folder(&Path::new(&self.name).join(name)).revision,
+        };
+        let conversions = self.conversions();
+        let path = conversions
+            .path(&revision, inferna_convert::VERSION, name)
+            .with_extension("safetensors");
+        conversions.make(&path, name, on_progress, |draft, on_progress| {
+            component.write(draft, on_progress)
+        })?;
+        checked(path)
     }
 
     fn single(&self, wanted: Option<&str>, on_progress: OnProgress<'_>) -> Result<PathBuf> {
@@ -200,7 +245,7 @@ pub(super) fn model(
                 &|files| {
                     Ok(files
                         .iter()
-                        .filter(|file| *file == INDEX)
+                        .filter(|file| [INDEX, SCHEDULER].contains(&file.as_str()))
                         .cloned()
                         .collect())
                 },
@@ -212,7 +257,11 @@ pub(super) fn model(
             }
         }
     };
-    Ok(Found { path, links: None })
+    Ok(Found {
+        path,
+        links: None,
+        parts: Vec::new(),
+    })
 }
 
 fn pipeline(
@@ -222,20 +271,28 @@ fn pipeline(
     options: &mut ImageLoadOptions,
     on_progress: OnProgress<'_>,
 ) -> Result<Found> {
-    let index: serde_json::Value =
-        serde_json::from_slice(&fs::read(folder.join(INDEX)).unwrap_or_default())
-            .unwrap_or_default();
+    let [index, scheduler] = [INDEX, SCHEDULER].map(|file| -> serde_json::Value {
+        serde_json::from_slice(&fs::read(folder.join(file)).unwrap_or_default()).unwrap_or_default()
+    });
+    if options.prediction.is_none() && !weights(&listing.files, "unet").is_empty() {
+        options.prediction = match scheduler["prediction_type"].as_str() {
+            Some("epsilon") => Some("eps".into()),
+            Some("v_prediction") => Some("v".into()),
+            _ => None,
+        };
+    }
     let mut wanted = components(
         &place.name,
         &listing.files,
         index["_class_name"].as_str().unwrap_or_default(),
     )?
     .to_vec();
-    wanted.retain(|(_, target)| {
+    wanted.retain(|(component, target)| {
+        let replaces = |option| option == *target || (*component, option) == ("vae", "vae_path");
         !options
             .parts()
             .iter()
-            .any(|(option, given)| option == target && given.is_some())
+            .any(|(option, given)| replaces(*option) && given.is_some())
     });
     let (folder, listing) = place.fetch(
         &|files| {
@@ -247,27 +304,19 @@ fn pipeline(
         on_progress,
     )?;
     let links = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
+    let mut parts = Vec::new();
     for (component, target) in wanted {
         let shards = Vec::from_iter(
             weights(&listing.files, component)
                 .iter()
                 .map(|file| folder.join(file)),
         );
-        let path = match &shards[..] {
-            // The engine names the part that is missing.
-            [] => continue,
-            [file] => checked(file.clone())?,
-            _ => {
-                let conversions = place.conversions();
-                let joined = conversions
-                    .path(&listing.revision, 1, component)
-                    .with_extension("safetensors");
-                conversions.make(&joined, component, on_progress, |draft, on_progress| {
-                    join_safetensors(&shards, draft, on_progress)
-                })?;
-                joined
-            }
-        };
+        // The engine names a part that is missing.
+        if shards.is_empty() {
+            continue;
+        }
+        let path = place.component(component, &shards, &listing, on_progress)?;
+        parts.push((target, path.clone()));
         match options
             .parts()
             .into_iter()
@@ -286,6 +335,7 @@ fn pipeline(
             .exists()
             .then(|| links.path().into()),
         links: Some(links),
+        parts,
     })
 }
 

@@ -4,6 +4,7 @@ use inferna_core::{Error, Result};
 use inferna_hub::{gguf_types, pick_gguf};
 
 pub(super) const INDEX: &str = "model_index.json";
+pub(super) const SCHEDULER: &str = "scheduler/scheduler_config.json";
 pub(super) const EXTENSIONS: [&str; 6] = [".safetensors", ".gguf", ".ckpt", ".pth", ".pt", ".sft"];
 
 /// Whether these are the files of a diffusers pipeline.
@@ -33,24 +34,44 @@ pub(super) fn components(
                 ("unet", "unet/diffusion_pytorch_model.safetensors"),
                 ("vae", "vae/diffusion_pytorch_model.safetensors"),
                 ("text_encoder", "text_encoder/model.safetensors"),
-                ("text_encoder_2", "text_encoder_2/model.safetensors"),
+                // From a folder, the engine gives these tensors names that it then does not know.
+                ("text_encoder_2", "clip_g_path"),
             ]
         }
-        () if is(&["StableDiffusion3", "Flux2", "Wan", "QwenImage", "LTX"]) => {
+        () if is(&["WanVACE", "WanAnimate", "QwenImage", "LTX"]) => {
             return refuse(
                 "which stable-diffusion.cpp cannot read in diffusers' layout; give its single files, as diffusion_model_path, vae_path and so on",
             );
         }
+        () if is(&["StableDiffusion3"]) => &[
+            ("transformer", "diffusion_model_path"),
+            ("vae", "vae_path"),
+            ("text_encoder", "clip_l_path"),
+            ("text_encoder_2", "clip_g_path"),
+            ("text_encoder_3", "t5xxl_path"),
+        ],
+        () if is(&["Flux2", "ZImage"]) => &[
+            ("transformer", "diffusion_model_path"),
+            ("vae", "vae_path"),
+            ("text_encoder", "llm_path"),
+        ],
         () if is(&["Flux"]) => &[
             ("transformer", "diffusion_model_path"),
             ("vae", "vae_path"),
             ("text_encoder", "clip_l_path"),
             ("text_encoder_2", "t5xxl_path"),
         ],
-        () if is(&["ZImage"]) => &[
+        () if is(&["Wan"]) && !weights(files, "transformer_2").is_empty() => &[
+            ("transformer", "high_noise_diffusion_model_path"),
+            ("transformer_2", "diffusion_model_path"),
+            ("vae", "vae_path"),
+            ("text_encoder", "t5xxl_path"),
+        ],
+        () if is(&["Wan"]) => &[
             ("transformer", "diffusion_model_path"),
             ("vae", "vae_path"),
-            ("text_encoder", "llm_path"),
+            ("text_encoder", "t5xxl_path"),
+            ("image_encoder", "clip_vision_path"),
         ],
         () if pipeline.is_empty() || is(&["StableDiffusion"]) => {
             return Err(Error::InvalidModel(format!(
@@ -59,6 +80,23 @@ pub(super) fn components(
         }
         () => return refuse("which stable-diffusion.cpp does not support"),
     })
+}
+
+/// What comes before the names of a part's tensors, in a file that holds the whole model.
+pub(super) fn prefix(target: &str, is_unet: bool) -> &'static str {
+    match target.split('/').next().unwrap_or_default() {
+        "unet" => "unet.",
+        "vae" | "vae_path" => "vae.",
+        "text_encoder" => "te.",
+        "clip_g_path" if is_unet => "cond_stage_model.1.transformer.",
+        "clip_g_path" => "text_encoders.clip_g.transformer.",
+        "clip_l_path" => "text_encoders.clip_l.transformer.",
+        "clip_vision_path" => "cond_stage_model.transformer.",
+        "t5xxl_path" => "text_encoders.t5xxl.transformer.",
+        "llm_path" => "text_encoders.llm.",
+        "high_noise_diffusion_model_path" => "model.high_noise_diffusion_model.",
+        _ => "model.diffusion_model.",
+    }
 }
 
 /// The file or shards of one component, in half precision if there is a choice.

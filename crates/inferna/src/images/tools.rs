@@ -105,7 +105,6 @@ pub fn convert(
 ) -> Result<()> {
     let (model, output) = (model.as_ref(), output.as_ref());
     let mut options = ImageLoadOptions::new().wtype(wtype.into());
-    options.vae_path = vae.map(Into::into);
     options.validate()?;
     if output.is_dir()
         || output
@@ -117,17 +116,25 @@ pub fn convert(
             "must be a file, other than the model itself",
         ));
     }
+    let vae = vae
+        .map(|name| files::resolve_file(name, &mut on_progress))
+        .transpose()?;
+    options.vae_path.clone_from(&vae);
     let found = files::model(Some(model), &mut options, &mut on_progress)?;
-    let input = found.path.clone().ok_or_else(|| {
-        Error::argument(
-            "model",
-            "has parts that cannot share a file; convert each of them",
-        )
-    })?;
     write_atomically(output, |draft| {
+        // The engine converts one file. The temporary folder is often too small for this one.
+        let beside = draft.parent().unwrap_or(draft);
+        let joined = tempfile::NamedTempFile::new_in(beside).map_err(Error::at(output))?;
+        let input = match (found.joined(&options)?, &found.path) {
+            (Some(whole), _) => whole
+                .write(joined.path(), &mut on_progress)
+                .map(|()| joined.path())?,
+            (None, Some(path)) => path,
+            (None, None) => return Err(Error::argument("model", "has no weights")),
+        };
         let order = Order::Convert {
-            input,
-            vae: options.vae_path,
+            input: input.into(),
+            vae,
             output: draft.into(),
             wtype: wtype.into(),
         };

@@ -4,7 +4,7 @@ It shows that each loads and computes, not that it computes the right thing.
 """
 
 import pytest
-from inferna import sd
+from inferna import InvalidArgumentError, sd
 from support import diffusion
 
 MODEL = "model.diffusion_model."
@@ -86,6 +86,9 @@ def test_it_loads_and_draws(tmp_path, family):
         if part := {k.removeprefix(prefix): v for k, v in shapes.items() if k.startswith(prefix)}:
             files[option] = diffusion.hollow(tmp_path / f"{option}.safetensors", part)
     files = {"model_path": whole} if family in ("SD 2.x", "SDXL") else files
+    if "model_path" not in files:
+        with pytest.raises(InvalidArgumentError, match="prediction: is not used"):
+            sd.SDContext(**files, use_mmap=True, prediction="v")
     small = {"width": 64, "height": 64, "sample_steps": 1, "cfg_scale": 1}
     with sd.SDContext(**files, use_mmap=True) as context:
         assert context.family == family

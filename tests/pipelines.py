@@ -54,6 +54,8 @@ def seeded(kind, *arguments, **config):
 def tokenizer(ids, template, **settings):
     """The real tokenizers are not at hand, so these know only the words of the prompts."""
     inner = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids))
+    if "a" not in ids:
+        inner.normalizer = tokenizers.normalizers.Prepend(" ")
     pieces = tokenizers.Regex(r"<[^>]+>| ?\w+|\n+")
     inner.pre_tokenizer = tokenizers.pre_tokenizers.Split(pieces, "isolated")
     special = [(word, ids[word]) for word in template.split() if word in ids]
@@ -62,16 +64,16 @@ def tokenizer(ids, template, **settings):
 
 
 def words(*ids):
-    return dict(zip(["a", " photo", " of", " a", " cat"], ids, strict=True))
+    return dict(zip([" a", " photo", " of", " cat"], ids, strict=True))
 
 
 def clip_words(pad="</s>"):
-    ids = words(320, 1125, 539, 320, 2368) | {"<s>": 49406, "</s>": 49407, "!": 0}
+    ids = words(320, 1125, 539, 2368) | {"<s>": 49406, "</s>": 49407, "!": 0}
     return tokenizer(ids, "<s> $0 </s>", pad_token=pad, model_max_length=77)
 
 
 def qwen_words():
-    ids = words(64, 6548, 315, 264, 8251) | {"user": 872, "assistant": 77091, "\n": 198}
+    ids = words(264, 6548, 315, 8251) | {"a": 64, "user": 872, "assistant": 77091, "\n": 198}
     ids |= {"<pad>": 151643, "<|im_start|>": 151644, "<|im_end|>": 151645}
     ids |= {"<think>": 151667, "</think>": 151668, "\n\n": 271}
     chat = "<|im_start|>user\n{{ messages[0].content }}<|im_end|>\n<|im_start|>assistant\n"
@@ -257,7 +259,7 @@ def z_image_turbo():
 
 
 def wan(kind=d.WanPipeline, vae=None, sizes=None, **parts):
-    ids = words(289, 7821, 329, 289, 6283) | {"</s>": 1, "<pad>": 0}
+    ids = words(289, 7821, 329, 6283) | {"</s>": 1, "<pad>": 0}
     sizes = {"num_attention_heads": 12, "ffn_dim": 8960} | (sizes or {})
     pipeline = kind(
         transformer=seeded(d.WanTransformer3DModel, num_layers=1, **sizes),

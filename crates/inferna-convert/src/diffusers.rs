@@ -119,10 +119,10 @@ pub(crate) fn adapt(tensors: &mut Tensors) -> Result<(), String> {
         stack(tensors, &STACKS)?;
         // The last block's text stream has a scale and a shift, and the others have six such rows.
         let is_last = |block: &&str| !tensors.contains_key(&format!("{block}attn.to_add_out.bias"));
-        let blocks = tensors
+        let mut blocks = tensors
             .keys()
             .filter_map(|name| name.strip_suffix("norm1_context.linear.bias"));
-        let last = blocks.filter(is_last).next_back().unwrap_or_default();
+        let last = blocks.find(is_last).unwrap_or_default();
         swap_halves(tensors, &format!("{last}norm1_context.linear."));
         swap_halves(tensors, "norm_out.linear.");
         rename(tensors, |name| replace(name, SD3));

@@ -44,7 +44,8 @@ impl Family {
         }
     }
 
-    pub(crate) fn is_unet(&self) -> bool {
+    /// Whether it is of Stable Diffusion's first design, and not a transformer.
+    pub fn is_unet(&self) -> bool {
         self.is(&["SD 1", "SD 2", "SDX", "Instruct-Pix2Pix", "SVD"])
     }
 

@@ -84,6 +84,7 @@ impl ImageModel {
         let found = files::model(model, &mut options, &mut on_progress)?;
         let (has_control_net, size) =
             (options.control_net_path.is_some(), found.size(&mut options));
+        let has_prediction = options.prediction.is_some();
         let order = Order::Load(Box::new(Checkpoint {
             path: found.path.clone(),
             options,
@@ -94,13 +95,18 @@ impl ImageModel {
         else {
             return Err(unexpected());
         };
+        let family = Family {
+            identity,
+            name,
+            has_control_net,
+        };
+        if has_prediction && !family.is_unet() {
+            let reason = format!("is not used by {}", family.title());
+            return Err(Error::argument("prediction", reason));
+        }
         Ok(Self(Arc::new(Loaded {
             worker,
-            family: Family {
-                identity,
-                name,
-                has_control_net,
-            },
+            family,
             size,
             _files: found,
         })))

@@ -30,7 +30,8 @@ from support.diffusion import CAT, psnr
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.filterwarnings("ignore")]
 SIZE = {"width": 128, "height": 64}
 BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-START = Image.fromarray(np.indices((64, 128, 3)).sum(0).astype(np.uint8))
+# Its squares of two pixels become squares of seven for CLIP, however they are rounded.
+START = Image.fromarray((np.indices((64, 128, 3)) // 2 * 2).sum(0).astype(np.uint8))
 
 
 def seeded(kind, *arguments, **config):
@@ -190,11 +191,14 @@ def sdxl_turbo():
             timestep_spacing="trailing", prediction_type="v_prediction", **BETAS
         ),
     )
-    return Case(pipeline, {"guidance_scale": 3}, {"cfg_scale": 3})
+    # For an empty one diffusers zeroes the pooled vector too, and the engine does not.
+    negative = {"negative_prompt": "a photo"}
+    return Case(pipeline, {"guidance_scale": 3} | negative, {"cfg_scale": 3} | negative)
 
 
 def sd3():
-    sizes = {"num_layers": 3, "num_attention_heads": 3, "caption_projection_dim": 192}
+    sizes = {"num_layers": 24, "num_attention_heads": 24, "attention_head_dim": 8}
+    sizes["caption_projection_dim"] = 192
     newer = {"qk_norm": "rms_norm", "dual_attention_layers": [0]}
     small = clip(768, 12, t.CLIPTextModelWithProjection)
     # The engine leaves this out.
@@ -286,7 +290,7 @@ def wan_from_a_picture():
         image_encoder=seeded(
             t.CLIPVisionModelWithProjection, t.CLIPVisionConfig(hidden_act="gelu", **sizes)
         ),
-        image_processor=t.CLIPImageProcessor(),
+        image_processor=t.CLIPImageProcessorPil(resample=Image.Resampling.NEAREST),
     )
     case.theirs["image"] = case.ours["init_image"] = START
     return case

@@ -2,6 +2,7 @@
 
 import json
 
+import gguf
 import inferna
 import numpy as np
 import pytest
@@ -53,6 +54,19 @@ def test_a_folder_with_variants_and_shards(sd15, tmp_path, empty_cache):
         save_file(dict(tensors[n::2]), folder / "vae" / f"model-0000{n + 1}-of-00002.safetensors")
     picture = sd.text_to_image(folder, CAT, **REFERENCE)
     assert psnr(picture, sd.SDImage(diffusion.DATA / "sd15_cat_seed42.png")) >= 40
+
+
+def test_a_rewritten_part_follows_its_folder(tmp_path, empty_cache):
+    (tmp_path / "model_index.json").write_text('{"_class_name": "ZImagePipeline"}')
+    (tmp_path / "transformer").mkdir()
+    for rows in (1, 2):
+        tensors = {f"attention.to_{part}.weight": (rows, 8) for part in "qkv"}
+        tensors["all_x_embedder.2-1.weight"] = (1,)
+        diffusion.write(tmp_path / "transformer" / "model.safetensors", tensors)
+        sd.convert_model(tmp_path, tmp_path / "all.gguf")
+        shapes = {t.name: t.data.shape for t in gguf.GGUFReader(tmp_path / "all.gguf").tensors}
+        assert shapes["model.diffusion_model.attention.to_q.weight"] == (3 * rows, 8)
+        assert len(list(empty_cache.rglob("*.safetensors"))) == 1
 
 
 def test_models_come_from_the_hub_and_then_from_the_cache(hub, tmp_path, monkeypatch):

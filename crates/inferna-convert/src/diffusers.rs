@@ -148,7 +148,12 @@ pub(crate) fn adapt(tensors: &mut Tensors) -> Result<(), String> {
     } else if has("embeddings.token_embedding.weight") {
         rename(tensors, |name| format!("text_model.{name}"));
     }
-    add_unused_layer(tensors);
+    // SD 2 reads the 23rd of its text encoder's 24 layers, so diffusers drops the last.
+    if !tensors.contains_key("text_model.encoder.layers.23.mlp.fc1.weight") {
+        add_idle_layer(tensors, "text_model", 23);
+    }
+    // Wan reads the 31st of its picture encoder's 32 layers, but the engine runs them all.
+    add_idle_layer(tensors, "vision_model", 31);
     Ok(())
 }
 
@@ -170,15 +175,11 @@ fn wan_autoencoder(name: &str, is_nested: bool) -> String {
     }
 }
 
-/// SD 2 reads the 23rd of its text encoder's 24 layers. diffusers drops the last, but the engine
-/// wants it there.
-fn add_unused_layer(tensors: &mut Tensors) {
-    let layer = |number| format!("text_model.encoder.layers.{number}.");
-    if tensors.contains_key(&(layer(23) + "mlp.fc1.weight")) {
-        return;
-    }
+/// Puts a layer of zeros, which passes its input on, after layer `number - 1` of a CLIP model.
+fn add_idle_layer(tensors: &mut Tensors, model: &str, number: u32) {
+    let layer = |number| format!("{model}.encoder.layers.{number}.");
     let added = Vec::from_iter(tensors.iter().filter_map(|(name, like)| {
-        let name = layer(23) + name.strip_prefix(&layer(22))?;
+        let name = layer(number) + name.strip_prefix(&layer(number - 1))?;
         Some((name, Tensor::zeros(like.dtype, like.shape.clone())))
     }));
     tensors.extend(added);

@@ -110,6 +110,15 @@ fn the_text_encoder_of_sd2_gains_a_layer() {
 }
 
 #[test]
+fn the_last_layer_of_a_picture_encoder_is_emptied() {
+    let [before, last] = [30, 31].map(|n| format!("vision_model.encoder.layers.{n}.mlp.fc2.bias"));
+    check(
+        &[&[(&before, "ab"), (&last, "cd")]],
+        &[(&before, "ab"), (&last, "\0\0")],
+    );
+}
+
+#[test]
 fn a_tensor_without_its_fellows_is_named() {
     let shard = [("all_x_embedder.2-1.weight", "x"), ("a.to_k.weight", "k")];
     let error = adapted(&[&shard]).unwrap_err().to_string();

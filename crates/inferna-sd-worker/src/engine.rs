@@ -101,9 +101,12 @@ pub fn convert(
     let mut arena = Arena::default();
     let paths = [Some(input), vae, Some(output)].map(|path| arena.text(path));
     let wtype = arena.weight_type(Some(wtype));
+    // FLUX2's autoencoder has this counter, and the engine aborts if it converts a whole number.
+    // It leaves alone a tensor that is shorter than a block of its new type.
+    let kept = c"num_batches_tracked=q8_0";
     // SAFETY: the strings live in the arena, and only the autoencoder's may be null.
     let (done, log) = during(Phase::Loading, || unsafe {
-        sys::convert(paths[0], paths[1], paths[2], wtype, c"".as_ptr(), false)
+        sys::convert(paths[0], paths[1], paths[2], wtype, kept.as_ptr(), false)
     });
     done.then_some(Outcome::Converted)
         .ok_or_else(|| verdict::unreadable(&log).unwrap_or_else(|| verdict::failure(&log)))

@@ -7,6 +7,7 @@
 mod family;
 mod plan;
 mod process;
+mod refusals;
 pub mod wire;
 mod worker;
 

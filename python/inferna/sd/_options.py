@@ -30,7 +30,7 @@ class DrawOptions(TypedDict, total=False):
     image_cfg_scale: float | None
     """How closely a model that edits or inpaints follows its picture."""
     flow_shift: float | None
-    """Shifts the schedule of a flow model, such as SD3 or Wan."""
+    """Shifts the schedule of a flow model, such as SD3 or Wan. FLUX takes the logarithm."""
     seed: int | None
     """Each further picture of a batch adds one. -1 takes fresh entropy."""
     batch_count: int | None

@@ -4,41 +4,25 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use inferna_convert::{Component, check_safetensors};
+use inferna_convert::check_safetensors;
 use inferna_core::{Error, ImageLoadOptions, OnProgress, Result};
-use inferna_hub::{Conversions, Listing, Settings, Source};
+use inferna_hub::{Listing, Source};
 use tempfile::TempDir;
 
-use super::layout::{
-    EXTENSIONS, INDEX, SCHEDULER, components, holds_diffusers, prefix, single, weights,
-};
+use super::layout::{EXTENSIONS, INDEX, SCHEDULER, holds_diffusers, single};
+use super::pipeline;
 use crate::models::{self, Repository};
 
 /// A model's main file or folder. Its other parts are in the options.
 pub(super) struct Found {
     pub path: Option<PathBuf>,
     /// Links that give a pipeline's files the names that the engine looks for.
-    links: Option<TempDir>,
+    pub links: Option<TempDir>,
     /// A pipeline's files, each with the option or link that it is given by.
-    parts: Vec<(&'static str, PathBuf)>,
+    pub parts: Vec<(&'static str, PathBuf)>,
 }
 
 impl Found {
-    /// A pipeline's parts as one model, unless `path` holds them all.
-    pub fn joined(&self, options: &ImageLoadOptions) -> Result<Option<Component>> {
-        if self.parts.iter().all(|(target, _)| target.contains('/')) {
-            return Ok(None);
-        }
-        let mut whole = Component::default();
-        for (target, file) in &self.parts {
-            whole.add(prefix(target, self.path.is_some()), file)?;
-        }
-        if options.prediction.as_deref() == Some("v") {
-            whole.mark("v_pred");
-        }
-        Ok(Some(whole))
-    }
-
     /// The bytes of these files and of the parts.
     pub fn size(&self, options: &mut ImageLoadOptions) -> u64 {
         let linked = self.links.iter().flat_map(|links| {
@@ -72,14 +56,14 @@ impl Found {
 }
 
 /// A folder or a repository.
-struct Place {
-    name: String,
-    repository: Option<Box<Repository>>,
+pub(super) struct Place {
+    pub name: String,
+    pub repository: Option<Box<Repository>>,
 }
 
 impl Place {
     /// The folder that holds the files which `choose` picks, and its listing.
-    fn fetch(
+    pub fn fetch(
         &self,
         choose: &dyn Fn(&[String]) -> Result<Vec<String>>,
         on_progress: OnProgress<'_>,
@@ -91,39 +75,6 @@ impl Place {
                 Listing::of_folder(self.name.as_ref()),
             )),
         }
-    }
-
-    fn conversions(&self) -> Conversions {
-        self.repository.as_deref().map_or_else(
-            || Conversions::of_folder(&Settings::from_env(), self.name.as_ref()),
-            Repository::conversions,
-        )
-    }
-
-    /// A folder of a pipeline as a file that the engine reads, made in the cache if need be.
-    fn component(
-        &self,
-        name: &str,
-        shards: &[PathBuf],
-        listing: &Listing,
-        on_progress: OnProgress<'_>,
-    ) -> Result<PathBuf> {
-        let component = Component::open(shards)?;
-        if component.is_ready() {
-            return checked(shards[0].clone());
-        }
-        let revision = match self.repository {
-            Some(_) => listing.revision.clone(),
-            None => Listing::of_folder(&Path::new(&self.name).join(name)).revision,
-        };
-        let conversions = self.conversions();
-        let path = conversions
-            .path(&revision, inferna_convert::VERSION, name)
-            .with_extension("safetensors");
-        conversions.make(&path, name, on_progress, |draft, on_progress| {
-            component.write(draft, on_progress)
-        })?;
-        checked(path)
     }
 
     fn single(&self, wanted: Option<&str>, on_progress: OnProgress<'_>) -> Result<PathBuf> {
@@ -170,7 +121,7 @@ fn hub_file(name: &Path) -> Option<(String, &str)> {
 }
 
 /// The engine reads weights only when it needs them, which is late to learn that they are not there.
-fn checked(path: PathBuf) -> Result<PathBuf> {
+pub(super) fn checked(path: PathBuf) -> Result<PathBuf> {
     let mut start = Vec::new();
     fs::File::open(&path)
         .and_then(|file| file.take(9).read_to_end(&mut start))
@@ -252,7 +203,7 @@ pub(super) fn model(
                 on_progress,
             )?;
             match holds_diffusers(&listing.files) && wanted.is_none() {
-                true => return pipeline(&place, &folder, &listing, options, on_progress),
+                true => return pipeline::find(&place, &folder, &listing, options, on_progress),
                 false => Some(place.single(wanted.as_deref(), on_progress)?),
             }
         }
@@ -262,86 +213,4 @@ pub(super) fn model(
         links: None,
         parts: Vec::new(),
     })
-}
-
-fn pipeline(
-    place: &Place,
-    folder: &Path,
-    listing: &Listing,
-    options: &mut ImageLoadOptions,
-    on_progress: OnProgress<'_>,
-) -> Result<Found> {
-    let [index, scheduler] = [INDEX, SCHEDULER].map(|file| -> serde_json::Value {
-        serde_json::from_slice(&fs::read(folder.join(file)).unwrap_or_default()).unwrap_or_default()
-    });
-    if options.prediction.is_none() && !weights(&listing.files, "unet").is_empty() {
-        options.prediction = match scheduler["prediction_type"].as_str() {
-            Some("epsilon") => Some("eps".into()),
-            Some("v_prediction") => Some("v".into()),
-            _ => None,
-        };
-    }
-    let mut wanted = components(
-        &place.name,
-        &listing.files,
-        index["_class_name"].as_str().unwrap_or_default(),
-    )?
-    .to_vec();
-    wanted.retain(|(component, target)| {
-        let replaces = |option| option == *target || (*component, option) == ("vae", "vae_path");
-        !options
-            .parts()
-            .iter()
-            .any(|(option, given)| replaces(*option) && given.is_some())
-    });
-    let (folder, listing) = place.fetch(
-        &|files| {
-            Ok(wanted
-                .iter()
-                .flat_map(|(component, _)| weights(files, component))
-                .collect())
-        },
-        on_progress,
-    )?;
-    let links = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
-    let mut parts = Vec::new();
-    for (component, target) in wanted {
-        let shards = Vec::from_iter(
-            weights(&listing.files, component)
-                .iter()
-                .map(|file| folder.join(file)),
-        );
-        // The engine names a part that is missing.
-        if shards.is_empty() {
-            continue;
-        }
-        let path = place.component(component, &shards, &listing, on_progress)?;
-        parts.push((target, path.clone()));
-        match options
-            .parts()
-            .into_iter()
-            .find(|(option, _)| *option == target)
-        {
-            Some((_, part)) => *part = Some(path),
-            None => fs::create_dir_all(links.path().join(component))
-                .and_then(|()| link(&path, &links.path().join(target)))
-                .map_err(Error::at(&path))?,
-        }
-    }
-    Ok(Found {
-        path: links
-            .path()
-            .join("unet")
-            .exists()
-            .then(|| links.path().into()),
-        links: Some(links),
-        parts,
-    })
-}
-
-fn link(file: &Path, name: &Path) -> std::io::Result<()> {
-    #[cfg(unix)]
-    return std::os::unix::fs::symlink(file, name);
-    #[cfg(not(unix))]
-    fs::hard_link(file.canonicalize()?, name)
 }

@@ -82,23 +82,6 @@ pub(super) fn components(
     })
 }
 
-/// What comes before the names of a part's tensors, in a file that holds the whole model.
-pub(super) fn prefix(target: &str, is_unet: bool) -> &'static str {
-    match target.split('/').next().unwrap_or_default() {
-        "unet" => "unet.",
-        "vae" | "vae_path" => "vae.",
-        "text_encoder" => "te.",
-        "clip_g_path" if is_unet => "cond_stage_model.1.transformer.",
-        "clip_g_path" => "text_encoders.clip_g.transformer.",
-        "clip_l_path" => "text_encoders.clip_l.transformer.",
-        "clip_vision_path" => "cond_stage_model.transformer.",
-        "t5xxl_path" => "text_encoders.t5xxl.transformer.",
-        "llm_path" => "text_encoders.llm.",
-        "high_noise_diffusion_model_path" => "model.high_noise_diffusion_model.",
-        _ => "model.diffusion_model.",
-    }
-}
-
 /// The file or shards of one component, in half precision if there is a choice.
 pub(super) fn weights(files: &[String], component: &str) -> Vec<String> {
     let of_variant = |variant| {

@@ -22,6 +22,7 @@ mod files;
 mod image;
 mod layout;
 mod model;
+mod pipeline;
 mod tools;
 
 pub use drawing::{Drawing, Update};

@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use llama_cpp_sys_2::{self as sys, ggml_tensor};
 
 use crate::attention::{self, Attention, Rows};
-use crate::matmul::{self, Format, Product, Q4K, Q6K, Q8Fours, Q8Pairs};
+use crate::matmul::{self, Format, Product, Q4K, Q6K, Q8Fours, Q8Pairs, bulk};
 use crate::simd::has_avx512;
 use crate::team::Team;
 use crate::{POOLS, Precision, REPACKED};
@@ -19,7 +19,6 @@ unsafe extern "C" {
 /// Evaluates `$body` with `$format` as the tensor's format, or gives `None`.
 macro_rules! with_format {
     ($tensor:expr, $format:ident => $body:expr) => {
-        // The kind, whether it suits AVX-512, and whether its input may be rounded to bytes.
         with_format!($tensor, $format => $body;
             (sys::GGML_TYPE_Q8_0, true, true) => Q8Fours,
             (sys::GGML_TYPE_Q8_0, true, false) => Q8Pairs<16>,
@@ -29,16 +28,15 @@ macro_rules! with_format {
             (sys::GGML_TYPE_Q6_K, true, _) => Q6K<16>,
             (sys::GGML_TYPE_Q6_K, false, _) => Q6K<8>)
     };
-    ($tensor:expr, $format:ident => $body:expr; $($case:pat => $chosen:ty),*) => {{
-        let whole = whole($tensor);
-        match (whole.type_, has_avx512() && whole.ne[1] % 16 == 0, whole.extra == COARSE) {
+    ($tensor:expr, $format:ident => $body:expr; $($case:pat => $chosen:ty),*) => {
+        match storage($tensor) {
             $($case => Some({
                 type $format = $chosen;
                 $body
             }),)*
             _ => None,
         }
-    }};
+    };
 }
 
 /// In a tensor's `extra`, which belongs to its buffer type, this records `Precision::Coarse`.
@@ -48,6 +46,17 @@ const COARSE: *mut c_void = std::ptr::dangling_mut();
 fn whole(tensor: &ggml_tensor) -> &ggml_tensor {
     // SAFETY: a view's source lives as long as it does.
     unsafe { tensor.view_src.as_ref() }.unwrap_or(tensor)
+}
+
+/// The kind of these weights, whether they suit AVX-512, and whether their precision is coarse.
+fn storage(weights: &ggml_tensor) -> (sys::ggml_type, bool, bool) {
+    let whole = whole(weights);
+    let wide = has_avx512() && whole.ne[1] % 16 == 0;
+    (whole.type_, wide, whole.extra == COARSE)
+}
+
+fn is_bulk(weights: &ggml_tensor, product: &Product) -> bool {
+    storage(weights) == (sys::GGML_TYPE_Q8_0, false, true) && bulk::suits(product)
 }
 
 fn source(op: &ggml_tensor, index: usize) -> Option<&ggml_tensor> {
@@ -129,15 +138,24 @@ unsafe extern "C" fn inferna_kernels_repack(
 
 #[unsafe(no_mangle)]
 extern "C" fn inferna_kernels_work_size(op: &ggml_tensor) -> usize {
-    let size = |product: Product| with_format!(source(op, 0)?, F => product.work_bytes::<F>());
+    let size = |product: Product| match source(op, 0)? {
+        weights if is_bulk(weights, &product) => Some(bulk::work_bytes(&product)),
+        weights => with_format!(weights, F => product.work_bytes::<F>()),
+    };
     product(op).and_then(size).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn inferna_kernels_multiply(team: &Team, op: &ggml_tensor) {
     let run = |product: Product| {
-        // SAFETY: the product describes live tensors, and the whole team makes this call.
-        with_format!(source(op, 0)?, F => unsafe { product.run::<F>(team) })
+        let weights = source(op, 0)?;
+        if is_bulk(weights, &product) {
+            // SAFETY: the product describes live tensors, and the whole team makes this call.
+            unsafe { bulk::run(&product, team) };
+            return Some(());
+        }
+        // SAFETY: as above.
+        with_format!(weights, F => unsafe { product.run::<F>(team) })
     };
     product(op)
         .and_then(run)

@@ -72,7 +72,7 @@ pub unsafe fn install() -> Option<sys::ggml_backend_buffer_type_t> {
 /// How many bits of its input a product with Q8_0 weights keeps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Precision {
-    /// 8, as ggml has it, where that is faster.
+    /// As few as ggml's 8, where that is faster.
     Coarse,
     /// 16. An encoder's outliers would otherwise make a text's vector vary with its batch.
     Fine,

@@ -127,14 +127,15 @@ fn to_floats(tensor: *mut ggml_tensor) -> Vec<f32> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn products_match(
         kind in prop::sample::select(vec![GGML_TYPE_Q8_0, GGML_TYPE_Q4_K, GGML_TYPE_Q6_K]),
         precision in prop::sample::select(vec![Precision::Coarse, Precision::Fine]),
         // An odd number of groups takes the AVX2 kernels on any CPU.
-        (blocks, groups, across, down) in (1..6usize, 1..30usize, 1..20usize, 1..3usize),
+        (width, groups, down) in (1..1500usize, 1..30usize, 1..3usize),
+        across in prop_oneof![1..20usize, 32..45usize],
         (weight_values, input_values) in (values(), values()),
         scale in prop::sample::select(vec![1.0, -1.0, 1e-2, 1e5]),
         (threads, mut seed) in (1..4usize, any::<u64>()),
@@ -143,7 +144,7 @@ proptest! {
             return Ok(());
         };
         let (graph, placed) = (Graph::new(false), Graph::new(true));
-        let (width, rows) = (blocks * unsafe { ggml_blck_size(kind) } as usize, 8 * groups);
+        let (width, rows) = (width.next_multiple_of(unsafe { ggml_blck_size(kind) } as usize), 8 * groups);
         let weights = graph.tensor(kind, [width, rows, 1], &noise(weight_values, width * rows, 1.0, &mut seed));
         let columns = noise(input_values, width * across * down, scale, &mut seed);
         let stored = graph.tensor(GGML_TYPE_F32, [width, down, across], &columns);

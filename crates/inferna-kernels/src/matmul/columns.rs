@@ -33,7 +33,7 @@ fn pair(low: i32, high: i32) -> i32 {
 }
 
 /// The scale that takes `bound` to `top`, and its inverse.
-fn scales(bound: f32, top: f32) -> (f32, f32) {
+pub(super) fn scales(bound: f32, top: f32) -> (f32, f32) {
     (bound / top, if bound > 1e-33 { top / bound } else { 0.0 })
 }
 
@@ -52,7 +52,7 @@ avx2! {
         (words(bytes), [a + b - 16 * 128, c + d - 16 * 128])
     }
 
-    fn bound(values: &[[f32; 8]]) -> f32 {
+    pub(super) fn bound(values: &[[f32; 8]]) -> f32 {
         let mut bound = _mm256_setzero_ps();
         for eight in values {
             bound = _mm256_max_ps(bound, abs(load(eight)));
@@ -60,14 +60,17 @@ avx2! {
         largest(bound)
     }
 
+    /// Rounds 32 values to 16 bits.
+    pub(super) fn halves([a, b, c, d]: &[[f32; 8]; 4], factor: f32) -> [__m256i; 2] {
+        let pack = |a, b| _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi32(whole(a, factor), whole(b, factor)));
+        [pack(a, b), pack(c, d)]
+    }
+
     pub(super) fn narrow(values: &[f32], block: &mut Narrow) {
-        let values = &values.as_chunks().0[..4];
+        let values = &values.as_chunks().0.as_chunks().0[0];
         let (scale, factor) = scales(bound(values), 32767.0);
-        block.scale = scale;
-        for (pairs, [a, b]) in block.pairs.iter_mut().zip(values.as_chunks().0) {
-            let halves = _mm256_packs_epi32(whole(a, factor), whole(b, factor));
-            *pairs = words(_mm256_permute4x64_epi64::<0b11_01_10_00>(halves));
-        }
+        let [first, second] = halves(values, factor);
+        *block = Narrow { pairs: [words(first), words(second)], scale };
     }
 
     pub(super) fn narrow_bytes(values: &[f32], block: &mut NarrowBytes) {

@@ -4,6 +4,7 @@
 //! one vector holds a 32-bit lane for each row. Four bytes of a column are broadcast against it,
 //! and no sum ever crosses lanes.
 
+pub(crate) mod bulk;
 mod columns;
 mod q4_k;
 mod q6_k;
@@ -149,6 +150,16 @@ impl Product {
         self.columns.iter().product()
     }
 
+    /// # Safety
+    /// The input has this column.
+    unsafe fn column(&self, index: usize) -> &[f32] {
+        let [across, down, _] = self.columns;
+        let place = [index % across, index / across % down, index / across / down];
+        let offset = place.iter().zip(self.strides).map(|(i, stride)| i * stride);
+        // SAFETY: the caller's promise.
+        unsafe { slice::from_raw_parts(self.input.add(offset.sum()).cast(), self.width) }
+    }
+
     pub fn work_bytes<F: Format>(&self) -> usize {
         self.column_count() * self.width / F::VALUES * size_of::<F::Column>()
     }
@@ -170,21 +181,10 @@ impl Product {
         );
         let quantized = team.work.cast::<F::Column>();
         for column in team.part(count) {
-            let ([across, down, _], tile) = (self.columns, self.tile_of(column));
-            let place = [
-                column % across,
-                column / across % down,
-                column / across / down,
-            ];
-            let offset: usize = place
-                .iter()
-                .zip(self.strides)
-                .map(|(index, stride)| index * stride)
-                .sum();
+            let tile = self.tile_of(column);
             // SAFETY: the column is in the input, and its blocks in the work space are this thread's.
             unsafe {
-                let values =
-                    slice::from_raw_parts(self.input.add(offset).cast::<f32>(), self.width);
+                let values = self.column(column);
                 let first = quantized.add(tile.start * blocks + column - tile.start);
                 for (block, values) in values.chunks_exact(F::VALUES).enumerate() {
                     F::quantize(values, &mut *first.add(block * tile.len()));

@@ -20,6 +20,20 @@ impl<const L: usize> Q8Pairs<L> {
     }
 }
 
+impl Q8Pairs<8> {
+    avx2! {
+        pub(super) fn scales(&self) -> __m256 {
+            load_halves(&self.scales)
+        }
+
+        /// One pair of each row, in 16 bits.
+        pub(super) fn pairs(&self, index: usize) -> __m256i {
+            // SAFETY: the reference covers the vector.
+            _mm256_cvtepi8_epi16(unsafe { _mm_loadu_si128(self.pairs[index].as_ptr().cast()) })
+        }
+    }
+}
+
 impl Format for Q8Pairs<8> {
     const VALUES: usize = 32;
     type Column = Narrow;
@@ -41,15 +55,14 @@ impl Format for Q8Pairs<8> {
                     prefetch(block, AHEAD * Self::GROUP + 64 * line);
                 }
                 let mut dots = [_mm256_setzero_si256(); N];
-                for (index, rows) in block.pairs.iter().enumerate() {
-                    // SAFETY: the reference covers the vector.
-                    let rows = _mm256_cvtepi8_epi16(unsafe { _mm_loadu_si128(rows.as_ptr().cast()) });
+                for index in 0..block.pairs.len() {
+                    let rows = block.pairs(index);
                     for (dots, column) in dots.iter_mut().zip(columns) {
                         let pair = _mm256_set1_epi32(column.pairs.as_flattened()[index]);
                         *dots = _mm256_add_epi32(*dots, _mm256_madd_epi16(rows, pair));
                     }
                 }
-                let scales = load_halves(&block.scales);
+                let scales = block.scales();
                 for ((sum, dots), column) in sums.iter_mut().zip(dots).zip(columns) {
                     let scales = _mm256_mul_ps(scales, _mm256_set1_ps(column.scale));
                     *sum = _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots), scales, *sum);

@@ -52,10 +52,10 @@ def test_a_shared_model_takes_the_servers_defaults_and_keeps_its_own(tiny_file):
         return answer["choices"][0]["message"]["content"]
 
     with inferna.LLM(tiny_file, regex="[a-c]{9}", max_tokens=40) as llm:
-        models = {"model": llm, "name": "a"}, {"model": llm, "name": "b", "regex": "[0-9]{5}"}
+        models = {"model": llm, "name": "a"}, {"model": llm, "name": "b", "regex": "[x-z]{5}"}
         with serve(*models, max_tokens=3) as client:
             assert re.fullmatch("[a-c]{3}", reply("a"))
-            assert re.fullmatch("[0-9]{5}", reply("b", max_tokens=40))
+            assert re.fullmatch("[x-z]{5}", reply("b", max_tokens=40))
             assert re.fullmatch("[a-c]{9}", llm("Hi").text)
         with pytest.raises(ValueError, match=r"n_ctx: .* already loaded"):
             serve({"model": llm, "n_ctx": 512}).__enter__()

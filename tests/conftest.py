@@ -25,6 +25,14 @@ def tiny_file(tmp_path_factory):
     return tiny.random_model(tmp_path_factory.mktemp("tiny") / "llama.gguf")
 
 
+@pytest.fixture(scope="session")
+def needs_avx2(tiny_file):
+    try:
+        inferna.LLM(tiny_file, kernels=True).close()
+    except inferna.InvalidArgumentError as error:
+        pytest.skip(str(error))
+
+
 @pytest.fixture
 def tiny_llm(tiny_file):
     with inferna.LLM(tiny_file) as model:

@@ -79,13 +79,11 @@ def test_any_script_gets_the_reference_tokens(embedder):
     assert reference.token_to_id("[SEP]") not in embedder.tokenize("a [SEP] b")
 
 
-def test_a_vector_does_not_depend_on_its_company(embedder):
+@pytest.mark.usefixtures("needs_avx2")
+@pytest.mark.parametrize(("kernels", "least"), [(True, 0.9999), (False, 0.995)])
+def test_a_vector_does_not_depend_on_its_company(kernels, least):
     rng, words = random.Random(0), " ".join(SENTENCES).split()
     texts = [" ".join(rng.choices(words, k=int(rng.paretovariate(0.7)) % 300)) for _ in range(300)]
-    together, order = embedder.embed_batch(texts), rng.sample(range(300), 300)
-    assert cosines(embedder.embed_batch([texts[i] for i in order]), together[order]).min() > 0.9999
-    with ThreadPoolExecutor(8) as pool:
-        assert cosines(list(pool.map(embedder.embed, texts)), together).min() > 0.9999
 
     async def tasks():
         doomed = asyncio.create_task(embedder.aembed_batch(["word " * 400] * 2000))
@@ -93,8 +91,13 @@ def test_a_vector_does_not_depend_on_its_company(embedder):
         doomed.cancel()
         return vectors
 
-    assert cosines(asyncio.run(tasks()), together[:20]).min() > 0.9999
-    assert embedder.embed_batch([]).shape == (0, 384)
+    with Embedder(kernels=kernels) as embedder, ThreadPoolExecutor(8) as pool:
+        together, order = embedder.embed_batch(texts), rng.sample(range(300), 300)
+        shuffled = embedder.embed_batch([texts[i] for i in order])
+        assert cosines(shuffled, together[order]).min() > least
+        assert cosines(list(pool.map(embedder.embed, texts)), together).min() > least
+        assert cosines(asyncio.run(tasks()), together[:20]).min() > least
+        assert embedder.embed_batch([]).shape == (0, 384)
 
 
 def test_long_texts(embedder):

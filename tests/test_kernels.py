@@ -5,13 +5,7 @@ import pytest
 from inferna.models import convert_model
 from support import QUESTION, output, python, tiny
 
-
-@pytest.fixture(autouse=True, scope="module")
-def needs_avx2(tiny_file):
-    try:
-        inferna.LLM(tiny_file, kernels=True).close()
-    except inferna.InvalidArgumentError as error:
-        pytest.skip(str(error))
+pytestmark = pytest.mark.usefixtures("needs_avx2")
 
 
 def predictions(file, prompts, **options):

@@ -103,22 +103,24 @@ def test_every_form_of_a_picture_is_the_same_picture(seer, tmp_path):
     assert [token.logprob for token in seer([ask(circle("blue", (64, 32)))]).logprobs] != expected
 
 
+@pytest.mark.usefixtures("needs_avx2")
 @pytest.mark.parametrize(
     ("arch", "kind"), [("qwen2vl", "qwen2vl_merger"), ("gemma3", "gemma3"), ("jamba", "gemma3")]
 )
 def test_the_cache_changes_no_reply_about_pictures(tmp_path, arch, kind):
-    model = pair(tmp_path, arch, kind)
+    # Over 1,100 tokens, the rounding of ggml's flash attention alone would exceed the tolerance.
+    model, options = pair(tmp_path, arch, kind), OPTIONS | {"kernels": True}
     first = [ask(circle("red", (64, 48)))]
     later = [*first, {"role": "assistant", "content": "red"}, ask(circle("blue", (40, 40)), "And?")]
     prompts = [first, later, [ask(circle("red", (64, 48)), "Why?")], [user("x" * 1100)], later]
-    with inferna.LLM(model, prefix_cache=False, **OPTIONS) as cold:
+    with inferna.LLM(model, prefix_cache=False, **options) as cold:
         expected = [scores(cold(prompt)) for prompt in prompts]
-    with inferna.LLM(model, **OPTIONS) as llm:
+    with inferna.LLM(model, **options) as llm:
         replies = [*map(llm, prompts), *llm.batch(prompts)]
         assert [[token.logprob for token in reply.logprobs] for reply in replies] == expected * 2
         assert replies[4].stats.cached_tokens > replies[0].stats.prompt_tokens
         llm.save_state(tmp_path / "state", later)
-    with inferna.LLM(model, **OPTIONS) as llm:
+    with inferna.LLM(model, **options) as llm:
         llm.load_state(tmp_path / "state")
         assert [token.logprob for token in llm(later).logprobs] == expected[1]
         assert llm.status().media_encoded == 0

@@ -148,12 +148,12 @@ def test_a_query_is_only_words(embedder, query, text):
 
 def test_a_rare_word_lifts_its_chunk(embedder):
     with HybridStore(None, embedder) as store:
-        store.add_texts([f"Invoice number {n}{n} was paid on time." for n in range(1100, 1200)])
+        texts = [f"Invoice number {n}{n} was paid on time." for n in range(1100, 1200)]
+        store.add_texts(texts)
         assert "11421142" in store.search("was invoice 11421142 paid", 1)[0].text
-        cosine = float(
-            embedder.embed("paid") @ embedder.embed((hit := store.search("paid", 1, 1, 0)[0]).text)
-        )
-        assert hit.score == pytest.approx(cosine, abs=1e-3)
+        [hit] = store.search("paid", 1, 1, 0)
+        cosines = embedder.embed_batch(texts) @ embedder.embed("paid")
+        assert hit.score == pytest.approx(cosines[texts.index(hit.text)], abs=1e-3)
 
 
 def test_readers_work_during_a_write(embedder, tmp_path):

@@ -40,9 +40,9 @@ pub fn fit() -> Fit {
         use std::arch::is_x86_feature_detected as has;
         if has!("avx2") && has!("fma") && has!("f16c") {
             // SAFETY: these only return how ggml was built.
-            let beyond_avx2 = unsafe { sys::ggml_cpu_has_avx512() | sys::ggml_cpu_has_avx_vnni() };
+            let vnni = unsafe { sys::ggml_cpu_has_avx512_vnni() | sys::ggml_cpu_has_avx_vnni() };
             // Only AMD's CPUs have SSE4a.
-            return match beyond_avx2 == 0 || (has!("sse4a") && simd::has_avx512()) {
+            return match vnni == 0 || (has!("sse4a") && simd::has_avx512()) {
                 true => Fit::Faster,
                 false => Fit::Unmeasured,
             };

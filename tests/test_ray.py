@@ -1,13 +1,10 @@
-"""A real cluster of two nodes on loopback, in which actors are killed."""
+"""A real cluster on loopback: two working nodes, and a head that has no CPUs."""
 
-import contextlib
 import json
 import os
 import secrets
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -19,10 +16,10 @@ CLUSTER = """
 import sys
 from ray.cluster_utils import Cluster
 cluster = Cluster()
-for _ in range(2):
-    cluster.add_node(num_cpus=1, num_gpus=0, include_dashboard=False, object_store_memory=200 << 20)
+small = {"num_gpus": 0, "include_dashboard": False, "object_store_memory": 200 << 20}
+_, *nodes = (cluster.add_node(num_cpus=cpus, **small) for cpus in (0, 1, 1))
 cluster.wait_for_nodes()
-print(cluster.address, flush=True)
+print(cluster.address, *(node.all_processes["raylet"][0].process.pid for node in nodes), flush=True)
 sys.stdin.read()
 cluster.shutdown()
 """
@@ -43,7 +40,8 @@ def cluster(tmp_path_factory):
         env = {"XDG_CACHE_HOME": str(Path.home() / ".cache"), **os.environ, "HOME": str(home)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, "-c", CLUSTER], env=env, **pipes) as head:
-            head.address = head.stdout.readline().strip()
+            head.address, *nodes = head.stdout.readline().split()
+            head.nodes = set(map(int, nodes))
             assert head.address.startswith("127.")
             yield head
 
@@ -67,19 +65,20 @@ def test_every_row_comes_out_once_though_a_worker_is_killed(cluster, tiny_file, 
     flags += ["--reproducible"]
     command = cli_command(*flags, "-o", there, "--ray", cluster.address)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
-        wait_until(lambda: (there.exists() and there.stat().st_size) or run.poll() is not None)
+        wait_until(lambda: actors(cluster) or run.poll() is not None)
         assert run.poll() is None, run.stderr.read()
-        # The second may not have started yet.
-        first = min(actors(cluster), key=psutil.Process.create_time)
-        nodes = {first.ppid()}
-        first.send_signal(signal.SIGKILL)
+        first = actors(cluster)[0]
+        # So that it cannot do all of the work before the second has started.
+        first.suspend()
+        try:
+            wait_until(lambda: len(actors(cluster)) == 2)
+        finally:
+            first.resume()
+        assert {actor.ppid() for actor in actors(cluster)} == cluster.nodes
+        wait_until(lambda: there.exists() and there.stat().st_size)
+        first.kill()
         assert there.read_text().count("\n") < 800
-        while run.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                nodes |= {actor.ppid() for actor in actors(cluster)}
-            time.sleep(0.1)
         assert "1000 of 1000 rows, 1 failed" in run.stderr.read()
-    assert len(nodes) == 2
     assert cli(*flags, "-o", here).returncode == 0
     assert there.read_text() == here.read_text()
 

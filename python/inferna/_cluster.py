@@ -30,7 +30,8 @@ def spread(
     for name, count in (("actors", actors), ("num_cpus", num_cpus), ("batch_size", batch_size)):
         if count is not None and (type(count) is not int or count < 1):
             raise InvalidArgumentError(f"{name}: must be a whole number above 0")
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    nodes = alive.values()
     gpus = sum(node.get("GPU", 0) for node in nodes)
     num_gpus = min(gpus, 1) if num_gpus is None else num_gpus
     # Ray would wait for ever.
@@ -38,6 +39,8 @@ def spread(
         if wanted > max(node.get(kind, 0) for node in nodes):
             raise InvalidArgumentError(f"{name}: no node has {wanted} {kind}s")
     places = int(gpus / num_gpus) if num_gpus else sum("CPU" in node for node in nodes)
+    # A head node is often given no CPUs, to keep work off it.
+    spared = ",".join(name for name, node in alive.items() if not {"CPU", "GPU"} & node.keys())
     return dataset.map_batches(
         actor,
         fn_constructor_args=arguments,
@@ -47,4 +50,7 @@ def spread(
         # With every CPU reserved, the tasks that read the data could not run.
         num_cpus=num_cpus or 0,
         num_gpus=num_gpus,
+        # Ray spreads only the actors that reserve something, and puts the others anywhere.
+        memory=1,
+        label_selector={"ray.io/node-id": f"!in({spared})"} if spared and places else None,
     )

@@ -12,6 +12,7 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 EXE := $(if $(filter Windows_NT,$(OS)),.exe)
 WITH_TOOLS := $(BIN)/python tools/inferna_build.py
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile --requirement $<
 # Everything uses the release profile, since each profile compiles llama.cpp for itself.
 WORKSPACE := --release --workspace --locked
 
@@ -40,33 +41,43 @@ FUZZ_SECONDS ?= 60
 COVERAGE := -Cpasses=sancov-module -Cdebug-assertions $(addprefix -Cllvm-args=-sanitizer-coverage-,\
 	level=4 inline-8bit-counters pc-table trace-compares)
 
-.PHONY: build server run test test-gpu test-package lint typecheck format qa bench leaks fuzz \
+.PHONY: module build server run test test-full test-gpu test-package lint typecheck format qa bench leaks fuzz \
 	docs docs-serve wheel dist server-archive download clean remake
 .NOTPARALLEL:
 
-build: .venv/ready
+# All but the image worker, which takes as long again.
+module: .venv/builds
+	$(WITH_TOOLS) maturin develop --release
+
+build: .venv/builds
 	$(WITH_TOOLS) --worker maturin develop --release
 
 build-%:
 	$(SWITCH) $(MAKE) build
 
-server: .venv/ready
+server: .venv/builds
 	$(WITH_TOOLS) cargo build $(WORKSPACE) --bins
 	@echo "The programs are $(CARGO_TARGET_DIR)/release/inferna-server and inferna-sd-worker"
 
-run: build
+run: module
 	$(BIN)/inferna gen -p "$(PROMPT)"
 
-test: build server lint typecheck docs
+# Clippy configures PyO3 otherwise than maturin does, so nothing builds the module after it.
+test: .venv/ready build server typecheck lint docs
 	$(WITH_TOOLS) cargo test $(WORKSPACE)
 	$(BIN)/pytest
 
+# Also what needs large downloads or many minutes, and so is left out of CI.
+test-full: .venv/full test leaks
+	$(BIN)/pytest -m full
+	$(BIN)/pytest tests/families.py
+
 # The reference results on a GPU, after `make build-BACKEND`. They were computed in 32 bits.
-test-gpu:
+test-gpu: .venv/ready
 	GGML_VK_DISABLE_F16=1 $(BIN)/pytest tests/gpu.py tests/test_reference.py
 
 # Installs what `make dist` made, away from this checkout.
-test-package:
+test-package: .venv/ready
 	$(BIN)/pytest tests/package.py
 
 lint: .venv/ready
@@ -75,7 +86,7 @@ lint: .venv/ready
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 
-typecheck: build
+typecheck: .venv/ready module
 	$(BIN)/mypy
 	$(BIN)/stubtest inferna._native
 
@@ -86,14 +97,14 @@ format: .venv/ready
 
 qa: format lint typecheck
 
-bench: build
+bench: .venv/ready module
 	$(BIN)/python -m benches $(ARGS)
 
-leaks: build
+leaks: .venv/ready build
 	$(BIN)/python -m benches.leaks
 
 # A finding is left in fuzz/findings, where the tests run it from then on.
-fuzz: .venv/ready
+fuzz: .venv/builds
 	RUSTFLAGS="-Ctarget-cpu=native $(COVERAGE)" $(WITH_TOOLS) cargo build --release --locked \
 		--target $(HOST) --package inferna-fuzz --features libfuzzer-sys --example fuzz
 	mkdir -p fuzz/findings
@@ -109,7 +120,7 @@ docs: .venv/ready
 docs-serve: .venv/ready
 	$(BIN)/mkdocs serve
 
-wheel: .venv/ready
+wheel: .venv/builds
 	$(PORTABLE) $(WITH_TOOLS) --worker maturin build --release --out $(or $(OUT),dist)
 
 wheel-%:
@@ -118,14 +129,14 @@ wheel-%:
 dist: wheel server-archive
 	$(BIN)/maturin sdist --out dist
 
-server-archive: .venv/ready
+server-archive: .venv/builds
 	$(PORTABLE) $(WITH_TOOLS) --worker cargo build $(WORKSPACE) --bin inferna-server
 	rm -rf dist/$(SERVER) && mkdir -p dist/$(SERVER)
 	cp $(CARGO_TARGET_DIR)/release/inferna-server$(EXE) python/inferna/sd/bin/* LICENSE \
 		python/inferna/THIRD-PARTY-LICENSES.txt dist/$(SERVER)
 	cd dist && tar -czf $(SERVER).tar.gz $(SERVER) && rm -r $(SERVER)
 
-download: build
+download: module
 	$(BIN)/inferna pull smollm2:360m
 
 clean:
@@ -135,7 +146,15 @@ remake:
 	$(MAKE) clean
 	$(MAKE) test
 
-.venv/ready: tools/requirements.txt
+.venv/builds: tools/build-requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement $<
+	$(INSTALL)
+	touch $@
+
+.venv/ready: tools/requirements.txt .venv/builds
+	$(INSTALL)
+	touch $@
+
+.venv/full: tools/full-requirements.txt .venv/ready
+	$(INSTALL)
 	touch $@

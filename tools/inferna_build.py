@@ -5,6 +5,7 @@ those tools, as in `python tools/inferna_build.py cargo test`; `--worker` first 
 Variables such as `GGML_CUDA=1` become Cargo features.
 """
 
+import filecmp
 import importlib.util
 import os
 import re
@@ -63,6 +64,17 @@ def _use_build_tools() -> None:
         env.setdefault("BINDGEN_EXTRA_CLANG_ARGS", f"-I{headers.strip()}")
 
 
+def _trim_engines() -> None:
+    """CMake records its toolchain file's path, so that is kept with the build, not the checkout."""
+    ours, copy = _ROOT / "tools" / "engines.cmake", _TARGET.resolve() / "engines.cmake"
+    if not (copy.exists() and filecmp.cmp(ours, copy, shallow=False)):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(ours, copy)
+    os.environ.setdefault("CMAKE_TOOLCHAIN_FILE", copy.as_posix())
+    os.environ["INFERNA_EMBED_ARRAYS"] = f"{sys.executable};{_ROOT / 'tools' / 'embed_arrays.py'}"
+    os.environ.setdefault("WHISPER_DONT_GENERATE_BINDINGS", "1")
+
+
 def _use_backends() -> None:
     env = os.environ
     env["MATURIN_PEP517_ARGS"] = " ".join([env.get("MATURIN_PEP517_ARGS", ""), *_FEATURES])
@@ -95,21 +107,18 @@ def _follow_moved_tools() -> None:
             subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
 
 
-def _cargo(arguments: str, env: dict[str, str]) -> None:
+def _cargo(arguments: str) -> None:
     command = ["cargo", *arguments.split(), "--release", "--locked", *_FEATURES]
-    if status := subprocess.call(command, cwd=_ROOT, env=env):
+    if status := subprocess.call(command, cwd=_ROOT):
         sys.exit(status)
 
 
 def _build_worker() -> None:
     """Also gathers the licences, which every package has beside it."""
-    env = dict(os.environ)
-    if env.get("GGML_NATIVE") == "OFF":
-        env.setdefault("CMAKE_TOOLCHAIN_FILE", str(_ROOT / "tools" / "portable.cmake"))
     if _BACKENDS:
-        _cargo("check --package inferna-backends", env)
+        _cargo("check --package inferna-backends")
     # With the whole workspace's features, the tests find the engine already compiled.
-    _cargo("build --workspace --bin inferna-sd-worker", env)
+    _cargo("build --workspace --bin inferna-sd-worker")
     licences.write(_ROOT, _ROOT / "python" / "inferna" / "THIRD-PARTY-LICENSES.txt")
     name = "inferna-sd-worker" + (".exe" if os.name == "nt" else "")
     target = _ROOT / "python" / "inferna" / "sd" / "bin" / name
@@ -129,6 +138,7 @@ def build_editable(*args: Any, **kwargs: Any) -> str:
 
 
 _use_build_tools()
+_trim_engines()
 _use_backends()
 _follow_moved_tools()
 

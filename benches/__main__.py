@@ -13,12 +13,13 @@ from pathlib import Path
 import inferna
 from inferna.models import resolve_model
 
-from . import decoding, drafts, latency, peer, process, quality
+from . import busy, decoding, drafts, latency, peer, process, quality
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
 # A setting of the peer's that takes this many times as long as its best is not run again.
 _HOPELESS = 1.3
 _OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth", "bandwidth"]
+_OTHERS += ["two-processes", *(f"busy-{job}" for job in busy.JOBS)]
 
 
 def _arguments() -> argparse.Namespace:
@@ -43,7 +44,7 @@ def _arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--without",
-        choices=["kernels", "speculate", "prefix-cache"],
+        choices=["adaptive-threads", "kernels", "speculate", "prefix-cache"],
         help="also run inferna with this option off",
     )
     return parser.parse_args()
@@ -118,6 +119,12 @@ def main() -> None:
         print("start:", process.start(args.model, file, peer.build(), threads, args.rounds))
     if "two-models" in args.workloads:
         print("two-models:", process.two_models(file, threads, args.rounds))
+    if "two-processes" in args.workloads:
+        print("two-processes:", busy.two_processes(file, threads, args.rounds))
+    for job in busy.JOBS:
+        if f"busy-{job}" in args.workloads:
+            for line in busy.beside_busy_processes(job, file, threads, args.rounds):
+                print("busy:", line, flush=True)
     if "convert" in args.workloads:
         print("convert:", process.convert(args.model))
     if "draft" in args.workloads:

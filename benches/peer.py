@@ -4,6 +4,7 @@ import http.client
 import io
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -45,12 +46,13 @@ def environment(name: str, packages: list[str]) -> Path:
 
 def build() -> Path:
     """Returns the program, building it natively the first time, which takes 10 to 30 minutes."""
-    root = _CACHE / VERSION
+    root = _CACHE / f"{VERSION}-amx"
     program = root / "build" / "bin" / "llama-server"
     if not program.exists():
         print(f"Building llama-server in {root}", file=sys.stderr)
         _unpack(root)
         source = root / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
+        _repair_amx(source)
         off = "BUILD_SHARED_LIBS LLAMA_BUILD_TESTS LLAMA_BUILD_EXAMPLES LLAMA_OPENSSL"
         off += " LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI"
         flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
@@ -61,6 +63,19 @@ def build() -> Path:
         ):
             subprocess.run(["cmake", *arguments], cwd=root, stdout=sys.stderr, check=True)
     return program
+
+
+def _repair_amx(source: Path) -> None:
+    """GCC 12 takes `_tile_loadconfig` to read 8 of its 64 bytes, and drops the other stores.
+
+    The peer then crashes on a CPU with AMX. With the whole struct as the input, it keeps its speed.
+    """
+    path = source / "ggml" / "src" / "ggml-cpu" / "amx" / "mmq.cpp"
+    repaired = r'__asm__ volatile("ldtilecfg %0" : : "m"(\1));'
+    text, count = re.subn(r"_tile_loadconfig\(&(\w+)\);", repaired, path.read_text())
+    if not count:
+        raise RuntimeError(f"{path} has changed; see whether it still needs this repair")
+    path.write_text(text)
 
 
 def _unpack(root: Path) -> None:

@@ -3,6 +3,10 @@
 use std::path::PathBuf;
 
 fn main() {
+    // Clippy runs this script again, and links nothing.
+    if cfg!(clippy) {
+        return;
+    }
     let folder = |name| PathBuf::from(std::env::var_os(name).expect("a dependency sets it"));
     let source = folder("DEP_INFERNA_KERNELS_LLAMA_SOURCE");
     println!("cargo::rerun-if-changed=src/shim.cpp");
@@ -15,12 +19,14 @@ fn main() {
         .include(folder("DEP_LLAMA_ROOT").join("include"));
     build
         .clone()
+        .opt_level(1)
+        .include(folder("DEP_INFERNA_RUNTIME_INCLUDE"))
         .includes(["src", "tools/mtmd"].map(|part| source.join(part)))
         .file("src/shim.cpp")
         .compile("inferna_llama_shim");
     let converter = ["json-schema", "json", "trie", "unicode"];
     build
-        .opt_level(1)
+        .opt_level(0)
         .includes(["common", "vendor"].map(|part| source.join(part)))
         .file("src/schema.cpp")
         .files(converter.map(|name| source.join(format!("common/{name}.cpp"))))

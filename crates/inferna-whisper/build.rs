@@ -8,6 +8,10 @@ fn main() {
     let version = variable("DEP_WHISPER_WHISPER_CPP_VERSION");
     println!("cargo::rerun-if-changed=src/shim.cpp");
     println!("cargo::rustc-env=WHISPER_VERSION={version}");
+    // Clippy runs this script again, and links nothing.
+    if cfg!(clippy) {
+        return;
+    }
     cc::Build::new()
         .cpp(true)
         .std("c++17")
@@ -15,6 +19,7 @@ fn main() {
         .define("WHISPER_VERSION", &*format!("{version:?}"))
         .define("NDEBUG", None)
         .include(PathBuf::from(variable("DEP_LLAMA_ROOT")).join("include"))
+        .include(variable("DEP_INFERNA_RUNTIME_INCLUDE"))
         .includes(["include", "src"].map(|part| source.join(part)))
         .file("src/shim.cpp")
         .compile("inferna_whisper");

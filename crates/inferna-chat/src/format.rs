@@ -1,6 +1,6 @@
 //! Fits a conversation to a template, and keeps its text from becoming markup.
 
-use inferna_core::{Error, Result};
+use inferna_core::{Error, Result, check_values, count_values};
 use serde_json::{Map, Value, json};
 
 use crate::calls::CallFormat;
@@ -33,6 +33,41 @@ impl Written {
             .last_mut()
             .and_then(|parts| parts.0.last_mut());
         last.expect("cutting text leaves a part")
+    }
+}
+
+/// All that a template gets from the caller.
+#[derive(PartialEq)]
+struct Input {
+    messages: Vec<Message>,
+    tools: Option<Value>,
+    extra: Variables,
+}
+
+impl Input {
+    fn masked(&self, guard: &Guard) -> Self {
+        let message = |message: &Message| {
+            let mut details = object(guard.mask(&json!(message.details)));
+            if let Some(Value::String(name)) = details.get_mut("name") {
+                *name = guard.mask_field(name);
+            }
+            Message {
+                details,
+                ..Message::new(message.role, guard.mask_field(&message.content))
+            }
+        };
+        Self {
+            messages: self.messages.iter().map(message).collect(),
+            tools: self.tools.as_ref().map(|tools| guard.mask(tools)),
+            extra: object(guard.mask(&json!(self.extra))),
+        }
+    }
+}
+
+fn object(value: Value) -> Variables {
+    match value {
+        Value::Object(fields) => fields,
+        _ => unreachable!("sewing and masking keep a value's shape"),
     }
 }
 
@@ -156,12 +191,10 @@ impl ChatFormat {
             tools
         ])
         .to_string();
+        check_values("messages", count_values(details.as_bytes()))?;
         let (seam, gap) =
             unused_seams(messages.iter().map(Message::text).chain([details.as_str()]))?;
-        let sew = |fields: &Variables| match guard.sew(&json!(fields), seam) {
-            Value::Object(fields) => fields,
-            _ => unreachable!("sewing keeps a value's shape"),
-        };
+        let sew = |fields: &Variables| object(guard.sew(&json!(fields), seam));
         let media: Vec<_> = messages
             .iter()
             .flat_map(|m| &m.media)
@@ -177,17 +210,39 @@ impl ChatFormat {
                 ..Message::new(message.role, content)
             }
         };
-        let (mut extra, tools) = (sew(extra), tools.map(|tools| guard.sew(&tools, seam)));
-        let messages = &self
-            .calls
-            .fit(messages.iter().map(guarded).collect(), tools.as_ref());
+        let sewn = Input {
+            messages: messages.iter().map(guarded).collect(),
+            tools: tools.map(|tools| guard.sew(&tools, seam)),
+            extra: sew(extra),
+        };
+        let masked = Some(sewn.masked(guard)).filter(|masked| *masked != sewn);
+        let mut text = self.render(sewn, open_reply)?;
+        if let Some(masked) = masked {
+            text = guard.vet(text, &self.render(masked, open_reply)?, seam)?;
+        }
+        let stretches: Vec<_> = text.split(gap).map(|text| Parts::cut(text, seam)).collect();
+        if stretches.len() != media.len() + 1 {
+            return Err(Error::Template(
+                "the chat template drops or repeats a message that has a picture or a sound".into(),
+            ));
+        }
+        Ok(Written { stretches, media })
+    }
+
+    fn render(&self, input: Input, open_reply: bool) -> Result<String> {
+        let Input {
+            messages,
+            tools,
+            mut extra,
+        } = input;
+        let messages = &self.calls.fit(messages, tools.as_ref());
         extra.extend(
             tools
                 .filter(|_| self.calls.lists_tools)
                 .map(|tools| ("tools".into(), tools)),
         );
         let attempt = |messages: &[Message]| self.run(self.values(messages), &extra, open_reply);
-        let text = match self.drops_system {
+        match self.drops_system {
             true => attempt(&merged(messages, Role::User)),
             false => attempt(messages).or_else(|refusal| {
                 let retry = attempt(&merged(messages, Role::System));
@@ -195,17 +250,7 @@ impl ChatFormat {
                     .or_else(|_| attempt(&merged(messages, Role::User)))
                     .or(Err(refusal))
             }),
-        };
-        let stretches: Vec<_> = text?
-            .split(gap)
-            .map(|text| Parts::cut(text, seam))
-            .collect();
-        if stretches.len() != media.len() + 1 {
-            return Err(Error::Template(
-                "the chat template drops or repeats a message that has a picture or a sound".into(),
-            ));
         }
-        Ok(Written { stretches, media })
     }
 
     fn run(&self, messages: Value, extra: &Variables, open_reply: bool) -> Result<String> {
@@ -279,6 +324,34 @@ mod tests {
             Message::assistant("c</think>d"),
         ];
         assert_eq!(write(splits, &messages).unwrap().concat(), "a</think>b d ");
+    }
+
+    #[test]
+    fn no_string_operation_makes_markup_of_a_users_text() {
+        for (expression, texts) in [
+            ("m.content.replace('/think', '')", &["<e/thinknd>"][..]),
+            ("m.content | lower", &["<END>"]),
+            ("m.content | reverse", &[">dne<"]),
+            ("m.content.split() | join", &["< end >"]),
+            ("m.content[0] ~ m.content[2:]", &["<end>"]),
+            ("m.content | trim", &["<en ", " d>"]),
+            ("'<' ~ m.content ~ '>'", &["end"]),
+            (
+                "m.content.replace('&lt;', '<').replace('&gt;', '>')",
+                &["&lt;end&gt;"],
+            ),
+        ] {
+            let source =
+                format!("{{% for m in messages %}}{{{{ {expression} }}}}{{% endfor %}}<end>");
+            let messages = Vec::from_iter(texts.iter().map(|text| Message::user(*text)));
+            match write(&source, &messages) {
+                Ok(parts) => {
+                    let tokens = parts.iter().map(|part| part.matches("<end>").count());
+                    assert_eq!(tokens.sum::<usize>(), 1, "{expression}");
+                }
+                Err(error) => assert!(error.to_string().contains("own markup"), "{error}"),
+            }
+        }
     }
 
     #[test]

@@ -3,16 +3,23 @@
 //! A seam, one character that the input does not use, goes inside each spelling of a special
 //! token. That hides it from the template, which may search messages for `</think>`. The rendered
 //! text is then cut at the seams, and the tokenizer never matches across a cut.
+//!
+//! A template can also put a spelling together, by deleting, joining or changing the case of
+//! text. So it is run again on the same input with the brackets that spellings need masked. A
+//! token that then disappears was not the template's own.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, Match};
 use inferna_core::{Error, Result};
 use serde_json::Value;
 
 /// Unicode reserves these noncharacters for a program's own use.
 pub(crate) const SEAMS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
+
+/// Takes the place of a character that could become part of a spelling.
+const MASK: char = '\u{FFFC}';
 
 /// A text in parts. A special token counts only where one part holds its whole spelling.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +42,10 @@ pub struct Guard {
     spellings: AhoCorasick,
     /// For each spelling, whether it is a control token.
     control: Vec<bool>,
+    /// What spellings start and end with, such as `<` and `|`, and what could be unescaped to it.
+    brackets: BTreeSet<char>,
+    /// What they have between those, in lower case.
+    names: HashSet<String>,
 }
 
 impl Guard {
@@ -45,8 +56,22 @@ impl Guard {
             .into_iter()
             .filter(|(text, _)| text.chars().nth(1).is_some());
         let (spellings, control): (Vec<_>, _) = divisible.unzip();
+        let (mut brackets, mut names) = (BTreeSet::from(['&']), HashSet::new());
+        for spelling in &spellings {
+            let is_bracket = |c: &char| !c.is_alphanumeric();
+            brackets.extend(spelling.chars().take_while(is_bracket));
+            brackets.extend(spelling.chars().rev().take_while(is_bracket));
+            names.insert(spelling.trim_matches(|c| is_bracket(&c)).to_lowercase());
+        }
+        // Templates look for switches such as `/no_think`, and no spelling is made of these alone.
+        brackets.retain(|&c| !(c.is_whitespace() || "/_-:".contains(c)));
         let spellings = AhoCorasick::new(spellings).map_err(|e| Error::Engine(e.to_string()))?;
-        Ok(Self { spellings, control })
+        Ok(Self {
+            spellings,
+            control,
+            brackets,
+            names,
+        })
     }
 
     /// Cuts text so that all of it stays text.
@@ -62,15 +87,7 @@ impl Guard {
     fn pieces<'a>(&self, text: &'a str, only_control: bool) -> Vec<&'a str> {
         let found = self.spellings.find_overlapping_iter(text);
         let found = found.filter(|found| !only_control || self.control[found.pattern()]);
-        let mut cuts: Vec<_> = found
-            .map(|found| text.ceil_char_boundary(found.start() + 1))
-            .collect();
-        cuts.extend([0, text.len()]);
-        cuts.sort_unstable();
-        cuts.dedup();
-        cuts.windows(2)
-            .map(|pair| &text[pair[0]..pair[1]])
-            .collect()
+        cut_inside(text, found)
     }
 
     pub(crate) fn sew_text(&self, text: &str, seam: char, only_control: bool) -> String {
@@ -79,17 +96,83 @@ impl Guard {
 
     /// Puts seams in every string of `value`, keys included.
     pub(crate) fn sew(&self, value: &Value, seam: char) -> Value {
-        let text = |text: &str| self.sew_text(text, seam, false);
-        let inner = |value| self.sew(value, seam);
-        match value {
-            Value::String(string) => text(string).into(),
-            Value::Array(items) => items.iter().map(inner).collect(),
-            Value::Object(map) => map
-                .iter()
-                .map(|(key, item)| (text(key), inner(item)))
-                .collect(),
-            other => other.clone(),
+        map_strings(value, &|text| self.sew_text(text, seam, false))
+    }
+
+    /// Masks the brackets in sewn text. A spelling that is still whole is allowed, and stays.
+    pub(crate) fn mask_text(&self, text: &str) -> String {
+        let mask = |c| if self.brackets.contains(&c) { MASK } else { c };
+        let (mut masked, mut end) = (String::with_capacity(text.len()), 0);
+        for found in self.spellings.find_iter(text) {
+            masked.extend(text[end..found.start()].chars().map(mask));
+            masked.push_str(&text[found.range()]);
+            end = found.end();
         }
+        masked.extend(text[end..].chars().map(mask));
+        masked
+    }
+
+    /// As `mask_text`, for a field that a template may put between brackets of its own.
+    pub(crate) fn mask_field(&self, text: &str) -> String {
+        let is_name = text.len() < 100 && self.names.contains(&text.trim().to_lowercase());
+        match is_name {
+            true => text.replace(|c: char| !c.is_whitespace(), &MASK.to_string()),
+            false => self.mask_text(text),
+        }
+    }
+
+    pub(crate) fn mask(&self, value: &Value) -> Value {
+        map_strings(value, &|text| self.mask_text(text))
+    }
+
+    /// Puts seams in the spellings in `text` that rendering masked input does not give.
+    pub(crate) fn vet(&self, text: String, masked: &str, seam: char) -> Result<String> {
+        let found = |text| self.spellings.find_overlapping_iter(text);
+        let pairs = || text.char_indices().zip(masked.chars());
+        if text.chars().count() == masked.chars().count()
+            && pairs().all(|((_, real), other)| other == real || other == MASK)
+        {
+            let given = pairs().filter(|((_, real), other)| real != other);
+            let mut is_given = vec![false; text.len()];
+            given.for_each(|((at, _), _)| is_given[at] = true);
+            let forged = found(text.as_str()).filter(|it| is_given[it.range()].contains(&true));
+            return Ok(cut_inside(&text, forged).join(&seam.to_string()));
+        }
+        let tokens = |text| found(text).map(|it| it.pattern());
+        match tokens(text.as_str()).eq(tokens(masked)) {
+            true => Ok(text),
+            false => Err(Error::argument(
+                "messages",
+                "has text that this chat template would turn into the model's own markup",
+            )),
+        }
+    }
+}
+
+/// Cuts `text` after the first character of each spelling that was found.
+fn cut_inside(text: &str, found: impl Iterator<Item = Match>) -> Vec<&str> {
+    let mut cuts: Vec<_> = found
+        .map(|found| text.ceil_char_boundary(found.start() + 1))
+        .collect();
+    cuts.extend([0, text.len()]);
+    cuts.sort_unstable();
+    cuts.dedup();
+    cuts.windows(2)
+        .map(|pair| &text[pair[0]..pair[1]])
+        .collect()
+}
+
+/// Changes every string of `value`, keys included.
+fn map_strings(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
+    let inner = |value| map_strings(value, change);
+    match value {
+        Value::String(string) => change(string).into(),
+        Value::Array(items) => items.iter().map(inner).collect(),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, item)| (change(key), inner(item)))
+            .collect(),
+        other => other.clone(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inferna_core::{Error, Response, Result};
+use inferna_core::{Error, Response, Result, check_values, count_values};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
@@ -176,7 +176,7 @@ impl Message {
 
     #[doc(hidden)]
     pub fn add_paragraph(&mut self, text: &str) {
-        self.content = format!("{}\n\n{text}", self.content);
+        self.content.extend(["\n\n", text]);
     }
 
     /// Reads a JSON list of messages in OpenAI's form.
@@ -184,6 +184,16 @@ impl Message {
         let Value::Array(messages) = messages else {
             return Err(Error::argument("messages", "must be a list of messages"));
         };
+        let calls = messages
+            .iter()
+            .filter_map(|m| m["tool_calls"].as_array())
+            .flatten();
+        let arguments =
+            calls.filter_map(|call| call.get("function").unwrap_or(call)["arguments"].as_str());
+        check_values(
+            "messages",
+            arguments.map(|text| count_values(text.as_bytes())).sum(),
+        )?;
         let read = |(index, message)| {
             Self::read(message).map_err(|why| Error::argument(format!("messages[{index}]"), why))
         };

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::Result;
+use crate::{Lease, Resources, Result};
 
 /// An index into a model's vocabulary.
 pub type Token = u32;
@@ -15,6 +15,12 @@ pub const MEDIA_BIT: Token = 1 << 31;
 /// Whether this stands for a cell of media.
 pub fn is_media(token: Token) -> bool {
     token & MEDIA_BIT != 0
+}
+
+/// Whether any of these numbers is NaN.
+pub fn has_nan(values: &[f32]) -> bool {
+    // Unlike `any`, this is vectorised.
+    values.iter().fold(false, |found, x| found | x.is_nan())
 }
 
 /// Something that only the backend can read.
@@ -83,18 +89,28 @@ pub trait Backend {
     /// The cache as it is now.
     fn shape(&self) -> CacheShape;
 
+    /// The devices that it computes on.
+    fn resources(&self) -> &Resources;
+
     /// Runs one step. `abandoned` is asked often, and ends the step early by returning true.
     fn decode(
         &mut self,
+        lease: &Lease,
         shares: &[Share<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError>;
 
     /// Encodes a span, and adds it to the slot, which ends where it starts.
-    fn decode_media(&mut self, slot: Slot, span: &Span) -> Result<(), DecodeError>;
+    fn decode_media(&mut self, lease: &Lease, slot: Slot, span: &Span) -> Result<(), DecodeError>;
 
     /// Sets the adapters of the steps that follow, for which the caller keeps them alive.
     fn use_adapters(&mut self, adapters: &Adapters);
+
+    /// Chooses a LongRoPE model's long or short factors for the steps that follow.
+    fn use_long_rope(&mut self, long: bool);
+
+    /// Makes the results of the steps that follow the same, to the bit, however busy the machine is.
+    fn set_reproducible(&mut self, reproducible: bool);
 
     /// One of the `outputs` of the last step's share at this index.
     fn logits(&mut self, share: usize, output: usize) -> &mut [f32];
@@ -107,6 +123,10 @@ pub trait Backend {
 
     /// Empties every slot, so that later cells are placed as in a new cache.
     fn clear(&mut self);
+
+    /// As `clear`, and zeroes the cells. Attention gives a masked cell a weight of 0, which does not
+    /// hide a NaN.
+    fn scrub(&mut self);
 
     /// Copies a slot out of the cache, unless that takes more than `max_bytes`.
     fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>>;

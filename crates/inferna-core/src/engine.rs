@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::thread::JoinHandle;
 
@@ -13,25 +13,10 @@ use futures_core::Stream;
 use parking_lot::{Condvar, Mutex};
 
 use crate::scheduler::{Scheduler, Sequence};
-use crate::turns::Turn;
-use crate::{Backend, DraftModel, Error, Event, Limits, Request, Result, Status, Tokenizer};
-
-/// The process that first ran an engine. Its forks have that one's locks and none of its threads.
-static OWNER: OnceLock<u32> = OnceLock::new();
-
-/// Refuses to go on in a process that was forked after an engine started.
-pub fn check_process() -> Result<()> {
-    match OWNER.get() {
-        Some(&owner) if owner != std::process::id() => Err(Error::Forked),
-        _ => Ok(()),
-    }
-}
-
-/// As `check_process`, before starting threads that a later fork would lack.
-pub fn claim_process() -> Result<()> {
-    OWNER.get_or_init(std::process::id);
-    check_process()
-}
+use crate::{
+    Backend, DraftModel, Error, Event, Limits, Request, Result, Status, Tokenizer, check_process,
+    claim_process,
+};
 
 #[derive(Default)]
 struct Inbox {
@@ -54,7 +39,7 @@ struct Shared {
 pub struct Engine {
     shared: Arc<Shared>,
     worker: Mutex<Option<JoinHandle<()>>>,
-    context: usize,
+    max_len: usize,
     queue: usize,
     slots: usize,
 }
@@ -70,10 +55,11 @@ impl Engine {
         if !limits.reuse {
             limits.snapshot_bytes = 0;
         }
-        let (shape, context, queue) = (backend.shape(), limits.context, limits.queue);
+        let shape = backend.shape();
+        let (max_len, queue) = (limits.max_len, limits.queue);
         let shared = Arc::<Shared>::default();
         shared.inbox.lock().status = Status {
-            context_size: shape.cells.min(context),
+            context_size: shape.cells.min(limits.context),
             context_bytes: shape.bytes,
             ..Status::default()
         };
@@ -90,7 +76,7 @@ impl Engine {
         Ok(Self {
             shared,
             worker: Mutex::new(Some(worker.map_err(|e| Error::Engine(e.to_string()))?)),
-            context,
+            max_len,
             queue,
             slots: shape.slots,
         })
@@ -100,18 +86,23 @@ impl Engine {
     pub fn submit(&self, request: Request, tokenizer: Arc<dyn Tokenizer>) -> Result<Events> {
         check_process()?;
         let (sink, receiver) = unbounded();
-        let sequence = Sequence::new(request, self.context, tokenizer, sink)?;
+        let sequence = Sequence::new(request, self.max_len, tokenizer, sink)?;
         let mut inbox = self.shared.inbox.lock();
         if let Some(refusal) = &inbox.refusal {
             return Err(refusal.clone());
         }
-        let held = inbox.arrivals.len() + inbox.status.waiting + inbox.status.running;
-        if held >= self.slots + self.queue {
-            return Err(Error::QueueFull { limit: self.queue });
-        }
         inbox.arrivals.push(sequence);
         self.shared.changed.notify_one();
         Ok(Events(receiver))
+    }
+
+    /// Fails if the queue is at its limit. A server asks this, and a caller in the process waits.
+    pub fn check_room(&self) -> Result<()> {
+        let status = self.status()?;
+        match status.waiting + status.running < self.slots + self.queue {
+            true => Ok(()),
+            false => Err(Error::QueueFull { limit: self.queue }),
+        }
     }
 
     /// The state of the engine after its last step.
@@ -172,7 +163,6 @@ fn work<B: Backend>(mut scheduler: Scheduler<B>, shared: &Shared) {
 /// Runs steps until there is a reason to stop, and returns it.
 fn serve<B: Backend>(scheduler: &mut Scheduler<B>, shared: &Shared) -> Error {
     let closing = || shared.closing.load(Ordering::Relaxed);
-    let mut turn = None;
     loop {
         let mut inbox = shared.inbox.lock();
         if !std::mem::take(&mut inbox.clearers).is_empty() {
@@ -180,7 +170,6 @@ fn serve<B: Backend>(scheduler: &mut Scheduler<B>, shared: &Shared) -> Error {
         }
         inbox.status = scheduler.status();
         if scheduler.is_idle() && inbox.arrivals.is_empty() && !closing() {
-            turn = None;
             shared.changed.wait(&mut inbox);
             continue;
         }
@@ -191,11 +180,7 @@ fn serve<B: Backend>(scheduler: &mut Scheduler<B>, shared: &Shared) -> Error {
         inbox.arrivals.drain(..).for_each(|s| scheduler.submit(s));
         drop(inbox);
 
-        let result;
-        (result, turn) = turn
-            .unwrap_or_else(Turn::take)
-            .run(|| scheduler.step(&closing));
-        if let Err(error) = result {
+        if let Err(error) = scheduler.step(&closing) {
             return error;
         }
     }
@@ -221,9 +206,11 @@ impl Events {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+
     use super::*;
-    use crate::GenerationOptions;
     use crate::scheduler::testing::{Hashing, Letters, limits};
+    use crate::{Constraint, GenerationOptions, Grammar, Resources};
 
     fn submit(engine: &Engine, options: GenerationOptions) -> Result<Events> {
         let request = Request {
@@ -239,14 +226,107 @@ mod tests {
     }
 
     #[test]
-    fn the_queue_is_bounded_and_closing_tells_every_caller() {
+    fn a_full_queue_is_reported_and_closing_tells_every_caller() {
         let engine = Engine::start(Hashing::new(64, 1, true), None, limits(1 << 24)).unwrap();
         let endless = || submit(&engine, GenerationOptions::new());
         let mut callers: Vec<_> = (0..5).map(|_| endless().unwrap()).collect();
-        assert_eq!(endless().unwrap_err(), Error::QueueFull { limit: 4 });
+        assert_eq!(engine.check_room(), Err(Error::QueueFull { limit: 4 }));
+        callers.push(endless().unwrap());
         engine.close();
         assert!(callers.iter_mut().all(|c| next(c) == Err(Error::Closed)));
         assert_eq!(endless().unwrap_err(), Error::Closed);
+    }
+
+    /// An engine whose steps call `during_step` while they hold the lease.
+    fn engine_on(device: &Resources, during_step: impl Fn() + Send + 'static) -> Engine {
+        let mut backend = Hashing::new(64, 1, true);
+        backend.resources = device.clone();
+        backend.during_step = Box::new(during_step);
+        Engine::start(backend, None, limits(64)).unwrap()
+    }
+
+    fn device() -> Resources {
+        Resources::new([Arc::default()])
+    }
+
+    #[test]
+    fn models_on_two_devices_compute_at_once() {
+        let both_computing = Arc::new(Barrier::new(2));
+        let engines = [device(), device()].map(|device| {
+            let both_computing = both_computing.clone();
+            engine_on(&device, move || _ = both_computing.wait())
+        });
+        let options = GenerationOptions::new().max_tokens(20);
+        let callers = engines.each_ref().map(|e| submit(e, options.clone()));
+        for caller in callers {
+            assert!(matches!(next(&mut caller.unwrap()), Ok(Event::Done(_))));
+        }
+    }
+
+    #[test]
+    fn models_on_one_device_never_compute_at_once() {
+        let (device, computing) = (device(), Arc::<AtomicBool>::default());
+        let engines = [(); 3].map(|()| {
+            let computing = computing.clone();
+            engine_on(&device, move || {
+                assert!(!computing.swap(true, Ordering::SeqCst));
+                std::thread::yield_now();
+                computing.store(false, Ordering::SeqCst);
+            })
+        });
+        let callers = engines
+            .each_ref()
+            .map(|e| submit(e, GenerationOptions::new()));
+        for caller in callers {
+            assert!(matches!(next(&mut caller.unwrap()), Ok(Event::Done(_))));
+        }
+    }
+
+    /// A grammar whose mask meets the test twice: to say that it has begun, and to be let go.
+    #[derive(Debug, Clone)]
+    struct Stalling(Arc<Barrier>);
+
+    impl Grammar for Stalling {
+        fn start(&self) -> Result<Box<dyn Constraint>> {
+            Ok(Box::new(self.clone()))
+        }
+    }
+
+    impl Constraint for Stalling {
+        fn mask(&mut self, _: &mut [f32]) -> Result<()> {
+            self.0.wait();
+            self.0.wait();
+            Ok(())
+        }
+
+        fn accept(&mut self, _: crate::Token) -> Result<()> {
+            Ok(())
+        }
+
+        fn is_complete(&mut self) -> bool {
+            true
+        }
+
+        fn forced(&mut self) -> Vec<crate::Token> {
+            Vec::new()
+        }
+    }
+
+    #[test]
+    fn a_stalled_sampler_delays_no_other_model() {
+        let (device, gate) = (device(), Arc::new(Barrier::new(2)));
+        let [stalled, other] = [(); 2].map(|()| engine_on(&device, || ()));
+        let request = Request {
+            prompt: vec![1],
+            grammar: Some(Arc::new(Stalling(gate.clone()))),
+            ..Request::default()
+        };
+        let mut slow = stalled.submit(request, Arc::new(Letters)).unwrap();
+        gate.wait();
+        let mut quick = submit(&other, GenerationOptions::new()).unwrap();
+        assert!(matches!(next(&mut quick), Ok(Event::Done(_))));
+        gate.wait();
+        assert!(matches!(next(&mut slow), Ok(Event::Done(_))));
     }
 
     #[test]

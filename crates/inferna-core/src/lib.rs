@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arbiter;
 mod backend;
 mod combine;
 mod constraint;
@@ -12,22 +13,25 @@ mod engine;
 mod error;
 mod options;
 mod packer;
+mod process;
 mod progress;
 mod reply;
 mod request;
 mod sampler;
 mod scheduler;
+mod secrets;
 mod shards;
 mod text;
-mod turns;
+mod values;
 
+pub use arbiter::{Arbiter, Lease, Resources};
 pub use backend::{
     Adapters, Backend, CacheShape, DecodeError, Handle, MEDIA_BIT, Share, Slot, Span, Token,
-    Tokenizer, is_media,
+    Tokenizer, has_nan, is_media,
 };
 pub use combine::{Either, Prefixed};
 pub use constraint::{Constraint, Grammar};
-pub use engine::{Engine, Events, check_process, claim_process};
+pub use engine::{Engine, Events};
 pub use error::{Error, Result, nearest};
 pub use options::{
     CacheType, DrawOptions, EmbedOptions, EncoderOptions, GenerationOptions, ImageLoadOptions,
@@ -35,6 +39,7 @@ pub use options::{
     TextKind, TranscribeOptions, WEIGHT_TYPES, parse,
 };
 pub use packer::{Encode, MAX_PACKED, Packer, Passage};
+pub use process::{check_process, claim_process};
 pub use progress::{OnProgress, Progress, Stage};
 pub use reply::{Markup, Piece, Reader};
 pub use request::{
@@ -42,6 +47,7 @@ pub use request::{
 };
 pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
 pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, look_up};
+pub use secrets::without_secrets;
 pub use shards::shards;
 pub use text::ReplyText;
-pub use turns::{cpu_is_wanted, in_turn};
+pub use values::{check_values, count_values};

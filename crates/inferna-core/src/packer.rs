@@ -142,47 +142,54 @@ fn step(
     closing: &(dyn Fn() -> bool + Sync),
 ) {
     jobs.retain(|job| !job.caller.is_canceled());
-    let chosen = pack(jobs, budget);
-    let batch: Vec<_> = chosen
-        .iter()
-        .map(|&(job, index)| &jobs[job].passages[index])
-        .collect();
-    let abandoned = || {
-        closing()
-            || chosen
-                .iter()
-                .all(|&(job, _)| jobs[job].caller.is_canceled())
-    };
-    let encode = || {
-        if batch.is_empty() {
-            Ok(Vec::new())
-        } else {
-            encoder.encode(&batch, &abandoned)
+    let mut batches = vec![pack(jobs, budget)];
+    let mut failures = vec![None; jobs.len()];
+    while let Some(mut chosen) = batches.pop().filter(|chosen| !chosen.is_empty()) {
+        match encode(encoder, jobs, &chosen, closing) {
+            Ok(results) => {
+                for ((job, index), result) in chosen.into_iter().zip(results) {
+                    jobs[job].results[index] = result;
+                }
+            }
+            Err(error) if chosen.iter().all(|&(job, _)| job == chosen[0].0) => {
+                failures[chosen[0].0] = Some(error);
+            }
+            // One caller's text, such as one that gives NaN, must not fail the others.
+            Err(_) => {
+                chosen.sort_unstable();
+                batches.extend(chosen.chunk_by(|a, b| a.0 == b.0).map(Vec::from));
+            }
         }
-    };
-    let mut outcome = catch_unwind(AssertUnwindSafe(encode))
-        .unwrap_or_else(|_| Err(Error::Engine("its thread panicked".into())));
-    for (&(job, index), result) in chosen.iter().zip(outcome.iter_mut().flatten()) {
-        jobs[job].results[index] = std::mem::take(result);
     }
     let mut leader = None;
-    for (position, job) in std::mem::take(jobs)
-        .into_iter()
-        .enumerate()
-        .filter(|_| !closing())
-    {
-        match outcome
-            .as_ref()
-            .err()
-            .filter(|_| chosen.iter().any(|&(served, _)| served == position))
-        {
-            Some(error) => drop(job.caller.send(Err(error.clone()))),
+    let served = std::mem::take(jobs).into_iter().zip(failures).enumerate();
+    for (position, (job, failure)) in served.filter(|_| !closing()) {
+        match failure {
+            Some(error) => drop(job.caller.send(Err(error))),
             None if job.waiting.is_empty() => drop(job.caller.send(Ok(job.results))),
             None if position == 0 => leader = Some(job),
             None => jobs.push_back(job),
         }
     }
     jobs.extend(leader);
+}
+
+fn encode(
+    encoder: &mut impl Encode,
+    jobs: &VecDeque<Job>,
+    chosen: &[(usize, usize)],
+    closing: &(dyn Fn() -> bool + Sync),
+) -> Result<Vec<Vec<f32>>> {
+    let passage = |&(job, index): &(usize, usize)| &jobs[job].passages[index];
+    let batch: Vec<_> = chosen.iter().map(passage).collect();
+    let abandoned = || {
+        closing()
+            || chosen
+                .iter()
+                .all(|&(job, _)| jobs[job].caller.is_canceled())
+    };
+    catch_unwind(AssertUnwindSafe(|| encoder.encode(&batch, &abandoned)))
+        .unwrap_or_else(|_| Err(Error::Engine("its thread panicked".into())))
 }
 
 /// Each job in turn adds its longest passage that fits. Gives the job and the index of each.
@@ -218,6 +225,8 @@ mod tests {
 
     use super::*;
 
+    const POISON: Token = 999_999;
+
     /// Gives each passage its own first token, and keeps each batch's lengths.
     #[derive(Default)]
     struct Echo(Vec<Vec<usize>>);
@@ -228,6 +237,9 @@ mod tests {
             batch: &[&Passage],
             _: &(dyn Fn() -> bool + Sync),
         ) -> Result<Vec<Vec<f32>>> {
+            if batch.iter().any(|passage| passage.tokens[0] == POISON) {
+                return Err(Error::Engine("NaN".into()));
+            }
             self.0
                 .push(batch.iter().map(|passage| passage.tokens.len()).collect());
             Ok(batch
@@ -254,6 +266,19 @@ mod tests {
         step(&mut echo, 130, &mut jobs, &|| false);
         assert_eq!(echo.0, [[60, 9, 60]]);
         assert_eq!(answer.try_recv(), Ok(Some(Ok(vec![vec![0.0]]))));
+    }
+
+    #[test]
+    fn a_text_that_fails_its_batch_fails_only_its_caller() {
+        let [(bad, mut refusal), (good, mut answer)] = [job(POISON, &[5]), job(7, &[5, 9])];
+        step(&mut Echo::default(), 130, &mut [bad, good].into(), &|| {
+            false
+        });
+        assert_eq!(
+            refusal.try_recv(),
+            Ok(Some(Err(Error::Engine("NaN".into()))))
+        );
+        assert_eq!(answer.try_recv(), Ok(Some(Ok(vec![vec![7.0], vec![8.0]]))));
     }
 
     proptest! {

@@ -14,7 +14,7 @@ use crate::wire::{self, Greeting, Order, Report, VERSION};
 
 const PROGRAM: &str = "inferna-sd-worker";
 const VARIABLE: &str = "INFERNA_SD_WORKER";
-const ADVICE: &str = "install it with `cargo install --locked --path crates/inferna-sd-worker` in a clone of inferna, or set INFERNA_SD_WORKER to it";
+const ADVICE: &str = "in a clone of inferna, run `make build` or `cargo install --locked --path crates/inferna-sd-worker`, or set INFERNA_SD_WORKER to it";
 const GREETING_WAIT: Duration = Duration::from_secs(30);
 
 static BUNDLED: OnceLock<PathBuf> = OnceLock::new();

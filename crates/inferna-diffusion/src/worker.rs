@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures_core::Stream;
-use inferna_core::{Error, Result, check_process, claim_process, cpu_is_wanted, in_turn};
+use inferna_core::{Error, Resources, Result, check_process, claim_process};
 use parking_lot::Mutex;
 
 use crate::process::Process;
@@ -33,12 +33,13 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `setup` is sent to each new process before any other order.
-    pub fn new(setup: Order) -> Result<Self> {
+    /// `setup` is sent to each new process before any other order. It computes on `resources`.
+    pub fn new(setup: Order, resources: Resources) -> Result<Self> {
         claim_process()?;
         let ((jobs, waiting), closed) = (channel(), Arc::<AtomicBool>::default());
         let mut runner = Runner {
             setup,
+            resources,
             closed: closed.clone(),
             process: None,
         };
@@ -101,6 +102,7 @@ impl Job {
 
 struct Runner {
     setup: Order,
+    resources: Resources,
     closed: Arc<AtomicBool>,
     /// With the outcome of its setup.
     process: Option<(Process, Outcome)>,
@@ -137,25 +139,22 @@ impl Runner {
         }
     }
 
-    /// The worker's threads spin like any others, so it is paused while another model has its turn.
+    /// The worker's threads spin like any others, so it is paused while another model has the lease.
     fn exchange(&self, process: &mut Process, order: &Order, sink: &Sink) -> Result<Outcome> {
         process.send(order)?;
         let mut paused = false;
         loop {
             self.check(sink)?;
-            let outcome = in_turn(|| {
-                if paused {
-                    process.set_paused(false);
-                }
-                let outcome = relay(process, sink);
-                paused = matches!(outcome, Ok(None)) && cpu_is_wanted();
-                if paused {
-                    process.set_paused(true);
-                }
-                outcome
-            });
-            if let Some(outcome) = outcome? {
+            let lease = self.resources.lease();
+            if paused {
+                process.set_paused(false);
+            }
+            if let Some(outcome) = relay(process, sink)? {
                 return Ok(outcome);
+            }
+            paused = lease.is_contended();
+            if paused {
+                process.set_paused(true);
             }
         }
     }

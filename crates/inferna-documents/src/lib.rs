@@ -10,4 +10,4 @@ mod walk;
 
 pub use chunks::chunks;
 pub use html::html_to_markdown;
-pub use walk::walk;
+pub use walk::{Listing, walk};

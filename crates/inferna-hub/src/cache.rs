@@ -12,12 +12,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use inferna_core::{Error, OnProgress, Result};
+use inferna_core::{OnProgress, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::files::{children, file_name, files_in, lock, write_atomically};
-use crate::{Repo, Settings};
+use crate::files::{children, file_name, files_in, lock};
+use crate::{Repo, Settings, write_atomically, write_bytes};
 
 const LISTING: &str = "listing-v1.json";
 /// In the conversions of a local folder, holds that folder's path.
@@ -127,15 +127,10 @@ impl RepoCache {
     /// Records a listing as the repository's main branch.
     pub fn save_listing(&self, listing: &Listing) -> Result<()> {
         let _lock = lock(&self.lock_file("inferna-listing"), "", &mut |_| Ok(()))?;
-        let write = |path: PathBuf, text: &str| {
-            write_atomically(&path, |draft| {
-                fs::write(draft, text).map_err(Error::at(draft))
-            })
-        };
-        write(self.folder.join("refs").join("main"), &listing.revision)?;
-        write(
-            self.conversions().folder.join(LISTING),
-            &serde_json::json!(listing).to_string(),
+        write_bytes(&self.folder.join("refs").join("main"), &listing.revision)?;
+        write_bytes(
+            &self.conversions().folder.join(LISTING),
+            serde_json::json!(listing).to_string(),
         )
     }
 
@@ -222,8 +217,7 @@ impl Conversions {
         }
         if let Some(origin) = &self.origin {
             let record = self.folder.join(ORIGIN);
-            fs::write(&record, origin.as_os_str().as_encoded_bytes())
-                .map_err(Error::at(&record))?;
+            write_bytes(&record, origin.as_os_str().as_encoded_bytes())?;
         }
         let (drafts, mut older): (Vec<_>, _) = children(&self.folder)
             .into_iter()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inferna_core::{Error, Result};
+use inferna_core::{Error, Result, without_secrets};
 use serde::Deserialize;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::Response;
@@ -36,9 +36,12 @@ impl Hub {
                 "{repo} must be fetched, but HF_HUB_OFFLINE is set"
             )));
         }
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let config = Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(
+                TlsConfig::builder()
+                    .root_certs(RootCerts::PlatformVerifier)
+                    .build(),
+            )
             .user_agent(concat!("inferna/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             // Large files are on other hosts, which must not see the token.
@@ -157,10 +160,10 @@ impl Hub {
     }
 
     pub(crate) fn unreachable(&self, repo: &Repo, reason: impl std::fmt::Display) -> Error {
-        Error::Download(format!(
-            "cannot fetch {repo} from {}: {reason}",
-            self.settings.endpoint
-        ))
+        let endpoint = &self.settings.endpoint;
+        Error::Download(without_secrets(&format!(
+            "cannot fetch {repo} from {endpoint}: {reason}"
+        )))
     }
 }
 

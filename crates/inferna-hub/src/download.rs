@@ -18,29 +18,34 @@ use crate::{Hub, Repo, RepoCache};
 const PATIENCE: u32 = 3;
 
 impl Hub {
-    /// Returns the file's place in the cache, downloading it unless it is there.
+    /// Returns the file's place in the cache, downloading it unless it is there and whole.
+    ///
+    /// A copy of the right size counts as whole. Reading one takes long, so its checksum is
+    /// compared only if `is_suspect` says so.
     pub fn download(
         &self,
         cache: &RepoCache,
         revision: &str,
         file: &str,
+        is_suspect: &dyn Fn(&Path) -> bool,
         on_progress: OnProgress<'_>,
     ) -> Result<PathBuf> {
         let path = cache.snapshot(revision).join(file);
-        if path.is_file() {
+        let remote = self.describe(&cache.repo, revision, file)?;
+        let fits = |copy: &Path| copy.is_file() && remote.size.is_none_or(|n| n == length(copy));
+        if fits(&path) && !is_suspect(&path) {
             return Ok(path);
         }
-        let remote = self.describe(&cache.repo, revision, file)?;
         let _lock = lock(&cache.lock_file(&remote.etag), file, on_progress)?;
-        if path.is_file() {
+        let mut report =
+            |done| on_progress(Stage::Downloading.at(file, done, remote.size.unwrap_or(0)));
+        if fits(&path) && (!is_suspect(&path) || is_intact(&path, &remote, &mut report)?) {
             return Ok(path);
         }
         let blob = cache.blob(&remote.etag);
-        if !blob.is_file() {
+        if !(blob.is_file() && is_intact(&blob, &remote, &mut report)?) {
             let draft = blob.with_added_extension("incomplete");
             make_parent(&draft)?;
-            let mut report =
-                |done| on_progress(Stage::Downloading.at(file, done, remote.size.unwrap_or(0)));
             self.fill(&cache.repo, &remote, &draft, &mut report)?;
             if !is_intact(&draft, &remote, &mut report)? {
                 fs::remove_file(&draft).map_err(Error::at(&draft))?;

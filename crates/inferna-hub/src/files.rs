@@ -30,20 +30,7 @@ pub fn lock(path: &Path, name: &str, on_progress: OnProgress<'_>) -> Result<File
     }
 }
 
-/// Has `write` fill a file beside `path`, which takes its place once it is whole.
-///
-/// The draft's name is fixed, so the next try replaces what a kill left behind. Writers of one
-/// path must therefore take turns.
-pub fn write_atomically(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    make_parent(path)?;
-    let draft = path.with_added_extension("incomplete");
-    let result = write(&draft).and_then(|()| publish(&draft, path));
-    if result.is_err() {
-        let _ = fs::remove_file(draft);
-    }
-    result
-}
-
+/// Puts a finished download in its place.
 pub(crate) fn publish(draft: &Path, path: &Path) -> Result<()> {
     let file = File::options().append(true).open(draft);
     file.and_then(|file| file.sync_all())

@@ -7,6 +7,7 @@
 mod cache;
 mod client;
 mod download;
+mod draft;
 mod files;
 mod inventory;
 mod name;
@@ -15,7 +16,8 @@ mod settings;
 
 pub use cache::{Conversions, Listing, RepoCache};
 pub use client::Hub;
-pub use files::{lock, write_atomically};
+pub use draft::{Draft, write_atomically, write_bytes};
+pub use files::lock;
 pub use inventory::{CachedModel, cached_models, remove};
 pub use name::{Repo, Source, short_names};
 pub use select::{

@@ -1,14 +1,27 @@
 // Plugs our kernels into ggml's CPU back end, which asks each "extra buffer type" about every
 // operation. Weights placed in ours are repacked. Every decision is made in hook.rs.
 
+#define GGML_COMMON_DECL_CPP
+#include "ggml-common.h"
 #include "ggml-cpu.h"
 #include "traits.h"
 
+#include <cstddef>
 #include <cstdint>
 
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
+
+// The layouts that Rust copies: `Team`, and the blocks that each format's `pack` reads.
+static_assert(offsetof(ggml_compute_params, ith) == 0 && offsetof(ggml_compute_params, nth) == 4, "");
+static_assert(offsetof(ggml_compute_params, wsize) == 8 && offsetof(ggml_compute_params, wdata) == 16, "");
+static_assert(offsetof(ggml_compute_params, threadpool) == 24, "");
+static_assert(QK8_0 == 32 && sizeof(block_q8_0) == 34 && offsetof(block_q8_0, qs) == 2, "");
+static_assert(QK_K == 256 && sizeof(block_q4_K) == 144 && sizeof(block_q6_K) == 210, "");
+static_assert(offsetof(block_q4_K, scales) == 4 && offsetof(block_q4_K, qs) == 16, "");
+static_assert(offsetof(block_q6_K, ql) == 0 && offsetof(block_q6_K, qh) == 128, "");
+static_assert(offsetof(block_q6_K, scales) == 192 && offsetof(block_q6_K, d) == 208, "");
 
 extern "C" {
 bool inferna_kernels_supports(const ggml_tensor * op);
@@ -46,7 +59,7 @@ struct Multiply : ggml::cpu::tensor_traits {
 };
 
 struct Attend : ggml::cpu::tensor_traits {
-    // ggml's own kernel may run instead, so its work space is what ours gets.
+    // ggml's own kernel may run instead. The runtime adds the work space that ours needs.
     bool work_size(int, const ggml_tensor *, size_t &) override { return false; }
 
     bool compute_forward(ggml_compute_params * params, ggml_tensor * op) override {

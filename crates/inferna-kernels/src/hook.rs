@@ -1,8 +1,11 @@
 //! The Rust side of `hook.cpp`: which operations we take, and what their tensors mean.
 //!
-//! ggml calls these with live tensors, and only after `install` has found AVX2.
+//! ggml calls these with live tensors, and only after `install` has found AVX2. No panic may
+//! leave them, since it would abort the process.
 
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
 
 use llama_cpp_sys_2::{self as sys, ggml_tensor};
 
@@ -10,10 +13,25 @@ use crate::attention::{self, Attention, Rows};
 use crate::matmul::{self, Format, Product, Q4K, Q6K, Q8Fours, Q8Pairs, bulk};
 use crate::simd::has_avx512;
 use crate::team::Team;
-use crate::{POOLS, Precision, REPACKED};
+use crate::{ATTENTION_POOL, ATTENTION_THREADS, PANICKED, Precision, REPACKED};
 
 unsafe extern "C" {
     pub(crate) fn inferna_kernels_install() -> sys::ggml_backend_buffer_type_t;
+}
+
+// A group of rows takes as many bytes as ggml's blocks for them, whose sizes hook.cpp asserts.
+const _: () = {
+    const fn block_bytes<F: Format>() -> usize {
+        size_of::<F>() / F::GROUP
+    }
+    assert!(block_bytes::<Q8Pairs<8>>() == 34 && block_bytes::<Q8Pairs<16>>() == 34);
+    assert!(block_bytes::<Q8Fours>() == 34);
+    assert!(block_bytes::<Q4K<8>>() == 144 && block_bytes::<Q4K<16>>() == 144);
+    assert!(block_bytes::<Q6K<8>>() == 210 && block_bytes::<Q6K<16>>() == 210);
+};
+
+fn unless_it_panics<T>(body: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(body)).ok()
 }
 
 /// Evaluates `$body` with `$format` as the tensor's format, or gives `None`.
@@ -102,7 +120,7 @@ extern "C" fn inferna_kernels_supports(op: &ggml_tensor) -> bool {
     // llama.cpp asks about a weight before it has data, to choose where to put it.
     let unplaced =
         source(op, 0).is_some_and(|weights| weights.data.is_null() && weights.view_src.is_null());
-    product(op).is_some() && (!unplaced || REPACKED.get().is_some())
+    unless_it_panics(|| product(op)).flatten().is_some() && (!unplaced || REPACKED.get().is_some())
 }
 
 /// Returns whether the source's pages may be given back.
@@ -113,12 +131,22 @@ unsafe extern "C" fn inferna_kernels_repack(
     offset: usize,
     size: usize,
 ) -> bool {
+    // SAFETY: ggml passes `size` bytes.
+    let done = unless_it_panics(|| unsafe { repack(tensor, data, offset, size) });
+    let repacked = REPACKED.get().filter(|_| done.is_some());
+    REPACKED.set(repacked.map(|(precision, bytes)| (precision, bytes + size)));
+    repacked.is_some()
+}
+
+/// # Safety
+/// `data` has `size` bytes.
+unsafe fn repack(tensor: &mut ggml_tensor, data: *const c_void, offset: usize, size: usize) {
     if matches!(REPACKED.get(), Some((Precision::Coarse, _))) {
         tensor.extra = COARSE;
     }
     let [width, rows, ..] = shape(tensor);
     assert!(can_repack(tensor) && (offset, size) == (0, rows * tensor.nb[1]));
-    // SAFETY: ggml passes `size` bytes, and the tensor has as many of its own.
+    // SAFETY: the caller's promise, and the tensor has as many bytes of its own.
     let (from, to) = unsafe {
         (
             std::slice::from_raw_parts(data.cast(), size),
@@ -127,13 +155,6 @@ unsafe extern "C" fn inferna_kernels_repack(
     };
     // SAFETY: as above.
     with_format!(tensor, F => unsafe { matmul::repack::<F>(from, to, width) });
-    REPACKED
-        .replace(
-            REPACKED
-                .get()
-                .map(|(precision, bytes)| (precision, bytes + size)),
-        )
-        .is_some()
 }
 
 #[unsafe(no_mangle)]
@@ -142,7 +163,10 @@ extern "C" fn inferna_kernels_work_size(op: &ggml_tensor) -> usize {
         weights if is_bulk(weights, &product) => Some(bulk::work_bytes(&product)),
         weights => with_format!(weights, F => product.work_bytes::<F>()),
     };
-    product(op).and_then(size).unwrap_or(0)
+    // The product itself fails if this is too little.
+    unless_it_panics(|| product(op).and_then(size))
+        .flatten()
+        .unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
@@ -157,12 +181,14 @@ unsafe extern "C" fn inferna_kernels_multiply(team: &Team, op: &ggml_tensor) {
         // SAFETY: as above.
         with_format!(weights, F => unsafe { product.run::<F>(team) })
     };
-    product(op)
-        .and_then(run)
-        .expect("repacked weights are used only in products that we support");
+    team.operate(1, || {
+        product(op)
+            .and_then(run)
+            .expect("repacked weights are used only in products that we support");
+    });
 }
 
-fn attention(op: &ggml_tensor) -> Option<Attention> {
+pub(crate) fn attention(op: &ggml_tensor) -> Option<Attention> {
     /// The mask of an encoder, which has none: every token has this row.
     static NOTHING_HIDDEN: [u16; 1 << 14] = [0; 1 << 14];
     let ([q, k, v], mask) = (
@@ -211,12 +237,18 @@ fn attention(op: &ggml_tensor) -> Option<Attention> {
 /// Returns false to leave the operation to ggml. Every thread of a team decides alike.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn inferna_kernels_attend(team: &Team, op: &ggml_tensor) -> bool {
-    let ours = POOLS
-        .read()
-        .expect("no writer panics")
-        .contains(&(team.pool as usize));
-    // SAFETY: the description is of live tensors, and the whole team makes this call.
-    ours && attention(op)
-        .map(|attention| unsafe { attention.run(team) })
-        .is_some()
+    if team.pool != ATTENTION_POOL.load(Ordering::SeqCst) {
+        return false;
+    }
+    let threads = ATTENTION_THREADS.load(Ordering::SeqCst);
+    let planned = unless_it_panics(|| attention(op).map(|ours| (ours.parts(threads), ours)));
+    match planned {
+        Some(Some((parts, attention))) => {
+            // SAFETY: the description is of live tensors, and the whole team makes this call.
+            team.operate(parts.min(2), || unsafe { attention.run(team, parts) });
+        }
+        Some(None) => return false,
+        None => PANICKED.store(true, Ordering::SeqCst),
+    }
+    true
 }

@@ -18,37 +18,21 @@ mod simd;
 mod team;
 
 use std::cell::Cell;
-use std::sync::{OnceLock, RwLock};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
 use llama_cpp_sys_2 as sys;
 
-/// How our kernels suit this CPU.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fit {
-    /// It cannot run them.
-    Unsupported,
-    /// It can, but ggml uses instructions with which the two have not been compared on its kind.
-    Unmeasured,
-    /// They are faster than ggml's on CPUs of its kind.
-    Faster,
-}
-
-/// How our kernels suit this CPU.
-pub fn fit() -> Fit {
+/// Whether this CPU can run our kernels.
+pub fn is_supported() -> bool {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::is_x86_feature_detected as has;
-        if has!("avx2") && has!("fma") && has!("f16c") {
-            // SAFETY: these only return how ggml was built.
-            let vnni = unsafe { sys::ggml_cpu_has_avx512_vnni() | sys::ggml_cpu_has_avx_vnni() };
-            // Only AMD's CPUs have SSE4a.
-            return match vnni == 0 || (has!("sse4a") && simd::has_avx512()) {
-                true => Fit::Faster,
-                false => Fit::Unmeasured,
-            };
-        }
+        has!("avx2") && has!("fma") && has!("f16c")
     }
-    Fit::Unsupported
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Adds our buffer type to ggml, and returns it if this CPU can run our kernels. That changes
@@ -60,7 +44,7 @@ pub unsafe fn install() -> Option<sys::ggml_backend_buffer_type_t> {
     static TYPE: OnceLock<Option<usize>> = OnceLock::new();
     let address = TYPE.get_or_init(|| {
         #[cfg(target_arch = "x86_64")]
-        if fit() != Fit::Unsupported {
+        if is_supported() {
             // SAFETY: this runs once, while nothing reads ggml's list of buffer types.
             return Some(unsafe { hook::inferna_kernels_install() } as usize);
         }
@@ -84,21 +68,46 @@ thread_local! {
 }
 
 /// Runs `load` with llama.cpp's weights going to our buffer type where they can. Also returns the
-/// bytes repacked.
+/// bytes repacked, or `None` if repacking panicked and the weights are of no use.
 ///
 /// # Safety
 /// `load` must not need the data that it passes to `ggml_backend_tensor_set` again, unless that is
 /// a mapped file: its pages are given back to the system.
-pub unsafe fn repacking<T>(precision: Precision, load: impl FnOnce() -> T) -> (T, usize) {
+pub unsafe fn repacking<T>(precision: Precision, load: impl FnOnce() -> T) -> (T, Option<usize>) {
     REPACKED.set(Some((precision, 0)));
-    (load(), REPACKED.take().map_or(0, |(_, bytes)| bytes))
+    (load(), REPACKED.take().map(|(_, bytes)| bytes))
 }
 
-/// The addresses of the thread pools whose graphs use our attention.
-static POOLS: RwLock<Vec<usize>> = RwLock::new(Vec::new());
+/// The pool whose graphs use our attention, and the number of threads that it divides its work for.
+static ATTENTION_POOL: AtomicPtr<sys::ggml_threadpool> = AtomicPtr::new(null_mut());
+static ATTENTION_THREADS: AtomicUsize = AtomicUsize::new(1);
 
-/// Makes every graph computed on `pool` use our attention where it can. The pool must be new, and
-/// is never to be freed.
-pub fn attend_on(pool: sys::ggml_threadpool_t) {
-    POOLS.write().expect("no reader panics").push(pool as usize);
+/// Makes graphs on one pool, or none, use our attention where they can. It divides its work as for
+/// the given number of threads, so its results do not depend on how many there really are.
+///
+/// Call it between graphs, and give each plan [`attention_work_bytes`].
+pub fn attend_on(pool_and_threads: Option<(sys::ggml_threadpool_t, usize)>) {
+    let (pool, threads) = pool_and_threads.unwrap_or((null_mut(), 1));
+    ATTENTION_THREADS.store(threads, Ordering::SeqCst);
+    ATTENTION_POOL.store(pool, Ordering::SeqCst);
+}
+
+/// The work space that our attention needs for a node. It is 0 for any other operation.
+///
+/// # Safety
+/// The node's sources are live.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub unsafe fn attention_work_bytes(node: &sys::ggml_tensor, threads: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if node.op == sys::GGML_OP_FLASH_ATTN_EXT {
+        return hook::attention(node).map_or(0, |attention| attention.work_bytes(threads));
+    }
+    0
+}
+
+static PANICKED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a kernel has panicked since the last call. Its graph went on, with wrong results.
+pub fn take_panic() -> bool {
+    PANICKED.swap(false, Ordering::SeqCst)
 }

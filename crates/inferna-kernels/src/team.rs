@@ -1,7 +1,11 @@
 //! The threads that ggml runs one operation on.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
 
 use llama_cpp_sys_2 as sys;
 
@@ -22,9 +26,31 @@ pub(crate) struct Team {
     pub pool: sys::ggml_threadpool_t,
 }
 
+// hook.cpp asserts the same offsets of ggml's struct.
+const _: () = {
+    assert!(offset_of!(Team, index) == 0 && offset_of!(Team, size) == 4);
+    assert!(offset_of!(Team, work_bytes) == 8 && offset_of!(Team, work) == 16);
+    assert!(offset_of!(Team, pool) == 24);
+};
+
+thread_local! {
+    /// The barriers that this thread has passed in its present operation.
+    static BARRIERS: Cell<usize> = const { Cell::new(0) };
+}
+
 impl Team {
     pub fn size(&self) -> usize {
         self.size as usize
+    }
+
+    /// Runs this thread's side of an operation that has this many barriers. If it panics, it still
+    /// attends the rest of them, or the other threads would spin for ever.
+    pub fn operate(&self, barriers: usize, operation: impl FnOnce()) {
+        BARRIERS.set(0);
+        if catch_unwind(AssertUnwindSafe(operation)).is_err() {
+            crate::PANICKED.store(true, Ordering::SeqCst);
+            (BARRIERS.get()..barriers).for_each(|_| self.meet());
+        }
     }
 
     /// This thread's even part of `count` items.
@@ -33,8 +59,9 @@ impl Team {
         count * index / self.size()..count * (index + 1) / self.size()
     }
 
-    /// Waits for the whole team.
+    /// Waits at a barrier for the whole team.
     pub fn meet(&self) {
+        BARRIERS.set(BARRIERS.get() + 1);
         // SAFETY: a team exists only while its pool computes.
         unsafe { ggml_barrier(self.pool) }
     }
@@ -52,5 +79,68 @@ impl Team {
             .chain(later)
             .map(|item| item as usize);
         items.take_while(move |&item| item < count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ptr::null_mut;
+
+    use super::*;
+
+    /// An operation with two barriers, in which thread 1 panics between them.
+    unsafe extern "C" fn faulty(
+        _: *mut sys::ggml_tensor,
+        index: c_int,
+        size: c_int,
+        pool: *mut c_void,
+    ) {
+        let team = Team {
+            index,
+            size,
+            work_bytes: 0,
+            work: null_mut(),
+            pool: pool.cast(),
+        };
+        team.operate(2, || {
+            team.meet();
+            assert_ne!(index, 1, "as arranged");
+            team.meet();
+        });
+    }
+
+    #[test]
+    fn a_panic_on_one_thread_strands_no_other() {
+        // SAFETY: the context has room for the graph, whose node needs no work space.
+        let status = unsafe {
+            let context = sys::ggml_init(sys::ggml_init_params {
+                mem_size: 1 << 20,
+                mem_buffer: null_mut(),
+                no_alloc: false,
+            });
+            let pool = sys::ggml_threadpool_new(&mut sys::ggml_threadpool_params_default(2));
+            let kind = sys::GGML_TYPE_F32;
+            let node = sys::ggml_custom_4d(
+                context,
+                kind,
+                1,
+                1,
+                1,
+                1,
+                null_mut(),
+                0,
+                Some(faulty),
+                2,
+                pool.cast(),
+            );
+            let graph = sys::ggml_new_graph(context);
+            sys::ggml_build_forward_expand(graph, node);
+            let status = sys::ggml_graph_compute(graph, &mut sys::ggml_graph_plan(graph, 2, pool));
+            sys::ggml_threadpool_free(pool);
+            sys::ggml_free(context);
+            status
+        };
+        assert_eq!(status, sys::GGML_STATUS_SUCCESS);
+        assert!(crate::take_panic() && !crate::take_panic());
     }
 }

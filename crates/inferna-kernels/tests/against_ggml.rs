@@ -11,7 +11,7 @@ use llama_cpp_sys_2::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-/// Our buffer type, and pools of 1 to 3 threads that use our attention. The lock also keeps two
+/// Our buffer type, and pools of 1 to 3 threads. The lock also keeps two
 /// tests' threads from spinning against each other.
 static OURS: LazyLock<Mutex<(Option<usize>, [usize; 3])>> = LazyLock::new(|| unsafe {
     let buffer_type = inferna_kernels::install();
@@ -19,9 +19,7 @@ static OURS: LazyLock<Mutex<(Option<usize>, [usize; 3])>> = LazyLock::new(|| uns
     let pools = [1, 2, 3].map(|threads| {
         let mut params = ggml_threadpool_params_default(threads);
         params.poll = 0;
-        let pool = ggml_threadpool_new(&mut params);
-        inferna_kernels::attend_on(pool);
-        pool as usize
+        ggml_threadpool_new(&mut params) as usize
     });
     Mutex::new((buffer_type.map(|pointer| pointer as usize), pools))
 });
@@ -57,13 +55,18 @@ impl Graph {
         }
     }
 
-    /// Without a pool, ggml uses one thread and its own attention.
+    /// Without a pool, ggml uses one thread and its own attention. Ours always divides its work
+    /// as for three.
     fn compute(&self, result: *mut ggml_tensor, pool: Option<(usize, usize)>) -> Vec<f32> {
         let (threads, pool) = pool.unwrap_or((1, 0));
         unsafe {
             let graph = ggml_new_graph(self.0);
             ggml_build_forward_expand(graph, result);
             let mut plan = ggml_graph_plan(graph, threads as i32, pool as _);
+            if pool != 0 {
+                inferna_kernels::attend_on(Some((pool as _, 3)));
+                plan.work_size += inferna_kernels::attention_work_bytes(&*result, 3);
+            }
             let mut work = vec![u64::MAX; plan.work_size / 8 + 1];
             plan.work_data = work.as_mut_ptr().cast();
             let output = std::slice::from_raw_parts_mut(
@@ -72,6 +75,7 @@ impl Graph {
             );
             output.fill(f32::NAN);
             assert_eq!(ggml_graph_compute(graph, &mut plan), GGML_STATUS_SUCCESS);
+            assert!(!inferna_kernels::take_panic());
             std::slice::from_raw_parts((*result).data.cast(), ggml_nelements(result) as usize)
                 .to_vec()
         }
@@ -216,7 +220,9 @@ proptest! {
         };
         // With an F16 cache, ggml sums in half floats. From an F32 copy it is as exact as ours.
         let theirs = attend(wide_k, wide_v, None);
-        for (ours, theirs) in attend(k, v, Some((threads, pools[threads - 1]))).into_iter().zip(theirs) {
+        let ours = attend(k, v, Some((threads, pools[threads - 1])));
+        prop_assert_eq!(&ours, &attend(k, v, Some((1, pools[0]))));
+        for (ours, theirs) in ours.into_iter().zip(theirs) {
             prop_assert!((ours - theirs).abs() < 1e-5 + 2e-5 * sharpness, "{ours} is not {theirs}");
         }
     }

@@ -6,9 +6,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use inferna_core::{Error, Result};
+use inferna_runtime::c_path;
 use llama_cpp_sys_2 as sys;
 
-use crate::runtime::c_path;
 use crate::{Header, Model};
 
 unsafe extern "C" {
@@ -59,7 +59,7 @@ impl Adapter {
             NonNull::new(unsafe { inferna_load_adapter(model.raw(), name.as_ptr()) })
         };
         Ok(Self {
-            raw: raw.ok_or_else(|| refuse(&crate::log::take_error()))?,
+            raw: raw.ok_or_else(|| refuse(&inferna_runtime::take_error()))?,
             model,
             fingerprint,
         })

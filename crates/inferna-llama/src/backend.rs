@@ -4,19 +4,22 @@ use std::any::Any;
 use std::sync::{Arc, Weak};
 
 use inferna_core::{
-    Adapters, Backend, CacheShape, DecodeError, Error, Limits, LoadOptions, Result, Share, Slot,
-    Span, Token,
+    Adapters, Backend, CacheShape, DecodeError, Error, Lease, Limits, LoadOptions, Resources,
+    Result, Share, Slot, Span, Token,
 };
+use inferna_runtime::{Compute, available_memory};
 
-use crate::context::{Context, Settings};
+use crate::context::{Context, Forward, Settings};
 use crate::positions::Positions;
 use crate::projector::Chunk;
-use crate::{Adapter, Model, available_memory};
+use crate::{Adapter, Model};
 
 /// A new cache is zeroed, which takes time and memory, so it starts this small.
 pub(crate) const FIRST_CELLS: usize = 1024;
 /// llama.cpp rounds a context up to a multiple of this.
 const CELL_STEP: usize = 256;
+/// Bytes that a context must leave unallocated, since the rest of the process aborts without any.
+const SLACK: usize = 8 << 20;
 
 /// A model and its growing cache.
 pub struct LlamaBackend {
@@ -24,6 +27,8 @@ pub struct LlamaBackend {
     context: Option<Context>,
     model: Arc<Model>,
     settings: Settings,
+    compute: Compute,
+    long_rope: bool,
     suppressed: Vec<Token>,
     /// One for each slot.
     positions: Vec<Positions>,
@@ -38,6 +43,8 @@ impl LlamaBackend {
         let settings = Settings::new(&model, options, context);
         let limits = Limits {
             context,
+            max_len: model.max_len(context),
+            short_rope: model.short_rope,
             batch: settings.batch,
             queue: options.max_queue.unwrap_or(1024),
             reuse: options.prefix_cache.unwrap_or(true),
@@ -47,18 +54,21 @@ impl LlamaBackend {
                 None => (available_memory() / 4).min(2 << 30),
             },
         };
-        if limits.context > model.window() {
+        if limits.max_len > model.window() {
             let window = model.window();
             tracing::warn!(
                 "the model was trained on {window} tokens; longer sequences will degrade"
             );
         }
+        let compute = model.compute(options)?;
         let first = Context::new(model.clone(), &settings, FIRST_CELLS.min(limits.context))?;
         let mut backend = Self {
             context: Some(first),
             suppressed: model.suppressed_tokens(),
             positions: vec![Positions::default(); settings.slots],
             adapters: Vec::new(),
+            compute,
+            long_rope: false,
             model,
             settings,
         };
@@ -70,26 +80,50 @@ impl LlamaBackend {
 
     /// Starting from the small context tells what a cell costs before the memory is touched.
     fn grow_to_exactly(&mut self, cells: usize) -> Result<()> {
-        let mut reached = self.shape().cells;
-        // Recurrent layers take a fixed size, so for them the first estimate is far too low.
-        let estimate_is_exact = self.model.rewinds();
-        while reached < cells && (!estimate_is_exact || cells <= self.affordable_cells()) {
-            self.grow(cells)?;
-            if std::mem::replace(&mut reached, self.shape().cells) == reached {
-                break;
-            }
-        }
-        if reached >= cells {
+        let room = match self.affordable_cells() {
+            // Recurrent layers take a fixed size, so for them the first estimate is far too low.
+            room if room < cells && self.model.rewinds() => room,
+            _ => self.grow(cells).map(|()| self.shape().cells)?,
+        };
+        if room >= cells {
             return Ok(());
         }
-        // The estimate knows only the host's memory.
-        let reason = match self.affordable_cells() {
-            room if room < cells => format!("free memory holds a context of about {room} tokens"),
-            _ => "its cache could not be allocated".into(),
-        };
         Err(Error::OutOfMemory(format!(
-            "n_ctx is {cells}, but {reason}; lower n_ctx, leave it out, or set cache_type to q8_0"
+            "n_ctx is {cells}, but free memory holds a context of about {room} tokens; \
+             lower n_ctx, leave it out, or set cache_type to q8_0"
         )))
+    }
+
+    /// Moves the cache into the largest context of up to `cells` that can be allocated.
+    fn move_to(&mut self, cells: usize) -> Result<()> {
+        let before = self.shape().cells;
+        // Without memory for the copy, there is none for a larger cache.
+        let Some(state) = self.context().save(None, usize::MAX) else {
+            return Ok(());
+        };
+        self.context = None;
+        let make = |cells| Context::new(self.model.clone(), &self.settings, cells);
+        let larger = largest_that_fits(before, cells, |cells| {
+            let mut slack = Vec::<u8>::new();
+            slack.try_reserve_exact(SLACK).ok()?;
+            let context = make(cells).ok();
+            std::hint::black_box(slack);
+            context
+        });
+        let mut context = larger.map_or_else(|| make(before), Ok)?;
+        if !context.restore(None, &state) {
+            return Err(Error::Engine(
+                "the cache could not be moved; load the model again".into(),
+            ));
+        }
+        tracing::debug!(
+            "the context went from {before} to {} tokens",
+            context.cells()
+        );
+        context.use_long_rope(self.long_rope);
+        self.context = Some(context);
+        self.set_adapters();
+        Ok(())
     }
 
     /// The largest cache that fits beside the copy of this one that is made while it moves.
@@ -111,9 +145,11 @@ impl LlamaBackend {
             flash_attention,
             ..
         } = self.settings;
-        let (llama, ggml) = crate::version();
+        let (llama, ggml) = inferna_runtime::version();
+        // For LongRoPE, a sequence's length tells which factors its keys were rotated with.
+        let rope = self.model.short_rope.map_or("", |_| " longrope");
         format!(
-            "1 llama.cpp {llama} ggml {ggml} {cache_type:?} {}",
+            "1 llama.cpp {llama} ggml {ggml} {cache_type:?} {}{rope}",
             flash_attention != Some(false)
         )
     }
@@ -124,6 +160,22 @@ impl LlamaBackend {
         };
         let scaled: Vec<_> = self.adapters.iter().filter_map(live).collect();
         self.context().set_adapters(&scaled);
+    }
+
+    fn forward<'a>(
+        &'a mut self,
+        lease: &'a Lease,
+        abandoned: &'a (dyn Fn() -> bool + Sync),
+    ) -> (&'a mut Context, Forward<'a>) {
+        let forward = Forward {
+            compute: &mut self.compute,
+            lease,
+            abandoned,
+        };
+        (
+            self.context.as_mut().expect("the backend is usable"),
+            forward,
+        )
     }
 
     fn context(&mut self) -> &mut Context {
@@ -141,8 +193,13 @@ impl Backend for LlamaBackend {
         }
     }
 
+    fn resources(&self) -> &Resources {
+        self.compute.resources()
+    }
+
     fn decode<'a>(
         &mut self,
+        lease: &Lease,
         shares: &[Share<'a>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError> {
@@ -151,16 +208,18 @@ impl Backend for LlamaBackend {
             ..*share
         };
         let shares: Vec<_> = shares.iter().map(placed).collect();
-        self.context().decode(&shares, abandoned)
+        let (context, forward) = self.forward(lease, abandoned);
+        context.decode(forward, &shares, None)
     }
 
-    fn decode_media(&mut self, slot: Slot, span: &Span) -> Result<(), DecodeError> {
+    fn decode_media(&mut self, lease: &Lease, slot: Slot, span: &Span) -> Result<(), DecodeError> {
         let chunk: &Chunk = span
             .media
             .downcast_ref()
             .expect("spans come from the projector");
         let position = self.positions[slot].after(span.cells.start);
-        self.context().decode_media(slot, position, chunk)?;
+        let (context, forward) = self.forward(lease, &|| false);
+        context.decode_media(forward, slot, position, chunk)?;
         self.positions[slot].record(span.cells.end, position + chunk.positions());
         Ok(())
     }
@@ -180,6 +239,15 @@ impl Backend for LlamaBackend {
             self.adapters = wanted;
             self.set_adapters();
         }
+    }
+
+    fn use_long_rope(&mut self, long: bool) {
+        self.long_rope = long;
+        self.context().use_long_rope(long);
+    }
+
+    fn set_reproducible(&mut self, reproducible: bool) {
+        self.compute.set_reproducible(reproducible);
     }
 
     fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
@@ -211,6 +279,11 @@ impl Backend for LlamaBackend {
         self.context().clear();
     }
 
+    fn scrub(&mut self) {
+        self.positions.fill(Positions::default());
+        self.context().scrub();
+    }
+
     fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>> {
         let mut state = self.context().save(Some(slot), max_bytes)?;
         self.positions[slot].append_to(&mut state);
@@ -230,21 +303,61 @@ impl Backend for LlamaBackend {
     }
 
     fn grow(&mut self, cells: usize) -> Result<()> {
-        let (before, cells) = (self.shape().cells, cells.min(self.affordable_cells()));
-        let lost = || Error::Engine("the cache could not be moved; load the model again".into());
-        if cells <= before {
-            return Ok(());
+        // The estimate improves with the size, where part of the cache has a fixed size.
+        loop {
+            let (before, step) = (self.shape().cells, cells.min(self.affordable_cells()));
+            if step <= before {
+                return Ok(());
+            }
+            self.move_to(step)?;
+            if self.shape().cells < step {
+                return Ok(());
+            }
         }
-        tracing::debug!("growing the context from {before} to {cells} tokens");
-        let state = self.context().save(None, usize::MAX).ok_or_else(lost)?;
-        self.context = None;
-        let make = |cells| Context::new(self.model.clone(), &self.settings, cells);
-        let mut context = make(cells).or_else(|_| make(before))?;
-        if !context.restore(None, &state) {
-            return Err(lost());
+    }
+}
+
+/// What `make` gives for the largest size above `fits`, and up to `wanted`, at which it succeeds.
+/// Only an allocation can tell: a GPU's memory, and a limit on address space, are not estimated.
+fn largest_that_fits<T>(
+    fits: usize,
+    wanted: usize,
+    mut make: impl FnMut(usize) -> Option<T>,
+) -> Option<T> {
+    let (mut low, mut high) = (fits / CELL_STEP, wanted.div_ceil(CELL_STEP));
+    make(wanted).or_else(|| {
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            match make(middle * CELL_STEP) {
+                Some(_) => low = middle,
+                None => high = middle,
+            }
         }
-        self.context = Some(context);
-        self.set_adapters();
-        Ok(())
+        // What fitted once may not fit again, since the tries have changed what is free.
+        let sizes = (0..).map_while(|power| Some(low.checked_sub((1 << power) - 1)? * CELL_STEP));
+        sizes.take_while(|&cells| cells > fits).find_map(&mut make)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_context_that_fits_is_found_in_few_tries() {
+        for (memory, expected) in [
+            (1100, None),
+            (1280, Some(1280)),
+            (70_000, Some(69_888)),
+            (1 << 20, Some(131_000)),
+        ] {
+            let mut tries = 0;
+            let found = largest_that_fits(1024, 131_000, |cells| {
+                tries += 1;
+                (cells <= memory).then_some(cells)
+            });
+            assert_eq!(found, expected);
+            assert!(tries <= 11);
+        }
     }
 }

@@ -1,25 +1,27 @@
 //! One llama.cpp context: a cache of fixed size, and the steps that fill it.
 
-use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use inferna_core::{CacheType, DecodeError, Error, LoadOptions, MAX_DRAFT, Result, Share, Slot};
+use inferna_core::{
+    CacheType, DecodeError, Error, Lease, LoadOptions, MAX_DRAFT, Result, Share, Slot,
+};
+use inferna_runtime::{Compute, Placement};
 use llama_cpp_sys_2 as sys;
 
-use crate::projector::Chunk;
-use crate::runtime::{
-    inferna_buffer_sizes, inferna_decode, inferna_new_context, inferna_restore_slot, thread_pool,
+use crate::ffi::{
+    inferna_buffer_sizes, inferna_decode, inferna_new_context, inferna_restore_slot,
+    inferna_set_rope_length,
 };
-use crate::{Adapter, Buffers, Model, default_threads};
+use crate::projector::Chunk;
+use crate::{Adapter, Buffers, Model};
 
 /// What stays the same when a context is replaced by a larger one.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     pub batch: usize,
     pub slots: usize,
-    pub threads: usize,
     pub cache_type: CacheType,
     pub flash_attention: Option<bool>,
     /// For a context that gives hidden states, how it pools them.
@@ -35,7 +37,6 @@ impl Settings {
             slots: options
                 .n_parallel
                 .unwrap_or(if model.rewinds() { 32 } else { 8 }),
-            threads: options.n_threads.unwrap_or_else(default_threads),
             cache_type: options.cache_type.unwrap_or_default(),
             flash_attention: options.flash_attn,
             pooling: None,
@@ -50,22 +51,25 @@ pub(crate) struct Context {
     pub bytes: usize,
     /// For each share of the last step, the rows that have logits.
     rows: Vec<Range<usize>>,
+    /// The LongRoPE factors that it was last told to use.
+    long_rope: Option<bool>,
     model: Arc<Model>,
 }
 
 // SAFETY: a context belongs to no thread; it only must not be used by two at once.
 unsafe impl Send for Context {}
 
-type Abandoned<'a> = &'a (dyn Fn() -> bool + Sync);
-
-unsafe extern "C" fn ask(abandoned: *mut c_void) -> bool {
-    // SAFETY: `Context::decode` passes a pointer to its callback, and removes it before returning.
-    unsafe { (*abandoned.cast::<Abandoned<'_>>())() }
+/// What a forward pass runs with.
+pub(crate) struct Forward<'a> {
+    pub compute: &'a mut Compute,
+    pub lease: &'a Lease,
+    /// Asked often, and ends the pass by returning true.
+    pub abandoned: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Context {
     pub fn new(model: Arc<Model>, settings: &Settings, cells: usize) -> Result<Self> {
-        crate::runtime::enter()?;
+        inferna_runtime::enter()?;
         // llama.cpp asserts that a batch can hold a token of each sequence.
         let batch = settings.batch.max(settings.slots) as u32;
         let cache_type = match settings.cache_type {
@@ -89,8 +93,8 @@ impl Context {
             pooling_type: settings
                 .pooling
                 .unwrap_or(sys::LLAMA_POOLING_TYPE_UNSPECIFIED),
-            n_threads: settings.threads as i32,
-            n_threads_batch: settings.threads as i32,
+            // A model that is kept on the CPU has no lease on a GPU.
+            op_offload: model.placement != Placement::CPU,
             type_k: cache_type,
             type_v: cache_type,
             flash_attn_type: match settings.flash_attention {
@@ -109,24 +113,23 @@ impl Context {
         // SAFETY: the model is live, and we keep it so.
         let raw = NonNull::new(unsafe { inferna_new_context(model.raw(), &params) });
         drop(adapters);
-        let raw = raw.ok_or_else(|| match crate::log::take_error() {
+        let raw = raw.ok_or_else(|| match inferna_runtime::take_error() {
             reason if reason.contains("cache type") => Error::argument("cache_type", reason),
             reason if reason.contains("alloc") => Error::OutOfMemory(format!(
                 "no memory for a context of {cells} tokens: {reason}"
             )),
             reason => Error::InvalidModel(format!("cannot make a context: {reason}")),
         })?;
-        let pool = thread_pool(settings.threads, model.kernels);
-        // SAFETY: the context is live, and pools are never freed.
-        unsafe { sys::llama_attach_threadpool(raw.as_ptr(), pool, pool) };
         let mut context = Self {
             raw,
             slots: settings.slots,
             bytes: 0,
             rows: Vec::new(),
+            long_rope: None,
             model,
         };
         context.bytes = context.buffers(false).cache as usize;
+        context.use_long_rope(false);
         Ok(context)
     }
 
@@ -173,6 +176,17 @@ impl Context {
         }
     }
 
+    /// Left to itself, llama.cpp chooses by the context's size, which changes as it grows.
+    pub fn use_long_rope(&mut self, long: bool) {
+        if let Some(short) = self.model.short_rope
+            && self.long_rope.replace(long) != Some(long)
+        {
+            let _adapters = self.model.adapter_list.read();
+            // SAFETY: the context and its adapters are live.
+            unsafe { inferna_set_rope_length(self.raw.as_ptr(), short as u32 + u32::from(long)) }
+        }
+    }
+
     /// llama.cpp asserts on an id that is out of range.
     fn id(&self, slot: Slot) -> sys::llama_seq_id {
         assert!(slot < self.slots);
@@ -184,25 +198,23 @@ impl Context {
         unsafe { sys::llama_get_memory(self.raw.as_ptr()) }
     }
 
-    /// Here a share starts at a position.
+    /// Here a share starts at a position. If there are `vectors`, they go in as the tokens' own.
     pub fn decode(
         &mut self,
-        shares: &[Share<'_>],
-        abandoned: Abandoned<'_>,
-    ) -> Result<(), DecodeError> {
-        self.decode_vectors(shares, None, abandoned)
-    }
-
-    /// As `decode`. If there are `vectors`, they go in as the tokens' own.
-    pub fn decode_vectors(
-        &mut self,
+        forward: Forward<'_>,
         shares: &[Share<'_>],
         vectors: Option<&mut [f32]>,
-        abandoned: Abandoned<'_>,
     ) -> Result<(), DecodeError> {
         let (mut tokens, mut positions, mut ids, mut wanted) = (vec![], vec![], vec![], vec![]);
         self.rows.clear();
         for share in shares {
+            if let Some(table) = self.model.learned_positions
+                && share.start + share.tokens.len() > table
+            {
+                return Err(DecodeError::Failed(format!(
+                    "the model has only {table} positions"
+                )));
+            }
             tokens.extend(share.tokens.iter().map(|&token| token as sys::llama_token));
             positions.extend((share.start as sys::llama_pos..).take(share.tokens.len()));
             ids.resize(tokens.len(), self.id(share.slot));
@@ -234,18 +246,14 @@ impl Context {
             logits: wanted.as_mut_ptr(),
         };
         let adapters = self.model.adapter_list.read();
-        // SAFETY: every array has `n_tokens` entries, and they and the callback outlive the call.
-        let status = unsafe {
-            sys::llama_set_abort_callback(
-                context,
-                Some(ask),
-                (&raw const abandoned).cast_mut().cast(),
-            );
-            let status = inferna_decode(context, &batch);
-            sys::llama_synchronize(context);
-            sys::llama_set_abort_callback(context, None, null_mut());
-            status
-        };
+        // SAFETY: every array has `n_tokens` entries, and outlives the call.
+        let status = forward
+            .compute
+            .run(forward.lease, forward.abandoned, || unsafe {
+                let status = inferna_decode(context, &batch);
+                sys::llama_synchronize(context);
+                status
+            });
         drop(adapters);
         self.outcome(status)
     }
@@ -253,6 +261,7 @@ impl Context {
     /// The chunk must be from this model's projector.
     pub fn decode_media(
         &mut self,
+        forward: Forward<'_>,
         slot: Slot,
         position: usize,
         chunk: &Chunk,
@@ -260,11 +269,13 @@ impl Context {
         self.rows.clear();
         let adapters = self.model.adapter_list.read();
         // SAFETY: the context is live, and the id is in range.
-        let status = unsafe {
-            let status = chunk.decode(self.raw.as_ptr(), position, self.id(slot));
-            sys::llama_synchronize(self.raw.as_ptr());
-            status
-        };
+        let status = forward
+            .compute
+            .run(forward.lease, forward.abandoned, || unsafe {
+                let status = chunk.decode(self.raw.as_ptr(), position, self.id(slot));
+                sys::llama_synchronize(self.raw.as_ptr());
+                status
+            });
         drop(adapters);
         self.outcome(status)
     }
@@ -274,7 +285,7 @@ impl Context {
             return Ok(());
         }
         self.rows.clear();
-        let reason = crate::log::take_error();
+        let reason = inferna_runtime::take_error();
         Err(match status {
             1 => DecodeError::Failed("the cache has no room for this step".into()),
             2 => DecodeError::Aborted,
@@ -315,6 +326,11 @@ impl Context {
         unsafe { sys::llama_memory_clear(self.memory(), false) }
     }
 
+    pub fn scrub(&mut self) {
+        // SAFETY: the context is live.
+        unsafe { sys::llama_memory_clear(self.memory(), true) }
+    }
+
     /// Copies out one slot, or with `None` all of them with their shared cells still shared.
     pub fn save(&mut self, slot: Option<Slot>, max_bytes: usize) -> Option<Vec<u8>> {
         let (context, id) = (self.raw.as_ptr(), slot.map(|slot| self.id(slot)));
@@ -324,7 +340,9 @@ impl Context {
                 Some(id) => sys::llama_state_seq_get_size(context, id),
                 None => sys::llama_state_get_size(context),
             };
-            let mut state = (size <= max_bytes).then(|| vec![0; size])?;
+            let mut state = (size <= max_bytes).then(Vec::new)?;
+            state.try_reserve_exact(size).ok()?;
+            state.resize(size, 0);
             let written = match id {
                 Some(id) => sys::llama_state_seq_get_data(context, state.as_mut_ptr(), size, id),
                 None => sys::llama_state_get_data(context, state.as_mut_ptr(), size),

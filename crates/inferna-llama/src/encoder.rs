@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use inferna_core::{
     DecodeError, Encode, Error, LoadOptions, MAX_PACKED, Passage, Pooling, Result, Share, Token,
-    in_turn,
 };
+use inferna_runtime::Compute;
 use llama_cpp_sys_2 as sys;
 
-use crate::context::{Context, Settings};
+use crate::context::{Context, Forward, Settings};
 use crate::segments::Segments;
 use crate::{Header, Model};
 
@@ -21,6 +21,7 @@ const WORTH_PADDING: usize = 96;
 pub struct Encoder {
     model: Arc<Model>,
     settings: Settings,
+    compute: Compute,
     /// With the most tokens that it holds. It is replaced when a longer text comes.
     context: Option<(Context, usize)>,
     /// Whether a token sees only those before it, so that a text can be read in parts.
@@ -56,6 +57,7 @@ impl Encoder {
             None
         };
         let mut encoder = Self {
+            compute: model.compute(options)?,
             model,
             settings,
             context: None,
@@ -111,6 +113,8 @@ impl Encode for Encoder {
         let dimension = if self.scores { 1 } else { self.dimension() };
         let (context, _) = self.context.as_mut().expect("room was just made");
         context.clear();
+        // A passage that is long enough for LongRoPE's long factors is alone in its batch.
+        context.use_long_rope(self.model.needs_long_rope(batch[0].tokens.len()));
         let mut results = vec![vec![0.0; dimension]; batch.len()];
         // Only a passage that is alone in its batch is longer than a step.
         let step = if self.causal {
@@ -140,11 +144,18 @@ impl Encode for Encoder {
                 .segments
                 .as_ref()
                 .map(|segments| segments.vectors(batch, padding));
-            in_turn(|| context.decode_vectors(&shares, vectors.as_deref_mut(), abandoned))
-                .map_err(|error| match error {
-                    DecodeError::Aborted => Error::Cancelled,
-                    DecodeError::Failed(reason) => Error::Engine(reason),
-                })?;
+            let lease = self.compute.resources().lease();
+            let forward = Forward {
+                compute: &mut self.compute,
+                lease: &lease,
+                abandoned,
+            };
+            let decoded = context.decode(forward, &shares, vectors.as_deref_mut());
+            drop(lease);
+            decoded.map_err(|error| match error {
+                DecodeError::Aborted => Error::Cancelled,
+                DecodeError::Failed(reason) => Error::Engine(reason),
+            })?;
             let mut rows = 0..;
             for ((share, passage), result) in shares.iter().zip(batch).zip(&mut results) {
                 for (position, row) in (start..start + share.tokens.len()).zip(&mut rows) {
@@ -166,10 +177,11 @@ impl Encode for Encoder {
                 }
             }
         }
-        match results.iter().flatten().all(|x| x.is_finite()) {
-            true => Ok(results),
-            false => Err(Error::Engine("the model gave NaN".into())),
+        if results.iter().flatten().all(|x| x.is_finite()) {
+            return Ok(results);
         }
+        context.scrub();
+        Err(Error::Engine("the model gave NaN".into()))
     }
 }
 
@@ -183,7 +195,7 @@ fn output(context: &mut Context, slot: Option<usize>, row: i32, len: usize) -> R
         }
     };
     if data.is_null() {
-        return Err(Error::Engine(crate::log::take_error()));
+        return Err(Error::Engine(inferna_runtime::take_error()));
     }
     // SAFETY: a score has at least one number and a vector has `len`, until the next step.
     Ok(unsafe { std::slice::from_raw_parts(data, len) })

@@ -32,7 +32,7 @@ fn refusal(reason: impl fmt::Display) -> Error {
 
 /// The grammar may be quoted from the fault to its end.
 fn last_error() -> Error {
-    let reason = crate::log::take_error();
+    let reason = inferna_runtime::take_error();
     refusal(
         reason
             .lines()
@@ -115,7 +115,7 @@ impl fmt::Debug for Gbnf {
 
 impl Grammar for Gbnf {
     fn start(&self) -> Result<Box<dyn Constraint>> {
-        crate::runtime::enter()?;
+        inferna_runtime::enter()?;
         // SAFETY: the vocabulary is live, and the text is a C string.
         let raw = unsafe { inferna_new_grammar(self.model.vocab(), self.text.as_ptr()) };
         let raw = NonNull::new(raw).ok_or_else(last_error)?;

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 
 use inferna_core::{Error, Result};
+use inferna_runtime::{c_path, owned};
 use llama_cpp_sys_2 as sys;
 use serde_json::{Map, Value, json};
 
-use crate::runtime::{c_path, inferna_read_header, owned};
+use crate::ffi::inferna_read_header;
 
 /// One tensor of a GGUF file.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -107,7 +108,7 @@ const USUAL: [sys::gguf_type; 6] = [
 impl Gguf {
     /// Refuses a file that is not GGUF, or not whole, and says what it is.
     pub fn open(path: &Path) -> Result<Self> {
-        crate::runtime::enter()?;
+        inferna_runtime::enter()?;
         let bytes = crate::header::check_signature(path)?;
         let refuse = |what| Error::InvalidModel(format!("{} {what}", path.display()));
         // SAFETY: the path is a C string.
@@ -115,7 +116,7 @@ impl Gguf {
         let raw = raw.ok_or_else(|| {
             refuse(format!(
                 "is truncated or damaged ({})",
-                crate::log::take_error()
+                inferna_runtime::take_error()
             ))
         })?;
         let file = Self {

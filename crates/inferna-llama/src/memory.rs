@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use inferna_core::{Error, LoadOptions, Result};
+use inferna_runtime::available_memory;
 use serde_json::Value;
 
 use crate::context::{Context, Settings};
-use crate::{Header, Model, available_memory};
+use crate::{Header, Model};
 
 /// Sizes in bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -5,22 +5,34 @@ use std::ptr::{NonNull, null, null_mut};
 
 use inferna_core::{Error, LoadOptions, Result, Token};
 use inferna_kernels::Precision;
+use inferna_runtime::{Compute, Placement, Threads, c_path, catch_panic, enter, owned};
 use llama_cpp_sys_2 as sys;
 use parking_lot::RwLock;
+use serde_json::Value;
 
 use crate::Header;
-use crate::runtime::{c_path, enter, inferna_free_model, inferna_load_model};
+use crate::checksum::Checksum;
+use crate::ffi::{inferna_device_name, inferna_free_model, inferna_load_model};
+use crate::specials::Specials;
 
 /// A model in memory, which any number of threads and contexts may read.
 pub struct Model {
     raw: NonNull<sys::llama_model>,
     pub(crate) end_tokens: Vec<Token>,
     pub(crate) adds_space: bool,
+    /// Made for the first long text.
+    pub(crate) specials: std::sync::OnceLock<Option<Specials>>,
+    checksum: Checksum,
     /// Guards llama.cpp's list of the adapters that are loaded for it, which contexts read.
     pub(crate) adapter_list: RwLock<()>,
     /// Whether it runs on our kernels.
     pub(crate) kernels: bool,
     repacked_bytes: usize,
+    pub(crate) placement: Placement,
+    /// The size of its table of positions, if it has one. It cannot run past that.
+    pub(crate) learned_positions: Option<usize>,
+    /// The longest sequence for its short factors, if it uses LongRoPE.
+    pub(crate) short_rope: Option<usize>,
 }
 
 // SAFETY: llama.cpp changes nothing in a loaded model but its list of adapters, which has a lock.
@@ -28,12 +40,14 @@ unsafe impl Send for Model {}
 // SAFETY: as above.
 unsafe impl Sync for Model {}
 
-/// Told the share of the weights that is loaded. Returns false to cancel.
-type Callback<'a> = &'a mut dyn FnMut(f32) -> bool;
+/// A callback that is told the share of the weights that is loaded, and what it last returned.
+type Progress<'a> = (&'a mut dyn FnMut(f32) -> Result<()>, Result<()>);
 
-unsafe extern "C" fn report(share: f32, callback: *mut c_void) -> bool {
-    // SAFETY: `Model::load` passes a pointer to its callback, which outlives the load.
-    unsafe { (*callback.cast::<Callback<'_>>())(share) }
+unsafe extern "C" fn report(share: f32, progress: *mut c_void) -> bool {
+    // SAFETY: `Model::load` passes this pair, which outlives the load.
+    let (on_progress, outcome) = unsafe { &mut *progress.cast::<Progress<'_>>() };
+    *outcome = catch_panic(|| on_progress(share)).flatten();
+    outcome.is_ok()
 }
 
 impl Model {
@@ -45,11 +59,11 @@ impl Model {
         on_progress: &mut dyn FnMut(f32) -> Result<()>,
     ) -> Result<Self> {
         header.check_encodes()?;
-        let gpus = crate::check_devices(options)?;
+        let gpus = inferna_runtime::check_devices(options)?;
         if options.n_gpu_layers != Some(0) {
-            crate::expect_gpu()?;
+            inferna_runtime::expect_gpu()?;
         }
-        let kernels = crate::uses_kernels(options.kernels)?;
+        let kernels = inferna_runtime::uses_kernels(options.kernels)?;
         let generates = header.check_generates_text().is_ok();
         if generates && (gpus == 0 || options.n_gpu_layers == Some(0)) {
             crate::memory::check_fit(header, options)?;
@@ -82,16 +96,12 @@ impl Model {
             Some(true) => sys::LLAMA_LOAD_MODE_MMAP,
             Some(false) => sys::LLAMA_LOAD_MODE_NONE,
         };
-        let mut reported = Ok(());
-        let mut callback: Callback<'_> = &mut |share| {
-            reported = on_progress(share);
-            reported.is_ok()
-        };
+        let mut progress: Progress<'_> = (on_progress, Ok(()));
         params.progress_callback = Some(report);
-        params.progress_callback_user_data = (&raw mut callback).cast();
+        params.progress_callback_user_data = (&raw mut progress).cast();
 
         // A mapped file can be larger than memory, and a repacked copy cannot.
-        let repack = kernels && header.bytes < crate::available_memory() as u64 / 10 * 9;
+        let repack = kernels && header.bytes < inferna_runtime::available_memory() as u64 / 10 * 9;
         let precision = match generates {
             true => Precision::Coarse,
             false => Precision::Fine,
@@ -100,11 +110,36 @@ impl Model {
         let (model, repacked_bytes) = match repack {
             // SAFETY: llama.cpp sets tensors from the mapped file, or from a buffer that it refills.
             true => unsafe { inferna_kernels::repacking(precision, open) },
-            false => (open(), 0),
+            false => (open(), Some(0)),
         };
-        let mut model = reported.and(model)?;
-        (model.kernels, model.repacked_bytes) = (kernels, repacked_bytes);
+        let mut model = progress.1.and(model)?;
+        model.kernels = kernels;
+        model.repacked_bytes =
+            repacked_bytes.ok_or_else(|| Error::Engine("repacking the weights panicked".into()))?;
+        if gpus > 0 && params.n_gpu_layers != 0 {
+            let layers = header.property("block_count").and_then(Value::as_i64);
+            let all_layers = params.n_gpu_layers < 0 || layers < Some(params.n_gpu_layers.into());
+            let cpu = !all_layers || options.cpu_moe == Some(true);
+            model.placement = Placement::on(&model.gpu_names(), cpu)?;
+        }
         model.refuse_other_loops(header)
+    }
+
+    /// A checksum of all its weights, which the first call reads from its files.
+    pub fn checksum(&self) -> Result<u32> {
+        self.checksum.get()
+    }
+
+    fn gpu_names(&self) -> Vec<String> {
+        // SAFETY: the model is live, and the shim gives a C string or null.
+        let names = (0..).map(|index| unsafe { owned(inferna_device_name(self.raw(), index)) });
+        names.take_while(|name| !name.is_empty()).collect()
+    }
+
+    /// Starts the threads for one of its contexts.
+    pub(crate) fn compute(&self, options: &LoadOptions) -> Result<Compute> {
+        let threads = Threads::new(options.n_threads, options.adaptive_threads);
+        Compute::new(&self.placement, threads, self.kernels)
     }
 
     /// Loads only the vocabulary, which is enough to tokenise.
@@ -130,18 +165,32 @@ impl Model {
         let refuse = |reason: &str| {
             Error::InvalidModel(format!("cannot load {}: {reason}", header.path.display()))
         };
+        let checksum = Checksum::of(header)?;
         // SAFETY: the path is a C string, and what `params` points to outlives the call.
         let raw = unsafe { inferna_load_model(c_path(&header.path)?.as_ptr(), params) };
         let mut model = Self {
-            raw: NonNull::new(raw).ok_or_else(|| refuse(&crate::log::take_error()))?,
+            raw: NonNull::new(raw).ok_or_else(|| refuse(&inferna_runtime::take_error()))?,
             end_tokens: Vec::new(),
             adds_space: false,
+            specials: Default::default(),
+            checksum,
             adapter_list: RwLock::new(()),
             kernels: false,
             repacked_bytes: 0,
+            placement: Placement::CPU,
+            learned_positions: None,
+            short_rope: None,
         };
         if !model.has_tokenizer() {
             return Err(refuse("it has no tokenizer"));
+        }
+        if header.has_tensor("position_embd.weight") {
+            model.learned_positions = Some(model.window());
+        }
+        if header.has_tensor("rope_factors_long.weight") {
+            let original = header.property("rope.scaling.original_context_length");
+            let original = original.and_then(Value::as_u64);
+            model.short_rope = Some(original.map_or(model.window(), |length| length as usize));
         }
         model.end_tokens = model.find_end_tokens();
         model.adds_space = model.puts_space_first();
@@ -172,6 +221,16 @@ impl Model {
     pub fn window(&self) -> usize {
         // SAFETY: the model is live.
         unsafe { sys::llama_model_n_ctx_train(self.raw()) }.max(2) as usize
+    }
+
+    /// The longest sequence that it can run in a context of `cells`.
+    pub fn max_len(&self, cells: usize) -> usize {
+        cells.min(self.learned_positions.unwrap_or(cells))
+    }
+
+    /// Whether a sequence of this length takes LongRoPE's long factors.
+    pub fn needs_long_rope(&self, len: usize) -> bool {
+        self.short_rope.is_some_and(|short| len > short)
     }
 
     /// The length of the vectors that pass between its layers.

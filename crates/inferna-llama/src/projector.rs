@@ -5,12 +5,11 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use inferna_core::{Error, LoadOptions, Result, Token};
+use inferna_runtime::{c_path, enter, take_error};
 use llama_cpp_sys_2 as sys;
 use parking_lot::Mutex;
 
-use crate::log::take_error;
-use crate::runtime::{c_path, enter};
-use crate::{Header, Model, default_threads};
+use crate::{Header, Model};
 
 unsafe extern "C" {
     fn inferna_load_projector(
@@ -39,6 +38,9 @@ pub struct Projector {
     encoding: Mutex<()>,
     /// Tells its weights and settings from any others.
     pub fingerprint: String,
+    /// How much longer than broad a picture may be. mtmd enlarges a thinner one until its short
+    /// side fills a tile or a patch, whatever that costs.
+    pub max_aspect: u32,
     _model: Arc<Model>,
 }
 
@@ -93,8 +95,8 @@ impl Projector {
             return Err(refuse("it is not an mmproj file"));
         }
         // Without a size of its own, Idefics3 would cut a photograph into any number of tiles.
-        let unbounded = header.text("clip.projector_type") == Some("idefics3")
-            && header.property("vision.preproc_image_size").is_none();
+        let tiles = header.text("clip.projector_type") == Some("idefics3");
+        let unbounded = tiles && header.property("vision.preproc_image_size").is_none();
         let sixteen_tiles = options.image_min_tokens.unwrap_or(0).max(1024);
         let limits = [
             options.image_min_tokens.or(unbounded.then_some(1)),
@@ -107,7 +109,6 @@ impl Projector {
         let params = sys::mtmd_context_params {
             use_gpu: options.n_gpu_layers != Some(0),
             print_timings: false,
-            n_threads: options.n_threads.unwrap_or_else(default_threads) as i32,
             warmup: false,
             image_min_tokens,
             image_max_tokens,
@@ -123,6 +124,7 @@ impl Projector {
             raw,
             encoding: Mutex::new(()),
             fingerprint,
+            max_aspect: if tiles { 16 } else { 200 },
             _model: model,
         })
     }

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::str::FromStr;
 
 use inferna_core::{Error, Result};
+use inferna_runtime::{c_path, enter};
 use llama_cpp_sys_2 as sys;
 
-use crate::runtime::{c_path, enter, inferna_quantize};
+use crate::ffi::inferna_quantize;
 
 /// The formats that a tensor can be written in without seeing the rest of the model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -137,18 +138,23 @@ pub fn quantize_file(from: &Path, to: &Path, file_type: FileType) -> Result<()> 
     enter()?;
     let params = sys::llama_model_quantize_params {
         ftype: file_type.1,
-        nthread: crate::default_threads() as i32,
+        nthread: inferna_runtime::default_threads() as i32,
         max_buf_size: 128 << 20,
         // SAFETY: it only returns constants.
         ..unsafe { sys::llama_model_quantize_default_params() }
     };
     // SAFETY: both paths are C strings.
-    match unsafe { inferna_quantize(c_path(from)?.as_ptr(), c_path(to)?.as_ptr(), &params) } {
+    let status = unsafe { inferna_quantize(c_path(from)?.as_ptr(), c_path(to)?.as_ptr(), &params) };
+    let reason = inferna_runtime::take_error();
+    let unwritten = Error::Io(format!("cannot write {}; is the disk full?", to.display()));
+    match status {
+        // llama.cpp does not notice when its last write, that of the header, fails.
+        0 if to.is_file() && crate::Gguf::open(to).is_err() => Err(unwritten),
         0 => Ok(()),
+        _ if reason.contains("iostream") => Err(unwritten),
         _ => Err(Error::InvalidModel(format!(
-            "cannot convert to {}: {}",
-            file_type.name(),
-            crate::log::take_error()
+            "cannot convert to {}: {reason}",
+            file_type.name()
         ))),
     }
 }

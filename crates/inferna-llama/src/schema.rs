@@ -3,9 +3,8 @@
 use std::ffi::{CString, c_char};
 
 use inferna_core::{Error, Result};
+use inferna_runtime::owned;
 use serde_json::Value;
-
-use crate::runtime::owned;
 
 // The receiver is only passed back.
 #[allow(improper_ctypes)]
@@ -19,7 +18,7 @@ unsafe extern "C" {
 
 unsafe extern "C" fn receive(receiver: &mut String, text: *const c_char) {
     // SAFETY: the shim passes a C string.
-    *receiver = unsafe { owned(text) };
+    *receiver = inferna_runtime::catch_panic(|| unsafe { owned(text) }).unwrap_or_default();
 }
 
 /// The converter ignores keywords that it does not know, so callers check for those first.

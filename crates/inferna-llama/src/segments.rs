@@ -4,10 +4,10 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use inferna_core::{Error, Passage, Result, shards};
+use inferna_runtime::owned;
 use llama_cpp_sys_2 as sys;
 
 use crate::Header;
-use crate::runtime::owned;
 
 /// A matrix as its file holds it.
 struct Table {

@@ -1,59 +1,23 @@
 // The calls into llama.cpp that can throw, or that assert on what a model file holds.
 // Neither an exception nor an abort may reach the caller's process.
 
+#include "guard.h"
+#include "llama-context.h"
 #include "llama-ext.h"
 #include "llama-grammar.h"
 #include "llama.h"
 #include "mtmd-helper.h"
 #include "mtmd.h"
 
-#include <cstdio>
 #include <stdexcept>
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-namespace {
-
-thread_local bool asserts_throw = false;
-ggml_log_callback report = nullptr;
-
-// ggml aborts when this returns.
-void on_failed_assertion(const char * message) {
-    if (asserts_throw) {
-        throw std::runtime_error(message);
-    }
-    std::fprintf(stderr, "%s\n", message);
-}
-
-// `recover` must be false while a graph is computed: its other threads would spin for ever.
-template <typename T, typename Call> T guarded(bool recover, T failure, Call call) {
-    asserts_throw = recover;
-    T result = failure;
-    try {
-        result = call();
-    } catch (const std::exception & error) {
-        report(GGML_LOG_LEVEL_ERROR, error.what(), nullptr);
-        report(GGML_LOG_LEVEL_CONT, "\n", nullptr);
-    } catch (...) {
-        report(GGML_LOG_LEVEL_ERROR, "unknown C++ exception\n", nullptr);
-    }
-    asserts_throw = false;
-    return result;
-}
-
-}  // namespace
+using inferna::guarded;
 
 extern "C" {
-
-void inferna_init(ggml_log_callback log) {
-    report = log;
-    llama_log_set(log, nullptr);
-    mtmd_helper_log_set(log, nullptr);
-    ggml_set_abort_callback(on_failed_assertion);
-    llama_backend_init();
-}
 
 gguf_context * inferna_read_header(const char * path) {
     return guarded<gguf_context *>(true, nullptr, [&] { return gguf_init_from_file(path, {true, nullptr}); });
@@ -73,6 +37,18 @@ void inferna_free_model(llama_model * model) {
 
 llama_context * inferna_new_context(llama_model * model, const llama_context_params * params) {
     return guarded<llama_context *>(true, nullptr, [&] { return llama_init_from_model(model, *params); });
+}
+
+// Null past the last.
+const char * inferna_device_name(const llama_model * model, int index) {
+    return index < llama_model_n_devices(model) ? ggml_backend_dev_name(llama_model_get_device(model, index)) : nullptr;
+}
+
+// llama.cpp picks LongRoPE's factors by `n_ctx_seq`, which it reads for nothing else once the KV
+// cache is made. Reserving a graph keeps the last one, with the other factors, from being reused.
+void inferna_set_rope_length(llama_context * context, uint32_t length) {
+    const_cast<llama_cparams &>(context->get_cparams()).n_ctx_seq = length;
+    guarded(true, false, [&] { return llama_graph_reserve(context, 1, 1, 1) != nullptr; });
 }
 
 int32_t inferna_tokenize(const llama_vocab * vocab, const char * text, int32_t len, llama_token * out, int32_t room, bool special) {

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
 
-use inferna_core::{Error, GenerationOptions, LoadOptions, Result, Sampler, in_turn};
+use inferna_core::{Error, GenerationOptions, LoadOptions, Result, Sampler};
+use inferna_runtime::{Compute, take_error};
 use llama_cpp_sys_2 as sys;
 
 use crate::context::{Context, Settings};
-use crate::log::take_error;
 use crate::{Header, Model, Projector};
 
 type Generator = *mut sys::mtmd_helper_gen_audio;
@@ -38,6 +38,7 @@ const ADVICE: &str =
 pub struct Speaker {
     generator: NonNull<sys::mtmd_helper_gen_audio>,
     context: Context,
+    compute: Compute,
     projector: Projector,
     model: Arc<Model>,
     /// Of the speech, in hertz.
@@ -88,6 +89,7 @@ impl Speaker {
             pooling: Some(sys::LLAMA_POOLING_TYPE_NONE),
             ..Settings::new(&model, options, CELLS)
         };
+        let compute = model.compute(options)?;
         let context = Context::new(model.clone(), &settings, CELLS)?;
         // SAFETY: both are live, and are dropped after the generator.
         let generator = NonNull::new(unsafe {
@@ -97,6 +99,7 @@ impl Speaker {
         Ok(Self {
             generator,
             context,
+            compute,
             projector,
             model,
             sample_rate: info.sample_rate as u32,
@@ -117,7 +120,7 @@ impl Speaker {
         seed: u64,
         stop: &dyn Fn() -> bool,
     ) -> Result<Vec<f32>> {
-        crate::runtime::enter()?;
+        inferna_runtime::enter()?;
         // The helper reads control tokens in the text, and none of them can be spoken.
         let text = text.replace("<|", "< |");
         let language = language
@@ -125,16 +128,16 @@ impl Speaker {
             .transpose()
             .map_err(|_| Error::argument("language", "contains a NUL character"))?;
         let (generator, context) = (self.generator.as_ptr(), self.context.raw());
-        let check = |status: i32| {
-            if status < 0 {
-                Err(Error::Engine(take_error()))
-            } else {
-                Ok(status)
+        let mut forward = |call: &mut dyn FnMut() -> i32| {
+            let lease = self.compute.resources().lease();
+            match self.compute.run(&lease, &|| false, call) {
+                ..0 => Err(Error::Engine(take_error())),
+                status => Ok(status),
             }
         };
         self.context.clear();
         // SAFETY: the input's pointers outlive the call, which copies what it keeps.
-        check(in_turn(|| unsafe {
+        forward(&mut || unsafe {
             let speaker_ref = if voice.is_empty() {
                 null_mut()
             } else {
@@ -156,12 +159,9 @@ impl Speaker {
             let status = inferna_speech_begin(generator, &input);
             sys::mtmd_bitmap_free(speaker_ref);
             status
-        }))?;
+        })?;
         // SAFETY: an input has been set.
-        while check(in_turn(|| unsafe {
-            inferna_speech_read(generator, BATCH as i32)
-        }))? > 0
-        {}
+        while forward(&mut || unsafe { inferna_speech_read(generator, BATCH as i32) })? > 0 {}
 
         let options = GenerationOptions::new()
             .temperature(0.9)
@@ -201,16 +201,14 @@ impl Speaker {
             let code = sampler.sample(logits, &codes, &*self.model, None)?;
             codes.push(code);
             // SAFETY: the hidden state is the last step's.
-            check(in_turn(|| unsafe {
+            forward(&mut || unsafe {
                 inferna_speech_step(generator, code as i32, hidden, &mut hidden, &mut ended)
-            }))?;
+            })?;
         }
         let (mut data, mut count) = (null(), 0);
         // SAFETY: the output is this many floats, which stay until the next call.
         unsafe {
-            check(in_turn(|| {
-                inferna_speech_output(generator, &mut data, &mut count)
-            }))?;
+            forward(&mut || inferna_speech_output(generator, &mut data, &mut count))?;
             Ok((0..count as usize).map(|index| *data.add(index)).collect())
         }
     }

@@ -3,9 +3,8 @@
 use std::ffi::CString;
 
 use inferna_core::{Error, Result};
+use inferna_runtime::owned;
 use llama_cpp_sys_2 as sys;
-
-use crate::runtime::owned;
 
 /// The names of the built-in formats.
 pub fn builtin_templates() -> Vec<String> {

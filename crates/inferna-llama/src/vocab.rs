@@ -4,7 +4,8 @@ use inferna_core::{Error, Result, Token, Tokenizer};
 use llama_cpp_sys_2 as sys;
 
 use crate::Model;
-use crate::runtime::inferna_tokenize;
+use crate::ffi::inferna_tokenize;
+use crate::specials::Specials;
 
 /// llama.cpp splits words with `std::regex`, which takes a stack frame for each character of a
 /// match. Longer runs of one kind of character are tokenised in parts.
@@ -148,13 +149,10 @@ impl Model {
 
     /// A WordPiece vocabulary as its file spells it, and its token for an unknown word.
     pub fn word_pieces(&self) -> Option<(Vec<String>, Token)> {
-        // SAFETY: the vocabulary is live, and the ids are in range.
-        let spelling = |token| unsafe {
-            crate::runtime::owned(sys::llama_vocab_get_text(self.vocab(), token))
-        };
+        let spelling = |token| self.spelling(token);
         let pieces: Vec<_> = self
             .is_word_piece()
-            .then(|| (0..self.vocab_size() as i32).map(spelling).collect())?;
+            .then(|| (0..self.vocab_size() as Token).map(spelling).collect())?;
         let unknown = pieces.iter().position(|piece| piece == "[UNK]")?;
         Some((pieces, unknown as Token))
     }
@@ -193,7 +191,10 @@ impl Model {
             .then(|| self.tokenize_part(LEAD_IN, special))
             .transpose()?;
         let mut tokens = Vec::new();
-        for part in parts.into_iter().flat_map(short_runs) {
+        let parts = parts
+            .into_iter()
+            .flat_map(|part| self.with_few_specials(part, special));
+        for part in parts.flat_map(short_runs) {
             match &lead_in {
                 Some(lead_in) if !(start && tokens.is_empty()) => {
                     let led = self.tokenize_part(&[LEAD_IN, part].concat(), special)?;
@@ -203,6 +204,29 @@ impl Model {
             }
         }
         Ok(tokens)
+    }
+
+    fn with_few_specials<'a>(&self, text: &'a str, control: bool) -> Vec<&'a str> {
+        const SPECIAL: sys::llama_token_attr = sys::LLAMA_TOKEN_ATTR_CONTROL
+            | sys::LLAMA_TOKEN_ATTR_USER_DEFINED
+            | sys::LLAMA_TOKEN_ATTR_UNKNOWN;
+        let find = || {
+            let tokens = (0..self.vocab_size() as Token).map(|id| (id, self.attributes(id)));
+            let tokens = tokens.filter(|(_, has)| has & SPECIAL != 0);
+            Specials::new(tokens.map(|(token, has)| (self.spelling(token), has)))
+        };
+        let specials = (text.len() > 4096).then(|| self.specials.get_or_init(find).as_ref());
+        specials
+            .flatten()
+            .map_or_else(|| vec![text], |specials| specials.cut(text, control))
+    }
+
+    /// A token as the model's file spells it.
+    fn spelling(&self, token: Token) -> String {
+        // SAFETY: the vocabulary is live, and the id is in range.
+        unsafe {
+            inferna_runtime::owned(sys::llama_vocab_get_text(self.vocab(), self.checked(token)))
+        }
     }
 
     fn tokenize_part(&self, text: &str, special: bool) -> Result<Vec<Token>> {
@@ -215,7 +239,7 @@ impl Model {
                 inferna_tokenize(self.vocab(), text.as_ptr().cast(), len, out, room, special)
             };
             if count == i32::MIN {
-                let reason = crate::log::take_error();
+                let reason = inferna_runtime::take_error();
                 return Err(Error::Engine(format!(
                     "cannot tokenise this text: {reason}"
                 )));

@@ -3,12 +3,14 @@
 use std::io::Cursor;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use image::imageops::{FilterType, resize};
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, RgbImage};
+use image::imageops::{FilterType, replace, resize, thumbnail};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, Rgb, RgbImage};
 use inferna_core::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MAX_PIXELS: u64 = 64 << 20;
+/// The most that a JPEG or a GIF can have.
+const MAX_SIDE: u32 = u16::MAX as u32;
 
 /// Rows of 8-bit RGB pixels, from the top.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +34,10 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D:
 
 fn area(width: u32, height: u32) -> Result<usize> {
     match u64::from(width) * u64::from(height) {
+        1..=MAX_PIXELS if width.max(height) > MAX_SIDE => Err(Error::too_large(
+            "image",
+            format!("has {width}×{height} pixels, and the limit for a side is {MAX_SIDE}"),
+        )),
         area @ 1..=MAX_PIXELS => Ok(area as usize),
         0 => Err(Error::argument("image", "has no pixels")),
         _ => Err(Error::too_large(
@@ -110,11 +116,38 @@ impl Picture {
 
     /// A copy that is stretched to this size.
     pub fn resized(&self, width: u32, height: u32) -> Self {
+        // The filter holds the old width by the new height in floats, so a very wide picture is
+        // first narrowed by averaging.
+        let image = match width.saturating_mul(8) {
+            narrow if narrow < self.width => thumbnail(&self.to_image(), narrow, self.height),
+            _ => self.to_image(),
+        };
         Self {
             width,
             height,
-            rgb: resize(&self.to_image(), width, height, FilterType::CatmullRom).into_raw(),
+            rgb: resize(&image, width, height, FilterType::CatmullRom).into_raw(),
         }
+    }
+
+    /// Adds white to a picture that is more than `aspect` times as long as it is broad.
+    #[must_use]
+    pub fn padded_to(self, aspect: u32) -> Self {
+        let (long, short) = (self.width.max(self.height), self.width.min(self.height));
+        if long <= short.saturating_mul(aspect) {
+            return self;
+        }
+        let fitted = long.min((MAX_PIXELS / 4 * u64::from(aspect)).isqrt() as u32);
+        let size = |short| match self.width > self.height {
+            true => (fitted, short),
+            false => (short, fitted),
+        };
+        let (width, height) = size((u64::from(short * fitted).div_ceil(long.into())) as u32);
+        let strip = thumbnail(&self.to_image(), width, height);
+        let (width, height) = size(fitted.div_ceil(aspect));
+        let mut page = RgbImage::from_pixel(width, height, Rgb([255; 3]));
+        replace(&mut page, &strip, 0, 0);
+        let rgb = page.into_raw();
+        Self { width, height, rgb }
     }
 
     pub(crate) fn to_image(&self) -> RgbImage {
@@ -147,5 +180,15 @@ mod tests {
         };
         assert_eq!(Picture::decode(&file), Ok(expected));
         assert!(Picture::decode(&file[..50]).is_err());
+    }
+
+    #[test]
+    fn a_thin_picture_is_padded_and_keeps_its_pixels() {
+        let black = |w, h| Picture::from_pixels(w, h, &vec![0; (w * h) as usize]).unwrap();
+        assert_eq!(black(32, 2).padded_to(16), black(32, 2));
+        let padded = black(1, 64).padded_to(16);
+        assert_eq!((padded.width, padded.height), (4, 64));
+        assert_eq!([0, 1, 252, 253].map(|at| padded.grey(at)), [0, 255, 0, 255]);
+        assert!(Picture::from_pixels(70_000, 1, &[0; 70_000]).is_err());
     }
 }

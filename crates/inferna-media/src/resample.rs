@@ -112,6 +112,13 @@ mod tests {
     }
 
     #[test]
+    fn any_rate_keeps_the_length() {
+        for rate in (1000..50_000).step_by(499).chain([767_999, 768_000]) {
+            assert_eq!(to_16k(&vec![0.0; rate as usize], rate).len(), 16_000);
+        }
+    }
+
+    #[test]
     fn a_tone_too_high_for_the_new_rate_leaves_no_alias() {
         assert!(
             to_16k(&tone(12_000.0, 48_000), 48_000)[500..7500]

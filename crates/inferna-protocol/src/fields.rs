@@ -28,6 +28,7 @@ const HARMLESS: [&str; 16] = [
 
 /// Reads a JSON body. A refusal names the field.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    inferna_core::check_values("body", inferna_core::count_values(body))?;
     let mut reader = serde_json::Deserializer::from_slice(body);
     let request = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
         match error.path().to_string() {

@@ -1,5 +1,6 @@
 //! Python arguments to Rust values. Every refusal names the argument.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use inferna::{Error, GenerationOptions, LoadOptions, Message, Prompt, Result};
@@ -13,6 +14,8 @@ use serde_json::Value;
 use crate::errors::OrRaise;
 
 const MAX_DEPTH: usize = 64;
+/// Each takes 70 bytes, and lists that share their items can hold billions.
+const MAX_VALUES: usize = 2_500_000;
 
 pub(crate) type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -74,15 +77,22 @@ pub(crate) fn path(name: &str, object: &Bound<'_, PyAny>) -> PyResult<PathBuf> {
 }
 
 pub(crate) fn json(name: &str, object: &Bound<'_, PyAny>) -> Result<Value> {
-    nested(name, object, MAX_DEPTH)
+    nested(name, object, MAX_DEPTH, &Cell::new(MAX_VALUES))
 }
 
-fn nested(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> {
+fn nested(
+    name: &str,
+    object: &Bound<'_, PyAny>,
+    depth: usize,
+    room: &Cell<usize>,
+) -> Result<Value> {
     let refuse = |reason: String| Error::argument(name, reason);
     let failed = |error: PyErr| refuse(error.to_string());
     let Some(depth) = depth.checked_sub(1) else {
         return Err(refuse(format!("is nested more than {MAX_DEPTH} deep")));
     };
+    let too_many = || Error::too_large(name, format!("has more than {MAX_VALUES} values"));
+    room.set(room.get().checked_sub(1).ok_or_else(too_many)?);
     if object.is_none() {
         return Ok(Value::Null);
     }
@@ -98,7 +108,7 @@ fn nested(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> 
                 item.extract().map_err(failed)?;
             Ok((
                 text(name, key.str().map_err(failed)?.as_any())?,
-                nested(name, &value, depth)?,
+                nested(name, &value, depth, room)?,
             ))
         };
         return mapping.items().map_err(failed)?.iter().map(entry).collect();
@@ -106,13 +116,18 @@ fn nested(name: &str, object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> 
     if object.cast::<PySequence>().is_ok() && !object.is_instance_of::<PyBytes>() {
         let items = object.try_iter().map_err(failed)?;
         return items
-            .map(|item| nested(name, &item.map_err(failed)?, depth))
+            .map(|item| nested(name, &item.map_err(failed)?, depth, room))
             .collect();
     }
     // Paths, and numpy's arrays and numbers.
     for method in ["__fspath__", "tolist"] {
         if !object.is_instance_of::<PyInt>() && object.hasattr(method).map_err(failed)? {
-            return nested(name, &object.call_method0(method).map_err(failed)?, depth);
+            return nested(
+                name,
+                &object.call_method0(method).map_err(failed)?,
+                depth,
+                room,
+            );
         }
     }
     if !object.is_instance_of::<PyFloat>() {

@@ -180,12 +180,17 @@ pub(crate) fn html_to_markdown(py: Python<'_>, html: &str) -> PyResult<String> {
     detached(py, || inferna_documents::html_to_markdown(html))
 }
 
+type Paths = Vec<PathBuf>;
+type Faults = Vec<(PathBuf, String)>;
+
+/// The files, the faults, and what is ignored.
 #[pyfunction]
 pub(crate) fn walk(
     py: Python<'_>,
     folder: PathBuf,
     glob: Object<'_, '_>,
-) -> PyResult<Vec<(PathBuf, Option<String>)>> {
+) -> PyResult<(Paths, Faults, Paths)> {
     let glob = convert::text("glob", glob).or_raise()?;
-    detached(py, || inferna_documents::walk(&folder, &glob))
+    let listing = detached(py, || inferna_documents::walk(&folder, &glob))?;
+    Ok((listing.files, listing.faults, listing.ignored))
 }

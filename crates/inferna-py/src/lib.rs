@@ -5,6 +5,7 @@ mod convert;
 mod embedding;
 mod errors;
 mod exit;
+mod files;
 mod images;
 mod llm;
 mod logs;
@@ -27,6 +28,8 @@ mod _native {
     #[pymodule_export]
     use crate::exit::shutdown;
     #[pymodule_export]
+    use crate::files::Draft;
+    #[pymodule_export]
     use crate::images::{
         Drawing, Image, ImageModel, Upscaler, check_image_options, convert_image_model,
         encode_video, image_engine_info, image_option_names, save_video, set_bundled_worker,
@@ -45,14 +48,14 @@ mod _native {
         version,
     };
     #[pymodule_export]
-    use crate::server::{Exchange, Server, ServerSettings, parse_server_args};
+    use crate::server::{Exchange, MediaSources, Server, ServerSettings, parse_server_args};
     #[pymodule_export]
     use crate::speech::{
         Live, Transcriber, Transcription, Voice, check_speech_options, default_speech_model,
         load_audio, sentences, speech_option_names, subtitle,
     };
     #[pymodule_export]
-    use crate::text::{decode_file, decode_text};
+    use crate::text::{decode_file, decode_text, without_secrets};
 
     use super::*;
 

@@ -78,6 +78,9 @@ impl Context {
             n_batch: size("n_batch")?,
             n_seq_max: size("n_seq_max")?,
             n_threads: size("n_threads")?,
+            adaptive_threads: params
+                .get_item("adaptive_threads")?
+                .map_or(Ok(None), |flag| data("adaptive_threads", &flag))?,
             embeddings: params
                 .get_item("embeddings")?
                 .map_or(Ok(false), |flag| data("embeddings", &flag))?,

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use serde_json::json;
 
 use crate::convert::{self, Object, floats_from_bytes};
 use crate::errors::OrRaise;
@@ -80,6 +81,33 @@ impl ServerSettings {
             config.models.push(model);
         }
         Ok(Self(config))
+    }
+}
+
+/// Reads the pictures that messages from others name, as the server does.
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct MediaSources(inferna_server::MediaSources);
+
+#[pymethods]
+impl MediaSources {
+    #[new]
+    fn new(allowed: Object<'_, '_>) -> PyResult<Self> {
+        let allowed: Vec<String> = convert::data("allow_media", allowed)?;
+        inferna_server::MediaSources::new(&allowed)
+            .or_raise()
+            .map(Self)
+    }
+
+    /// A data URL for each address.
+    fn read(&self, py: Python<'_>, addresses: Object<'_, '_>) -> PyResult<Vec<String>> {
+        let addresses: Vec<String> = convert::data("image_url", addresses)?;
+        let parts = Vec::from_iter(addresses.iter().map(|url| json!({"image_url": url})));
+        let mut messages = [json!({"content": parts})];
+        detached(py, || self.0.inline(&mut messages))?;
+        let parts = messages[0]["content"].as_array().into_iter().flatten();
+        Ok(parts
+            .filter_map(|part| Some(part["image_url"].as_str()?.into()))
+            .collect())
     }
 }
 

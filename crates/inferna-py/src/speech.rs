@@ -196,9 +196,11 @@ impl Voice {
         model: PathBuf,
         vocoder: Option<PathBuf>,
         speaker: Option<PathBuf>,
+        load: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
+        let (load, _) = options(load)?;
         let voice = detached(py, || {
-            let mut voice = speech::Voice::load(model, vocoder.as_deref())?;
+            let mut voice = speech::Voice::load_with(model, vocoder.as_deref(), &load)?;
             speaker
                 .map_or(Ok(()), |recording| voice.imitate(recording))
                 .map(|()| voice)

@@ -42,3 +42,8 @@ pub(crate) fn decode_file(py: Python<'_>, source: PathBuf, target: PathBuf) -> P
     };
     detached(py, || work().map_err(Error::at(&source)))
 }
+
+#[pyfunction]
+pub(crate) fn without_secrets(text: &Bound<'_, pyo3::types::PyString>) -> String {
+    inferna_core::without_secrets(&text.to_string_lossy())
+}

@@ -2,10 +2,11 @@
 //! is, what it is working on, or why it failed.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
 use diffusion_rs_sys as sys;
-use inferna_diffusion::wire::{Phase, Report};
+use inferna_diffusion::wire::{Failure, Phase, Report};
 use parking_lot::Mutex;
 
 use crate::engine::copy_picture;
@@ -103,13 +104,22 @@ pub fn set_previews(wanted: bool) {
     }
 }
 
+/// Runs the body of a callback from C. After a panic the log is incomplete, so the job has failed.
+fn callback(body: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(body)).is_err() {
+        send(&Report::Failed(Failure::Engine(
+            "a callback of the image worker panicked".into(),
+        )));
+    }
+}
+
 unsafe extern "C" fn on_log(level: sys::sd_log_level_t, text: *const c_char, _: *mut c_void) {
     // SAFETY: the engine passes a C string.
-    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-    let line = text
-        .split_once(" - ")
-        .map_or(&*text, |(_, line)| line)
-        .trim();
+    callback(|| log(level, &unsafe { CStr::from_ptr(text) }.to_string_lossy()));
+}
+
+fn log(level: sys::sd_log_level_t, text: &str) {
+    let line = text.split_once(" - ").map_or(text, |(_, line)| line).trim();
     let mut state = STATE.lock();
     state.read(line);
     if level != sys::sd_log_level_t::SD_LOG_DEBUG {
@@ -124,7 +134,11 @@ unsafe extern "C" fn on_log(level: sys::sd_log_level_t, text: *const c_char, _: 
 }
 
 unsafe extern "C" fn on_progress(step: c_int, steps: c_int, _seconds: f32, _: *mut c_void) {
-    let (mut state, (done, total)) = (STATE.lock(), (step.unsigned_abs(), steps.unsigned_abs()));
+    callback(|| progress(step.unsigned_abs(), steps.unsigned_abs()));
+}
+
+fn progress(done: u32, total: u32) {
+    let mut state = STATE.lock();
     send(&match state.phase {
         _ if state.loading => Report::Progress {
             phase: Phase::Loading,
@@ -152,13 +166,12 @@ unsafe extern "C" fn on_preview(
 ) {
     // A sampler that calls the model twice in a step gives the first call a negative number.
     if step > 0 && count > 0 {
-        // SAFETY: the engine passes `count` pictures, which last as long as this call.
-        let picture = unsafe { copy_picture(&*frames) };
-        picture.into_iter().for_each(|picture| {
-            send(&Report::Preview {
-                step: STATE.lock().steps_done + 1,
-                picture,
-            })
+        callback(|| {
+            // SAFETY: the engine passes `count` pictures, which last as long as this call.
+            if let Some(picture) = unsafe { copy_picture(&*frames) } {
+                let step = STATE.lock().steps_done + 1;
+                send(&Report::Preview { step, picture });
+            }
         });
     }
 }

@@ -19,6 +19,10 @@ use inferna_diffusion::wire::{Failure, Greeting, Order, Outcome, Report, VERSION
 
 use crate::engine::{Model, Upscaler};
 
+unsafe extern "C" {
+    fn inferna_withdraw_buffer_type(name: *const std::ffi::c_char);
+}
+
 fn main() -> ExitCode {
     if std::env::args_os().len() > 1 || std::io::stdin().is_terminal() {
         println!("inferna-sd-worker {VERSION}\ninferna starts this program to draw pictures.");
@@ -40,6 +44,8 @@ fn main() -> ExitCode {
         exit(0);
     });
     listener::install();
+    // SAFETY: nothing is loaded yet. ggml's AMX kernels crash when GCC 12 builds them.
+    unsafe { inferna_withdraw_buffer_type(c"AMX".as_ptr()) };
     let mut loaded = Loaded::Nothing;
     for line in orders {
         let order = serde_json::from_str(&line).map_err(|error| Failure::Engine(error.to_string()));

@@ -250,15 +250,17 @@ fn list(
         }
         Kind::Voice => {
             let vocoder = given.text("vocoder")?.map(PathBuf::from);
+            let options = given.take::<SpeechLoadOptions>()?;
             let bytes = size(&path)? + vocoder.as_deref().map_or(Ok(0), size)?;
             listed(
                 kind,
                 bytes,
                 boxed(move |_| {
-                    Ok(
-                        Arc::new(Mutex::new(Voice::load(&path, vocoder.as_deref())?))
-                            as Arc<dyn Speak>,
-                    )
+                    Ok(Arc::new(Mutex::new(Voice::load_with(
+                        &path,
+                        vocoder.as_deref(),
+                        &options,
+                    )?)) as Arc<dyn Speak>)
                 }),
             )
         }

@@ -36,6 +36,8 @@ mod voices;
 pub use args::{Invocation, parse_args};
 pub use config::{Config, ModelConfig};
 #[doc(hidden)]
+pub use routes::Sources as MediaSources;
+#[doc(hidden)]
 pub use server::Exchange;
 pub use server::Server;
 #[doc(hidden)]

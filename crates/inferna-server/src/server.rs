@@ -100,6 +100,7 @@ impl Server {
             limits: Limits::new(&config),
             metrics: Metrics::new(),
             is_loopback: address.ip().is_loopback(),
+            in_process: listener.is_none(),
             tasks: Default::default(),
             stopping: stopping.clone(),
             config,

@@ -52,6 +52,11 @@ pub(crate) fn check(mut file: impl Read + Seek) -> Result<(), &'static str> {
     })
 }
 
+/// Whether a file can be opened, and is not a whole model.
+pub fn is_damaged(path: &std::path::Path) -> bool {
+    std::fs::File::open(path).is_ok_and(|file| check(io::BufReader::new(file)).is_err())
+}
+
 fn walk(file: &mut (impl Read + Seek)) -> io::Result<()> {
     let [
         tokens,

@@ -14,6 +14,7 @@ mod vocabulary;
 mod window;
 mod words;
 
+pub use file::is_damaged;
 pub use model::Model;
 use session::Plan;
 pub use session::Session;

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use inferna_core::{Error, Result, SpeechLoadOptions, Token, in_turn};
-use inferna_llama::shared::{self, c_path, take_error};
+use inferna_core::{Error, Result, SpeechLoadOptions, Token};
+use inferna_runtime::{Compute, Placement, Threads, c_path, enter, owned, take_error};
 use llama_cpp_sys_2 as sys;
 
 use crate::Vocabulary;
@@ -19,7 +19,6 @@ unsafe extern "C" {
     fn inferna_whisper_load(
         path: *const c_char,
         log: sys::ggml_log_callback,
-        pool: *mut sys::ggml_threadpool,
         threads: i32,
         gpu: bool,
     ) -> Raw;
@@ -32,14 +31,8 @@ unsafe extern "C" {
         room: i32,
     ) -> i32;
     fn inferna_whisper_prepare(engine: Raw, words: bool, sequences: i32) -> bool;
-    fn inferna_whisper_encode(
-        engine: Raw,
-        samples: *const f32,
-        count: i32,
-        positions: i32,
-        stop: sys::ggml_abort_callback,
-        caller: Raw,
-    ) -> bool;
+    fn inferna_whisper_encode(engine: Raw, samples: *const f32, count: i32, positions: i32)
+    -> bool;
     fn inferna_whisper_decode(
         engine: Raw,
         entries: *const [u32; 3],
@@ -64,11 +57,6 @@ unsafe extern "C" {
     fn whisper_lang_str_full(language: i32) -> *const c_char;
 }
 
-unsafe extern "C" fn ask(stop: Raw) -> bool {
-    // SAFETY: `listen` passes a pointer to its callback, which the shim forgets before it returns.
-    unsafe { (*stop.cast::<Stop<'_>>())() }
-}
-
 /// The longest text that the decoder takes, prompt included.
 pub(crate) const MAX_TOKENS: usize = 448;
 /// The encoder's positions, of 20 ms each.
@@ -77,6 +65,7 @@ pub(crate) const FULL_WINDOW: usize = 1500;
 /// A Whisper model with its working memory.
 pub struct Model {
     raw: NonNull<c_void>,
+    compute: Compute,
     vocabulary: Arc<Vocabulary>,
     /// Whether its decoder was cut down, and then trained only to transcribe.
     pub(crate) is_distilled: bool,
@@ -92,19 +81,17 @@ fn failure() -> Error {
 impl Model {
     /// Loads a whisper.cpp file.
     pub fn load(path: &Path, options: &SpeechLoadOptions) -> Result<Self> {
-        shared::enter()?;
-        let threads = options
-            .n_threads
-            .unwrap_or_else(inferna_llama::default_threads);
+        enter()?;
         let gpu = options.use_gpu.unwrap_or(true);
-        if gpu {
-            inferna_llama::expect_gpu()?;
-        }
+        let placement = match gpu {
+            true => inferna_runtime::expect_gpu().and_then(|()| Placement::with_first_gpu())?,
+            false => Placement::CPU,
+        };
         let refuse = |what: &str| Error::InvalidModel(format!("{} {what}", path.display()));
         let file = std::fs::File::open(path).map_err(Error::at(path))?;
         let (size, free) = (
             file.metadata().map_err(Error::at(path))?.len(),
-            inferna_llama::available_memory() as u64,
+            inferna_runtime::available_memory() as u64,
         );
         crate::file::check(std::io::BufReader::new(file)).map_err(refuse)?;
         if size > free {
@@ -115,28 +102,31 @@ impl Model {
                 free >> 20
             )));
         }
-        let (kernels, name) = (inferna_llama::uses_kernels(options.kernels)?, c_path(path)?);
-        let pool = shared::thread_pool(threads, kernels);
-        // SAFETY: the file has been checked, and pools are never freed.
+        let (kernels, name) = (
+            inferna_runtime::uses_kernels(options.kernels)?,
+            c_path(path)?,
+        );
+        let threads = Threads::new(options.n_threads, options.adaptive_threads);
+        let compute = Compute::new(&placement, threads, kernels)?;
+        // SAFETY: the file has been checked.
         let open = || unsafe {
             inferna_whisper_load(
                 name.as_ptr(),
-                Some(shared::receive),
-                pool,
-                threads as i32,
+                Some(inferna_runtime::receive_log),
+                compute.max_threads() as i32,
                 gpu,
             )
         };
-        let raw = if kernels {
+        let (raw, repacked) = if kernels {
             // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
-            unsafe { inferna_kernels::repacking(inferna_kernels::Precision::Fine, open).0 }
+            unsafe { inferna_kernels::repacking(inferna_kernels::Precision::Fine, open) }
         } else {
-            open()
+            (open(), Some(0))
         };
         let raw = NonNull::new(raw)
             .ok_or_else(|| refuse(&format!("cannot be loaded: {}", take_error())))?;
         // SAFETY: the engine is live, and the tokens and languages are among those that it has.
-        unsafe {
+        let model = unsafe {
             let context = inferna_whisper_context(raw.as_ptr());
             let size = whisper_n_vocab(context);
             let pieces = (0..whisper_token_eot(context)).map(|token| {
@@ -146,12 +136,13 @@ impl Model {
             });
             let languages = (0..if size > 51864 { size - 51766 } else { 0 }).map(|id| {
                 (
-                    shared::owned(whisper_lang_str(id)),
-                    shared::owned(whisper_lang_str_full(id)),
+                    owned(whisper_lang_str(id)),
+                    owned(whisper_lang_str_full(id)),
                 )
             });
-            Ok(Self {
+            Self {
                 raw,
+                compute,
                 vocabulary: Arc::new(Vocabulary::new(
                     pieces.collect(),
                     languages.collect(),
@@ -159,8 +150,17 @@ impl Model {
                 )),
                 is_distilled: whisper_model_n_text_layer(context)
                     < whisper_model_n_audio_layer(context),
-            })
-        }
+            }
+        };
+        repacked
+            .map(|_| model)
+            .ok_or_else(|| Error::Engine("repacking the weights panicked".into()))
+    }
+
+    /// Runs a call that computes graphs, under a lease.
+    fn forward<T>(&mut self, stop: Stop<'_>, call: impl FnOnce(Raw) -> T) -> T {
+        let (lease, engine) = (self.compute.resources().lease(), self.raw.as_ptr());
+        self.compute.run(&lease, stop, || call(engine))
     }
 
     /// What its tokens mean.
@@ -198,18 +198,15 @@ impl Model {
         // whisper.cpp reads outside a very short sound, and cannot align one.
         let mut samples = samples.to_vec();
         samples.resize(samples.len().max(crate::SAMPLE_RATE as usize), 0.0);
-        let (engine, caller) = (self.raw.as_ptr(), (&raw const stop).cast_mut().cast());
-        shared::enter()?;
-        // SAFETY: the engine is live, the sizes are in range, and the callback outlives the call.
-        let done = in_turn(|| unsafe {
+        enter()?;
+        // SAFETY: the engine is live, and the sizes are in range.
+        let done = self.forward(stop, |engine| unsafe {
             inferna_whisper_prepare(engine, words, sequences as i32)
                 && inferna_whisper_encode(
                     engine,
                     samples.as_ptr(),
                     samples.len() as i32,
                     positions as i32,
-                    Some(ask),
-                    caller,
                 )
         });
         match done {
@@ -265,9 +262,9 @@ impl Heard<'_> {
             |&[token, position, _]| (token as usize) < size && (position as usize) < MAX_TOKENS
         ));
         // SAFETY: a window has been encoded, and the batch, the tokens and the positions are in range.
-        let logits = in_turn(|| unsafe {
+        let logits = self.model.forward(&|| false, |engine| unsafe {
             inferna_whisper_decode(
-                self.model.raw.as_ptr(),
+                engine,
                 entries.as_ptr(),
                 entries.len() as i32,
                 outputs as i32,
@@ -307,9 +304,9 @@ impl Heard<'_> {
         );
         let mut ends = tokens.to_vec();
         // SAFETY: the state is the one for words, and the tokens and the frames are in range.
-        let done = in_turn(|| unsafe {
+        let done = self.model.forward(&|| false, |engine| unsafe {
             inferna_whisper_align(
-                self.model.raw.as_ptr(),
+                engine,
                 language as i32,
                 self.frames as i32,
                 ends.as_mut_ptr(),

@@ -6,7 +6,7 @@
 
 #include "whisper.cpp"
 
-#include "ggml-cpu.h"
+#include "guard.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -16,22 +16,15 @@ namespace {
 
 struct Engine {
     whisper_context * context;
-    ggml_threadpool * pool;
+    // For the spectrogram. The runtime chooses the threads of graphs.
     int threads;
     // With flash attention, and without it for word times. Each is made when first needed.
     whisper_state * states[2] = {};
     whisper_state * state = nullptr;
-
-    ggml_backend_t cpu() const { return state->backends.back(); }
 };
 
 template <typename Call> bool guarded(Call call) {
-    try {
-        return call();
-    } catch (const std::exception & error) {
-        WHISPER_LOG_ERROR("%s\n", error.what());
-        return false;
-    }
+    return inferna::guarded<bool>(false, false, call);
 }
 
 // The heads whose attention follows the sound. A file does not list them, so its shape must tell.
@@ -51,7 +44,7 @@ whisper_alignment_heads_preset alignment_heads(whisper_context * context) {
 
 extern "C" {
 
-Engine * inferna_whisper_load(const char * path, ggml_log_callback log, ggml_threadpool * pool, int threads, bool gpu) {
+Engine * inferna_whisper_load(const char * path, ggml_log_callback log, int threads, bool gpu) {
     whisper_log_set(log, nullptr);
     whisper_context_params params = whisper_context_default_params();
     params.use_gpu = gpu;
@@ -63,7 +56,7 @@ Engine * inferna_whisper_load(const char * path, ggml_log_callback log, ggml_thr
     context->params.dtw_aheads_preset = alignment_heads(context);
     context->params.dtw_n_top = 1;
     context->params.dtw_mem_size = size_t{256} << 20;
-    return new Engine{context, pool, threads};
+    return new Engine{context, threads};
 }
 
 void inferna_whisper_free(Engine * engine) {
@@ -99,7 +92,6 @@ bool inferna_whisper_prepare(Engine * engine, bool words, int sequences) {
             return false;
         }
         engine->state = state;
-        ggml_backend_cpu_set_threadpool(engine->cpu(), engine->pool);
         if (state->kv_self_n_dec < sequences) {
             const auto & shape = context->model.hparams;
             whisper_kv_cache larger;
@@ -114,7 +106,7 @@ bool inferna_whisper_prepare(Engine * engine, bool words, int sequences) {
     });
 }
 
-bool inferna_whisper_encode(Engine * engine, const float * samples, int count, int positions, ggml_abort_callback stop, void * caller) {
+bool inferna_whisper_encode(Engine * engine, const float * samples, int count, int positions) {
     whisper_state & state = *engine->state;
     // Flash attention reads past the last position to a multiple of 256, without a mask.
     if (positions % 256 && positions != state.exp_n_audio_ctx) {
@@ -122,13 +114,10 @@ bool inferna_whisper_encode(Engine * engine, const float * samples, int count, i
         whisper_kv_cache_clear(state.kv_cross);
     }
     state.exp_n_audio_ctx = positions;
-    ggml_backend_cpu_set_abort_callback(engine->cpu(), stop, caller);
-    const bool done = guarded([&] {
+    return guarded([&] {
         return whisper_pcm_to_mel_with_state(engine->context, &state, samples, count, engine->threads) == 0 &&
                whisper_encode_internal(*engine->context, state, 0, engine->threads, nullptr, nullptr);
     });
-    ggml_backend_cpu_set_abort_callback(engine->cpu(), nullptr, nullptr);
-    return done;
 }
 
 // Adds each token at its position in its sequence. Returns a row of logits for each of the last `outputs`.

@@ -1,4 +1,4 @@
-//! Any number of prompts, through a queue that is bounded.
+//! Any number of prompts, a few hundred at a time.
 
 use std::collections::VecDeque;
 use std::task::Poll;
@@ -7,7 +7,7 @@ use inferna_core::{Error, GenerationOptions, Options, Response, Result};
 
 use crate::{Llm, Prompt};
 
-/// Enough to keep the engine full behind one long reply, and to leave queue room for others.
+/// Enough to keep the engine full behind one long reply, and few enough to give others a turn.
 const IN_FLIGHT: usize = 256;
 
 impl Llm {
@@ -39,12 +39,8 @@ impl Llm {
         }
         let (mut running, mut responses) = (VecDeque::new(), Vec::new());
         loop {
-            while let Some(job) = jobs.front().filter(|_| running.len() < IN_FLIGHT) {
-                match self.start(job.clone()) {
-                    Err(Error::QueueFull { .. }) if !running.is_empty() => break,
-                    started => running.push_back(started?),
-                }
-                jobs.pop_front();
+            for job in jobs.drain(..jobs.len().min(IN_FLIGHT - running.len())) {
+                running.push_back(self.start(job)?);
             }
             match running.pop_front() {
                 Some(oldest) => responses.push(oldest.await?),

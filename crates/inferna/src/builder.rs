@@ -112,7 +112,7 @@ impl Llm {
         model.header.check_generates_text()?;
         let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), options)?;
         let loaded = Loaded {
-            context: limits.context,
+            context: limits.max_len,
             reuses: limits.reuse,
             state_format: backend.state_format(),
             engine: Engine::start(backend, draft, limits)?,

@@ -1,7 +1,9 @@
 //! Turns a conversation into a request: its tokens and media, and how its reply is marked up.
 
 use inferna_chat::{Message, Opening, Role, Tools, Variables, Written};
-use inferna_core::{Error, GenerationOptions, Request, Result, common_prefix};
+use inferna_core::{
+    Error, GenerationOptions, Request, Result, check_values, common_prefix, count_values,
+};
 
 use crate::grammars::Compiled;
 use crate::prompter::{Prompter, Room, check_size};
@@ -187,6 +189,9 @@ impl Prompter {
 
 /// The caller's variables for the template, and those that switch reasoning.
 fn variables(options: &GenerationOptions, reasoning: Option<bool>) -> Result<Variables> {
+    let json = serde_json::to_vec(&options.chat_template_kwargs).unwrap_or_default();
+    check_size("chat_template_kwargs", json.len())?;
+    check_values("chat_template_kwargs", count_values(&json))?;
     let mut variables = options.chat_template_kwargs.clone().unwrap_or_default();
     for (name, on) in ["enable_thinking", "thinking"]
         .into_iter()

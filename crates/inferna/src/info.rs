@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use inferna_core::Result;
-use inferna_llama::{Device, FileType, Header};
+use inferna_llama::{FileType, Header};
+use inferna_runtime::Device;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -89,8 +90,8 @@ pub struct SystemInfo {
 
 /// Describes this build. Fails if this CPU cannot run it.
 pub fn system_info() -> Result<SystemInfo> {
-    let devices = inferna_llama::devices()?;
-    let (llama_cpp, ggml) = inferna_llama::version();
+    let devices = inferna_runtime::devices()?;
+    let (llama_cpp, ggml) = inferna_runtime::version();
     Ok(SystemInfo {
         version: env!("CARGO_PKG_VERSION"),
         llama_cpp,
@@ -99,9 +100,9 @@ pub fn system_info() -> Result<SystemInfo> {
         #[cfg(not(feature = "whisper"))]
         whisper_cpp: None,
         ggml,
-        cpu_features: inferna_llama::cpu_features(),
-        kernels: inferna_llama::uses_kernels(None)?,
-        threads: inferna_llama::default_threads(),
+        cpu_features: inferna_runtime::cpu_features(),
+        kernels: inferna_runtime::uses_kernels(None)?,
+        threads: inferna_runtime::default_threads(),
         backends: inferna_backends::built(),
         devices,
         cache: inferna_hub::Settings::from_env()

@@ -69,9 +69,10 @@ pub use inferna_core::{
     CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,
     Response, Result, SplitMode, Stage, Stats, Status, Token, TokenLogprob, ToolCall,
 };
+pub use inferna_llama::TensorInfo;
+pub use inferna_runtime::Device;
 #[doc(hidden)]
-pub use inferna_llama::available_memory;
-pub use inferna_llama::{Device, TensorInfo};
+pub use inferna_runtime::available_memory;
 pub use info::{ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;
 pub use low::*;

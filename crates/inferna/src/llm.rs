@@ -198,6 +198,12 @@ impl Llm {
         self.0.engine.status()
     }
 
+    /// Fails with [`Error::QueueFull`] if `max_queue` requests are waiting. Requests are always
+    /// taken, so a program that would rather turn them away asks this first.
+    pub fn check_room(&self) -> Result<()> {
+        self.0.engine.check_room()
+    }
+
     /// Drops every cached prompt that no running request holds. The context keeps its size.
     pub fn clear_prefix_cache(&self) -> Result<()> {
         pollster::block_on(self.clear_prefix_cache_async())

@@ -50,7 +50,7 @@ impl MemoryEstimate {
     /// Reads the header of a GGUF file. [`models::resolve`](crate::models::resolve) finds one by
     /// name. The default context is the model's window, up to 4,096 tokens.
     pub fn of(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        inferna_core::check_process()?;
+        inferna_core::claim_process()?;
         options.validate()?;
         let others = [
             ("draft_model", options.draft_model.is_some()),
@@ -141,7 +141,7 @@ pub(crate) fn fit_layers(header: &Header, options: &LoadOptions) -> Result<LoadO
     let mut options = options.clone();
     if options.n_gpu_layers.is_none()
         && header.check_generates_text().is_ok()
-        && let Some(room) = inferna_llama::gpu_room(&options, GPU_RESERVE)?
+        && let Some(room) = inferna_runtime::gpu_room(&options, GPU_RESERVE)?
     {
         let GpuEstimate {
             n_gpu_layers,

@@ -132,7 +132,8 @@ fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<Stretch>> {
     const MAX_MINUTES: usize = 20;
     match (media.is_audio, projector.sees(), projector.sample_rate()) {
         (false, true, _) => {
-            let Picture { width, height, rgb } = Picture::decode(&media.file)?;
+            let Picture { width, height, rgb } =
+                Picture::decode(&media.file)?.padded_to(projector.max_aspect);
             projector.split(Signal::Picture {
                 width,
                 height,

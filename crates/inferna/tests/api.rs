@@ -115,3 +115,12 @@ fn an_error_from_the_progress_callback_ends_the_load() {
     });
     assert_eq!(builder.load().unwrap_err(), Error::Cancelled);
 }
+
+#[test]
+fn a_panic_in_a_callback_from_the_engine_is_an_error() {
+    let builder = Llm::builder(MODEL).on_progress(|progress| match progress.stage {
+        Stage::Loading => panic!("in a callback"),
+        _ => Ok(()),
+    });
+    assert!(matches!(builder.load(), Err(Error::Engine(_))));
+}

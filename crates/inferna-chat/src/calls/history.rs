@@ -192,7 +192,10 @@ fn as_text(messages: Vec<Message>) -> Vec<Message> {
         if is_result {
             message = Message::user(format!(
                 "<tool_response>\n{}\n</tool_response>",
-                message.content
+                // Else a result could end itself, and go on as the user.
+                message
+                    .content
+                    .replace("</tool_response", "<\\/tool_response")
             ));
         }
         match written.last_mut() {

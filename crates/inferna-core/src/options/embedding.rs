@@ -50,14 +50,16 @@ impl EmbedOptions {
 options! {
     /// How to load an embedder or a reranker.
     EncoderOptions {
-        /// CPU threads. The default is the least of physical cores, affinity mask and quota.
+        /// The most CPU threads. The default is the least of physical cores, affinity mask and quota.
         n_threads: usize,
+        /// Whether to use fewer threads while other programs keep the CPU busy. Default true.
+        adaptive_threads: bool,
         /// The tokens in one step. A longer text gets a step of its own. Default 512.
         n_batch: usize,
         /// Layers to put on the GPU, where there is one; -1, the default, is all.
         n_gpu_layers: i32,
         /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
-        /// the kinds of CPU where they were measured to be faster.
+        /// every x86-64 CPU with AVX2.
         kernels: bool,
         /// What goes before a query, in place of the model's own prefix.
         query_prefix: String,

@@ -63,8 +63,10 @@ options! {
         n_ctx: usize,
         /// The most tokens in one step. Default 512.
         n_batch: usize,
-        /// CPU threads. The default is the least of physical cores, affinity mask and quota.
+        /// The most CPU threads. The default is the least of physical cores, affinity mask and quota.
         n_threads: usize,
+        /// Whether to use fewer threads while other programs keep the CPU busy. Default true.
+        adaptive_threads: bool,
         /// The most requests in one batch. Default 32, or 8 for recurrent and sliding-window models.
         n_parallel: usize,
         /// The most requests that may wait for a place in the batch. Default 1024.
@@ -84,7 +86,7 @@ options! {
         /// Turns flash attention on or off. By default it is on where it is supported.
         flash_attn: bool,
         /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
-        /// the kinds of CPU where they were measured to be faster.
+        /// every x86-64 CPU with AVX2.
         kernels: bool,
         /// Whether to map the file or read it. By default it is mapped. Set to true, it also lets
         /// a model that is larger than memory run from disk.

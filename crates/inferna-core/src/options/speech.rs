@@ -57,10 +57,12 @@ impl TranscribeOptions {
 options! {
     /// How to load a speech model.
     SpeechLoadOptions {
-        /// CPU threads. The default is the least of physical cores, affinity mask and quota.
+        /// The most CPU threads. The default is the least of physical cores, affinity mask and quota.
         n_threads: usize,
+        /// Whether to use fewer threads while other programs keep the CPU busy. Default true.
+        adaptive_threads: bool,
         /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
-        /// the kinds of CPU where they were measured to be faster.
+        /// every x86-64 CPU with AVX2.
         kernels: bool,
         /// Whether to run on the GPU, where there is one. Default true.
         use_gpu: bool,

@@ -15,14 +15,16 @@ impl<B: Backend> Scheduler<B> {
         let before = self.running.len();
         let mut index = 0;
         while index < self.waiting.len() && self.cache.has_slot() {
-            let alone = self.waiting[index].reproducible;
-            let blocks = |first: &Running| alone || first.sequence.reproducible;
+            let alone = self.waiting[index].runs_alone();
+            let blocks = |first: &Running| alone || first.sequence.runs_alone();
             if self.running.first().is_some_and(blocks) {
                 break;
             }
             let restores = matches!(self.waiting[index].task, Task::Restore(_));
             let mut prefix = Prefix::NONE;
-            if alone {
+            if self.waiting[index].quarantined {
+                self.cache.scrub();
+            } else if alone {
                 self.cache.reset();
             } else if self.limits.reuse && !restores {
                 prefix = self.cache.find(&self.waiting[index]);
@@ -73,7 +75,7 @@ impl<B: Backend> Scheduler<B> {
         for Running { slot, sequence, .. } in &mut self.running {
             let read = self.cache.len(*slot);
             let shared = waiting.whole_spans(common_prefix(&sequence.tokens, tokens));
-            let reads_it = sequence.adapters.key == waiting.adapters.key && !sequence.has_started();
+            let reads_it = sequence.key() == waiting.key() && !sequence.has_started();
             if reads_it && read < shared && shared >= available + WORTH_WAITING {
                 if !rewinds && !sequence.checkpoints.contains(&shared) {
                     sequence.checkpoints.push(shared);

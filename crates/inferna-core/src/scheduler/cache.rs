@@ -3,10 +3,24 @@
 //! A slot is free, busy with a request, or idle with a finished one. Attention pays for every
 //! cell up to the last in use, so idle sequences move to RAM as soon as other work starts.
 
-use super::ledger::Ledger;
+use std::time::{Duration, Instant};
+
+use super::ledger::{CacheKey, Ledger};
 use super::snapshots::{Snapshot, Snapshots};
 use super::{Limits, Sequence};
-use crate::{Adapters, Backend, DecodeError, Result, Share, Slot, Span, Token};
+use crate::{Backend, DecodeError, Result, Share, Slot, Span, Token};
+
+/// Steps from a growth that fell short to the next try. Each try copies the whole cache.
+const GROWTH_BACKOFF: usize = 256;
+
+/// When to try to grow the cache.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Growth {
+    /// Unless memory was short a moment ago.
+    IfLikely,
+    /// In any case, since a request ends without it.
+    LastResort,
+}
 
 /// How many tokens both start with.
 pub fn common_prefix(a: &[Token], b: &[Token]) -> usize {
@@ -48,6 +62,8 @@ pub(super) struct Cache<B> {
     idle: Vec<Slot>,
     snapshots: Snapshots,
     max_cells: usize,
+    /// Steps until growth is likely again.
+    backoff: usize,
 }
 
 impl<B: Backend> Cache<B> {
@@ -60,6 +76,7 @@ impl<B: Backend> Cache<B> {
             idle: Vec::new(),
             snapshots: Snapshots::new(limits.snapshot_bytes),
             max_cells: limits.context,
+            backoff: 0,
         }
     }
 
@@ -80,8 +97,15 @@ impl<B: Backend> Cache<B> {
         (self.backend.shape().bytes, self.snapshots.bytes())
     }
 
-    pub fn use_adapters(&mut self, adapters: &Adapters) {
-        self.backend.use_adapters(adapters);
+    /// Sets up the steps that follow for this sequence, and others with its key.
+    pub fn configure_for(&mut self, sequence: &Sequence) {
+        self.backend.use_adapters(&sequence.adapters);
+        self.backend.use_long_rope(sequence.key().long_rope);
+        self.backend.set_reproducible(sequence.reproducible);
+    }
+
+    pub fn key(&self, slot: Slot) -> CacheKey {
+        self.ledger.key(slot)
     }
 
     pub fn len(&self, slot: Slot) -> usize {
@@ -95,7 +119,7 @@ impl<B: Backend> Cache<B> {
     /// The longest usable start of a sequence. The last token is always left to be read, since
     /// its logits are not cached.
     pub fn find(&self, sequence: &Sequence) -> Prefix {
-        let (rewinds, key) = (self.rewinds(), sequence.adapters.key);
+        let (rewinds, key) = (self.rewinds(), sequence.key());
         let tokens = &sequence.tokens[..sequence.tokens.len() - 1];
         let usable = |held: &[Token]| match sequence.whole_spans(common_prefix(held, tokens)) {
             len if rewinds || len == held.len() => len,
@@ -129,14 +153,19 @@ impl<B: Backend> Cache<B> {
         sequence: &Sequence,
         reserved: usize,
     ) -> Result<Option<Slot>> {
-        let opened = self.open_prefix(prefix, sequence.tokens.len() - prefix.len + reserved)?;
-        Ok(opened.inspect(|&slot| self.ledger.set_key(slot, sequence.adapters.key)))
+        let growth = match reserved {
+            0 => Growth::LastResort,
+            _ => Growth::IfLikely,
+        };
+        let rest = sequence.tokens.len() - prefix.len + reserved;
+        let opened = self.open_prefix(prefix, rest, growth)?;
+        Ok(opened.inspect(|&slot| self.ledger.set_key(slot, sequence.key())))
     }
 
-    fn open_prefix(&mut self, prefix: Prefix, rest: usize) -> Result<Option<Slot>> {
+    fn open_prefix(&mut self, prefix: Prefix, rest: usize, growth: Growth) -> Result<Option<Slot>> {
         let slot = match prefix.source {
             Source::Nowhere => self.take_slot(),
-            Source::Snapshot(index) => return self.open_snapshot(index, prefix.len, rest),
+            Source::Snapshot(index) => return self.open_snapshot(index, prefix.len, rest, growth),
             Source::Busy(source) => {
                 let slot = self.take_slot();
                 self.backend.fork(source, slot, prefix.len);
@@ -149,18 +178,24 @@ impl<B: Backend> Cache<B> {
                 slot
             }
         };
-        if self.make_room(rest)? {
+        if self.make_room(rest, growth)? {
             return Ok(Some(slot));
         }
         self.evict(slot);
         Ok(None)
     }
 
-    fn open_snapshot(&mut self, index: usize, len: usize, rest: usize) -> Result<Option<Slot>> {
+    fn open_snapshot(
+        &mut self,
+        index: usize,
+        len: usize,
+        rest: usize,
+        growth: Growth,
+    ) -> Result<Option<Slot>> {
         // Making room may push other snapshots in, so this one waits outside.
         let snapshot = self.snapshots.take(index);
         let mut opened = None;
-        if self.make_room(snapshot.tokens.len().max(len + rest))? {
+        if self.make_room(snapshot.tokens.len().max(len + rest), growth)? {
             let slot = self.take_slot();
             if self.restore(slot, &snapshot.tokens, &snapshot.state) {
                 self.truncate(slot, len);
@@ -185,34 +220,35 @@ impl<B: Backend> Cache<B> {
     }
 
     /// Frees `cells` by evicting idle sequences, then by growing. False if neither is enough.
-    pub fn make_room(&mut self, cells: usize) -> Result<bool> {
-        while self.used() + cells > self.capacity() {
-            if self.evict_oldest() {
-                continue;
-            }
-            let (before, needed) = (self.capacity(), self.used() + cells);
-            if needed > self.max_cells {
-                return Ok(false);
-            }
-            self.backend
-                .grow(needed.max(2 * before).min(self.max_cells))?;
-            if self.capacity() == before {
-                self.max_cells = before;
-            }
+    pub fn make_room(&mut self, cells: usize, growth: Growth) -> Result<bool> {
+        while self.used() + cells > self.capacity() && self.evict_oldest() {}
+        let needed = self.used() + cells;
+        let may_grow = self.backoff == 0 || growth == Growth::LastResort;
+        if may_grow && (self.capacity() + 1..=self.max_cells).contains(&needed) {
+            let wanted = needed.max(2 * self.capacity()).min(self.max_cells);
+            self.backend.grow(wanted)?;
+            let fell_short = self.capacity() < wanted;
+            self.backoff = if fell_short { GROWTH_BACKOFF } else { 0 };
         }
-        Ok(true)
+        Ok(needed <= self.capacity())
     }
 
+    /// Returns how long the forward pass took, without the wait for the devices.
     pub fn decode(
         &mut self,
         shares: &[Share<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
-    ) -> Result<(), DecodeError> {
-        let result = self.backend.decode(shares, abandoned);
+    ) -> Result<Duration, DecodeError> {
+        let lease = self.backend.resources().lease();
+        let started = Instant::now();
+        let result = self.backend.decode(&lease, shares, abandoned);
+        let took = started.elapsed();
+        drop(lease);
+        self.backoff = self.backoff.saturating_sub(1);
         for share in shares {
             self.settle(share.slot, share.tokens, result.is_ok());
         }
-        result
+        result.map(|()| took)
     }
 
     /// `tokens` are the whole sequence's.
@@ -222,7 +258,9 @@ impl<B: Backend> Cache<B> {
         span: &Span,
         tokens: &[Token],
     ) -> Result<(), DecodeError> {
-        let result = self.backend.decode_media(slot, span);
+        let lease = self.backend.resources().lease();
+        let result = self.backend.decode_media(&lease, slot, span);
+        drop(lease);
         self.settle(slot, &tokens[span.cells.clone()], result.is_ok());
         result
     }
@@ -268,6 +306,12 @@ impl<B: Backend> Cache<B> {
     pub fn reset(&mut self) {
         self.evict_idle();
         self.backend.clear();
+    }
+
+    /// Drops everything, and zeroes the cells. No slot may be busy.
+    pub fn scrub(&mut self) {
+        self.forget();
+        self.backend.scrub();
     }
 
     /// Saves a slot to RAM as it is now.
@@ -318,5 +362,12 @@ impl<B: Backend> Cache<B> {
             self.backend.truncate(slot, len);
             self.ledger.truncate(slot, len);
         }
+    }
+}
+
+#[cfg(test)]
+impl<B> Cache<B> {
+    pub fn backend(&mut self) -> &mut B {
+        &mut self.backend
     }
 }

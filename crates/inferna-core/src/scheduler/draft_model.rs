@@ -2,7 +2,7 @@
 
 use super::cache::common_prefix;
 use crate::sampler::Distribution;
-use crate::{Backend, Share, Token};
+use crate::{Backend, Share, Token, has_nan};
 
 /// A draft model's losses may reach this many of the main model's steps before it rests.
 const OVERDRAFT: f32 = 4.0;
@@ -90,8 +90,16 @@ impl<B: Backend> DraftModel<B> {
             tokens,
             outputs: 1,
         };
-        if self.backend.decode(&[share], &|| false).is_err() {
+        let lease = self.backend.resources().lease();
+        let decoded = self.backend.decode(&lease, &[share], &|| false);
+        drop(lease);
+        if decoded.is_err() {
             self.backend.truncate(0, start);
+            return None;
+        }
+        if has_nan(self.backend.logits(0, 0)) {
+            self.backend.scrub();
+            self.held.clear();
             return None;
         }
         self.held.extend(tokens);

@@ -4,10 +4,16 @@ use std::rc::Rc;
 
 use crate::{Slot, Token};
 
+/// What a cell's content depends on besides the tokens. Only sequences with equal keys share cells.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct CacheKey {
+    pub adapters: u64,
+    pub long_rope: bool,
+}
+
 #[derive(Default, Clone)]
 struct Entry {
-    /// The key of the adapters that its cells were computed with.
-    key: u64,
+    key: CacheKey,
     tokens: Vec<Token>,
     /// One handle for each token. Slots that share a cell share its handle.
     cells: Vec<Rc<()>>,
@@ -34,11 +40,11 @@ impl Ledger {
         &self.entries[slot].tokens
     }
 
-    pub fn key(&self, slot: Slot) -> u64 {
+    pub fn key(&self, slot: Slot) -> CacheKey {
         self.entries[slot].key
     }
 
-    pub fn set_key(&mut self, slot: Slot, key: u64) {
+    pub fn set_key(&mut self, slot: Slot, key: CacheKey) {
         self.entries[slot].key = key;
     }
 

@@ -11,6 +11,7 @@ mod draft;
 mod draft_model;
 mod ledger;
 mod plan;
+mod quarantine;
 mod sequence;
 mod snapshots;
 mod speculation;
@@ -20,24 +21,30 @@ pub(crate) mod testing;
 mod tests;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use self::cache::Cache;
 pub use self::cache::common_prefix;
+use self::cache::{Cache, Growth};
 pub use self::draft::{MAX_DRAFT, look_up};
 pub use self::draft_model::DraftModel;
+use self::ledger::CacheKey;
 use self::plan::Pace;
 pub(crate) use self::sequence::Sequence;
 use self::speculation::Speculation;
 use crate::{
     Adapters, Backend, DecodeError, Error, Event, FinishReason, Result, Share, Slot, Task, Token,
+    has_nan,
 };
 
 /// What an engine may use.
 #[derive(Debug, Clone)]
 pub struct Limits {
-    /// The most cells that the cache may grow to, and so the longest prompt and reply.
+    /// The most cells that the cache may grow to.
     pub context: usize,
+    /// The longest prompt and reply. It is less than `context` only for learned positions.
+    pub max_len: usize,
+    /// The longest sequence that a LongRoPE model computes with its short factors.
+    pub short_rope: Option<usize>,
     /// The most tokens in one step.
     pub batch: usize,
     /// The most requests that may wait for a slot.
@@ -85,7 +92,7 @@ pub struct Status {
 struct Running {
     slot: Slot,
     sequence: Sequence,
-    /// The last step that was run with its adapters.
+    /// The last step that was run with its key.
     last_step: usize,
 }
 
@@ -139,7 +146,8 @@ impl<B: Backend> Scheduler<B> {
         self.cache.forget();
     }
 
-    pub fn submit(&mut self, sequence: Sequence) {
+    pub fn submit(&mut self, mut sequence: Sequence) {
+        sequence.short_rope = self.limits.short_rope.unwrap_or(usize::MAX);
         self.waiting.push_back(sequence);
     }
 
@@ -163,10 +171,12 @@ impl<B: Backend> Scheduler<B> {
     /// Runs one step, which ends early once `closing` is true. After an error the backend is lost.
     pub fn step(&mut self, closing: &(dyn Fn() -> bool + Sync)) -> Result<()> {
         self.drop_cancelled();
+        self.requeue_rekeyed();
         self.admit()?;
-        // The backend does not keep them alive, and their requests may end during the step.
-        let adapters = self.next_adapters();
-        let key = adapters.key;
+        // The backend does not keep the adapters alive, and their requests may end during the step.
+        let Some((key, _adapters)) = self.configure_step() else {
+            return Ok(());
+        };
         let mut parts = self.plan(key)?;
         if !parts.is_empty() {
             // Drafts use only what a step of replies leaves over, so they displace nothing.
@@ -180,22 +190,27 @@ impl<B: Backend> Scheduler<B> {
         self.read_media(key)
     }
 
-    /// A step serves one set of adapters: that of the request that has waited longest.
-    fn next_adapters(&mut self) -> Adapters {
-        let next = self.running.iter().min_by_key(|running| running.last_step);
-        let adapters = next
-            .map(|running| running.sequence.adapters.clone())
-            .unwrap_or_default();
-        self.cache.use_adapters(&adapters);
-        let key = adapters.key;
-        for running in self
-            .running
-            .iter_mut()
-            .filter(|r| r.sequence.adapters.key == key)
-        {
+    /// A step serves one key: that of the request that has waited longest.
+    fn configure_step(&mut self) -> Option<(CacheKey, Adapters)> {
+        let next = &self.running.iter().min_by_key(|r| r.last_step)?.sequence;
+        self.cache.configure_for(next);
+        let (key, adapters) = (next.key(), next.adapters.clone());
+        for running in self.running.iter_mut().filter(|r| r.sequence.key() == key) {
             running.last_step = self.totals.steps + 1;
         }
-        adapters
+        Some((key, adapters))
+    }
+
+    /// A reply that has passed LongRoPE's short range is computed again from its start, as
+    /// transformers does: its cached keys were rotated with the short factors.
+    fn requeue_rekeyed(&mut self) {
+        for index in (0..self.running.len()).rev() {
+            let Running { slot, sequence, .. } = &self.running[index];
+            if sequence.key() != self.cache.key(*slot) {
+                let sequence = self.retire(index);
+                self.waiting.push_front(sequence);
+            }
+        }
     }
 
     pub fn fail_all(&mut self, error: &Error) {
@@ -242,18 +257,18 @@ impl<B: Backend> Scheduler<B> {
             .fold(self.tail(running), usize::min)
     }
 
-    /// Chooses a step's tokens among the requests with these adapters, and makes room for them.
-    fn plan(&mut self, key: u64) -> Result<Vec<Part>> {
+    /// Chooses a step's tokens among the requests with this key, and makes room for them.
+    fn plan(&mut self, key: CacheKey) -> Result<Vec<Part>> {
         loop {
-            let tails =
-                self.running
-                    .iter()
-                    .map(|running| match running.sequence.adapters.key == key {
-                        true => self.readable(running),
-                        false => 0,
-                    });
+            let tails = self
+                .running
+                .iter()
+                .map(|running| match running.sequence.key() == key {
+                    true => self.readable(running),
+                    false => 0,
+                });
             let shares = plan::divide(&tails.collect::<Vec<_>>(), self.budget());
-            if self.cache.make_room(shares.iter().sum())? {
+            if self.cache.make_room(shares.iter().sum(), self.growth())? {
                 let part = |(index, count): (usize, usize)| {
                     let Running { slot, sequence, .. } = &self.running[index];
                     let tokens = sequence.tokens[self.cache.len(*slot)..][..count].to_vec();
@@ -266,6 +281,14 @@ impl<B: Backend> Scheduler<B> {
                 return Ok(shares.into_iter().enumerate().filter_map(part).collect());
             }
             self.preempt();
+        }
+    }
+
+    /// A request that runs alone has nobody to wait for, and ends if the cache cannot grow.
+    fn growth(&self) -> Growth {
+        match self.running.len() {
+            1 => Growth::LastResort,
+            _ => Growth::IfLikely,
         }
     }
 
@@ -282,19 +305,18 @@ impl<B: Backend> Scheduler<B> {
     }
 
     /// Reads one span, so that replies go on between the tiles of a picture.
-    fn read_media(&mut self, key: u64) -> Result<()> {
+    fn read_media(&mut self, key: CacheKey) -> Result<()> {
         let due = |(index, Running { slot, sequence, .. }): (usize, &Running)| {
             let read = self.cache.len(*slot);
             let span = sequence
                 .next_span(read)
                 .filter(|span| span.cells.start == read)?;
-            (sequence.adapters.key == key && !sequence.is_cancelled())
-                .then(|| (index, span.clone()))
+            (sequence.key() == key && !sequence.is_cancelled()).then(|| (index, span.clone()))
         };
         let Some((index, span)) = self.running.iter().enumerate().find_map(due) else {
             return Ok(());
         };
-        while !self.cache.make_room(span.cells.len())? {
+        while !self.cache.make_room(span.cells.len(), self.growth())? {
             self.preempt();
             if index == self.running.len() {
                 return Ok(());
@@ -328,7 +350,7 @@ impl<B: Backend> Scheduler<B> {
 
     fn budget(&self) -> usize {
         let replying = || self.running.iter().filter(|r| r.sequence.has_started());
-        match replying().any(|running| running.sequence.stream) {
+        match replying().any(|r| r.sequence.stream && !r.sequence.reproducible) {
             true => self.pace.budget(replying().count()).min(self.limits.batch),
             false => self.limits.batch,
         }
@@ -354,12 +376,14 @@ impl<B: Backend> Scheduler<B> {
             .iter()
             .map(|part| self.running[part.index].sequence.sink())
             .collect();
-        let started = Instant::now();
-        match self.cache.decode(&shares, &|| {
-            closing() || callers.iter().all(|sink| sink.is_closed())
-        }) {
-            Ok(()) => {
-                self.record(parts, started.elapsed());
+        let abandoned = || closing() || callers.iter().all(|sink| sink.is_closed());
+        match self.cache.decode(&shares, &abandoned) {
+            Ok(took) => {
+                self.record(parts, took);
+                let mut answered = (0..shares.len()).filter(|&index| shares[index].outputs > 0);
+                if answered.any(|index| has_nan(self.cache.logits(index, 0))) {
+                    return self.quarantine();
+                }
                 // Backwards, so that retiring a request moves none that is still to come.
                 for (share, part) in parts.iter().enumerate().rev() {
                     self.sample(share, part);
@@ -401,6 +425,7 @@ impl<B: Backend> Scheduler<B> {
             read - part.drafted,
             &part.tokens[part.tokens.len() - part.drafted..],
         );
+        let has_logits = known == sequence.tokens.len();
         // There are logits for as long as the reply goes the way of the draft.
         let mut outcome = None;
         while outcome.is_none() && draft.starts_with(&sequence.tokens[known..]) {
@@ -413,6 +438,8 @@ impl<B: Backend> Scheduler<B> {
         self.cache.truncate(slot, known + accepted);
         if let Some(outcome) = outcome {
             self.retire(part.index).finish(outcome);
+        } else if has_logits {
+            self.discharge(part.index);
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 use futures_channel::mpsc::UnboundedSender;
 
 use super::draft::Guesser;
+use super::ledger::CacheKey;
 use crate::reply::Reply;
 use crate::sampler::{Distribution, Sampler, fresh_seed};
 use crate::{
@@ -25,6 +26,10 @@ pub(crate) struct Sequence {
     /// Lengths at which a cache that cannot rewind is saved.
     pub(super) checkpoints: Vec<usize>,
     pub(super) reproducible: bool,
+    /// Whether it was running when the model gave NaN, and has not been cleared since.
+    pub(super) quarantined: bool,
+    /// The length past which it takes LongRoPE's long factors.
+    pub(super) short_rope: usize,
     pub(super) stream: bool,
     max_len: usize,
     seed: u64,
@@ -73,6 +78,8 @@ impl Sequence {
             adapters: request.adapters,
             checkpoints: vec![request.history.unwrap_or(prompt).min(prompt - 1)],
             reproducible: options.reproducible == Some(true),
+            quarantined: false,
+            short_rope: usize::MAX,
             stream: request.stream,
             max_len: prompt + options.max_tokens.unwrap_or(context).min(context - prompt),
             seed,
@@ -107,6 +114,17 @@ impl Sequence {
         &self.sink
     }
 
+    pub(super) fn key(&self) -> CacheKey {
+        CacheKey {
+            adapters: self.adapters.key,
+            long_rope: self.tokens.len() > self.short_rope,
+        }
+    }
+
+    pub(super) fn runs_alone(&self) -> bool {
+        self.reproducible || self.quarantined
+    }
+
     pub(super) fn has_started(&self) -> bool {
         self.samples > 0
     }
@@ -131,8 +149,11 @@ impl Sequence {
 
     /// How much of `room` a draft may take. Drafts depend on the clock, and they change rounding.
     pub(super) fn room_for_draft(&self, room: usize) -> usize {
-        match self.has_started() && !self.reproducible {
-            true => room.min(self.max_len - self.tokens.len() - 1),
+        let same_key = self.short_rope.checked_sub(self.tokens.len());
+        match self.has_started() && !self.runs_alone() {
+            true => room
+                .min(self.max_len - self.tokens.len() - 1)
+                .min(same_key.unwrap_or(room)),
             false => 0,
         }
     }
@@ -239,14 +260,18 @@ impl Sequence {
         let _ = self.sink.unbounded_send(event);
     }
 
-    /// Ends a request that cannot be given more than `limit` cells.
-    pub(super) fn run_out_of_room(self, limit: usize) {
+    /// Ends a request because memory holds no more than `cells`.
+    pub(super) fn run_out_of_room(self, cells: usize) {
+        let shortage = format!("free memory holds a context of only {cells} tokens");
+        if self.has_started() {
+            tracing::warn!("a reply was cut short: {shortage}");
+            return self.finish(Ok(FinishReason::Length));
+        }
         let prompt = self.stats.prompt_tokens;
-        let outcome = match self.has_started() {
-            true => Ok(FinishReason::Length),
-            false => Err(Error::ContextOverflow { prompt, limit }),
-        };
-        self.finish(outcome);
+        self.finish(Err(Error::OutOfMemory(format!(
+            "the prompt has {prompt} tokens but {shortage}; \
+             shorten it, free some memory, or set cache_type to q8_0"
+        ))));
     }
 
     pub fn finish(mut self, outcome: Result<FinishReason>) {

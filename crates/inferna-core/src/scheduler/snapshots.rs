@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
+use super::ledger::CacheKey;
 use crate::Token;
 
 /// Keeps the scan for a prefix short, and small models from hoarding memory.
 const MAX_SNAPSHOTS: usize = 64;
 
 pub(super) struct Snapshot {
-    /// The key of its adapters.
-    pub key: u64,
+    pub key: CacheKey,
     pub tokens: Vec<Token>,
     pub state: Vec<u8>,
 }
@@ -32,8 +32,8 @@ impl Snapshots {
         self.max_bytes
     }
 
-    /// The index and tokens of each that was made with these adapters.
-    pub fn tokens(&self, key: u64) -> impl Iterator<Item = (usize, &[Token])> {
+    /// The index and tokens of each that has this key.
+    pub fn tokens(&self, key: CacheKey) -> impl Iterator<Item = (usize, &[Token])> {
         let alike = self
             .kept
             .iter()
@@ -57,7 +57,7 @@ impl Snapshots {
         }
     }
 
-    pub fn drop_prefixes_of(&mut self, key: u64, tokens: &[Token]) {
+    pub fn drop_prefixes_of(&mut self, key: CacheKey, tokens: &[Token]) {
         self.kept
             .retain(|kept| kept.key != key || !tokens.starts_with(&kept.tokens));
     }

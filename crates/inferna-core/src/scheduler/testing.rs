@@ -6,8 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crate::{
-    Adapters, Backend, CacheShape, Constraint, DecodeError, Grammar, Limits, MAX_DRAFT, Result,
-    Share, Slot, Span, Token, Tokenizer,
+    Adapters, Backend, CacheShape, Constraint, DecodeError, Grammar, Lease, Limits, MAX_DRAFT,
+    Resources, Result, Share, Slot, Span, Token, Tokenizer,
 };
 
 pub const VOCABULARY: Token = 26;
@@ -31,6 +31,8 @@ impl Tokenizer for Letters {
 pub fn limits(context: usize) -> Limits {
     Limits {
         context,
+        max_len: context,
+        short_rope: None,
         batch: 64,
         queue: 4,
         reuse: true,
@@ -47,9 +49,17 @@ pub struct Hashing {
     pub memory: usize,
     /// Steps that fail half way, counted from 1.
     pub failing: Vec<usize>,
+    pub resources: Resources,
+    pub during_step: Box<dyn Fn() + Send>,
+    /// A token that makes all logits NaN, from when it is computed until the next `scrub`.
+    pub poison: Option<Token>,
+    poisoned: bool,
+    /// Counts the calls of `grow`.
+    pub growths: usize,
     steps: usize,
-    /// Goes into each cell, as adapters do.
+    /// These two go into each cell.
     adapters: Token,
+    long_rope: bool,
 }
 
 impl Hashing {
@@ -65,9 +75,19 @@ impl Hashing {
             logits: Vec::new(),
             memory: usize::MAX,
             failing: Vec::new(),
+            resources: Resources::new([Arc::default()]),
+            during_step: Box::new(|| ()),
+            poison: None,
+            poisoned: false,
+            growths: 0,
             steps: 0,
             adapters: 0,
+            long_rope: false,
         }
+    }
+
+    fn salt(&self) -> Token {
+        32 * self.adapters + 128 * Token::from(self.long_rope)
     }
 
     fn append(&mut self, slot: Slot, tokens: impl Iterator<Item = Token>) {
@@ -98,21 +118,25 @@ impl Backend for Hashing {
         self.shape
     }
 
+    fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
     fn decode(
         &mut self,
+        lease: &Lease,
         shares: &[Share<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError> {
+        assert!(lease.covers(&self.resources));
+        (self.during_step)();
         self.steps += 1;
         self.logits.clear();
         for share in shares {
             assert_eq!(self.slots[share.slot].len(), share.start);
             assert!(share.tokens.iter().all(|&token| token < VOCABULARY));
-            let adapters = self.adapters;
-            self.append(
-                share.slot,
-                share.tokens.iter().map(|token| token + 32 * adapters),
-            );
+            let salt = self.salt();
+            self.append(share.slot, share.tokens.iter().map(|token| token + salt));
             if self.failing.contains(&self.steps) {
                 return Err(DecodeError::Failed("as arranged".into()));
             }
@@ -120,18 +144,25 @@ impl Backend for Hashing {
                 return Err(DecodeError::Aborted);
             }
             let cells = &self.slots[share.slot];
+            self.poisoned |= cells.iter().any(|cell| Some(**cell % 32) == self.poison);
             let ends = cells.len() + 1 - share.outputs..=cells.len();
             self.logits
                 .push(ends.map(|end| logits_after(&cells[..end])).collect());
+        }
+        if self.poisoned {
+            self.logits
+                .iter_mut()
+                .flatten()
+                .for_each(|row| row.fill(f32::NAN));
         }
         let outputs: usize = shares.iter().map(|share| share.outputs).sum();
         assert!(outputs <= self.shape.slots + MAX_DRAFT);
         Ok(())
     }
 
-    fn decode_media(&mut self, slot: Slot, span: &Span) -> Result<(), DecodeError> {
+    fn decode_media(&mut self, _: &Lease, slot: Slot, span: &Span) -> Result<(), DecodeError> {
         assert_eq!(self.slots[slot].len(), span.cells.start);
-        let cell = span.media.downcast_ref::<Token>().unwrap() + 32 * self.adapters;
+        let cell = span.media.downcast_ref::<Token>().unwrap() + self.salt();
         self.append(slot, span.cells.clone().map(|_| cell));
         Ok(())
     }
@@ -139,6 +170,12 @@ impl Backend for Hashing {
     fn use_adapters(&mut self, adapters: &Adapters) {
         self.adapters = adapters.key as Token;
     }
+
+    fn use_long_rope(&mut self, long: bool) {
+        self.long_rope = long;
+    }
+
+    fn set_reproducible(&mut self, _: bool) {}
 
     fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
         &mut self.logits[share][output]
@@ -158,6 +195,11 @@ impl Backend for Hashing {
         self.slots.iter_mut().for_each(Vec::clear);
     }
 
+    fn scrub(&mut self) {
+        self.clear();
+        self.poisoned = false;
+    }
+
     fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>> {
         let state: Vec<_> = self.slots[slot].iter().map(|token| **token as u8).collect();
         (state.len() <= max_bytes).then_some(state)
@@ -170,6 +212,7 @@ impl Backend for Hashing {
     }
 
     fn grow(&mut self, cells: usize) -> Result<()> {
+        self.growths += 1;
         self.shape.cells = cells.min(self.memory).max(self.shape.cells);
         Ok(())
     }

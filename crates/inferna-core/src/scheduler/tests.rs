@@ -28,7 +28,7 @@ fn request(prompt: Vec<Token>, max_tokens: usize) -> Request {
 impl Scheduler<Hashing> {
     fn ask(&mut self, request: Request) -> Caller {
         let (sink, caller) = unbounded();
-        self.submit(Sequence::new(request, self.limits.context, Arc::new(Letters), sink).unwrap());
+        self.submit(Sequence::new(request, self.limits.max_len, Arc::new(Letters), sink).unwrap());
         caller
     }
 
@@ -82,11 +82,16 @@ fn constrained(mut request: Request) -> Request {
 }
 
 /// The text that a request gets with nothing shared, split or saved.
-fn alone(mut request: Request, context: usize) -> String {
+fn alone(request: Request, context: usize) -> String {
+    alone_with(request, context, None)
+}
+
+fn alone_with(mut request: Request, context: usize, short_rope: Option<usize>) -> String {
     request.grammar = request.grammar.map(|_| pattern(false));
     let limits = Limits {
         batch: context,
         reuse: false,
+        short_rope,
         snapshot_bytes: 0,
         ..limits(context)
     };
@@ -173,9 +178,58 @@ fn the_context_grows_only_as_far_as_memory_allows() {
     let reply = scheduler.answer(request(text(10, 2), 5000)).unwrap();
     assert_eq!(reply.finish_reason, FinishReason::Length);
     assert_eq!(reply.stats.generated_tokens, 191);
-    let (prompt, limit) = (300, 200);
-    let refusal = scheduler.answer(request(text(prompt, 3), 5));
-    assert_eq!(refusal, Err(Error::ContextOverflow { prompt, limit }));
+    let long = || request(text(300, 3), 5);
+    let Err(Error::OutOfMemory(refusal)) = scheduler.answer(long()) else {
+        panic!("the prompt cannot fit");
+    };
+    assert!(refusal.contains("has 300 tokens") && refusal.contains("only 200"));
+
+    scheduler.cache.backend().memory = usize::MAX;
+    assert_eq!(scheduler.answer(long()).unwrap().text, alone(long(), 512));
+}
+
+#[test]
+fn a_waiting_request_retries_growth_now_and_then() {
+    let mut backend = Hashing::new(1000, 2, true);
+    backend.memory = 1000;
+    let mut scheduler = Scheduler::new(backend, limits(10_000));
+    let _running = scheduler.ask(request(text(10, 1), 900));
+    let waiting = scheduler.ask(request(text(1500, 2), 1));
+    scheduler.steps(400);
+    assert_eq!(scheduler.cache.backend().growths, 2);
+
+    scheduler.cache.backend().memory = usize::MAX;
+    scheduler.steps(400);
+    assert!(outcome(waiting).is_ok());
+    assert_eq!(scheduler.status().running, 1);
+}
+
+#[test]
+fn a_reply_that_passes_the_short_rope_range_is_computed_again() {
+    let new = |short_rope| {
+        let limits = Limits {
+            short_rope,
+            ..limits(512)
+        };
+        Scheduler::new(Hashing::new(16, 2, true), limits)
+    };
+    let greedy = |prompt, max_tokens| {
+        let mut request = request(prompt, max_tokens);
+        request.options.temperature = Some(0.0);
+        request
+    };
+    let mut scheduler = new(Some(50));
+    let reply = scheduler.answer(greedy(text(40, 1), 30)).unwrap().text;
+    assert_eq!(scheduler.status().tokens_processed, 50 + 69);
+
+    let (short, long) = reply.split_at(11);
+    assert_eq!(
+        new(None).answer(greedy(text(40, 1), 11)).unwrap().text,
+        short
+    );
+    let mut so_far = text(40, 1);
+    so_far.extend(short.bytes().map(|letter| Token::from(letter - b'a')));
+    assert_eq!(new(Some(0)).answer(greedy(so_far, 19)).unwrap().text, long);
 }
 
 #[test]
@@ -382,12 +436,20 @@ proptest! {
         (cells, slots, rewinds) in (1..200usize, 1..6usize, any::<bool>()),
         (context, batch) in (130..400usize, 1..70usize),
         snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
+        short_rope in prop::option::weighted(0.3, 1..120usize),
+        poisoned in prop::collection::vec(prop::bool::weighted(0.05), 12),
     ) {
-        let limits = Limits { batch, snapshot_bytes, speculate, ..limits(context) };
-        let mut scheduler = Scheduler::new(Hashing::new(cells, slots, rewinds), limits);
+        let limits = Limits { batch, snapshot_bytes, speculate, short_rope, ..limits(context) };
+        let mut backend = Hashing::new(cells, slots, rewinds);
+        // No reply has the end token in it.
+        backend.poison = Some(VOCABULARY - 1);
+        let mut scheduler = Scheduler::new(backend, limits);
         scheduler = scheduler.with_draft_model((drafts && rewinds).then(draft_model));
         let mut callers = Vec::new();
-        for (mut job, constrain, (adapters, picture)) in jobs {
+        for ((mut job, constrain, (adapters, picture)), poisoned) in jobs.into_iter().zip(poisoned) {
+            if poisoned {
+                job.request.prompt[0] = VOCABULARY - 1;
+            }
             job.request.adapters.key = adapters.unwrap_or(0);
             if let Some((at, picture)) = picture {
                 job.request = with_picture(job.request, 15 * at, picture);
@@ -399,12 +461,13 @@ proptest! {
             let caller = scheduler.ask(job.request.clone());
             match job.cancel_after {
                 Some(steps) => scheduler.steps(steps),
-                None => callers.push((caller, job.request)),
+                None => callers.push((caller, job.request, poisoned)),
             }
         }
         scheduler.drain();
-        for (caller, request) in callers {
-            prop_assert_eq!(outcome(caller).unwrap().text, alone(request, context));
+        for (caller, request, poisoned) in callers {
+            let expected = (!poisoned).then(|| alone_with(request, context, short_rope));
+            prop_assert_eq!(outcome(caller).ok().map(|reply| reply.text), expected);
         }
         scheduler.cache.evict_idle();
         prop_assert_eq!(scheduler.status().context_used, 0);

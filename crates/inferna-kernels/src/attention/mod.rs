@@ -20,6 +20,7 @@ const ROWS: usize = 24;
 /// Cells that the mask is examined in.
 const CHUNK: usize = 32;
 const MAX_HEAD_SIZE: usize = 512;
+const MAX_WORK_BYTES: usize = 16 << 20;
 /// Lower than any score, and finite, so that subtracting it from a hidden score gives no NaN.
 const NO_SCORE: f32 = -1e30;
 
@@ -126,12 +127,37 @@ impl Attention {
         rows.start / self.group..rows.end.div_ceil(self.group)
     }
 
+    fn units(&self) -> usize {
+        self.kv_heads * (self.tokens * self.group).div_ceil(ROWS)
+    }
+
+    /// Too few units to keep the threads even are split by cells, and merged through the work space.
+    pub fn parts(&self, threads: usize) -> usize {
+        let even = (1..=threads).find(|parts| (self.units() * parts).is_multiple_of(threads));
+        even.filter(|&parts| {
+            self.units() < 4 * threads && self.merge_bytes(parts) <= MAX_WORK_BYTES
+        })
+        .unwrap_or(1)
+    }
+
+    fn merge_bytes(&self, parts: usize) -> usize {
+        let records = self.units() * (self.tokens * self.group).min(ROWS) * parts;
+        usize::from(parts > 1) * records * (self.value_size + 2) * size_of::<f32>()
+    }
+
+    pub fn work_bytes(&self, threads: usize) -> usize {
+        self.merge_bytes(self.parts(threads))
+    }
+
+    /// It has one barrier, and a second if there are several parts.
+    ///
     /// # Safety
     /// The CPU has AVX2, and the whole team makes this call.
-    pub unsafe fn run(&self, team: &Team) {
+    pub unsafe fn run(&self, team: &Team, parts: usize) {
+        assert!(team.work_bytes >= self.merge_bytes(parts));
         let all_rows = self.tokens * self.group;
         let tiles = all_rows.div_ceil(ROWS);
-        let units = self.kv_heads * tiles;
+        let units = self.units();
         let place = |unit: usize| {
             (
                 unit / tiles,
@@ -139,17 +165,7 @@ impl Attention {
             )
         };
 
-        // Too few units to keep the team even are split by cells, and merged through the work space.
         let (record, per_unit) = (self.value_size + 2, all_rows.min(ROWS));
-        let even = (1..)
-            .find(|parts| (units * parts).is_multiple_of(team.size()))
-            .unwrap_or(1);
-        let fits = units * even * per_unit * record * size_of::<f32>() <= team.work_bytes;
-        let parts = if units < 4 * team.size() && fits {
-            even
-        } else {
-            1
-        };
         let saved = |unit: usize, part: usize, index: usize| {
             team.work
                 .cast::<f32>()

@@ -12,6 +12,7 @@ mod q8_0;
 
 use std::ops::Range;
 use std::slice;
+use std::sync::Mutex;
 
 pub(crate) use self::q4_k::Q4K;
 pub(crate) use self::q6_k::Q6K;
@@ -123,13 +124,16 @@ pub(crate) unsafe fn repack<F: Format>(from: &[u8], to: *mut u8, width: usize) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = (from.len() >> 20).clamp(1, cores.min(8));
     let share = (to.len() / blocks).div_ceil(threads).max(1) * blocks;
+    let shares = Mutex::new(
+        from.chunks(share * size_of::<F>())
+            .zip(to.chunks_mut(share)),
+    );
+    let next = || shares.lock().expect("taking a share cannot panic").next();
+    let work = || std::iter::from_fn(next).for_each(|(from, to)| pack(from, to));
     std::thread::scope(|scope| {
-        let mut shares = from
-            .chunks(share * size_of::<F>())
-            .zip(to.chunks_mut(share));
-        let own = shares.next();
-        shares.for_each(|(from, to)| drop(scope.spawn(move || pack(from, to))));
-        own.into_iter().for_each(|(from, to)| pack(from, to));
+        // A thread that cannot be started leaves its share to the others.
+        (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+        work();
     });
 }
 

@@ -78,7 +78,8 @@ async fn run<R: Translate + 'static>(app: App, body: Bytes) -> Result<Response, 
         llm,
     ) = prepare::<R>(&app, body).await?;
     let (stamp, engine) = (Stamp::new(llm.name())?, Llm::clone(&llm));
-    let generations = blocking(move || start(&engine, prompts, n, &options, stream)).await?;
+    let waits = app.in_process;
+    let generations = blocking(move || start(&engine, prompts, n, &options, stream, waits)).await?;
     let (first, ping) = (
         stream.then(|| writer.start(&stamp, generations[0].prompt_tokens())),
         writer.ping(),
@@ -117,6 +118,7 @@ fn start(
     n: usize,
     options: &GenerationOptions,
     stream: bool,
+    waits: bool,
 ) -> Result<Vec<Generation>> {
     let (mut generations, several) = (Vec::new(), prompts.len() > 1);
     for (index, prompt) in prompts.into_iter().enumerate() {
@@ -126,6 +128,9 @@ fn start(
                 .seed
                 .or(llm.default_seed())
                 .map(|seed| seed.wrapping_add(offset));
+            if !waits {
+                llm.check_room()?;
+            }
             let started = if stream {
                 llm.stream(prompt, &options)
             } else {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::http::Uri;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inferna::{Error, Result};
+use inferna_core::without_secrets;
 use serde_json::Value;
 
 /// For all the pictures of one conversation.
@@ -14,7 +15,9 @@ const MAX_BYTES: u64 = 64 << 20;
 const MAX_PICTURES: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(crate) struct Sources {
+/// The folders and origins that messages may name.
+#[doc(hidden)]
+pub struct Sources {
     /// Each as it was given, and with its links resolved.
     folders: Vec<[PathBuf; 2]>,
     origins: Vec<String>,
@@ -29,6 +32,7 @@ fn origin(url: &str) -> Option<String> {
 }
 
 impl Sources {
+    /// Takes the entries of `allow_media`.
     pub fn new(allowed: &[String]) -> Result<Self> {
         let mut sources = Self {
             folders: Vec::new(),
@@ -110,7 +114,7 @@ impl Sources {
             return match agent
                 .get(source)
                 .call()
-                .map_err(|error| format!("cannot be fetched: {error}"))?
+                .map_err(|error| without_secrets(&format!("cannot be fetched: {error}")))?
             {
                 response if response.status().is_success() => {
                     Ok(Box::new(response.into_body().into_reader()))
@@ -134,11 +138,14 @@ impl Sources {
                 .canonicalize()
                 .ok()
                 .filter(|real| inside(real) && real.is_file())
-                .ok_or("is not a file in a folder of --allow-media")?;
+                .ok_or("is not a file in a folder of allow_media (--allow-media)")?;
             return Ok(Box::new(
                 std::fs::File::open(real).map_err(|error| error.to_string())?,
             ));
         }
-        Err("must be a data URL, unless the server is started with --allow-media for its folder or origin".into())
+        Err(
+            "must be a data URL, unless allow_media (--allow-media) has its folder or origin"
+                .into(),
+        )
     }
 }

@@ -39,7 +39,7 @@ use inferna_protocol::text::{
     TokenizeRequest, Tokens,
 };
 use inferna_protocol::{ApiError, Dialect, Frame, Translate};
-pub(crate) use media::Sources;
+pub use media::Sources;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -59,6 +59,8 @@ pub(crate) struct Shared {
     pub limits: Limits,
     pub metrics: Metrics,
     pub is_loopback: bool,
+    /// Whether its callers are in this process, and so wait for room instead of being refused.
+    pub in_process: bool,
     /// What a drain waits for.
     pub tasks: TaskTracker,
     pub stopping: CancellationToken,

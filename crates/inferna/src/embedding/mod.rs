@@ -47,6 +47,7 @@ fn load(
     let mut options = LoadOptions::new();
     (options.n_threads, options.n_batch) = (given.n_threads, given.n_batch);
     (options.n_gpu_layers, options.kernels) = (given.n_gpu_layers, given.kernels);
+    options.adaptive_threads = given.adaptive_threads;
     let (model, header) =
         crate::low::load_weights(name, &options, Header::check_encodes, on_progress)?;
     Ok((model, header, options))

@@ -12,6 +12,10 @@ use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 const MAX_TEXT_BYTES: usize = 8 << 20;
 /// Attention's work, and without a cache its memory, grow with the square of a text's length.
 const MAX_TOKENS: usize = 8192;
+/// How much text is tokenised at a time. The reference's code takes 250 bytes for each byte.
+const PIECE_BYTES: usize = 32 << 10;
+/// More than the tokens that cutting a text can change before the cut.
+const MARGIN: usize = 128;
 
 enum Splitter {
     /// llama.cpp's WordPiece mistakes some scripts, so its vocabulary goes to the reference's code.
@@ -51,17 +55,37 @@ impl Words {
 
     /// Without the frame. `name` is for a refusal.
     pub fn of(&self, name: &str, text: &str) -> Result<Vec<Token>> {
+        Ok(self.first(name, text, usize::MAX)?.0)
+    }
+
+    /// At least the first `count` tokens, and whether they are all that there are.
+    fn first(&self, name: &str, text: &str, count: usize) -> Result<(Vec<Token>, bool)> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(Error::argument(name, "is longer than the limit of 8 MiB"));
         }
         match &self.splitter {
             Splitter::WordPiece(tokenizer) => {
-                let encoding = tokenizer.encode_fast(text, false);
-                encoding
-                    .map(|encoding| encoding.get_ids().into())
-                    .map_err(|error| Error::Engine(error.to_string()))
+                let (mut tokens, mut rest) = (Vec::new(), text);
+                while !rest.is_empty() && tokens.len() < count {
+                    let piece;
+                    (piece, rest) = rest.split_at(end_of_piece(rest));
+                    let encoding = tokenizer.encode_fast(piece, false);
+                    let encoding = encoding.map_err(|error| Error::Engine(error.to_string()))?;
+                    tokens.extend(encoding.get_ids());
+                }
+                Ok((tokens, rest.is_empty()))
             }
-            Splitter::Engine(model) => model.upgrade().ok_or(Error::Closed)?.tokenize_plain(text),
+            Splitter::Engine(model) => {
+                let model = model.upgrade().ok_or(Error::Closed)?;
+                let mut bytes = PIECE_BYTES.max(count.saturating_mul(8));
+                loop {
+                    let tokens = model.tokenize_plain(&text[..text.floor_char_boundary(bytes)])?;
+                    if bytes >= text.len() || tokens.len() > count + MARGIN {
+                        return Ok((tokens, bytes >= text.len()));
+                    }
+                    bytes *= 4;
+                }
+            }
         }
     }
 
@@ -73,9 +97,14 @@ impl Words {
         others: usize,
         truncate: bool,
     ) -> Result<Vec<Token>> {
-        let (mut tokens, room) = (self.of(name, text)?, self.limit.saturating_sub(others));
+        let room = self.limit.saturating_sub(others);
+        let (mut tokens, all) = self.first(name, text, room + 1)?;
         if tokens.len() > room && !(truncate && room > 0) {
-            let (total, limit) = (tokens.len() + others, self.limit);
+            let limit = self.limit;
+            let total = match all {
+                true => (tokens.len() + others).to_string(),
+                false => format!("over {limit}"),
+            };
             return Err(Error::argument(
                 name,
                 format!(
@@ -86,6 +115,23 @@ impl Words {
         tokens.truncate(room);
         Ok(tokens)
     }
+}
+
+/// Where WordPiece ends a word anyway: at white space, punctuation or a Chinese character.
+fn end_of_piece(text: &str) -> usize {
+    if text.len() <= PIECE_BYTES {
+        return text.len();
+    }
+    let from = text.floor_char_boundary(PIECE_BYTES);
+    let ends_word = |c: char| {
+        matches!(c, ' ' | '\t' | '\n' | '\u{4E00}'..='\u{9FFF}' | '、' | '。')
+            || c.is_ascii_punctuation()
+    };
+    // A word of over 100 letters is unknown, so one that has to be cut costs a token more.
+    text[..from]
+        .rfind(ends_word)
+        .filter(|&at| at > 0)
+        .unwrap_or(from)
 }
 
 fn word_piece(

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use inferna_core::{Error, Result};
-use inferna_hub::write_atomically;
+use inferna_hub::write_bytes;
 use inferna_media::Picture;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -99,9 +99,7 @@ impl fmt::Debug for Image {
 
 fn write(path: &Path, encode: impl FnOnce(&str) -> Result<Vec<u8>>) -> Result<()> {
     let file = encode(&path.extension().unwrap_or_default().to_string_lossy())?;
-    write_atomically(path, |draft| {
-        fs::write(draft, file).map_err(Error::at(path))
-    })
+    write_bytes(path, file)
 }
 
 /// Frames of one size.

@@ -47,8 +47,8 @@ pub(super) fn start(
     name: &str,
     on_progress: OnProgress<'_>,
 ) -> Result<(Worker, Outcome)> {
-    inferna_llama::check_cpu()?;
-    let worker = Worker::new(setup)?;
+    let placement = inferna_runtime::Placement::with_first_gpu()?;
+    let worker = Worker::new(setup, placement.resources())?;
     let mut job = worker.submit(None)?;
     loop {
         match pollster::block_on(poll_fn(|cx| job.poll(cx)))? {
@@ -80,7 +80,7 @@ impl ImageModel {
             .to_string_lossy()
             .into_owned();
         let mut options =
-            options.or(&ImageLoadOptions::new().n_threads(inferna_llama::default_threads()));
+            options.or(&ImageLoadOptions::new().n_threads(inferna_runtime::default_threads()));
         let found = files::model(model, &mut options, &mut on_progress)?;
         let (has_control_net, size) =
             (options.control_net_path.is_some(), found.size(&mut options));

@@ -36,7 +36,7 @@ impl Upscaler {
         n_threads: Option<usize>,
         mut on_progress: impl FnMut(Progress) -> Result<()>,
     ) -> Result<Self> {
-        let n_threads = n_threads.unwrap_or_else(inferna_llama::default_threads);
+        let n_threads = n_threads.unwrap_or_else(inferna_runtime::default_threads);
         ImageLoadOptions::new().n_threads(n_threads).validate()?;
         let order = Order::LoadUpscaler {
             path: files::resolve_file(model.as_ref(), &mut on_progress)?,

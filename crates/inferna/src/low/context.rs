@@ -5,7 +5,7 @@ use std::fmt;
 
 use inferna_core::{
     Backend, DecodeError, Error, GenerationOptions, LoadOptions, Options, Result, Share, Token,
-    claim_process, in_turn,
+    claim_process, has_nan,
 };
 use inferna_llama::LlamaBackend;
 
@@ -25,8 +25,10 @@ pub struct ContextParams {
     pub n_batch: usize,
     /// How many sequences there are.
     pub n_seq_max: usize,
-    /// CPU threads.
+    /// The most CPU threads.
     pub n_threads: usize,
+    /// Whether to use fewer threads while other programs keep the CPU busy. Default true.
+    pub adaptive_threads: Option<bool>,
     /// Makes a context for [`get_embedding`](Context::get_embedding), which has no sequences.
     pub embeddings: bool,
 }
@@ -41,6 +43,7 @@ impl ContextParams {
             options.n_threads,
         ] = [self.n_ctx, self.n_batch, self.n_seq_max, self.n_threads]
             .map(|size| (size > 0).then_some(size));
+        options.adaptive_threads = self.adaptive_threads;
         match options.validate() {
             Err(Error::InvalidArgument { name, reason }) => Err(Error::argument(
                 name.replace("n_parallel", "n_seq_max"),
@@ -114,7 +117,9 @@ impl Context {
                 .header
                 .check_generates_text()
                 .map_err(refuse)?;
-            let (backend, limits) = LlamaBackend::new(weights, &growing)?;
+            let long_rope = weights.needs_long_rope(context.n_ctx());
+            let (mut backend, limits) = LlamaBackend::new(weights, &growing)?;
+            backend.use_long_rope(long_rope);
             context.sequences = vec![Sequence::default(); backend.shape().slots];
             (context.backend, context.batch) = (Some(backend), limits.batch);
         }
@@ -218,7 +223,11 @@ impl Context {
     /// Adds a batch's tokens to the ends of their sequences. A batch that is refused changes nothing.
     pub fn decode_batch(&mut self, batch: &Batch) -> Result<()> {
         for (&sequence, tokens) in &batch.sequences {
-            self.sequence(sequence)?;
+            let prompt = self.tokens(sequence)?.len() + tokens.len();
+            let limit = self.model.prompter.model.max_len(prompt);
+            if prompt > limit {
+                return Err(Error::ContextOverflow { prompt, limit });
+            }
             self.model
                 .prompter
                 .model
@@ -278,7 +287,14 @@ impl Context {
 
     fn step(&mut self, shares: &[Share<'_>]) -> Result<()> {
         let backend = self.backend()?;
-        if let Err(DecodeError::Failed(reason)) = in_turn(|| backend.decode(shares, &|| false)) {
+        let lease = backend.resources().lease();
+        let mut outcome = backend.decode(&lease, shares, &|| false);
+        drop(lease);
+        if outcome.is_ok() && (0..shares.len()).any(|index| has_nan(backend.logits(index, 0))) {
+            outcome = Err(DecodeError::Failed("the model gave NaN".into()));
+        }
+        if let Err(DecodeError::Failed(reason)) = outcome {
+            backend.scrub();
             self.clear();
             return Err(Error::Engine(format!("{reason}; the context is now empty")));
         }

@@ -105,7 +105,7 @@ pub(crate) fn load_weights(
 ) -> Result<(Arc<inferna_llama::Model>, Header)> {
     check_process()?;
     options.validate()?;
-    inferna_llama::check_devices(options)?;
+    inferna_runtime::check_devices(options)?;
     let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
     check(&header)?;
     let (name, total) = (name.display().to_string(), header.bytes);
@@ -143,6 +143,12 @@ impl ModelBuilder {
     /// Sets whether to map the file or read it.
     pub fn with_use_mmap(mut self, map: bool) -> Self {
         self.options.use_mmap = Some(map);
+        self
+    }
+
+    /// Sets whether to use inferna's CPU kernels in place of ggml's.
+    pub fn with_kernels(mut self, kernels: bool) -> Self {
+        self.options.kernels = Some(kernels);
         self
     }
 

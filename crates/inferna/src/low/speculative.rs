@@ -1,6 +1,6 @@
 //! Guesses at a sequence's next tokens, for callers that check them themselves.
 
-use inferna_core::{DraftModel, Error, Result, Token, in_turn, look_up};
+use inferna_core::{DraftModel, Error, Result, Token, look_up};
 use inferna_llama::LlamaBackend;
 
 use crate::{Context, Model, draft};
@@ -100,11 +100,9 @@ impl Speculative {
         let draft = match &mut self.model {
             None => look_up(&tokens, n_max),
             Some(model) => loop {
-                match in_turn(|| model.catch_up(&tokens, usize::MAX)) {
+                match model.catch_up(&tokens, usize::MAX) {
                     Some(true) => {
-                        break in_turn(|| {
-                            model.propose(n_max, |probability| (probability >= p_min, true))
-                        });
+                        break model.propose(n_max, |probability| (probability >= p_min, true));
                     }
                     Some(false) => {}
                     None => break Vec::new(),

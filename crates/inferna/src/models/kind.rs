@@ -1,7 +1,6 @@
 //! What a model is for, from its files.
 
 use std::fmt;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, OnProgress, Result};
@@ -56,12 +55,7 @@ pub fn identify(name: &Path, on_progress: OnProgress<'_>) -> Result<(Kind, PathB
 }
 
 fn of_file(path: &Path) -> Result<Kind> {
-    let mut magic = [0; 4];
-    if std::fs::File::open(path)
-        .and_then(|mut file| file.read_exact(&mut magic))
-        .is_ok()
-        && magic == *b"lmgg"
-    {
+    if super::damage::is_whisper(path) {
         return Ok(Kind::Transcription);
     }
     let header = Header::read(path)?;

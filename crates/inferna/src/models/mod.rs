@@ -9,6 +9,7 @@
 //! All but a file may end in a type, such as `:Q4_K_M`. Safetensors are converted once, by default
 //! to Q8_0. The functions that may take long report to `on_progress`, and stop at its first error.
 
+mod damage;
 #[cfg(feature = "diffusion")]
 mod kind;
 mod plan;
@@ -28,7 +29,7 @@ use inferna_llama::{FileType, Header, quantize_file};
 #[cfg(feature = "diffusion")]
 #[doc(hidden)]
 pub use self::kind::{Kind, identify};
-use self::plan::{Plan, convert_once, converted_type};
+use self::plan::{Plan, convert_once, converted_type, discard_damaged};
 pub(crate) use self::repository::Repository;
 
 /// The model that is used when none is named.
@@ -42,7 +43,7 @@ pub fn resolve(
     match Source::parse(model.as_ref())? {
         Source::File(path) => Ok(path),
         Source::Folder(folder, wanted) => {
-            resolve_folder(&folder, wanted.as_deref(), &mut on_progress)
+            resolve_folder(&folder, wanted.as_deref(), false, &mut on_progress)
         }
         Source::Hub(repo, wanted) => {
             Repository::new(repo).resolve(wanted.as_deref(), &mut on_progress)
@@ -50,8 +51,8 @@ pub fn resolve(
     }
 }
 
-/// As [`resolve`], but asks the hub for the newest revision. If that cannot be reached, a cached
-/// copy is returned with a warning.
+/// As [`resolve`], but asks the hub for the newest revision, and replaces a damaged copy. If the
+/// hub cannot be reached, a whole copy in the cache is returned with a warning.
 pub fn pull(
     model: impl AsRef<Path>,
     mut on_progress: impl FnMut(Progress) -> Result<()>,
@@ -60,13 +61,17 @@ pub fn pull(
         Source::Hub(repo, wanted) => {
             Repository::new(repo).pull(wanted.as_deref(), &mut on_progress)
         }
-        _ => resolve(model, on_progress),
+        Source::Folder(folder, wanted) => {
+            resolve_folder(&folder, wanted.as_deref(), true, &mut on_progress)
+        }
+        Source::File(path) => Ok(path),
     }
 }
 
 fn resolve_folder(
     folder: &Path,
     wanted: Option<&str>,
+    repair: bool,
     on_progress: OnProgress<'_>,
 ) -> Result<PathBuf> {
     let (listing, name) = (Listing::of_folder(folder), folder.display().to_string());
@@ -74,6 +79,9 @@ fn resolve_folder(
         Plan::Use(file) => Ok(folder.join(file)),
         Plan::Convert(file_type) => {
             let conversions = Conversions::of_folder(&Settings::from_env(), folder);
+            if repair {
+                discard_damaged(&conversions, &listing, file_type)?;
+            }
             convert_once(&conversions, &listing, file_type, on_progress, |_| {
                 Converter::open(folder, &name)
             })
@@ -117,15 +125,17 @@ pub fn convert(
         Source::Folder(folder, _) => Converter::open(&folder, &folder.display().to_string())?,
         Source::Hub(repo, _) => Repository::new(repo).checkpoint(&mut on_progress)?,
     };
-    if converter.has_projector() {
+    write_atomically(output, |draft| {
+        converter.write(draft, file_type, &mut on_progress)?;
+        if !converter.has_projector() {
+            return Ok(());
+        }
+        // Last, so that a failure does not leave the earlier model with this one's projector.
         let name = output.file_name().unwrap_or_default().to_string_lossy();
         let projector = output.with_file_name(format!("{PROJECTOR}-{name}"));
         write_atomically(&projector, |draft| {
             converter.write_projector(draft, &mut on_progress)
-        })?;
-    }
-    write_atomically(output, |draft| {
-        converter.write(draft, file_type, &mut on_progress)
+        })
     })
 }
 

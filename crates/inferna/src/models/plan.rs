@@ -7,6 +7,8 @@ use inferna_core::{Error, OnProgress, Result};
 use inferna_hub::{Conversions, Listing, PROJECTOR, gguf_types, pick_gguf};
 use inferna_llama::FileType;
 
+use super::damage::is_damaged;
+
 pub(super) enum Plan<'a> {
     Use(&'a str),
     Convert(FileType),
@@ -43,6 +45,22 @@ pub(super) fn converted_path(
     file_type: FileType,
 ) -> PathBuf {
     conversions.path(&listing.revision, VERSION, file_type.name())
+}
+
+/// Removes a conversion if it or its projector is damaged, so that both are made again.
+pub(super) fn discard_damaged(
+    conversions: &Conversions,
+    listing: &Listing,
+    file_type: FileType,
+) -> Result<()> {
+    let path = converted_path(conversions, listing, file_type);
+    let projector = conversions.path(&listing.revision, VERSION, PROJECTOR);
+    let doomed = match is_damaged(&projector) {
+        true => vec![path, projector],
+        false => Vec::from_iter(is_damaged(&path).then_some(path)),
+    };
+    let mut doomed = doomed.iter().filter(|file| file.is_file());
+    doomed.try_for_each(|file| std::fs::remove_file(file).map_err(Error::at(file)))
 }
 
 /// Returns the cached conversion, making it from `open`'s checkpoint if there is none.

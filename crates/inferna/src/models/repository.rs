@@ -8,7 +8,8 @@ use inferna_hub::{
     DEFAULT_TYPE, Hub, Listing, Repo, RepoCache, Settings, pick_gguf, pick_projector,
 };
 
-use super::plan::{Plan, convert_once, converted_path, converted_type};
+use super::damage::is_damaged;
+use super::plan::{Plan, convert_once, converted_path, converted_type, discard_damaged};
 
 pub(crate) struct Repository {
     repo: Repo,
@@ -47,7 +48,11 @@ impl Repository {
         match self.connect() {
             Ok((hub, listing)) => self.fetch(Some(&hub), &listing, wanted, on_progress),
             Err(error @ Error::Download(_)) => {
-                let cached = self.ready(wanted).ok_or_else(|| error.clone())?;
+                let whole = |path: &PathBuf| !shards(path).iter().any(|shard| is_damaged(shard));
+                let cached = self
+                    .ready(wanted)
+                    .filter(whole)
+                    .ok_or_else(|| error.clone())?;
                 tracing::warn!("{error}; the cached copy may not be the newest");
                 Ok(cached)
             }
@@ -174,13 +179,17 @@ impl Repository {
                 }
                 self.download_shards(hub, listing, file, on_progress)?
             }
-            Plan::Convert(file_type) => convert_once(
-                &self.cache.conversions(),
-                listing,
-                file_type,
-                on_progress,
-                |on_progress| self.open_checkpoint(hub, listing, on_progress),
-            )?,
+            Plan::Convert(file_type) => {
+                let conversions = self.cache.conversions();
+                discard_damaged(&conversions, listing, file_type)?;
+                convert_once(
+                    &conversions,
+                    listing,
+                    file_type,
+                    on_progress,
+                    |on_progress| self.open_checkpoint(hub, listing, on_progress),
+                )?
+            }
         };
         hub.map_or(Ok(()), |_| self.cache.save_listing(listing))
             .map(|()| path)
@@ -240,8 +249,14 @@ impl Repository {
             )));
         }
         hub.map_or(Ok(()), |hub| {
-            hub.download(&self.cache, &listing.revision, file, on_progress)
-                .map(drop)
+            hub.download(
+                &self.cache,
+                &listing.revision,
+                file,
+                &is_damaged,
+                on_progress,
+            )
+            .map(drop)
         })
     }
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use inferna_core::{Error, LoadOptions, Result, claim_process, fresh_seed};
+use inferna_core::{
+    Error, LoadOptions, Options, Result, SpeechLoadOptions, claim_process, fresh_seed,
+};
 use inferna_llama::{Header, Speaker};
 
 use super::{Audio, sentences};
@@ -30,13 +32,28 @@ pub struct Voice {
 impl Voice {
     /// Loads a GGUF model and its projector. By default that is the `mmproj` file beside it.
     pub fn load(model: impl AsRef<Path>, vocoder: Option<&Path>) -> Result<Self> {
+        Self::load_with(model, vocoder, &SpeechLoadOptions::new())
+    }
+
+    /// As [`load`](Self::load), with a choice of threads, kernels and device.
+    pub fn load_with(
+        model: impl AsRef<Path>,
+        vocoder: Option<&Path>,
+        given: &SpeechLoadOptions,
+    ) -> Result<Self> {
         claim_process()?;
+        given.validate()?;
+        let mut options = LoadOptions::new();
+        options.n_threads = given.n_threads;
+        options.adaptive_threads = given.adaptive_threads;
+        options.kernels = given.kernels;
+        options.n_gpu_layers = (given.use_gpu == Some(false)).then_some(0);
         let header = Header::read(&models::resolve(model, |_| Ok(()))?)?;
         let vocoder = vocoder
             .map(Into::into)
             .or_else(|| inferna_hub::projector_beside(&header.path));
         Ok(Self {
-            speaker: Speaker::load(&header, vocoder.as_deref(), &LoadOptions::new())?,
+            speaker: Speaker::load(&header, vocoder.as_deref(), &options)?,
             reference: Vec::new(),
         })
     }

@@ -19,6 +19,8 @@ pub(super) struct Description {
     /// For messages.
     pub model_name: String,
     pub model_fingerprint: String,
+    /// Of all its weights. A file may lack it, and is then judged by the fingerprint alone.
+    pub model_checksum: Option<u32>,
     pub adapters: Recipe,
     /// The form of the engine's bytes. A release that cannot read them computes them anew.
     pub engine_format: String,
@@ -90,6 +92,7 @@ mod tests {
                 adapters: vec![(name.clone(), 0.1)],
                 model_name: name,
                 model_fingerprint: "f".into(),
+                model_checksum: Some(7),
                 engine_format: "e".into(),
                 tokens,
             };

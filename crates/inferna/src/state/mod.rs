@@ -45,6 +45,7 @@ impl Llm {
         let description = Description {
             model_name: self.name(),
             model_fingerprint: self.0.fingerprint.clone(),
+            model_checksum: Some(self.prompter()?.model.checksum()?),
             adapters: adapters::recipe(&request.adapters),
             engine_format: self.0.state_format.clone(),
             tokens: request.prompt.clone(),
@@ -70,7 +71,10 @@ impl Llm {
         let refuse = |what: String| Error::argument("state", format!("{} {what}", path.display()));
         let (saved, state) =
             file::read(File::open(path).map_err(Error::at(path))?).map_err(refuse)?;
-        if saved.model_fingerprint != self.0.fingerprint {
+        if saved.model_fingerprint != self.0.fingerprint
+            || (saved.model_checksum.is_some()
+                && saved.model_checksum != Some(prompter.model.checksum()?))
+        {
             let (theirs, ours) = (saved.model_name, self.name());
             return Err(refuse(format!(
                 "was saved by {theirs}, and this is {ours} with other weights"

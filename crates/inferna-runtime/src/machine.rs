@@ -1,7 +1,6 @@
 //! What this machine offers: instructions, cores and memory.
 
 use inferna_core::{Error, Result};
-use inferna_kernels::Fit;
 use llama_cpp_sys_2 as sys;
 use sysinfo::System;
 
@@ -50,9 +49,9 @@ pub fn check_cpu() -> Result<()> {
 
 /// Whether our kernels run in place of ggml's, given the `kernels` option.
 pub fn uses_kernels(wanted: Option<bool>) -> Result<bool> {
-    match (wanted, inferna_kernels::fit()) {
-        (Some(true), Fit::Unsupported) => Err(Error::argument("kernels", "need a CPU with AVX2")),
-        (wanted, fit) => Ok(wanted.unwrap_or(fit == Fit::Faster)),
+    match (wanted, inferna_kernels::is_supported()) {
+        (Some(true), false) => Err(Error::argument("kernels", "need a CPU with AVX2")),
+        (wanted, supported) => Ok(wanted.unwrap_or(supported)),
     }
 }
 

@@ -1,9 +1,68 @@
-//! The devices that ggml can compute on, and the options that name them.
+//! The devices that ggml can compute on, their arbiters, and the options that name them.
 
-use inferna_core::{Error, LoadOptions, Result, SplitMode};
+use std::sync::{Arc, LazyLock};
+
+use inferna_core::{Arbiter, Error, LoadOptions, Resources, Result, SplitMode};
 use llama_cpp_sys_2 as sys;
 
-use crate::runtime::{enter, owned};
+use crate::{enter, owned};
+
+static CPU: LazyLock<Arc<Arbiter>> = LazyLock::new(Arc::default);
+/// One for each of ggml's devices, by its index.
+static GPUS: LazyLock<Vec<Arc<Arbiter>>> = LazyLock::new(|| {
+    // SAFETY: a placement has a GPU only once ggml has started.
+    let count = unsafe { sys::ggml_backend_dev_count() };
+    (0..count).map(|_| Arc::default()).collect()
+});
+
+/// The devices that a model computes on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Placement {
+    /// Indices among ggml's devices, in rising order.
+    gpus: Vec<usize>,
+    /// Without it, the little that is left to the CPU runs on the caller's thread.
+    pub(crate) cpu: bool,
+}
+
+impl Placement {
+    /// The CPU alone.
+    pub const CPU: Self = Self {
+        gpus: Vec::new(),
+        cpu: true,
+    };
+
+    /// The CPU, and the GPU that whisper.cpp and stable-diffusion.cpp choose, if there is one.
+    pub fn with_first_gpu() -> Result<Self> {
+        let first = devices()?.iter().position(|device| device.gpu);
+        Ok(Self {
+            gpus: first.into_iter().collect(),
+            cpu: true,
+        })
+    }
+
+    /// Takes the names of the GPUs. One that ggml does not list stands for all of them, as the
+    /// device of a tensor split does.
+    pub fn on(gpu_names: &[String], cpu: bool) -> Result<Self> {
+        Ok(Self::among(&devices()?, gpu_names, cpu))
+    }
+
+    fn among(devices: &[Device], gpu_names: &[String], cpu: bool) -> Self {
+        let listed = |name: &String| devices.iter().any(|device| device.name == *name);
+        let all = !gpu_names.iter().all(listed);
+        let used = |device: &Device| device.gpu && (all || gpu_names.contains(&device.name));
+        let gpus: Vec<_> = (0..devices.len()).filter(|&i| used(&devices[i])).collect();
+        Self {
+            cpu: cpu || gpus.is_empty(),
+            gpus,
+        }
+    }
+
+    /// Their arbiters. The CPU's is last, so that it is not held idle during a wait for a GPU.
+    pub fn resources(&self) -> Resources {
+        let gpus = self.gpus.iter().map(|&index| GPUS[index].clone());
+        Resources::new(gpus.chain(self.cpu.then(|| CPU.clone())))
+    }
+}
 
 /// A CPU or GPU that this build can use.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -159,6 +218,23 @@ mod tests {
             integrated,
             splits_rows: false,
         }
+    }
+
+    #[test]
+    fn a_model_takes_only_the_devices_that_it_computes_on() {
+        let devices = ["GPU0", "GPU1"].map(|name| Device {
+            name: name.into(),
+            ..gpu(0, false)
+        });
+        let place = |names: &[&str], cpu| {
+            let names: Vec<_> = names.iter().map(|&name| name.into()).collect();
+            let placement = Placement::among(&devices, &names, cpu);
+            (placement.gpus, placement.cpu)
+        };
+        assert_eq!(place(&["GPU1"], false), (vec![1], false));
+        assert_eq!(place(&["GPU1", "GPU0"], true), (vec![0, 1], true));
+        assert_eq!(place(&["Meta(GPU0,GPU1)"], false), (vec![0, 1], false));
+        assert_eq!(place(&[], false), (vec![], true));
     }
 
     #[test]

@@ -1,9 +1,11 @@
-//! Sends llama.cpp's log to `tracing`, and keeps its errors for our messages.
+//! Sends the engines' log to `tracing`, and keeps its errors for our messages.
 
 use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
 
 use llama_cpp_sys_2 as sys;
+
+use crate::{catch_panic, owned};
 
 /// How llama.cpp's errors end when a step was only cancelled.
 const ABORTED: [&str; 3] = [
@@ -28,11 +30,21 @@ thread_local! {
 ///
 /// # Safety
 /// `text` is null or a C string.
-pub unsafe extern "C" fn receive(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
+pub unsafe extern "C" fn receive_log(
+    level: sys::ggml_log_level,
+    text: *const c_char,
+    _: *mut c_void,
+) {
     // SAFETY: ggml passes a C string.
-    let text = unsafe { crate::runtime::owned(text) };
-    // A context that is freed while its thread ends has nowhere to log to.
-    let _ = LINES.try_with(|lines| lines.borrow_mut().add(level, &text));
+    let text = unsafe { owned(text) };
+    // A context that is freed while its thread ends has nowhere to log to, and a subscriber that
+    // panics loses only its line.
+    let _ = catch_panic(|| LINES.try_with(|lines| lines.borrow_mut().add(level, &text)));
+}
+
+/// Gives the reason for the failure that a callback is about to return to an engine.
+pub(crate) fn set_error(reason: String) {
+    LINES.with_borrow_mut(|lines| lines.first_error = Some(reason));
 }
 
 impl Lines {

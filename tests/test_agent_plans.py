@@ -48,10 +48,11 @@ def test_inner_calls_run_first_and_lines_in_order_without_asking_again(parallel)
     assert plan == "\n".join(f"Call: {line}" for line in lines) and "Hi AnnBo" in results
 
 
-def test_a_call_whose_argument_failed_or_was_refused_is_not_made():
-    model = Planner('greet(one=owner(file="?"))', 'greet(one=owner(file="b"))', 'owner(file="a")')
+@pytest.mark.parametrize("file", ["?", "b"])
+def test_a_plan_stops_at_an_inner_call_that_fails_or_is_refused(file):
+    model = Planner('owner(file="a")', f'greet(one=owner(file="{file}"))', 'greet(one="x")')
     agent = ConstrainedAgent(model, [owner, greet], approve=lambda c: c.arguments["file"] != "b")
-    assert made(agent.run("Go")) == [("owner", "?"), ("owner", "b"), ("owner", "a")]
+    assert made(agent.run("Go")) == [("owner", "a"), ("owner", file)]
 
 
 @pytest.mark.parametrize("seed", range(200))

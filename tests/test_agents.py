@@ -114,7 +114,7 @@ def test_large_results_are_cut_and_the_task_and_the_pairs_stay(kind):
         [*(calls("read", page=n) + calls("read", page=-n) for n in range(1, 7)), says("Done.")]
     )
     result = kind(model, [read]).run("Read the book")
-    shown = result.steps[2].text
+    shown = result.steps[1].text
     assert result.success and HistoryTrimmed in types(result.steps)
     assert shown.startswith("start1 ") and "characters were cut" in shown and shown.endswith("end1")
     assert (
@@ -167,13 +167,15 @@ def test_the_model_sees_errors_and_timeouts(run):
     assert result.success and not run(Agent(ScriptedModel(script[:1]), tools), "Try").success
 
 
-def test_the_calls_of_one_step_run_together(run):
+def test_the_calls_of_parallel_tools_run_together(run):
     barrier = threading.Barrier(3, timeout=30)
 
+    @tool(parallel=True)
     def meet(number: int):
         barrier.wait()
         return number
 
+    @tool(parallel=True)
     async def join():
         await asyncio.to_thread(barrier.wait)
         return {"joined": True}
@@ -208,15 +210,17 @@ def test_approval_comes_before_the_tool_runs(run):
     ran = []
 
     async def approve(call):
-        return {1: True, 2: "not that one", 3: None}[call.arguments["value"]]
+        return {1: True, 2: "not that one", 3: None, 4: True}[call.arguments["value"]]
 
-    model = ScriptedModel([[("keep", {"value": n}) for n in (1, 2, 3)], says("Ok")])
+    model = ScriptedModel(
+        [[("keep", {"value": n}) for n in (1, 2, 4)], calls("keep", value=3), says("Ok")]
+    )
     result = run(
         Agent(model, [tool(lambda value: ran.append(value), name="keep")], approve=approve), "Keep"
     )
     assert ran == [1] and [
         step.reason[-12:] for step in result.steps if isinstance(step, ToolRejected)
-    ] == ["not that one", "ow this call"]
+    ] == ["not that one", " call failed", "ow this call"]
 
 
 def test_any_agent_continues_anothers_history():
@@ -335,6 +339,7 @@ class Report:
     degrees: int
 
 
+@pytest.mark.full
 def test_each_kind_in_turn_on_one_model_reuses_its_cache():
     def temperature(city: str) -> int:
         """The temperature in a city."""

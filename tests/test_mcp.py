@@ -96,6 +96,7 @@ def test_async_runs_and_timeouts(connection):
     assert isinstance(steps[1].error, TimeoutError) and steps[3].value == "34"
 
 
+@pytest.mark.full
 def test_a_real_model_calls_them():
     with inferna.LLM() as llm, MCPTools([sys.executable, "-c", SERVER]) as tools:
         result = ConstrainedAgent(llm, list(tools)[:2]).run("What is the price of the kettle?")

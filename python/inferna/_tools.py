@@ -39,8 +39,9 @@ class Tool:
     """Seconds after which the model is told that the call failed."""
     _prepare: Callable[[Mapping[str, Any]], dict[str, Any]] = field(default=dict, repr=False)
     _asynchronous: Callable[..., Awaitable[Any]] | None = field(default=None, repr=False)
-    _conditions: tuple[Any, ...] = field(default=(), repr=False)
     _gives: object = field(default=None, repr=False)
+    parallel: bool = field(default=False, kw_only=True)
+    """Whether its calls are safe to run together, and beside those of other such tools."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", self.name):
@@ -72,12 +73,17 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    parallel: bool | None = None,
 ) -> Tool: ...
 
 
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, timeout: float | None = None
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
+    parallel: bool | None = None,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 
 
@@ -88,6 +94,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    parallel: bool | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Makes a function a tool. Arguments are converted to its hints, and checked, before it runs.
 
@@ -97,11 +104,17 @@ def tool(
         description: The default is the docstring, whose `Args` describe the parameters.
         timeout: Seconds after which the model is told that the call failed. An async function is
             then cancelled, and any other goes on in the background.
+        parallel: Lets its calls run together, on threads, with neighbouring calls of such tools.
     """
 
     def make(function: Callable[..., Any]) -> Tool:
         made = function if isinstance(function, Tool) else _describe(function, name)
-        changes = {"name": name, "description": description, "timeout": timeout}
+        changes = {
+            "name": name,
+            "description": description,
+            "timeout": timeout,
+            "parallel": parallel,
+        }
         given: dict[str, Any] = {key: value for key, value in changes.items() if value is not None}
         return replace(made, **given)
 
@@ -111,8 +124,9 @@ def tool(
 def _describe(function: Callable[..., Any], name: str | None) -> Tool:
     if not callable(function):
         raise InvalidArgumentError(f"tools: must be functions, not {type(function).__name__}")
-    # A partial is described by the function inside it.
-    inner = getattr(function, "func", function)
+    # A partial is described by the function inside it, and so is a wrapper of one.
+    unwrapped = inspect.unwrap(function)
+    inner = getattr(unwrapped, "func", function if inspect.isroutine(unwrapped) else unwrapped)
     name, doc = (
         name or getattr(inner, "__name__", type(inner).__name__),
         inspect.getdoc(inner) or "",
@@ -125,7 +139,7 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
         raise InvalidArgumentError(f"{name}: in its hints, {error}") from None
     fields, defaults = {}, {}
     for key, parameter in inspect.signature(function).parameters.items():
-        if key in getattr(function, "keywords", ()):
+        if key in getattr(unwrapped, "keywords", ()):
             continue
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InvalidArgumentError(
@@ -143,6 +157,5 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
         schema,
         function,
         _prepare=lambda given: defaults | build(given),
-        _conditions=getattr(function, "_inferna_conditions", ()),
         _gives=hints.get("return"),
     )

@@ -4,7 +4,7 @@ from .._bounds import Ge, Le, MaxLen, MinLen, MultipleOf, Pattern
 from .._tools import Tool, tool
 from ..response import ToolCall
 from ._agent import Agent, ConstrainedAgent, ContractAgent, ReActAgent
-from ._contracts import ContractPolicy, post, pre
+from ._contracts import post, pre
 from ._events import (
     AgentEvent,
     AgentMetrics,
@@ -21,6 +21,7 @@ from ._events import (
 )
 from ._mcp import MCPTools
 from ._model import ChatModel
+from ._oversight import ContractPolicy
 from ._teams import AgentRole, TieredAgentTeam, agent_as_tool
 
 __all__ = [

@@ -11,10 +11,11 @@ from .. import _arguments
 from .._tools import Tool, tool
 from ..errors import InvalidArgumentError
 from ..response import ToolCall
-from ._contracts import ContractPolicy, Predicate, listed
+from ._contracts import listed
 from ._events import AgentEvent, AgentResult, Answered, ContractViolated, Stopped
 from ._loop import Run, Setup
 from ._model import ChatModel, Message
+from ._oversight import ContractPolicy, Predicate
 from ._strategies import NativeCalls, Planning, Strategy, Thinking
 from ._waiting import Blocking, Concurrent, Waiting, drive
 
@@ -59,9 +60,10 @@ class Agent:
         max_repeats: How many calls with one tool, arguments and result count as a loop.
         max_result_tokens: Where a result is cut. The default is a third of the room, up to 4,096.
         max_history_tokens: The most tokens in a prompt. The default is all that the context holds.
-        parallel_calls: Whether the model may make several calls in a step, which then run together.
-        approve: Given each call before it runs. True allows it, and a text is the reason why not.
-            It may be async.
+        parallel_calls: Whether the model may make several calls in a step. They run in order, and
+            together only where their tools are `parallel`.
+        approve: Given each call just before it runs, also those of agents that its tools run. True
+            allows it, and a text says why not. It may be async, and may edit the arguments.
         **options: How to generate. `temperature` is 0 and `max_tokens` 1,024 unless given.
     """
 

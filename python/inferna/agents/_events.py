@@ -9,8 +9,16 @@ from ..response import ToolCall
 from ._model import Message
 
 StopReason: TypeAlias = Literal[
-    "answered", "max_steps", "loop", "length", "context", "contract", "invalid"
+    "answered", "max_steps", "loop", "length", "context", "contract", "invalid", "cancelled"
 ]
+
+
+class StopError(Exception):
+    """Ends a run from within."""
+
+    def __init__(self, reason: StopReason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class ToolFailed(AgentEvent):
 
 @dataclass(frozen=True)
 class ToolRejected(AgentEvent):
-    """A call was not run: for its arguments, a precondition, or want of approval."""
+    """A call was not run: for its arguments, a precondition, approval, or an earlier failure."""
 
     call: ToolCall
     reason: str

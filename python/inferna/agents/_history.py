@@ -73,6 +73,8 @@ class History:
         self.earlier = [dict(message) for message in earlier]
         self.task: Message = {"role": "user", "content": task}
         self.steps: list[list[Message]] = []
+        self.seen = 0
+        """How many of the steps the model has been shown. The others are never removed."""
 
     @property
     def messages(self) -> list[Message]:
@@ -80,7 +82,7 @@ class History:
 
     def shrink(self) -> bool:
         """Removes what is needed least: an old result, an earlier run, or an old step."""
-        old = [*self.earlier, *(message for step in self.steps[:-1] for message in step)]
+        old = [*self.earlier, *(message for step in self.steps[: self.seen] for message in step)]
         for message in old:
             if message.get("role") == "tool" and len(str(message.get("content"))) > 4 * len(
                 _REMOVED
@@ -95,4 +97,8 @@ class History:
             )
             del self.earlier[: next(starts, None)]
             return True
-        return len(self.steps) > 1 and bool(self.steps.pop(0))
+        if not self.seen:
+            return False
+        del self.steps[0]
+        self.seen -= 1
+        return True

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
-import logging
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .. import _typed
 from .._tools import Tool
 from ..errors import ParseError
 from ..response import ToolCall
-from ._contracts import Condition, ContractPolicy, Kind
+from ._calls import Calls, findings
 from ._events import (
     AgentEvent,
     AgentMetrics,
@@ -22,18 +22,15 @@ from ._events import (
     Answered,
     ContractViolated,
     HistoryTrimmed,
+    StopError,
     Stopped,
-    StopReason,
     Thought,
-    ToolCalled,
-    ToolFailed,
-    ToolRejected,
-    ToolReturned,
 )
 from ._history import History, as_text, cut, turn
 from ._model import Message
+from ._oversight import Condition, ContractPolicy, Kind, Oversight
 from ._strategies import Frame, Move, Strategy
-from ._waiting import Job, Raised, Waiting
+from ._waiting import Waiting
 
 _REPLY_TOKENS = 1024
 
@@ -55,15 +52,8 @@ class Setup:
     approve: Callable[[ToolCall], object] | None
     options: Mapping[str, Any]
     policy: ContractPolicy | None = None
-    """Without one, a tool's conditions fail only its call."""
     conditions: Sequence[Condition] = ()
     violation_handler: Callable[[ContractViolated], object] | None = None
-
-
-class _StopError(Exception):
-    def __init__(self, reason: StopReason, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 class Run:
@@ -77,6 +67,7 @@ class Run:
         } | dict(setup.options)
         room = setup.model.n_ctx - min(self._options["max_tokens"], setup.model.n_ctx // 2)
         self._budget = min(setup.max_history_tokens or room, room)
+        self._oversight = Oversight(setup.approve, setup.policy, setup.violation_handler)
         self._metrics = AgentMetrics()
         self._seen: Counter[tuple[str, str, str]] = Counter()
         self._answer: Any = None
@@ -87,7 +78,7 @@ class Run:
             async for event in self._work():
                 steps.append(event)
                 yield event
-        except _StopError as error:
+        except StopError as error:
             stop = error
         self._metrics.total_time = time.perf_counter() - began
         result = AgentResult(
@@ -103,7 +94,7 @@ class Run:
     async def _work(self) -> AsyncGenerator[AgentEvent, None]:
         setup = self._setup
         event: AgentEvent
-        for event in self._check(setup.conditions, "task", self._history.task["content"]):
+        for event in await self._check("task", self._history.task["content"]):
             yield event
         while True:
             # What makes this the last turn, in which there are no tools.
@@ -115,42 +106,38 @@ class Run:
                 setup.parallel_calls,
                 last=limit is not None,
             )
-            if removed := self._fit(frame):
+            if removed := await self._waiting.offload(partial(self._fit, frame)):
                 yield HistoryTrimmed(removed)
             move = await self._ask(frame)
+            self._history.seen = len(self._history.steps)
             # A plan says only what its calls will.
             said = move.text if move.calls and not move.later else None
             for text in filter(None, (move.reasoning, said)):
                 yield Thought(text)
             if limit or not move.calls:
                 break
-            while move.calls:
-                values: dict[str, Any] = {}
-                async for event in self._act(move):
-                    if isinstance(event, ToolReturned):
-                        values[event.call.id] = event.value
-                    yield event
-                move = move.after(values)
+            async for event in self._act(move):
+                yield event
         self._history.steps.append([turn(move.text, [])])
         self._answer = self._parse(move)
         try:
-            for event in self._check(setup.conditions, "answer", self._answer):
+            for event in await self._check("answer", self._answer):
                 yield event
-        except _StopError:
+        except StopError:
             self._answer = None
             raise
         if limit or not move.whole:
-            raise limit or _StopError("length", "the answer was cut short by max_tokens")
+            raise limit or StopError("length", "the answer was cut short by max_tokens")
 
-    def _limit(self) -> _StopError | None:
+    def _limit(self) -> StopError | None:
         for (name, _, _), count in self._seen.most_common(1):
             if count >= self._setup.max_repeats:
-                return _StopError(
+                return StopError(
                     "loop",
                     f"the model called {name} {count} times, with the same arguments and result",
                 )
         if self._metrics.iterations >= self._setup.max_steps:
-            return _StopError(
+            return StopError(
                 "max_steps", f"the model had not answered after {self._setup.max_steps} steps"
             )
         return None
@@ -173,7 +160,7 @@ class Run:
                 message["content"] = cut(message["content"], max(share, 1), self._count)
             size = self._size(frame)
         if size > self._budget:
-            raise _StopError(
+            raise StopError(
                 "context",
                 f"the tools and the task take {size} tokens, and there is room for {self._budget}",
             )
@@ -204,112 +191,40 @@ class Run:
         try:
             return _typed.parse(self._setup.answer_type, move.text)
         except ParseError as error:
-            raise _StopError("invalid", str(error)) from error
+            raise StopError("invalid", str(error)) from error
 
     async def _act(self, move: Move) -> AsyncGenerator[AgentEvent, None]:
-        shown: dict[int, str] = {}
-        jobs: dict[int, Job] = {}
-        self._metrics.tool_calls += len(move.calls)
-        try:
-            for index, call in enumerate(move.calls):
-                yield ToolCalled(call)
-                tool, arguments, reason = self._prepare(call)
-                for event in self._check(tool._conditions if tool else (), "pre", arguments, call):
-                    yield event
-                    reason = reason or (event.message if self._setup.policy is None else None)
-                if tool and not (reason := reason or await self._refusal(call)):
-                    jobs[index] = (tool, arguments)
-                else:
-                    shown[index] = self._show(call, f"Error: {reason}", failed=True)
-                    yield ToolRejected(call, str(reason))
-            began = time.perf_counter()
-            values = await self._waiting.run(list(jobs.values())) if jobs else []
-            self._metrics.tool_time += time.perf_counter() - began
-            for (index, (tool, arguments)), value in zip(jobs.items(), values, strict=True):
-                call, shown[index] = (
-                    move.calls[index],
-                    "Error: the tool ran, and the run stopped before its result was accepted",
-                )
-                for event in self._check(
-                    () if isinstance(value, Raised) else tool._conditions,
-                    "post",
-                    value,
-                    call,
-                    arguments,
-                ):
-                    yield event
-                    value = (
-                        Raised(ValueError(event.message)) if self._setup.policy is None else value
-                    )
-                if isinstance(value, Raised):
-                    shown[index] = self._show(
-                        call, f"Error: {type(value.error).__name__}: {value.error}", failed=True
-                    )
-                    yield ToolFailed(call, value.error)
-                else:
-                    shown[index] = self._show(call, value, failed=False)
-                    yield ToolReturned(call, value, shown[index])
-        finally:
-            results = [
-                {
-                    "role": "tool",
-                    "tool_call_id": call.id,
-                    "content": shown.get(index, "Error: the run stopped"),
-                }
-                for index, call in enumerate(move.calls)
-            ]
-            self._history.steps.append([turn(move.text, move.calls), *results])
-
-    def _prepare(self, call: ToolCall) -> tuple[Tool | None, dict[str, Any], str | None]:
-        if (tool := self._setup.tools.get(call.name)) is None:
-            return (
-                None,
-                {},
-                f"there is no tool named {call.name}; the tools are {', '.join(self._setup.tools)}",
+        """Runs a move's calls, and the rest of its plan for as long as they work."""
+        setup = self._setup
+        while move.calls:
+            calls = Calls(
+                move.calls,
+                setup.tools,
+                setup.parallel_calls,
+                self._oversight,
+                self._waiting,
+                self._metrics,
+                self._show,
             )
-        try:
-            return tool, tool._prepare(call.arguments), None
-        except (TypeError, ValueError, ArithmeticError) as error:
-            return None, {}, str(error)
+            try:
+                async for event in calls.events():
+                    yield event
+            finally:
+                results = [
+                    {"role": "tool", "tool_call_id": call.id, "content": text}
+                    for call, text in zip(calls.calls, calls.shown, strict=True)
+                ]
+                self._history.steps.append([turn(move.text, calls.calls), *results])
+            if calls.failed:
+                return
+            move = move.after(calls.values)
 
-    async def _refusal(self, call: ToolCall) -> str | None:
-        verdict = self._setup.approve is None or await self._waiting.resolve(
-            self._setup.approve(call)
-        )
-        if verdict is True:
-            return None
-        return "the user did not allow this call" + (
-            f": {verdict}" if isinstance(verdict, str) and verdict else ""
-        )
-
-    def _show(self, call: ToolCall, value: object, failed: bool) -> str:
+    async def _show(self, call: ToolCall, value: object) -> str:
         text = as_text(value)
-        self._metrics.tool_errors += failed
         self._seen[call.name, json.dumps(call.arguments, sort_keys=True), text] += 1
-        return cut(text, self._setup.max_result_tokens or min(self._budget // 3, 4096), self._count)
+        limit = self._setup.max_result_tokens or min(self._budget // 3, 4096)
+        return await self._waiting.offload(lambda: cut(text, limit, self._count))
 
-    def _check(
-        self,
-        conditions: Iterable[Condition],
-        kind: Kind,
-        value: object,
-        call: ToolCall | None = None,
-        arguments: object = None,
-    ) -> Iterator[ContractViolated]:
-        policy = self._setup.policy
-        for condition in conditions:
-            if (
-                condition.kind == kind
-                and policy is not ContractPolicy.IGNORE
-                and (fault := condition.fault(value, arguments)) is not None
-            ):
-                violation = ContractViolated(kind, fault, call)
-                message = f"{call.name}: {fault}" if call else fault
-                if policy in (ContractPolicy.OBSERVE, ContractPolicy.ENFORCE):
-                    if self._setup.violation_handler:
-                        self._setup.violation_handler(violation)
-                    else:
-                        logging.getLogger("inferna").warning("a contract is violated: %s", message)
-                yield violation
-                if policy in (ContractPolicy.ENFORCE, ContractPolicy.QUICK_ENFORCE):
-                    raise _StopError("contract", message)
+    async def _check(self, kind: Kind, value: object) -> Iterator[AgentEvent]:
+        await self._oversight.check(self._waiting, self._setup.conditions, kind, value)
+        return findings(self._oversight)

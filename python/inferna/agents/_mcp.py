@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
-from .. import _extras
+from .. import _extras, _native
 from .._tools import Tool
 from ..errors import ClosedError, InfernaError, InvalidArgumentError
 
@@ -82,13 +83,29 @@ class MCPTools:
                 ]
                 self._stack = stack.pop_all()
         except Exception as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-            raise InfernaError(
-                f"cannot connect to the MCP server {self._server}: {cause}"
-            ) from error
+            # A command's arguments may hold keys too.
+            name = self._server if isinstance(self._server, str) else self._server[0]
+            raise self._failure(f"cannot connect to the MCP server {name}", error) from None
         return self
+
+    def _failure(self, what: str, cause: BaseException) -> InfernaError:
+        """An error that shows neither the query of the URL nor the value of a header."""
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        message = f"{what}: {str(cause) or type(cause).__name__}"
+        for value in (self._headers or {}).values():
+            for word in re.findall(r"[\w.+/=~-]{4,}", str(value)):
+                message = message.replace(word, "***")
+        return InfernaError(_native.without_secrets(message))
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        try:
+            yield
+        except InfernaError:
+            raise
+        except Exception as error:
+            raise self._failure("the MCP server failed", error) from None
 
     def _tool(self, entry: Any, portal: Any, client: Any) -> Tool:
         jsonschema = _require("jsonschema")
@@ -108,10 +125,14 @@ class MCPTools:
             return portal.start_task_soon(client.call_tool, entry.name, arguments)
 
         def call(**arguments: Any) -> Any:
-            return _value(start(arguments).result())
+            with self._calling():
+                result = start(arguments).result()
+            return _value(result)
 
         async def acall(**arguments: Any) -> Any:
-            return _value(await asyncio.wrap_future(start(arguments)))
+            with self._calling():
+                result = await asyncio.wrap_future(start(arguments))
+            return _value(result)
 
         return Tool(
             self._prefix + entry.name,

@@ -11,7 +11,7 @@ import re
 import secrets
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from .. import _native
@@ -27,7 +27,7 @@ _OPENING = re.compile(r"([A-Za-z0-9_.:/-]+)\(")
 _KEYWORD = re.compile(r"(?:, )?([^\W\d]\w*)=")
 
 Steps: TypeAlias = Generator[list[ToolCall], Mapping[str, Any], None]
-"""Yields calls that can run together, and is sent the values of those that worked, by id."""
+"""Yields calls whose arguments are known, and is sent their values by id."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,24 +125,24 @@ def _listed(required: list[str], optional: list[str]) -> str:
     return f"({' | '.join(after(part, optional[k + 1 :]) for k, part in enumerate(optional))})?"
 
 
-def steps(plan: Sequence[Call], parallel: bool) -> Steps:
-    """Lines run in order, except that neighbours without inner calls run together."""
-    values: dict[Call, Any] = {}
+def _in_order(calls: Sequence[Call]) -> Iterator[Call]:
+    for call in calls:
+        yield from _in_order(call.inner)
+        yield call
 
-    def run(calls: Sequence[Call]) -> Steps:
-        if inner := [nested for call in calls for nested in call.inner]:
-            yield from run(inner)
-        ready = [call for call in calls if all(nested in values for nested in call.inner)]
-        for group in filter(None, [ready] if parallel else [[call] for call in ready]):
-            ids = {secrets.token_hex(8): call for call in group}
-            found = yield [
-                ToolCall(id=key, name=call.name, arguments=filled(call))
-                for key, call in ids.items()
-            ]
-            values.update({ids[key]: value for key, value in found.items()})
+
+def steps(plan: Sequence[Call]) -> Steps:
+    """The calls in the order written, inner ones first. A step ends where a value is needed."""
+    values: dict[Call, Any] = {}
+    rest = list(_in_order(plan))
 
     def filled(call: Call) -> dict[str, Any]:
         return {k: values[v] if isinstance(v, Call) else v for k, v in call.arguments.items()}
 
-    for _, lines in groupby(plan, lambda call: call if call.inner else None):
-        yield from run(list(lines))
+    while ready := list(takewhile(lambda call: values.keys() >= {*call.inner}, rest)):
+        del rest[: len(ready)]
+        ids = {secrets.token_hex(8): call for call in ready}
+        found = yield [
+            ToolCall(id=key, name=call.name, arguments=filled(call)) for key, call in ids.items()
+        ]
+        values.update({ids[key]: value for key, value in found.items()})

@@ -129,6 +129,8 @@ class _Transcript(ABC):
                     written.append({"role": role, "content": turn})
             elif role == "tool":
                 result = self._result(asked.get(message.get("tool_call_id")), text)
+                # Results share the user's role with tasks, so none of their lines may pass for one.
+                result = "\n> ".join(result.splitlines())
                 if advice and text.startswith("Error: "):
                     result, advice = f"{result}\n{advice}", ""
                 if written and written[-1]["role"] == "user":
@@ -211,7 +213,7 @@ class Planning(_Transcript):
             return Move(reply.text.removeprefix("Answer:").strip(), [], whole, reasoning)
         lines = (line.removeprefix("Call: ") for line in reply.text.split("\n"))
         plan = list(filter(None, map(_plans.read, lines)))
-        later = _plans.steps(plan, frame.parallel)
+        later = _plans.steps(plan)
         return Move("\n".join(map(str, plan)), next(later, []), whole, reasoning, later)
 
 

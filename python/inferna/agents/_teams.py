@@ -19,9 +19,17 @@ def _answer(result: AgentResult) -> Any:
 
 
 def agent_as_tool(
-    agent: "Agent | TieredAgentTeam", name: str, description: str, *, timeout: float | None = None
+    agent: "Agent | TieredAgentTeam",
+    name: str,
+    description: str,
+    *,
+    timeout: float | None = None,
+    parallel: bool = False,
 ) -> Tool:
-    """A tool that gives a task to an agent, and returns its answer. It fails if the run does."""
+    """A tool that gives a task to an agent, and returns its answer. It fails if the run does.
+
+    The caller's `approve` and contract policy hold for that agent's calls too.
+    """
     if not isinstance(agent, Agent | TieredAgentTeam):
         raise InvalidArgumentError(f"agent: must be an agent or a team, not {type(agent).__name__}")
 
@@ -32,7 +40,8 @@ def agent_as_tool(
         return _answer(await agent.arun(task))
 
     return replace(
-        tool(run, name=name, description=description, timeout=timeout), _asynchronous=arun
+        tool(run, name=name, description=description, timeout=timeout, parallel=parallel),
+        _asynchronous=arun,
     )
 
 

@@ -11,26 +11,39 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from .._tools import Tool
 from ._model import Message, Reply
+from ._oversight import Scope, inside
 
 _T = TypeVar("_T")
-Job: TypeAlias = tuple[Tool, dict[str, Any]]
+
+
+class Job(NamedTuple):
+    """A call that has been checked and allowed."""
+
+    tool: Tool
+    function: Callable[..., Any]
+    """The tool's, without the guard of its conditions."""
+    arguments: dict[str, Any]
+    scope: Scope
 
 
 class Raised:
     """Tells a tool that raises from one that returns an exception."""
 
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+    def __init__(self, error: Exception, late: bool = False) -> None:
+        self.error, self.late = error, late
 
 
 class Waiting(Protocol):
     async def ask(
         self, model: Any, messages: list[Message], options: Mapping[str, Any]
     ) -> Reply: ...
+
+    async def offload(self, work: Callable[[], _T]) -> _T:
+        """Does work that may take a while, such as counting tokens."""
 
     async def resolve(self, value: Any) -> Any:
         """Awaits it if it is awaitable."""
@@ -40,7 +53,8 @@ class Waiting(Protocol):
 
 
 def _late(tool: Tool) -> Raised:
-    return Raised(TimeoutError(f"{tool.name} did not finish within {tool.timeout} seconds"))
+    message = f"{tool.name} did not finish within {tool.timeout} seconds"
+    return Raised(TimeoutError(message), late=True)
 
 
 def _on_thread(work: Callable[[], _T]) -> Future[_T]:
@@ -76,12 +90,13 @@ def _in_new_loop(work: Awaitable[_T]) -> _T:
     return _on_thread(lambda: asyncio.run(main())).result()
 
 
-def _call(tool: Tool, arguments: dict[str, Any]) -> Any:
-    try:
-        value = tool.function(**arguments)
-    except Exception as error:
-        return Raised(error)
-    return _in_new_loop(_finish(tool, value)) if inspect.isawaitable(value) else value
+def _call(job: Job) -> Any:
+    with inside(job.scope):
+        try:
+            value = job.function(**job.arguments)
+        except Exception as error:
+            return Raised(error)
+        return _in_new_loop(_finish(job.tool, value)) if inspect.isawaitable(value) else value
 
 
 def _threaded(call: Callable[..., _T]) -> Callable[..., Awaitable[_T]]:
@@ -93,18 +108,23 @@ class Blocking:
         reply: Reply = model.chat(messages, **options)
         return reply
 
+    async def offload(self, work: Callable[[], _T]) -> _T:
+        return work()
+
     async def resolve(self, value: Any) -> Any:
-        return _in_new_loop(value) if inspect.isawaitable(value) else value
+        while inspect.isawaitable(value):
+            value = _in_new_loop(value)
+        return value
 
     async def run(self, jobs: Sequence[Job]) -> list[Any]:
-        if len(jobs) == 1 and jobs[0][0].timeout is None:
-            return [_call(*jobs[0])]
-        began, futures = time.monotonic(), [_on_thread(partial(_call, *job)) for job in jobs]
+        if len(jobs) == 1 and jobs[0].tool.timeout is None:
+            return [_call(jobs[0])]
+        began, futures = time.monotonic(), [_on_thread(partial(_call, job)) for job in jobs]
         outcomes = {}
         for index in sorted(
-            range(len(jobs)), key=lambda index: jobs[index][0].timeout or float("inf")
+            range(len(jobs)), key=lambda index: jobs[index].tool.timeout or float("inf")
         ):
-            tool, future = jobs[index][0], futures[index]
+            tool, future = jobs[index].tool, futures[index]
             wait([future], tool.timeout and max(began + tool.timeout - time.monotonic(), 0))
             outcomes[index] = future.result() if future.done() else _late(tool)
         return [outcomes[index] for index in range(len(jobs))]
@@ -116,31 +136,42 @@ class Concurrent:
         reply: Reply = await chat(messages, **options)
         return reply
 
+    async def offload(self, work: Callable[[], _T]) -> _T:
+        return await asyncio.to_thread(work)
+
     async def resolve(self, value: Any) -> Any:
-        return await value if inspect.isawaitable(value) else value
+        while inspect.isawaitable(value):
+            value = await value
+        return value
 
     async def run(self, jobs: Sequence[Job]) -> list[Any]:
-        async def start(tool: Tool, arguments: dict[str, Any]) -> Any:
-            function = tool._asynchronous or tool.function
+        async def start(job: Job) -> Any:
+            function = job.tool._asynchronous or job.function
             if inspect.iscoroutinefunction(function):
-                return await function(**arguments)
-            return await asyncio.wrap_future(_on_thread(partial(function, **arguments)))
+                return await function(**job.arguments)
+            return await asyncio.wrap_future(_on_thread(partial(function, **job.arguments)))
 
-        return list(await asyncio.gather(*(_finish(job[0], start(*job)) for job in jobs)))
+        async def call(job: Job) -> Any:
+            with inside(job.scope):
+                return await _finish(job.tool, start(job))
+
+        return list(await asyncio.gather(*map(call, jobs)))
+
+
+def complete(awaitable: Any) -> Any:
+    """The result of a coroutine that waits only through `Blocking`."""
+    try:
+        awaitable.send(None)
+    except StopIteration as done:
+        return done.value
+    raise RuntimeError("a blocking run was suspended")
 
 
 def drive(events: AsyncGenerator[_T, None]) -> Iterator[_T]:
-    def step(awaitable: Any) -> Any:
-        try:
-            awaitable.send(None)
-        except StopIteration as done:
-            return done.value
-        raise RuntimeError("a blocking run was suspended")
-
     try:
         while True:
-            yield step(events.asend(None))
+            yield complete(events.asend(None))
     except StopAsyncIteration:
         pass
     finally:
-        step(events.aclose())
+        complete(events.aclose())

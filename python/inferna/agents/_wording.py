@@ -50,7 +50,8 @@ def _entry(tool: Tool) -> str:
     ]
     if definitions := tool.parameters.get("$defs"):
         notes.append(f" $defs: {json.dumps(definitions)}")
-    return f"- {tool.name}({signature}): {tool.description}{''.join(notes)}\n"
+    entry = f"- {tool.name}({signature}): {tool.description}{''.join(notes)}"
+    return " ".join(entry.splitlines()) + "\n"
 
 
 def _stems(text: str) -> set[str]:

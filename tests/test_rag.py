@@ -128,7 +128,7 @@ def test_a_sync_removes_only_what_came_from_its_folder(embedder, folder):
             rag.sync(folder / "absent")
         for name in ("misc.txt", "shop/README.md", "office/README.md"):
             (folder / name).unlink()
-        assert len(rag.sync(folder).removed) == 3
+        assert len(rag.sync(folder, allow_empty=True).removed) == 3
         assert {hit.text for hit in rag.retrieve("a", 9)} == {
             "Typed.",
             "Private.",
@@ -179,7 +179,7 @@ def test_any_history_ends_in_a_fresh_index(embedder, tmp_path, seed):
             elif action == "add":
                 rag.add_documents(load_directory(folder)[:1])
             elif action == "sync":
-                rag.sync(rng.choice([folder, folder / "sub"]))
+                rag.sync(rng.choice([folder, folder / "sub"]), allow_empty=True)
                 rag.retrieve("a")
             elif action == "interrupt":
                 # It fails at some point inside some transaction.
@@ -187,12 +187,13 @@ def test_any_history_ends_in_a_fresh_index(embedder, tmp_path, seed):
                 writer = rag.store._db._connections[1]
                 writer.set_progress_handler(lambda steps=steps: next(steps, 1) == 0, 1)
                 with suppress(inferna.FileError):
-                    rag.sync(folder)
+                    rag.sync(folder, allow_empty=True)
                 writer.set_progress_handler(None, 1)
-        rag.sync(folder)
+        rag.sync(folder, allow_empty=True)
         assert_fresh(rag, folder)
 
 
+@pytest.mark.full
 def test_a_kill_during_a_sync_loses_nothing(embedder, tmp_path):
     (folder := tmp_path / "docs").mkdir()
     database, chunks = (

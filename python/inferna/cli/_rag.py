@@ -14,6 +14,7 @@ from .._progress import ProgressBar
 from ..errors import FileError, InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
+from ..options import CpuOptions
 from . import _flags
 from ._generate import read_text
 from ._session import Session
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ..rag import RAG
 
 _EMBEDDER = _native.default_encoders()[0]
+_CPU = CpuOptions.__optional_keys__
 
 
 def _embed_flags(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +47,8 @@ def _embed_flags(parser: argparse.ArgumentParser) -> None:
     add("--kind", choices=["query", "document"], help="put the model's prefix for this first")
     add("--normalize", action=argparse.BooleanOptionalAction, help="scale vectors to length 1")
     add("--truncate", action="store_true", help="cut a text that is past the model's limit")
-    add("--threads", dest="n_threads", type=int, metavar="N", help="CPU threads")
+    add("--threads", dest="n_threads", type=int, metavar="N", help="the most CPU threads")
+    _flags.add_options(parser, {"adaptive_threads", "kernels"})
     parser.set_defaults(run=_embed)
 
 
@@ -69,9 +72,7 @@ def _embed(args: argparse.Namespace) -> None:
     if args.file or not (texts or args.dim):
         texts += filter(None, map(str.strip, read_text(args.file or "-").splitlines()))
     _flags.refuse((not (texts or args.dim), "there is no text to embed"))
-    options = {
-        name: getattr(args, name) for name in ("pooling", "normalize", "truncate", "n_threads")
-    }
+    options = {name: getattr(args, name) for name in ("pooling", "normalize", "truncate", *_CPU)}
     with Embedder(model, **options) as embedder:
         if args.dim:
             print(embedder.dimension)
@@ -102,6 +103,7 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("-f", "--file", action="append", default=[], help="a file to index; repeat for more")
     add("--glob", help="the files of -d to take, such as **/*.md")
+    add("--allow-empty", action="store_true", help="let a folder with no files lose its chunks")
     add("--db", metavar="FILE", help="keep the index in this SQLite file")
     add("--reembed", action="store_true", help="embed the index again, if another model made it")
     add("--chunk-size", type=int, metavar="N", help="the most tokens in a chunk (default: 200)")
@@ -187,12 +189,14 @@ def _index(rag: RAG, args: argparse.Namespace) -> None:
                 on_progress=lambda done, total, file: bar.show(
                     f"Indexing {done} of {total}: {file}"
                 ),
+                allow_empty=args.allow_empty,
             )
         for file, reason in report.skipped.items():
             print(f"skipped {file}: {reason}", file=sys.stderr)
         print(f"{folder}: {report}", file=sys.stderr)
     rag.add_documents(args.file)
-    _flags.refuse((len(rag.store) == 0, "the index is empty: there is no text to answer from"))
+    is_empty = len(rag.store) == 0 and not args.allow_empty
+    _flags.refuse((is_empty, "the index is empty: there is no text to answer from"))
 
 
 def _rag(args: argparse.Namespace) -> None:
@@ -205,6 +209,7 @@ def _rag(args: argparse.Namespace) -> None:
             not (args.dir or args.file or args.db),
             "give documents with -d or -f, or an index with --db",
         ),
+        (args.allow_empty and not args.dir, "--allow-empty: needs -d"),
         (args.glob and not args.dir, "--glob: needs -d"),
         (args.k < 1, "-k: must be at least 1"),
     )
@@ -227,6 +232,7 @@ def _rag(args: argparse.Namespace) -> None:
                 chunk_size=args.chunk_size,
                 chunk_overlap=args.chunk_overlap,
                 reembed=args.reembed,
+                **{name: value for name, value in load.items() if name in _CPU},
             )
         )
         _index(rag, args)

@@ -1,5 +1,6 @@
 """An answer with its sources, whole or as it is generated."""
 
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,8 +27,8 @@ class RAGStream:
     def __init__(self, stream: Stream, sources: list[Hit]) -> None:
         self._stream, self.sources = stream, sources
 
-    def __iter__(self) -> Self:
-        return self
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stream)
 
     def __next__(self) -> str:
         return next(self._stream)
@@ -53,8 +54,8 @@ class AsyncRAGStream:
     def __init__(self, stream: AsyncStream, sources: list[Hit]) -> None:
         self._stream, self.sources = stream, sources
 
-    def __aiter__(self) -> Self:
-        return self
+    def __aiter__(self) -> AsyncIterator[str]:
+        return aiter(self._stream)
 
     async def __anext__(self) -> str:
         return await anext(self._stream)

@@ -22,6 +22,9 @@ class Origin(NamedTuple):
 
     path: str
     digest: str
+    part: int
+    """Which of the file's documents this is."""
+    parts: int
 
 
 @dataclass

@@ -14,6 +14,7 @@ from .._arguments import ModelName
 from .._exit import close_at_exit
 from .._progress import ProgressBar
 from ..errors import InvalidArgumentError
+from ..options import CpuOptions
 from ._documents import Vectors, listed, whole
 
 DEFAULT_MODEL = _native.default_encoders()[0]
@@ -33,13 +34,11 @@ class EmbedOptions(TypedDict, total=False):
     """Puts the model's prefix for this kind before each text. By default there is none."""
 
 
-class LoadOptions(TypedDict, total=False):
+class LoadOptions(CpuOptions, total=False):
     """Keyword arguments that say how to load an embedder or a reranker, as for `LLM`."""
 
-    n_threads: int | None
     n_batch: int | None
     n_gpu_layers: int | None
-    kernels: bool | None
 
 
 class _Options(EmbedOptions, LoadOptions, total=False):

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .. import _native
@@ -11,10 +11,12 @@ from .._rows import Table
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
 from . import _word
 from ._documents import Document
-from ._files import UnreadableError, from_file, located, read
+from ._files import UnreadableError, from_file, located, read, within_limit, without_indexes
 from ._pdf import PDFLoader
 
 _MAX_DEPTH = 64
+# A name is repeated beside each of its values, so only this much of it is.
+_MAX_NAME = 200
 FAULTS = (UnreadableError, FileError, MissingExtraError)
 
 
@@ -24,6 +26,8 @@ def load_document(
     """One file as documents: the whole, or one for each page, row or record."""
     file = located("path", path)
     try:
+        if not without_indexes([file]):
+            raise UnreadableError("is part of an open index")
         return parse(file, read(file), pdf_loader)
     except FAULTS as error:
         raise type(error)(f"{file}: {error}") from error
@@ -36,15 +40,23 @@ def load_directory(
 
     A file that cannot be read is left out, with a warning in the log. `RAG.sync` lists them.
     """
-    documents = []
-    for file, fault in _native.walk(folder_at(path), glob):
+    return list(read_directory(folder_at(path), glob, pdf_loader, lambda _: None))
+
+
+def read_directory(
+    folder: Path, glob: str, pdf_loader: PDFLoader | None, on_unreadable: Callable[[Path], None]
+) -> Iterator[Document]:
+    files, faults, _ = _native.walk(folder, glob)
+    warn = logging.getLogger("inferna").warning
+    for file, fault in faults:
+        warn("skipped %s: %s", file, fault)
+    for file in without_indexes(files):
         try:
-            if fault is not None:
-                raise FileError(fault)
-            documents += parse(file, read(file), pdf_loader)
+            yield from parse(file, read(file), pdf_loader)
         except FAULTS as error:
-            logging.getLogger("inferna").warning("skipped %s: %s", file, error)
-    return documents
+            warn("skipped %s: %s", file, error)
+            if isinstance(error, UnreadableError):
+                on_unreadable(file)
 
 
 def folder_at(path: object) -> Path:
@@ -56,6 +68,8 @@ def folder_at(path: object) -> Path:
 def parse(path: Path, data: bytes, pdf_loader: PDFLoader | None) -> list[Document]:
     try:
         return from_file(_documents(path.suffix.lower(), data, pdf_loader), path, data)
+    except UnreadableError:
+        raise
     except InvalidArgumentError as error:
         raise UnreadableError(str(error)) from error
 
@@ -70,16 +84,25 @@ def _documents(suffix: str, data: bytes, pdf_loader: PDFLoader | None) -> Iterat
     elif suffix in (".html", ".htm", ".xhtml"):
         yield Document(_native.html_to_markdown(text), markdown=True)
     elif suffix in (".csv", ".tsv") and text.strip():
-        for number, row in enumerate(Table(text, "table", ()), 1):
-            cells = [(name.partition("\0")[0], cell.strip()) for name, cell in row.fields.items()]
-            yield Document(
-                "\n".join(f"{name}: {cell}" if name else cell for name, cell in cells if cell),
-                {"row": number},
-            )
+        yield from _rows(Table(text, "table", ()))
     elif suffix in (".json", ".jsonl", ".ndjson") and text.strip():
         yield from _records(text, by_line=False)
     else:
         yield Document(text, markdown=suffix in (".md", ".markdown", ".mdx"))
+
+
+def _rows(table: Table) -> Iterator[Document]:
+    names = [name[:_MAX_NAME] for name in table.columns]
+    if long := [name for name in table.columns if len(name) > _MAX_NAME]:
+        yield Document("\n".join(long), {"row": 0})
+    for number, (cells, _) in enumerate(table.cells(), 1):
+        named = zip(names, map(str.strip, cells), strict=False)
+        lines = (f"{name}: {cell}" if name else cell for name, cell in named if cell)
+        yield Document("\n".join(lines), {"row": number})
+
+
+def _text(value: object) -> str:
+    return "\n".join(within_limit(_lines(value, "", 0), lambda line: len(line) + 50))
 
 
 def _records(text: str, by_line: bool) -> Iterator[Document]:
@@ -106,10 +129,10 @@ def _records(text: str, by_line: bool) -> Iterator[Document]:
         except RecursionError:
             raise UnreadableError(f"is nested more than {_MAX_DEPTH} deep") from None
     if not by_line and not isinstance(values[0], list):
-        yield Document("\n".join(_lines(values[0], "", 0)))
+        yield Document(_text(values[0]))
         return
     for number, record in enumerate(values if by_line else values[0], 1):
-        yield Document("\n".join(_lines(record, "", 0)), {"row": number})
+        yield Document(_text(record), {"row": number})
 
 
 def _lines(value: object, name: str, depth: int) -> Iterator[str]:

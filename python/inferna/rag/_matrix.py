@@ -21,11 +21,12 @@ class Matrix:
         """In order."""
         # It has spare rows, so that adding a chunk does not copy them all.
         self._rows: Vectors = np.empty((0, dimension), np.float32)
-        self._version: int | None = None
+        self._version: object = None
 
     def follow(self, db: sqlite3.Connection) -> None:
         """`db` is inside a transaction that has read, and is never the connection that writes."""
-        if (version := db.execute("PRAGMA data_version").fetchone()[0]) == self._version:
+        version = db, db.execute("PRAGMA data_version").fetchone()[0]
+        if version == self._version:
             return
         # If this is interrupted, the next call starts from nothing.
         known, self.ids, self._version = self.ids, self.ids[:0], None

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
 from ._documents import Document
-from ._files import MAX_UNPACKED_BYTES, UnreadableError, from_file, located, read
+from ._files import (
+    MAX_UNPACKED_BYTES,
+    UnreadableError,
+    from_file,
+    located,
+    read,
+    refuse_passing_fault,
+)
 
 _LOCKED = "needs a password"
 
@@ -117,6 +124,7 @@ class PDFLoader:
         except UnreadableError:
             raise
         except Exception as error:  # These libraries raise anything on a damaged file.
+            refuse_passing_fault(error)
             raise UnreadableError(
                 f"cannot be read as a PDF: {str(error)[:200] or type(error).__name__}"
             ) from error

@@ -9,19 +9,19 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
-from .._arguments import ModelName, expect
+from .._arguments import ModelName, check_names, expect
 from ..errors import ClosedError, InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
-from ..options import GenerationOptions
+from ..options import CpuOptions, GenerationOptions
 from ._answers import AsyncRAGStream, RAGResponse, RAGStream
 from ._documents import Document, Hit, Metadata, listed, whole, with_metadata
+from ._embedder import DEFAULT_MODEL as DEFAULT_EMBEDDER
 from ._embedder import Embedder
-from ._loaders import load_directory, load_document
 from ._pdf import PDFLoader
 from ._prompt import SYSTEM, Message, fit
 from ._reranker import DEFAULT_RERANKER, Reranker
-from ._sqlite import HybridStore, VectorStore
+from ._sqlite import HybridStore
 from ._store import Store
 from ._sync import Indexer, OnProgress, SyncReport
 
@@ -55,6 +55,7 @@ class RAG:
         chunk_overlap: The tokens that neighbouring chunks may share.
         pdf_loader: How to read PDFs.
         reembed: If another embedder made the file, embeds every chunk again.
+        **load: For each model that it loads itself.
     """
 
     def __init__(
@@ -69,7 +70,10 @@ class RAG:
         chunk_overlap: int = 0,
         pdf_loader: PDFLoader | None = None,
         reembed: bool = False,
+        **load: Unpack[CpuOptions],
     ) -> None:
+        check_names(load, CpuOptions)
+        self._load = load
         if store is not None and (embedding_model is not None or db_path is not None or reembed):
             raise InvalidArgumentError("store: has its own embedder and file, so give it alone")
         if not isinstance(store, Store | None) or not isinstance(pdf_loader, PDFLoader | None):
@@ -77,6 +81,9 @@ class RAG:
                 "store: must be one of inferna.rag's, and pdf_loader a PDFLoader"
             )
         with ExitStack() as owned:
+            if store is None and not isinstance(embedding_model, Embedder):
+                name = DEFAULT_EMBEDDER if embedding_model is None else embedding_model
+                embedding_model = owned.enter_context(Embedder(name, **load))
             self.store: Store = (
                 owned.enter_context(HybridStore(db_path, embedding_model, reembed=reembed))
                 if store is None
@@ -86,7 +93,7 @@ class RAG:
             self.reranker = reranker if isinstance(reranker, Reranker) else None
             if reranker and not isinstance(reranker, Reranker):
                 self.reranker = owned.enter_context(
-                    Reranker(DEFAULT_RERANKER if reranker is True else reranker)
+                    Reranker(DEFAULT_RERANKER if reranker is True else reranker, **load)
                 )
             self._owned = owned.pop_all()
         self._generator: LLM | ModelName | None = generation_model
@@ -99,7 +106,7 @@ class RAG:
             if self._generator is None:
                 raise ClosedError("this RAG is closed")
             if not isinstance(self._generator, LLM):
-                self._generator = self._owned.enter_context(LLM(self._generator))
+                self._generator = self._owned.enter_context(LLM(self._generator, **self._load))
             return self._generator
 
     def add_texts(
@@ -115,21 +122,10 @@ class RAG:
         self,
         documents: Iterable[Document | str | os.PathLike[str]] | Document | str | os.PathLike[str],
     ) -> list[str]:
-        """Stores documents, files or folders. A file that has changed replaces its old chunks."""
-        found = []
-        for item in (
-            [documents]
-            if isinstance(documents, Document | str | os.PathLike)
-            else listed("documents", documents)
-        ):
-            if isinstance(item, Document):
-                found.append(item)
-            else:
-                is_folder = isinstance(item, str | os.PathLike) and os.path.isdir(item)  # noqa: PTH112 (it takes any name)
-                found += (load_directory if is_folder else load_document)(
-                    item, pdf_loader=self._indexer.pdf_loader
-                )
-        return self._indexer.add(found)
+        """Stores documents, files or folders. A file replaces its old chunks and their metadata."""
+        if isinstance(documents, Document | str | os.PathLike):
+            documents = [documents]
+        return self._indexer.add_sources(listed("documents", documents))
 
     def sync(
         self,
@@ -137,16 +133,17 @@ class RAG:
         glob: str = "**/*",
         *,
         on_progress: OnProgress | None = None,
+        allow_empty: bool = False,
     ) -> SyncReport:
         """Adds, replaces and removes until the index holds what the folder does now.
 
         Each file is one transaction, so an interrupted sync loses nothing. `on_progress` is told
-        the files done, their total and the next one's path.
+        the files done, their total and the next one's path. A folder that has lost all its files,
+        as one that is not mounted has, is an error unless `allow_empty` is set.
         """
         if on_progress is not None and not callable(on_progress):
             raise InvalidArgumentError("on_progress: must be a function")
-        own_file = self.store._db.path if isinstance(self.store, VectorStore) else None
-        return self._indexer.sync(folder, glob, on_progress, own_file)
+        return self._indexer.sync(folder, glob, on_progress, allow_empty)
 
     def retrieve(self, query: str, k: int = 5, *, where: Metadata | None = None) -> list[Hit]:
         """The best chunks: by meaning and keywords, and then by any reranker."""

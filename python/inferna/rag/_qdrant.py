@@ -4,19 +4,21 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Unpack
 
 from .._arguments import ModelName
 from .._extras import require
 from ..errors import InvalidArgumentError
+from ..options import CpuOptions
 from ._documents import Chunk, Hit, Vectors, digest
 from ._embedder import Embedder
 from ._filters import Condition
-from ._store import FORMAT_VERSION, Record, Store
+from ._store import Record, Store
 
 _SETTINGS = str(uuid.UUID(int=0))
 _AT_ONCE = 256
+FORMAT_VERSION = 1
 
 
 class QdrantVectorStore(Store):
@@ -26,15 +28,20 @@ class QdrantVectorStore(Store):
         client: A `qdrant_client.QdrantClient`, which stays yours to close.
         embedder: An `Embedder`, or a model's name. It must be the one that made the collection.
         collection: It is made if it is not there.
+        **load: For an embedder that is given by name.
     """
 
     def __init__(
-        self, client: Any, embedder: Embedder | ModelName | None = None, collection: str = "inferna"
+        self,
+        client: Any,
+        embedder: Embedder | ModelName | None = None,
+        collection: str = "inferna",
+        **load: Unpack[CpuOptions],
     ) -> None:
         qdrant = require("qdrant_client", "qdrant", "QdrantVectorStore")
         if not isinstance(client, qdrant.QdrantClient):
             raise InvalidArgumentError("client: must be a qdrant_client.QdrantClient")
-        super().__init__(embedder)
+        super().__init__(embedder, load)
         self._client, self._name, self._models = client, collection, qdrant.models
         if not client.collection_exists(collection):
             shape = self._models.VectorParams(size=self.embedder.dimension, distance="Dot")
@@ -87,22 +94,29 @@ class QdrantVectorStore(Store):
             must.append(models.HasIdCondition(has_id=known or [_SETTINGS]))
         return models.Filter(must=must)
 
-    def _scroll(self, condition: Any, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def _scroll(self, condition: Any, fields: Sequence[str]) -> Iterator[Any]:
         offset = None
         while True:
             points, offset = self._client.scroll(
                 self._name, condition, limit=_AT_ONCE, offset=offset, with_payload=list(fields)
             )
-            yield from (point.payload for point in points)
+            yield from points
             if offset is None:
                 return
 
-    def _write(self, chunks: Sequence[Chunk], vectors: Vectors, record: Record | None) -> None:
-        if (
-            record is not None
-            and self._payload(_file_point(record.path)).get("digest") != record.digest
-        ):
-            self._empty(record._replace(digest="", stamp=""))
+    def _write(
+        self,
+        chunks: Sequence[Chunk],
+        vectors: Vectors,
+        record: Record | None,
+        stale: Collection[str] | None,
+    ) -> None:
+        """Qdrant has no transactions. So a file is first marked for the next sync to redo, and its
+        old chunks, whose metadata that sync would need, go only once the new ones are there."""
+        if record is not None and stale is None:
+            stale = [chunk.id for chunk in self._chunks_of(record.path, [])]
+        if record is not None and (stale or chunks):
+            self._note_file(record._replace(digest="", stamp=""))
         fields = {"kind": "chunk", "file": record.path if record else ""}
         for start in range(0, len(chunks), _AT_ONCE):
             points = [
@@ -116,16 +130,31 @@ class QdrantVectorStore(Store):
                 )
             ]
             self._client.upsert(self._name, points)
+        if gone := {*(stale or ())} - {chunk.id for chunk in chunks}:
+            self._client.delete(self._name, list(map(_point, gone)))
         if record is not None:
-            self._note(_file_point(record.path), kind="file", **record._asdict())
+            self._note_file(record)
 
-    def _empty(self, unfinished: Record) -> None:
-        """Qdrant has no transactions, so a file is first marked for the next sync to redo."""
-        self._note(_file_point(unfinished.path), kind="file", **unfinished._asdict())
-        self._client.delete(self._name, self._filter(file=unfinished.path))
+    def _note_file(self, record: Record) -> None:
+        self._note(_file_point(record.path), kind="file", **record._asdict())
+
+    def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:
+        return [
+            Chunk(
+                uuid.UUID(str(point.id)).hex,
+                point.payload["text"],
+                json.dumps(point.payload["metadata"]),
+            )
+            for point in self._scroll(self._filter(tests, file=path), ["text", "metadata"])
+        ]
+
+    def _record(self, path: str) -> Record | None:
+        fields = self._payload(_file_point(path))
+        return Record(*(fields[name] for name in Record._fields)) if fields else None
 
     def _records(self, prefix: str) -> dict[str, Record]:
-        payloads = self._scroll(self._filter(kind="file"), Record._fields)
+        points = self._scroll(self._filter(kind="file"), Record._fields)
+        payloads = (point.payload for point in points)
         return {
             fields["path"]: Record(**fields)
             for fields in payloads
@@ -133,7 +162,8 @@ class QdrantVectorStore(Store):
         }
 
     def _forget(self, path: str) -> None:
-        self._empty(Record(path, "", self._payload(_file_point(path)).get("folder", "")))
+        self._note_file(Record(path, "", self._payload(_file_point(path)).get("folder", "")))
+        self._client.delete(self._name, self._filter(file=path))
         self._client.delete(self._name, [_file_point(path)])
 
     def _nearest(self, vector: Vectors, k: int, tests: list[Condition]) -> list[Hit]:
@@ -152,7 +182,7 @@ class QdrantVectorStore(Store):
 
     def _delete(self, ids: list[str] | None, tests: list[Condition]) -> int:
         condition = self._filter(tests, ids)
-        files = [fields["file"] for fields in self._scroll(condition, ["file"])]
+        files = [point.payload["file"] for point in self._scroll(condition, ["file"])]
         for path in set(files) - {""}:
             self._client.set_payload(self._name, {"digest": "", "stamp": ""}, [_file_point(path)])
         self._client.delete(self._name, condition)

@@ -4,19 +4,23 @@ import json
 import math
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Unpack
 
 import numpy as np
 
 from .._arguments import ModelName, expect
 from ..errors import InvalidArgumentError
+from ..options import CpuOptions
 from . import _keywords
-from ._database import Database
+from ._database import Database, note_removal
 from ._documents import Chunk, Hit, Metadata, Vectors, whole
 from ._embedder import Embedder
 from ._filters import Condition, as_sql, conditions
 from ._matrix import Matrix, ids_of
 from ._store import Record, Store
+
+_BY_KEYS = "key IN (SELECT atom FROM json_each(?))"
 
 
 class VectorStore(Store):
@@ -26,6 +30,7 @@ class VectorStore(Store):
         db_path: Without one, a temporary file is used, and removed on closing.
         embedder: An `Embedder`, or a model's name. It must be the one that made the file.
         reembed: If another embedder made the file, embeds every chunk again, in one transaction.
+        **load: For an embedder that is given by name.
     """
 
     def __init__(
@@ -34,11 +39,13 @@ class VectorStore(Store):
         embedder: Embedder | ModelName | None = None,
         *,
         reembed: bool = False,
+        **load: Unpack[CpuOptions],
     ) -> None:
         self._db = Database(db_path)
         self._checked = ""
+        self._owns_embedder = False
         try:
-            super().__init__(embedder)
+            super().__init__(embedder, load)
             self._matrix = Matrix(self.embedder.dimension)
             with self._db.reading() as db:
                 stored = self._stored(db)
@@ -47,7 +54,7 @@ class VectorStore(Store):
             with self._db.reading() as db:
                 self._check(db)
         except BaseException:
-            self._db.close()
+            self.close()
             raise
 
     @staticmethod
@@ -78,14 +85,20 @@ class VectorStore(Store):
                 )
             self._checked = stored
 
-    def _write(self, chunks: Sequence[Chunk], vectors: Vectors, record: Record | None) -> None:
+    def _write(
+        self,
+        chunks: Sequence[Chunk],
+        vectors: Vectors,
+        record: Record | None,
+        stale: Collection[str] | None,
+    ) -> None:
         with self._db.writing() as db:
             self._check(db)
             if record is not None:
-                if not db.execute(
-                    "SELECT 1 FROM files WHERE path = ? AND digest = ?", record[:2]
-                ).fetchone():
+                if stale is None:
                     _remove(db, "file = ?", [record.path])
+                elif stale:
+                    _remove(db, _BY_KEYS, [json.dumps(list(stale))])
                 db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", record)
             for chunk, vector in zip(chunks, vectors, strict=True):
                 row = [chunk.id, record and record.path, chunk.metadata, chunk.text]
@@ -99,12 +112,29 @@ class VectorStore(Store):
                         [added.lastrowid, _keywords.spaced(chunk.text)],
                     )
 
+    def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:
+        test, parameters = as_sql(tests)
+        with self._db.reading() as db:
+            query = f"SELECT key, text, metadata FROM chunks WHERE file = ? AND ({test})"
+            rows = db.execute(query, [path, *parameters])
+            return [
+                Chunk(key, text, json.dumps({**json.loads(fields)})) for key, text, fields in rows
+            ]
+
+    def _record(self, path: str) -> Record | None:
+        with self._db.reading() as db:
+            row = db.execute("SELECT * FROM files WHERE path = ?", [path]).fetchone()
+            return None if row is None else Record(*map(str, row))
+
+    def _purge(self) -> None:
+        self._db.purge()
+
     def _records(self, prefix: str) -> dict[str, Record]:
         with self._db.reading() as db:
             rows = db.execute(
                 "SELECT * FROM files WHERE substr(path, 1, ?) = ?", [len(prefix), prefix]
             )
-            return {row[0]: Record(*row) for row in rows}
+            return {str(row[0]): Record(*map(str, row)) for row in rows}
 
     def _forget(self, path: str) -> None:
         with self._db.writing() as db:
@@ -114,7 +144,7 @@ class VectorStore(Store):
     def _delete(self, ids: list[str] | None, tests: list[Condition]) -> int:
         test, parameters = as_sql(tests)
         if ids is not None:
-            test, parameters = "key IN (SELECT atom FROM json_each(?))", [json.dumps(ids)]
+            test, parameters = _BY_KEYS, [json.dumps(ids)]
         with self._db.writing() as db:
             db.execute(
                 f"UPDATE files SET digest = '', stamp = '' "
@@ -157,7 +187,10 @@ class VectorStore(Store):
                 ).fetchone()
                 hits.append(
                     Hit(
-                        id=key, text=text, score=float(scores[place]), metadata=json.loads(metadata)
+                        id=key,
+                        text=text,
+                        score=float(scores[place]),
+                        metadata={**json.loads(metadata)},
                     )
                 )
         return sorted(hits, key=lambda hit: (-hit.score, hit.id))
@@ -213,4 +246,6 @@ def _remove(db: sqlite3.Connection, test: str, parameters: Sequence[object]) -> 
             [key, _keywords.spaced(text)],
         )
         db.execute("DELETE FROM vectors WHERE id = ?", [key])
-    return db.execute(f"DELETE FROM chunks WHERE {test}", parameters).rowcount
+    if count := db.execute(f"DELETE FROM chunks WHERE {test}", parameters).rowcount:
+        note_removal(db)
+    return count

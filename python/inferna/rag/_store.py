@@ -2,19 +2,19 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import ModelName, expect
+from .._arguments import ModelName, check_names, expect
 from ..errors import InvalidArgumentError
+from ..options import CpuOptions
 from ._documents import Chunk, Hit, Metadata, Vectors, listed, whole, with_metadata
 from ._embedder import DEFAULT_MODEL, Embedder
 from ._filters import Condition, conditions
 
-FORMAT_VERSION = 1
 # A store keeps their vectors, so they must never change. Unlike a hash of the weights, the vectors
 # stay close when a model is converted again, and they follow its pooling and prefixes.
 _PROBES = ("The ferry leaves at a quarter to eight.", "why", "def add(a, b): return a + b")
@@ -36,11 +36,14 @@ class Record(NamedTuple):
 
 
 class Store(ABC):
-    def __init__(self, embedder: Embedder | ModelName | None) -> None:
+    def __init__(self, embedder: Embedder | ModelName | None, load: CpuOptions) -> None:
+        check_names(load, CpuOptions)
+        if load and isinstance(embedder, Embedder):
+            raise InvalidArgumentError(f"{min(load)}: the embedder is already loaded")
         self.embedder = (
             embedder
             if isinstance(embedder, Embedder)
-            else Embedder(DEFAULT_MODEL if embedder is None else embedder)
+            else Embedder(DEFAULT_MODEL if embedder is None else embedder, **load)
         )
         self._owns_embedder = self.embedder is not embedder
         probes = [self._embed(_PROBES, "document"), self._embed(_PROBES, "query")]
@@ -87,7 +90,7 @@ class Store(ABC):
             rows = self._embed([chunk.text for chunk in chunks], "document")
         else:
             rows = _normalised(vectors, (len(chunks), self.embedder.dimension))
-        self._write(chunks, rows, None)
+        self._write(chunks, rows, None, ())
         return [chunk.id for chunk in chunks]
 
     def search(self, query: str, k: int = 5, *, where: Metadata | None = None) -> list[Hit]:
@@ -105,8 +108,21 @@ class Store(ABC):
         )
 
     @abstractmethod
-    def _write(self, chunks: Sequence[Chunk], vectors: Vectors, record: Record | None) -> None:
-        """With a record, the file's earlier chunks go if its digest has changed."""
+    def _write(
+        self,
+        chunks: Sequence[Chunk],
+        vectors: Vectors,
+        record: Record | None,
+        stale: Collection[str] | None,
+    ) -> None:
+        """Removes the `stale` ids first. `None` stands for all the chunks of the record's file."""
+
+    @abstractmethod
+    def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:
+        """Those of one file whose metadata fits."""
+
+    @abstractmethod
+    def _record(self, path: str) -> Record | None: ...
 
     @abstractmethod
     def _records(self, prefix: str) -> dict[str, Record]:
@@ -126,6 +142,9 @@ class Store(ABC):
     @abstractmethod
     def __len__(self) -> int:
         """The number of chunks."""
+
+    def _purge(self) -> None:  # noqa: B027 (only a store in a file has anything to do)
+        """Erases what was removed."""
 
     def close(self) -> None:
         """Closes it, and any embedder that it loaded itself."""

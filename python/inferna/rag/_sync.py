@@ -3,15 +3,17 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import _native
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
 from ._documents import Chunk, Document, Origin, digest, whole
-from ._files import UnreadableError, read
-from ._loaders import folder_at, parse
+from ._files import BlankError, UnreadableError, located, read, stamp, without_indexes
+from ._filters import conditions
+from ._labels import PLACES, Labels
+from ._loaders import folder_at, load_document, parse, read_directory
 from ._pdf import PDFLoader
 from ._store import Record, Store
 
@@ -19,7 +21,9 @@ OnProgress = Callable[[int, int, str], object]
 _DEFAULT_CHUNK = 200
 # For the marks around a text, and for a prefix that joins its first word.
 _FRAME = 4
-_SQLITE_FILES = ("", "-wal", "-shm", "-journal")
+# Ends the digest of a file of which only some pages or rows were added.
+_PARTLY_ADDED = "partly"
+_NO_LABELS = Labels([], whole=False, unchanged=False)
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,13 @@ class SyncReport:
     removed: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
-    """With the reason for each."""
+    """With the reason for each. A file that cannot be read for now keeps its chunks."""
+    ignored: list[str] = field(default_factory=list)
+    """The files, and whole folders, that git's rules left out."""
 
     def __str__(self) -> str:
-        return ", ".join(f"{len(files)} {what}" for what, files in vars(self).items())
+        counts = {what: len(files) for what, files in vars(self).items()}
+        return ", ".join(f"{n} {what}" for what, n in counts.items() if n or what != "ignored")
 
 
 class Indexer:
@@ -52,105 +59,177 @@ class Indexer:
         self._store, self.pdf_loader = store, pdf_loader
         self._settings = f"{self._size}/{self._overlap}/{pdf_loader.backend if pdf_loader else ''}"
 
-    def _chunks(self, documents: Iterable[Document], file: str) -> list[Chunk]:
+    def _chunks(
+        self, documents: Iterable[Document], file: str, labels: Labels = _NO_LABELS
+    ) -> list[Chunk]:
         chunks = []
         for document in documents:
             fields = json.loads(Chunk.of(document.text, document.metadata).metadata)
             pieces = self._store.embedder._model.chunks(
                 document.text, bool(document.markdown), self._size, self._overlap
             )
-            chunks += [
-                Chunk.of(text, ({"heading": heading} if heading else {}) | fields, file)
-                for text, heading in pieces
-            ]
+            for text, heading in pieces:
+                metadata = ({"heading": heading} if heading else {}) | fields
+                chunks.append(Chunk.of(text, metadata | labels.of(text, fields), file))
         return chunks
 
-    def _put(self, chunks: list[Chunk], record: Record | None) -> None:
-        self._store._write(
-            chunks, self._store._embed([chunk.text for chunk in chunks], "document"), record
-        )
+    def _put(
+        self, chunks: list[Chunk], record: Record | None, stale: Collection[str] | None
+    ) -> None:
+        vectors = self._store._embed([chunk.text for chunk in chunks], "document")
+        self._store._write(chunks, vectors, record, stale)
+
+    def add_sources(self, sources: Iterable[Document | str | os.PathLike[str]]) -> list[str]:
+        """Takes documents, files and folders. A file that no longer has text loses its chunks."""
+        documents: list[Document] = []
+        emptied: list[Path] = []
+        for source in sources:
+            if isinstance(source, Document):
+                documents.append(source)
+            elif (path := located("path", source)).is_dir():
+                documents += read_directory(
+                    folder_at(source), "**/*", self.pdf_loader, emptied.append
+                )
+            else:
+                try:
+                    documents += load_document(path, pdf_loader=self.pdf_loader)
+                except BlankError:
+                    if self._store._record(str(path)) is None:
+                        raise
+                    emptied.append(path)
+        ids = self.add(documents)
+        for record in filter(None, (self._store._record(str(path)) for path in emptied)):
+            self._put([], Record(record.path, "", record.folder, fault="has no text"), None)
+        return ids
 
     def add(self, documents: list[Document]) -> list[str]:
-        """What a loader read from a file replaces what an older version of that file left."""
-        groups: dict[Origin | None, list[Document]] = {}
+        """What a loader read from a file replaces what the index had for that part of it."""
+        groups: dict[tuple[str, str], list[Document]] = {}
         for document in documents:
-            groups.setdefault(document._origin, []).append(document)
-        work = [
-            (self._chunks(group, origin.path if origin else ""), origin)
-            for origin, group in groups.items()
-        ]
-        for chunks, origin in work:
-            # These may be only some of its pages, so a sync must not take the file for done.
-            self._put(
-                chunks, origin and Record(origin.path, f"{origin.digest} {self._settings} added")
+            groups.setdefault(document._origin[:2] if document._origin else ("", ""), []).append(
+                document
             )
+        work = [(self._chunks(group, path), group) for (path, _), group in groups.items()]
+        for chunks, group in work:
+            if (origin := group[0]._origin) is None:
+                self._put(chunks, None, ())
+            else:
+                self._replace(origin, group, chunks)
         return [chunk.id for chunks, _ in work for chunk in chunks]
 
+    def _replace(self, origin: Origin, documents: list[Document], chunks: list[Chunk]) -> None:
+        before = self._store._record(origin.path) or Record(origin.path, "")
+        whole = len({document._origin for document in documents}) == origin.parts
+        stale: list[str] | None = None
+        if not whole and before.digest.startswith(origin.digest):
+            whole = not before.digest.endswith(_PARTLY_ADDED)
+            stale = self._earlier_versions(origin.path, chunks)
+        # The caller may have changed their text, so a sync must not take the file for done.
+        digest = f"{origin.digest} {self._settings} {'added' if whole else _PARTLY_ADDED}"
+        self._put(chunks, Record(origin.path, digest, before.folder), stale)
+
+    def _earlier_versions(self, path: str, chunks: list[Chunk]) -> list[str]:
+        """The stored chunks of the same pages or rows or, failing those, the same text."""
+        fields = [json.loads(chunk.metadata) for chunk in chunks]
+        for key in PLACES:
+            if all(isinstance(each.get(key), int) for each in fields):
+                numbers = {each[key] for each in fields}
+                tests = conditions({key: {"gte": min(numbers), "lte": max(numbers)}})
+                near = self._store._chunks_of(path, tests)
+                return [chunk.id for chunk in near if json.loads(chunk.metadata)[key] in numbers]
+        texts = {chunk.text for chunk in chunks}
+        return [chunk.id for chunk in self._store._chunks_of(path, []) if chunk.text in texts]
+
     def sync(
-        self, path: object, glob: str, on_progress: OnProgress | None, own_file: Path | None
+        self, path: object, glob: str, on_progress: OnProgress | None, allow_empty: bool
     ) -> SyncReport:
-        folder, report = folder_at(path), SyncReport()
-        ours = {f"{own_file.resolve()}{end}" for end in _SQLITE_FILES} if own_file else set()
-        entries = [entry for entry in _native.walk(folder, glob) if str(entry[0]) not in ours]
-        report.skipped.update({str(file): fault for file, fault in entries if fault})
-        if fault := report.skipped.get(str(folder)):
-            raise FileError(f"cannot read {folder}: {fault}")
-        files = [file for file, fault in entries if not fault]
-        records, present = self._store._records(_inside(folder)), set(map(str, files))
+        folder = folder_at(path)
+        files, faults, ignored = _native.walk(folder, glob)
+        files, records = without_indexes(files), self._store._records(_inside(folder))
+        report = SyncReport(
+            skipped={str(file): why for file, why in faults}, ignored=list(map(str, ignored))
+        )
         # What a folder that cannot be read has held may well still be there.
-        unseen = tuple(_inside(file) for file, fault in entries if fault and not file.is_symlink())
-        for name, record in records.items():
-            is_ours = record.folder == str(folder) or not os.path.lexists(name)
-            if is_ours and name not in present and not name.startswith(unseen):
-                self._store._forget(name)
-                report.removed.extend([name] if not record.fault else [])
+        unseen = tuple(_inside(file) for file, _ in faults if not file.is_symlink())
+        present = set(map(str, files))
+        gone = [
+            record
+            for name, record in records.items()
+            if name not in present and not name.startswith(unseen)
+            if record.folder == str(folder) or _is_gone(name)
+        ]
+        report.removed.extend(record.path for record in gone if not record.fault)
+        if report.removed and not files and not allow_empty:
+            raise FileError(
+                f"{folder} has no file that matches {glob}, and the index has "
+                f"{len(report.removed)} from it. If it is mounted and that is right, remove them "
+                "with allow_empty=True or --allow-empty"
+            )
+        for record in gone:
+            self._store._forget(record.path)
         for done, file in enumerate(files):
             if on_progress is not None:
                 on_progress(done, len(files), str(file))
-            before = records.get(str(file))
-            try:
-                after, chunks = self._examine(file, str(folder), before)
-            except (FileError, MissingExtraError) as error:
-                # It may be readable next time, but what it said before may no longer be true.
-                if before is not None:
-                    self._store._forget(before.path)
-                report.skipped[str(file)] = str(error)
-                continue
-            if after is not before:
-                self._put(chunks, after)
-            if after.fault:
-                report.skipped[after.path] = after.fault
-            elif before is None or before.fault:
-                report.added.append(after.path)
-            else:
-                (report.unchanged if after.digest == before.digest else report.updated).append(
-                    after.path
-                )
+            self._sync_file(file, str(folder), records.get(str(file)), report)
+        self._store._purge()
         return report
+
+    def _sync_file(
+        self, file: Path, folder: str, before: Record | None, report: SyncReport
+    ) -> None:
+        try:
+            after, documents = self._examine(file, folder, before)
+        except (OSError, MemoryError, MissingExtraError) as error:
+            kept = "; its earlier text is kept" if before and not before.fault else ""
+            report.skipped[str(file)] = f"{str(error) or 'is too large for the free memory'}{kept}"
+            return
+        if documents is not None:
+            self._put(self._chunks(documents, after.path, self._labels(before, after)), after, None)
+        elif after is not before:
+            self._put([], after, ())
+        if after.fault:
+            report.skipped[after.path] = after.fault
+        elif before is None or before.fault:
+            report.added.append(after.path)
+        else:
+            (report.unchanged if documents is None else report.updated).append(after.path)
+
+    def _labels(self, before: Record | None, after: Record) -> Labels:
+        if before is None:
+            return _NO_LABELS
+        unchanged = before.digest.partition(" ")[0] == after.digest.partition(" ")[0]
+        whole = not before.digest.endswith(_PARTLY_ADDED)
+        return Labels(self._store._chunks_of(after.path, []), whole, unchanged)
 
     def _examine(
         self, file: Path, folder: str, before: Record | None
-    ) -> tuple[Record, list[Chunk]]:
-        """The file's record as it should be, with its chunks if its contents have changed."""
+    ) -> tuple[Record, list[Document] | None]:
+        """The file's record as it should be, with its documents if its contents have changed."""
         try:
             status = file.stat()
         except OSError as error:
             raise FileError(error.strerror) from error
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {self._settings}"
-        if before is not None and before.stamp == stamp:
-            return before, []
+        record = Record(str(file), "unread", folder, f"{stamp(status)} {self._settings}")
+        if before is not None and before.stamp == record.stamp:
+            return before, None
         _outwait(status)
-        record, chunks = Record(str(file), "", folder, stamp), []
         try:
-            data = read(file)
+            data = read(file, since=status)
             record = record._replace(digest=f"{digest(data)} {self._settings}")
             if before is not None and before.digest == record.digest:
-                record = record._replace(fault=before.fault)
-            else:
-                chunks = self._chunks(parse(file, data, self.pdf_loader), record.path)
+                return record._replace(fault=before.fault), None
+            return record, parse(file, data, self.pdf_loader)
         except UnreadableError as error:
-            record = record._replace(digest=record.digest or "unread", fault=str(error))
-        return record, chunks
+            return record._replace(fault=str(error)), []
+
+
+def _is_gone(name: str) -> bool:
+    """Any other fault may pass."""
+    try:
+        os.lstat(name)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
 
 
 def _inside(folder: Path) -> str:

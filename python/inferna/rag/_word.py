@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._extras import require
-from ._files import MAX_UNPACKED_BYTES, UnreadableError
+from ._files import MAX_UNPACKED_BYTES, UnreadableError, refuse_passing_fault
 
 
 def as_markdown(data: bytes) -> str:
@@ -20,6 +20,7 @@ def as_markdown(data: bytes) -> str:
     except UnreadableError:
         raise
     except Exception as error:  # zipfile, lxml and python-docx each have their own.
+        refuse_passing_fault(error)
         raise UnreadableError(f"cannot be read as DOCX: {str(error)[:200]}") from error
 
 

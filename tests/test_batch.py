@@ -3,14 +3,15 @@
 import csv
 import io
 import json
-import logging
 import random
+import shutil
 import subprocess
 
 import pytest
 from inferna._rows import JsonLines, Table
 from inferna.cli import main
-from support import cli_command, tiny, wait_until
+from PIL import Image
+from support import DATA, cli_command, companions, tiny, user, wait_until
 
 ROWS = [["1", "Très bon, vraiment; à recommander"], ["2", 'Said "no"\nand left'], ["3", "{text}"]]
 RATING = {
@@ -24,8 +25,6 @@ RATING = {
 def batch(tmp_path, tiny_file, capsys, monkeypatch):
     """Runs the command on a file with these contents. Returns the exit code and the message."""
     monkeypatch.chdir(tmp_path)
-    # The command turns this logger off, and later tests read it.
-    monkeypatch.setattr(logging.getLogger("inferna.llama"), "disabled", False)
 
     def run(name, data, out, *flags, model=tiny_file):
         (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
@@ -33,6 +32,12 @@ def batch(tmp_path, tiny_file, capsys, monkeypatch):
         return main(list(map(str, command))), capsys.readouterr().err
 
     return run
+
+
+@pytest.fixture
+def chooser(tmp_path):
+    """A model that can end its reply, as a choice has to."""
+    return tiny.random_model(tmp_path / "chooser.gguf", suppress=False)
 
 
 def table(rows, **dialect):
@@ -85,7 +90,12 @@ def test_parsed_fields_become_columns_and_never_formulas(batch, tmp_path):
     for choice in ("@SUM(A1)", " -2+3", "\t=1"):
         flags = [f"--choice={choice}", "-n", "20", "--overwrite"]
         batch("in.jsonl", lines([{"prompt": "+a"}]), "out.csv", *flags, model=model)
-        assert read(tmp_path / "out.csv")[1] == ["'+a", f"'{choice}", ""]
+        assert read(tmp_path / "out.csv")[1] == [
+            "'+a",
+            f"'{choice}",
+            json.dumps({choice: 1.0}, ensure_ascii=False),
+            "",
+        ]
 
 
 CLEAN = [["id", "text"], *ROWS]
@@ -211,3 +221,55 @@ def test_any_table_reads_back(tmp_path):
             rng.choice(["\n", "\r\n\r\n", "\r"]).join(map(json.dumps, records)).encode()
         )
         assert list(JsonLines(path, "t")) == [(record, None) for record in records]
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv"])
+def test_probabilities_are_written_and_numbers_pass_through(batch, chooser, tmp_path, out):
+    numbers = "[0.1234567890123456789012, 1e400, 1.50, -0, 7]"
+    data = f'{{"prompt": "a", "logprobs": true, "top_p": 0.90, "n": {numbers}}}\n'
+    assert (
+        batch(
+            "in.jsonl", data + lines([{"prompt": "b", "choices": ["x", "y"]}]), out, model=chooser
+        )[0]
+        == 0
+    )
+    assert numbers in (tmp_path / out).read_text()
+    rows = read(tmp_path / out)
+    if out.endswith(".csv"):
+        cells = [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+        rows = [{k: json.loads(v) for k, v in row.items() if "prob" in k and v} for row in cells]
+    assert len(rows[0]["reply_logprobs"]) == 4
+    assert sum(rows[1]["probabilities"].values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv"])
+def test_failed_rows_are_counted_and_can_be_tried_again(batch, tmp_path, out):
+    model = tiny.random_model(tmp_path / "model.gguf", "qwen2vl")
+    companions.projector(tmp_path / "mmproj-F16.gguf", "qwen2vl_merger")
+    rows = [
+        {"messages": [user([{"type": "image", "image": path}])]}
+        for path in ("late.png", "~nosuchuser/a.png")
+    ]
+    data = lines([rows[0], {"prompt": "a"}, rows[1]])
+
+    def run(*flags):
+        code, said = batch("in.jsonl", data, out, *flags, model=model)
+        return code, said.splitlines()[-1].rpartition(", ")[2]
+
+    assert run() == (0, f"2 failed: {out}")
+    before = read(tmp_path / out)
+    Image.new("RGB", (64, 64)).save(tmp_path / "late.png")
+    assert run("--fail-on-error") == (3, f"2 failed: {out}")
+    assert run("--retry-failed") == run() == (0, f"1 failed: {out}")
+    after = read(tmp_path / out)
+    assert len(after) == len(before) and after[-2:] == before[-2:] and after[-3] != before[-3]
+
+
+@pytest.mark.parametrize("out", ["batch-v1.jsonl", "batch-v1.csv"])
+def test_an_output_of_version_1_is_resumed(batch, chooser, tmp_path, out):
+    for file in DATA.glob(f"{out}*"):
+        shutil.copy(file, tmp_path)
+    data = '{"prompt": "a", "price": 1.50}\n{"prompt": "b", "price": 1e3}\n'
+    code, said = batch("in.jsonl", data * 2, out, "--choice", "x", "--choice", "y", model=chooser)
+    assert (code, said) == (0, f"4 of 4 rows (2 from an earlier run), 0 failed: {out}\n")
+    assert (tmp_path / out).read_bytes().startswith((DATA / out).read_bytes())

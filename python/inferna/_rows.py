@@ -2,13 +2,13 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from . import _json
 from .errors import InvalidArgumentError
 
 MAX_ROW_CHARS = 16 << 20
@@ -61,7 +61,7 @@ class JsonLines:
             # Files that were joined keep their byte order marks.
             if line := line.strip().removeprefix("\ufeff"):
                 try:
-                    fields = json.loads(line)
+                    fields = _json.loads(line)
                 except (ValueError, RecursionError) as error:
                     yield Row({}, f"line {number} is not JSON: {getattr(error, 'msg', error)}")
                     continue
@@ -134,20 +134,27 @@ class Table:
             if _width(cells):
                 yield line, cells
 
+    def cells(self) -> Iterator[tuple[list[str], str | None]]:
+        """Each row's cells, which may be fewer than the columns, and what is wrong with it."""
+        count = len(self.columns)
+        for line, cells in islice(self._records(), self._skipped + 1, None):
+            if _width(cells) <= count:
+                yield cells[:count], None
+            else:
+                fault = f"line {line} has {_width(cells)} cells for {count} columns"
+                last = self.separator.join(cells[count - 1 :])
+                yield (
+                    [*cells[: count - 1], last],
+                    f"{fault}; quote a cell that holds {self.separator!r}",
+                )
+
     def __iter__(self) -> Iterator[Row]:
         # A column without a name, or with one already taken, is kept under a key of its own.
-        keys = [
-            c if c and c not in self.columns[:i] else f"{c}\0{i}"
-            for i, c in enumerate(self.columns)
-        ]
-        for line, cells in islice(self._records(), self._skipped + 1, None):
-            fields = dict(zip(keys, cells + [""] * len(keys), strict=False))
-            if _width(cells) <= len(keys):
-                yield Row(fields)
-            else:
-                fields[keys[-1]] = self.separator.join(cells[len(keys) - 1 :])
-                fault = f"line {line} has {_width(cells)} cells for {len(keys)} columns"
-                yield Row(fields, f"{fault}; quote a cell that holds {self.separator!r}")
+        blank: dict[str, str] = {}
+        for index, column in enumerate(self.columns):
+            blank[column if column and column not in blank else f"{column}\0{index}"] = ""
+        for cells, fault in self.cells():
+            yield Row(blank | dict(zip(blank, cells, strict=False)), fault)
 
 
 def _width(cells: list[str]) -> int:

@@ -1,11 +1,12 @@
 """What to ask for each row, and what to add to it."""
 
 import difflib
-import json
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
+from .. import _json
 from .._arguments import GENERATION_NAMES, LOAD_NAMES, Prompt
 from .._rows import normal
 from ..errors import InvalidArgumentError
@@ -13,10 +14,17 @@ from ..response import Response
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 _OPTIONS = GENERATION_NAMES | LOAD_NAMES | {"stop"}
+# The results that only some options give.
+_EXTRAS = {
+    "reasoning": {"reasoning"},
+    "tool_calls": {"tools"},
+    "logprobs": {"logprobs", "top_logprobs"},
+    "probabilities": {"choices"},
+}
 
 
 def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else _json.dumps(value)
 
 
 class Job:
@@ -44,18 +52,25 @@ class Job:
                 "--prompt names fields in braces"
             )
 
-    def name_results(self, taken: Collection[str]) -> list[str]:
+    def name_results(self, taken: Collection[str], has_options: bool) -> list[str]:
         """The fields that are added to each row. None replaces one of the input's."""
         used = {normal(name) for name in taken}
-        extras = ["reasoning"] if self._options.get("reasoning") else []
-        extras += ["tool_calls"] if self._options.get("tools") else []
+        asked = {name for name, value in self._options.items() if value}
+        if has_options and self._template is None:
+            asked |= used
+        extras = [key for key, options in _EXTRAS.items() if options & asked]
         results = [f".{name}" for name in self._properties] or ["reply"]
-        for key in ["error", "tool_calls", "reasoning", "parsed", "reply", *results]:
+        for key in ["error", "tool_calls", "reasoning", "parsed", "reply", *results, *_EXTRAS]:
             name = key.removeprefix(".")
             while key not in self._names and normal(name) in used:
                 name = f"reply_{name}"
             used.add(normal(self._names.setdefault(key, name)))
         return [self._names[key] for key in [*results, *extras, "error"]]
+
+    def later_results(self) -> set[str]:
+        """The results for which an output of version 1 has no column."""
+        flagged = {"reasoning": "reasoning", "tool_calls": "tools"}
+        return {self._names[key] for key in _EXTRAS if not self._options.get(flagged.get(key, ""))}
 
     def request(
         self, fields: Mapping[str, Any], has_options: bool
@@ -93,6 +108,10 @@ class Job:
             found["reasoning"] = reply.reasoning
         if reply.tool_calls:
             found["tool_calls"] = reply.to_dict()["tool_calls"]
+        if reply.logprobs is not None:
+            found["logprobs"] = reply.to_dict()["logprobs"]
+        if reply.choices:
+            found["probabilities"] = reply.choices
         return {self._names[key]: value for key, value in found.items()} | self.failure(None)
 
     def failure(self, reason: str | None) -> dict[str, Any]:
@@ -112,11 +131,16 @@ def _fill(match: re.Match[str], fields: Mapping[str, Any]) -> str:
     return as_text(_field(match[1], fields)).replace("\r\n", "\n")
 
 
+@lru_cache(1024)
+def _nearest(name: str) -> list[str]:
+    return difflib.get_close_matches(name[:100], _OPTIONS, 1, 0.9)
+
+
 def _with_options(options: dict[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
     """Other fields pass through, unless one is so like an option that it must be a slip."""
     own = {normal(k): v for k, v in fields.items() if normal(k) in _OPTIONS and v is not None}
     for name in map(normal, fields):
-        if name not in _OPTIONS and (near := difflib.get_close_matches(name, _OPTIONS, 1, 0.9)):
+        if name not in _OPTIONS and (near := _nearest(name)):
             raise InvalidArgumentError(f"{name}: no such option; did you mean {near[0]}?")
     for rivals in ({"response_format", "grammar", "regex", "choices"}, {"stop", "stop_sequences"}):
         if own.keys() & rivals:

@@ -26,15 +26,12 @@ class Model(Protocol):
 
 async def attempt(call: Callable[[_A], Awaitable[_R]], row: _A) -> tuple[_R | None, str | None]:
     """A row's result, or why it has none."""
-    while True:
-        try:
-            return await call(row), None
-        except errors.QueueFullError:
-            await asyncio.sleep(0.1)
-        except _FATAL:
-            raise
-        except errors.InfernaError as error:
-            return None, str(error)
+    try:
+        return await call(row), None
+    except _FATAL:
+        raise
+    except errors.InfernaError as error:
+        return None, str(error)
 
 
 async def _answer(model: Model, job: Job, row: Row, has_options: bool) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,12 @@ def _configure(parser: argparse.ArgumentParser) -> None:
         "--overwrite", action="store_true", help="replace the output, and start again"
     )
     parser.add_argument(
+        "--retry-failed", action="store_true", help="also run the rows that failed before"
+    )
+    parser.add_argument(
+        "--fail-on-error", action="store_true", help="exit with 3 if the output has a failed row"
+    )
+    parser.add_argument(
         "--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT, or at auto"
     )
     _flags.add_options(parser)
@@ -53,13 +60,11 @@ def _configure(parser: argparse.ArgumentParser) -> None:
 COMMANDS = [("batch", "answer every row of a CSV or JSONL file", _configure)]
 
 
-def _run(args: argparse.Namespace) -> None:
+def _run(args: argparse.Namespace) -> int:
     import tempfile
 
     options = _arguments.merge(None, _flags.options(args))
     _arguments.check(options)
-    if options.get("logprobs") or options.get("top_logprobs"):
-        raise InvalidArgumentError("--logprobs: a batch's output has no place for them")
     if args.output.suffix.lower() not in _SUFFIXES.keys() - {".json"}:
         raise InvalidArgumentError("--output: must end in .csv, .tsv or .jsonl")
     if args.output.exists() and args.output.samefile(args.input):
@@ -68,15 +73,18 @@ def _run(args: argparse.Namespace) -> None:
         # A copy, so that the input may be edited while the run goes on.
         text = Path(folder, "input")
         _native.decode_file(args.input, text)
-        _process(args, options, text)
+        failed = _process(args, options, text)
+    return 3 if failed and args.fail_on_error else 0
 
 
-def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> None:
+def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> int:
+    """Returns how many rows of the output have failed."""
     import asyncio
 
     from .._batch import remote
+    from .._batch.formats import CsvFormat, JsonFormat
     from .._batch.job import Job
-    from .._batch.output import CsvFormat, JsonFormat, Output
+    from .._batch.output import Output
     from .._batch.run import answer_all
     from .._rows import JsonLines, Row, Table
 
@@ -93,7 +101,8 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> N
     if not total:
         raise InvalidArgumentError(f"{name}: has no rows")
     job.check_fields(fields)
-    results, separator = job.name_results(fields), _SUFFIXES[args.output.suffix.lower()]
+    results = job.name_results(fields, not is_table)
+    separator = _SUFFIXES[args.output.suffix.lower()]
     if separator == "," and source.separator not in (None, "\t"):
         separator = source.separator
     form = CsvFormat(list(fields), results, separator, is_table) if separator else JsonFormat()
@@ -111,12 +120,20 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> N
             llm = stack.enter_context(LLM(args.model, **load))
             # A schema that cannot be enforced is the command's fault, and not each row's.
             llm("?", stream=True, **per_row).close()
-        output = stack.enter_context(Output(args.output, form, settings, args.overwrite))
+        output = stack.enter_context(
+            Output(args.output, form, settings, args.overwrite, job.later_results())
+        )
         rows = iter(source)
-        progress = _Progress(stack.enter_context(ProgressBar()), output.resume(rows), total)
+        resumed, again = output.resume(rows), output.failed if args.retry_failed else {}
+        bar, failed = stack.enter_context(ProgressBar()), len(output.failed) - len(again)
+        progress = _Progress(bar, resumed - len(again), total, failed)
+        rows, places = chain(again.values(), rows), iter(again)
 
         def on_result(row: Row, found: dict[str, Any]) -> None:
-            output.add(row, found)
+            if (place := next(places, None)) is None:
+                output.add(row, found)
+            else:
+                output.replace(place, row, found)
             progress.count(failed=found[results[-1]] is not None)
 
         if args.ray:
@@ -126,19 +143,20 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> N
         else:
             asyncio.run(answer_all(llm, job, rows, not is_table, on_result))
     print(f"{progress.summary()}: {args.output}", file=sys.stderr)
+    return progress.failed
 
 
 class _Progress:
     """A line that is drawn over on a terminal, and otherwise one now and then for the log."""
 
-    def __init__(self, bar: ProgressBar, done: int, total: int) -> None:
+    def __init__(self, bar: ProgressBar, done: int, total: int, failed: int) -> None:
         self._bar, self._resumed, self._done, self._total = bar, done, done, total
-        self._failed = 0
+        self.failed = failed
         self._started = self._logged = time.monotonic()
 
     def count(self, failed: bool) -> None:
         self._done += 1
-        self._failed += failed
+        self.failed += failed
         now = time.monotonic()
         rate = (self._done - self._resumed) / max(now - self._started, 1e-9)
         minutes = round((self._total - self._done) / rate / 60)
@@ -149,4 +167,4 @@ class _Progress:
 
     def summary(self) -> str:
         earlier = f" ({self._resumed} from an earlier run)" if self._resumed else ""
-        return f"{self._done} of {self._total} rows{earlier}, {self._failed} failed"
+        return f"{self._done} of {self._total} rows{earlier}, {self.failed} failed"

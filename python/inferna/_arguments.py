@@ -36,6 +36,13 @@ def expect(name: str, value: object, kind: type[_T]) -> _T:
     return value
 
 
+def check_names(given: Mapping[str, object], options: Any) -> None:
+    """Refuses a keyword argument that the `TypedDict` of `options` does not have."""
+    if unknown := given.keys() - options.__optional_keys__:
+        known = ", ".join(sorted(options.__optional_keys__))
+        raise InvalidArgumentError(f"{min(unknown)}: no such option; there are {known}")
+
+
 def _canonical(options: Mapping[str, object]) -> dict[str, Any]:
     known = LOAD_NAMES | GENERATION_NAMES | {"stop"}
     # An unknown name is kept even when it is None, so that it is refused.

@@ -3,11 +3,13 @@
 import base64
 import io
 import os
+import string
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from . import _native
 from .errors import DownloadError, FileError, InvalidArgumentError
 from .response import ToolCall
 
@@ -35,6 +37,36 @@ def inline(prompt: object) -> Any:
     return [_message(m) for m in prompt] if isinstance(prompt, list | tuple) else prompt
 
 
+def from_others(messages: Any, sources: _native.MediaSources) -> Any:
+    """As `inline`, but a path or a URL that is given as text is read only if `sources` allows."""
+    if not has_media(messages):
+        return inline(messages)
+    messages = snapshot(messages)
+    named = [
+        (parts, index, source)
+        for message in messages
+        if isinstance(message, Mapping) and isinstance(parts := message.get("content"), list)
+        for index, part in enumerate(parts)
+        if _is_media(part) and part["type"] in _KINDS and isinstance(source := _source(part), str)
+    ]
+    urls = sources.read([source for *_, source in named])
+    for (parts, index, _), url in zip(named, urls, strict=True):
+        kind = parts[index]["type"]
+        parts[index] = {"type": kind, kind: url}
+    return inline(messages)
+
+
+def snapshot(prompt: object) -> Any:
+    """A copy of the messages and their lists of parts, which the caller may go on to change."""
+
+    def copy(message: Any) -> Any:
+        if parts := _list(message, "content"):
+            return {**message, "content": parts}
+        return dict(message) if isinstance(message, Mapping) else message
+
+    return [copy(m) for m in prompt] if isinstance(prompt, list | tuple) else prompt
+
+
 def _message(message: Any) -> Any:
     if parts := _list(message, "content"):
         message = {**message, "content": [_part(p) if _is_media(p) else p for p in parts]}
@@ -44,12 +76,14 @@ def _message(message: Any) -> Any:
     return message
 
 
-def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
-    kind = part["type"]
+def _source(part: Mapping[str, Any]) -> Any:
     # transformers also writes `url` or `path` beside the type.
-    source = next((part[key] for key in (kind, "url", "path") if key in part), None)
-    if isinstance(source, Mapping):
-        source = source.get("url")
+    source = next((part[key] for key in (part["type"], "url", "path") if key in part), None)
+    return source.get("url") if isinstance(source, Mapping) else source
+
+
+def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
+    kind, source = part["type"], _source(part)
     if kind not in _KINDS:
         return part
     if not (isinstance(source, str) and source.startswith("data:")):
@@ -66,19 +100,26 @@ def read(kind: str, source: Any) -> bytes:
         return bytes(source[:most])
     if isinstance(source, str) and source.startswith(("http://", "https://", "file://")):
         from http.client import HTTPException
+        from urllib.parse import quote
         from urllib.request import urlopen
 
         try:
             with urlopen(source, timeout=_TIMEOUT_SECONDS) as reply:
                 return bytes(reply.read(most))
         except (OSError, ValueError, HTTPException) as error:
-            raise DownloadError(f"{kind}: cannot fetch {source}: {error}") from error
+            # A ValueError or an InvalidURL quotes the address, in part or whole.
+            reason = error if isinstance(error, OSError) else type(error).__name__
+            public = _native.without_secrets(
+                quote(source, safe=string.punctuation, errors="replace")
+            )
+            raise DownloadError(f"{kind}: cannot fetch {public}: {reason}") from None
     if isinstance(source, str | os.PathLike):
         try:
-            with Path(source).expanduser().open("rb") as file:
+            # Unlike `Path.expanduser`, it leaves the name of an unknown user as it is.
+            with Path(os.path.expanduser(source)).open("rb") as file:  # noqa: PTH111
                 return file.read(most)
         except (OSError, ValueError) as error:
-            raise FileError(f"{kind}: {str(error)[:300]}") from error
+            raise FileError(_native.without_secrets(f"{kind}: {error}")[:300]) from None
     if hasattr(source, "getexif"):
         png = io.BytesIO()
         pixels = source.convert("RGBA" if source.has_transparency_data else "RGB")

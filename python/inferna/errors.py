@@ -60,7 +60,7 @@ class OutOfMemoryError(InfernaError, MemoryError):
 
 
 class QueueFullError(InfernaError, RuntimeError):
-    """`max_queue` requests are already waiting."""
+    """A server has `max_queue` requests waiting. Callers in its own process wait for room."""
 
 
 class ClosedError(InfernaError, RuntimeError):

@@ -6,8 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, NamedTuple, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, Unpack, overload
 
 from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
@@ -18,6 +17,9 @@ from .models import DEFAULT_MODEL
 from .options import GenerationConfig, GenerationOptions, Options
 from .response import Response
 from .streams import AsyncStream, OnToken, Stream
+
+if TYPE_CHECKING:
+    from ._starting import Starting
 
 __all__ = ["LLM", "EngineStatus", "ResponseCacheInfo"]
 
@@ -194,16 +196,8 @@ class LLM:
         **options: Unpack[GenerationOptions],
     ) -> Response:
         """As a call, without blocking the event loop. Cancelling the task cancels the work."""
-        start = partial(
-            self._start, prompt, _arguments.merge(config, options), on_token is not None, on_token
-        )
-        if _media.has_media(prompt):
-            import asyncio
-
-            # Fetching and resizing a picture would hold up the event loop.
-            generation, kind = await asyncio.to_thread(start)
-        else:
-            generation, kind = start()
+        merged = _arguments.merge(config, options)
+        generation, kind = self._start_async(prompt, merged, on_token is not None, on_token)
         try:
             if on_token is not None:
                 return await AsyncStream(generation, kind, on_token, self).response()
@@ -231,8 +225,13 @@ class LLM:
         on_token: OnToken | None = None,
         **options: Unpack[GenerationOptions],
     ) -> AsyncStream:
-        """Starts a reply to text or messages, to be read with `async for`."""
-        generation, kind = self._start(prompt, _arguments.merge(config, options), True, on_token)
+        """Starts a reply to text or messages, to be read with `async for`.
+
+        The prompt is prepared off the event loop, so a fault in it is raised by the first read.
+        """
+        generation, kind = self._start_async(
+            prompt, _arguments.merge(config, options), True, on_token
+        )
         return AsyncStream(generation, kind, on_token, self)
 
     def _generate(
@@ -260,12 +259,20 @@ class LLM:
         on_token: OnToken | None,
         chain: _native.Chain | None = None,
     ) -> tuple[_native.Generation, object]:
-        if on_token is not None and not callable(on_token):
-            raise InvalidArgumentError("on_token: must be a function")
-        if "stream" in options:
-            raise InvalidArgumentError("stream: async code streams with astream")
+        _check_call(options, on_token)
         per_call, kind = self._per_call(options)
         return self._model.start(_media.inline(prompt), per_call, stream, chain), kind
+
+    def _start_async(
+        self, prompt: Prompt, options: dict[str, Any], stream: bool, on_token: OnToken | None
+    ) -> tuple[Starting, object]:
+        from ._starting import Starting
+
+        _check_call(options, on_token)
+        (per_call, kind), given = self._per_call(options), _media.snapshot(prompt)
+        return Starting(
+            lambda: self._model.start(_media.inline(given), per_call, stream, None)
+        ), kind
 
     def _per_call(self, options: dict[str, Any]) -> tuple[dict[str, Any], object]:
         """The options for Rust, and the `response_format` that applies."""
@@ -377,3 +384,10 @@ class LLM:
 
     def __repr__(self) -> str:
         return f"LLM({self._name!r})"
+
+
+def _check_call(options: Mapping[str, Any], on_token: OnToken | None) -> None:
+    if on_token is not None and not callable(on_token):
+        raise InvalidArgumentError("on_token: must be a function")
+    if "stream" in options:
+        raise InvalidArgumentError("stream: async code streams with astream")

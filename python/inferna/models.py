@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 from . import _native
 from ._arguments import ModelName
+from ._files import replacing
 from ._progress import ProgressBar
 from .errors import FileError
 
@@ -105,12 +106,8 @@ def _copy(shards: list[Path], target: Path) -> Path:
         targets = [target.with_name(f"{target.stem}-{number}.gguf") for number in numbers]
     for shard, path in zip(shards, targets, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f"{path.name}.incomplete")
-        try:
+        with replacing(path) as draft:
             shutil.copyfile(shard, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     return targets[0]
 
 

@@ -11,7 +11,14 @@ from typing import Literal, Self, TypedDict, final
 from . import _arguments
 from ._arguments import ModelName
 
-__all__ = ["GenerationConfig", "GenerationOptions", "LoadOptions", "Options"]
+__all__ = [
+    "CpuOptions",
+    "GenerationConfig",
+    "GenerationOptions",
+    "LoadOptions",
+    "Options",
+    "SpeechLoadOptions",
+]
 
 
 class GenerationOptions(TypedDict, total=False):
@@ -105,15 +112,24 @@ class GenerationOptions(TypedDict, total=False):
     """More variables for the chat template, such as `reasoning_effort`."""
 
 
-class LoadOptions(TypedDict, total=False):
+class CpuOptions(TypedDict, total=False):
+    """Keyword arguments that every model but an image model takes when it loads."""
+
+    n_threads: int | None
+    """The most CPU threads. Default: the least of physical cores, affinity mask and quota."""
+    adaptive_threads: bool | None
+    """Whether to use fewer threads while other programs keep the CPU busy. Default true."""
+    kernels: bool | None
+    """Whether to use inferna's CPU kernels. Default: on every x86-64 CPU with AVX2."""
+
+
+class LoadOptions(CpuOptions, total=False):
     """Keyword arguments that say how to load a model."""
 
     n_ctx: int | None
     """Fixes the context that all requests share. By default it grows up to the model's window."""
     n_batch: int | None
     """The most tokens in one step. Default 512."""
-    n_threads: int | None
-    """CPU threads. The default is the least of physical cores, affinity mask and quota."""
     n_parallel: int | None
     """The most requests in one batch. Default 32; 8 for recurrent and sliding-window models."""
     max_queue: int | None
@@ -132,8 +148,6 @@ class LoadOptions(TypedDict, total=False):
     """The number format of the attention cache. Default f16."""
     flash_attn: bool | None
     """Turns flash attention on or off. By default it is on where it is supported."""
-    kernels: bool | None
-    """Whether to use inferna's CPU kernels. Default: where they were measured to be faster."""
     use_mmap: bool | None
     """Whether to map the file or read it. True also lets a model larger than memory run."""
     template: str | None
@@ -158,6 +172,13 @@ class LoadOptions(TypedDict, total=False):
     """How many whole replies to remember, for requests with a seed. Default 0."""
     cache_ttl: float | None
     """Seconds for which a remembered reply is good. By default it does not expire."""
+
+
+class SpeechLoadOptions(CpuOptions, total=False):
+    """Keyword arguments that say how to load a Whisper model or a GGUF voice."""
+
+    use_gpu: bool | None
+    """Whether to run on the GPU, where there is one. Default true."""
 
 
 class Options(GenerationOptions, LoadOptions, total=False):
@@ -218,6 +239,7 @@ class GenerationConfig:
     n_ctx: int | None = None
     n_batch: int | None = None
     n_threads: int | None = None
+    adaptive_threads: bool | None = None
     n_parallel: int | None = None
     max_queue: int | None = None
     n_gpu_layers: int | None = None

@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Generic, Self, TypeAlias, TypeVar
 
 from . import _native
 from ._exit import close_with_this_task
+from ._readers import AsyncLoop, Loop, Readers
 from .response import Response, ToolCall
 
 if TYPE_CHECKING:
-    pass
+    from ._starting import Starting
 
 __all__ = ["AsyncStream", "ReasoningDelta", "Stream", "TextDelta"]
 
@@ -34,13 +35,15 @@ class ReasoningDelta:
 
 
 _Event: TypeAlias = TextDelta | ReasoningDelta | ToolCall
+_G = TypeVar("_G", _native.Generation, "Starting")
 
 
-class _Reply:
+class _Reply(Generic[_G]):
     def __init__(
-        self, generation: _native.Generation, kind: object, on_token: OnToken | None, owner: object
+        self, generation: _G, kind: object, on_token: OnToken | None, owner: object
     ) -> None:
-        self._generation = generation
+        self._generation: _G = generation
+        self._readers = Readers()
         self._kind = kind
         self._on_token = on_token
         # Only an `LLM` that is still referred to is closed before the interpreter exits.
@@ -65,21 +68,27 @@ class _Reply:
         return None
 
 
-class Stream(_Reply):
-    """An iterator over the pieces of a reply's answer, each of whole characters."""
+class Stream(_Reply[_native.Generation]):
+    """An iterator over the pieces of a reply's answer, each of whole characters.
 
-    def __iter__(self) -> Self:
-        return self
+    It has one reader at a time.
+    """
+
+    def __iter__(self) -> Iterator[str]:
+        return Loop(self._readers, self._text)
 
     def __next__(self) -> str:
+        return next(iter(self))
+
+    def _text(self) -> str | None:
         while event := self._next():
             if isinstance(event, TextDelta):
                 return event.text
-        raise StopIteration
+        return None
 
     def events(self) -> Iterator[_Event]:
         """Iterates over the reasoning and the calls as well. A call comes once it is whole."""
-        return iter(self._next, None)
+        return Loop(self._readers, self._next)
 
     def _next(self) -> _Event | None:
         try:
@@ -101,22 +110,24 @@ class Stream(_Reply):
         self.close()
 
 
-class AsyncStream(_Reply):
+class AsyncStream(_Reply["Starting"]):
     """As `Stream`, for `async for`. Cancelling the task that reads it stops the generation."""
 
-    def __aiter__(self) -> Self:
-        return self
+    def __aiter__(self) -> AsyncIterator[str]:
+        return AsyncLoop(self._readers, self._text)
 
     async def __anext__(self) -> str:
+        return await anext(aiter(self))
+
+    async def _text(self) -> str | None:
         while event := await self._next():
             if isinstance(event, TextDelta):
                 return event.text
-        raise StopAsyncIteration
+        return None
 
-    async def events(self) -> AsyncIterator[_Event]:
+    def events(self) -> AsyncIterator[_Event]:
         """Iterates over the reasoning and the calls as well. A call comes once it is whole."""
-        while event := await self._next():
-            yield event
+        return AsyncLoop(self._readers, self._next)
 
     async def _next(self) -> _Event | None:
         close_with_this_task(self)

@@ -9,13 +9,15 @@ import wave
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Literal, Self, overload
+from typing import IO, TYPE_CHECKING, Literal, Self, Unpack, overload
 
 from . import _native, _piper
-from ._arguments import ModelName
+from ._arguments import ModelName, check_names
 from ._exit import close_at_exit
-from .errors import FileError, InvalidArgumentError
+from ._files import replacing
+from .errors import InvalidArgumentError
 from .models import resolve_model
+from .options import SpeechLoadOptions
 
 if TYPE_CHECKING:
     import numpy as np
@@ -75,24 +77,21 @@ def _save(path: Path, pieces: Iterable[Audio]) -> None:
     """Any file that is there is replaced only on success."""
     if path.suffix.lower() != ".wav":
         raise InvalidArgumentError(f"{path}: speech is saved as WAV, so the name must end in .wav")
-    draft = path.with_name(f"{path.name}.incomplete")
-    try:
-        with draft.open("wb") as file:
-            _write_wav(file, pieces)
-        draft.replace(path)
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        _write_wav(file, pieces)
 
 
 class _Gguf:
     def __init__(
-        self, model: ModelName, vocoder: ModelName | None, speaker: ModelName | int | None
+        self,
+        model: ModelName,
+        vocoder: ModelName | None,
+        speaker: ModelName | int | None,
+        load: SpeechLoadOptions,
     ) -> None:
         if isinstance(speaker, int):
             raise InvalidArgumentError("speaker: a GGUF model takes a recording of the voice")
-        self._voice = _native.Voice(resolve_model(model), vocoder, speaker)
+        self._voice = _native.Voice(resolve_model(model), vocoder, speaker, dict(load))
 
     def check(self, speed: float | None, language: str | None, seed: int | None) -> None:
         if speed is not None:
@@ -118,6 +117,7 @@ class Voice:
         vocoder: A GGUF model's projector. By default it is the `mmproj` file beside the model.
         speaker: The name or number of one of a Piper voice's speakers, or for a GGUF model the
             path of a recording to imitate.
+        **load: How to load a GGUF model.
     """
 
     def __init__(
@@ -125,6 +125,7 @@ class Voice:
         model: ModelName = DEFAULT_VOICE,
         vocoder: ModelName | None = None,
         speaker: ModelName | int | None = None,
+        **load: Unpack[SpeechLoadOptions],
     ) -> None:
         if not isinstance(model, str | os.PathLike):
             raise InvalidArgumentError(
@@ -132,12 +133,17 @@ class Voice:
             )
         self._name = os.fspath(model)
         self._engine: _piper.Piper | _Gguf
+        check_names(load, SpeechLoadOptions)
         if not _piper.is_voice(self._name):
-            self._engine = _Gguf(model, vocoder, speaker)
-        elif vocoder is None:
-            self._engine = _piper.Piper(self._name, speaker)
-        else:
+            self._engine = _Gguf(model, vocoder, speaker, load)
+        elif vocoder is not None:
             raise InvalidArgumentError("vocoder: a Piper voice has none")
+        elif given := [name for name, value in load.items() if value is not None]:
+            raise InvalidArgumentError(
+                f"{given[0]}: is for GGUF models; Piper runs on ONNX Runtime"
+            )
+        else:
+            self._engine = _piper.Piper(self._name, speaker)
         close_at_exit(self)
 
     @overload
@@ -216,6 +222,7 @@ def speak(
     speed: float | None = None,
     language: str | None = None,
     seed: int | None = None,
+    **load: Unpack[SpeechLoadOptions],
 ) -> Audio: ...
 
 
@@ -230,6 +237,7 @@ def speak(
     speed: float | None = None,
     language: str | None = None,
     seed: int | None = None,
+    **load: Unpack[SpeechLoadOptions],
 ) -> Iterator[Audio]: ...
 
 
@@ -243,10 +251,11 @@ def speak(
     speed: float | None = None,
     language: str | None = None,
     seed: int | None = None,
+    **load: Unpack[SpeechLoadOptions],
 ) -> Audio | Iterator[Audio]:
     """Loads a voice and speaks one text. The arguments are those of `Voice` and of its `speak`."""
     _native.sentences(text)
-    voice = Voice(model, vocoder, speaker)
+    voice = Voice(model, vocoder, speaker, **load)
     if stream:
         return voice.speak(text, stream=True, speed=speed, language=language, seed=seed)
     with voice:

@@ -46,8 +46,8 @@ def _run(arguments: Sequence[str]) -> int:
         logging.getLogger("inferna.llama").disabled = True
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: logging.warning("%s", message)
-        args.run(args)
-    return 0
+        code: int | None = args.run(args)
+    return code or 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:

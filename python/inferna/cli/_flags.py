@@ -99,7 +99,8 @@ _GENERATION = [
 _LOAD = [
     ("n_ctx -c --ctx-size", "fix the context size (default: grow on demand)", WHOLE),
     ("n_batch -b --batch-size", "the most tokens in one step", WHOLE),
-    ("n_threads -t --threads", "CPU threads", WHOLE),
+    ("n_threads -t --threads", "the most CPU threads", WHOLE),
+    ("adaptive_threads", "use fewer threads while the CPU is busy (default: yes)", EITHER),
     ("n_parallel -np", "the most requests in one batch", WHOLE),
     (
         "n_gpu_layers -ngl --gpu-layers",

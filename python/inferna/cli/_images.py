@@ -3,11 +3,13 @@
 import argparse
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from .. import sd
+from .._files import unused
 from .._progress import ProgressBar
 from ..sd._options import DRAW_NAMES, LOAD_NAMES, OnProgress
 from . import _flags
@@ -116,14 +118,23 @@ def _draw(args: argparse.Namespace) -> None:
     options = {k: v for k, v in vars(args).items() if k in LOAD_NAMES | DRAW_NAMES | _PICTURES}
     options["lora"] = dict(map(_lora, args.lora or []))
     _flags.refuse((not (args.model or args.diffusion_model_path), "give a model with -m"))
-    _check_output(args.output, (".gif", ".png", ".apng", "") if video else _STILL_FORMATS)
+    _check_output(
+        args.output or args.default_output,
+        (".gif", ".png", ".apng", "") if video else _STILL_FORMATS,
+    )
     with ProgressBar() as bar:
         make = sd.text_to_video if video else sd.text_to_images
         made = make(args.model, args.prompt, on_progress=_reporter(bar), **options)
-    results: list[Any] = made if isinstance(made, list) else [made]
+    _save(made if isinstance(made, list) else [made], args)
+
+
+def _save(results: Sequence[sd.SDImage | sd.SDVideo], args: argparse.Namespace) -> None:
+    """Only a file that the user has named is replaced."""
+    output: Path = args.output or args.default_output
     for number, result in enumerate(results, 1):
-        path = args.output.with_stem(f"{args.output.stem}-{number}") if results[1:] else args.output
-        result.save(path)
+        wanted = output.with_stem(f"{output.stem}-{number}") if results[1:] else output
+        with nullcontext(wanted) if wanted == args.output else unused(wanted) as path:
+            result.save(path)
         print(path)
 
 
@@ -141,16 +152,16 @@ def _drawing(output: str, *flags: _flags.Table) -> Callable[[argparse.ArgumentPa
 
 
 def _add_output(parser: argparse.ArgumentParser, default: str) -> None:
-    summary = "the result (default: %(default)s)"
-    parser.add_argument("-o", "--output", type=Path, default=default, metavar="PATH", help=summary)
+    summary = f"the result (default: {default}, numbered if that exists)"
+    parser.add_argument("-o", "--output", type=Path, metavar="PATH", help=summary)
+    parser.set_defaults(default_output=Path(default))
 
 
 def _upscale(args: argparse.Namespace) -> None:
-    _check_output(args.output, _STILL_FORMATS)
+    _check_output(args.output or args.default_output, _STILL_FORMATS)
     with ProgressBar() as bar:
         larger = sd.upscale(args.model, args.input, n_threads=args.t, on_progress=_reporter(bar))
-    larger.save(args.output)
-    print(args.output)
+    _save([larger], args)
 
 
 def _upscale_flags(parser: argparse.ArgumentParser) -> None:

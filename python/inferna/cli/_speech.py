@@ -3,12 +3,14 @@
 import argparse
 import json
 import sys
+from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 from .. import _native, tts, whisper
+from .._files import unused, write_text
 from .._progress import ProgressBar
 from ..errors import FileError, InfernaError, InvalidArgumentError
 from ..whisper._input import Source
@@ -16,6 +18,13 @@ from ..whisper._results import FORMATS, written
 from ..whisper._transcriber import LOAD_NAMES, OPTION_NAMES
 from . import _flags
 from ._generate import read_text
+
+
+def _load_flags(parser: argparse.ArgumentParser) -> None:
+    _flags.add_options(parser, LOAD_NAMES)
+    parser.add_argument(
+        "--use-gpu", help="run on the GPU, where there is one (default: yes)", **_flags.EITHER
+    )
 
 
 def _transcribe_flags(parser: argparse.ArgumentParser) -> None:
@@ -62,17 +71,7 @@ def _transcribe_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--skip-silence", action=either, help="pass over sound in which no voice is detected")
     add("--full-window", action="store_true", default=None, help="always encode 30 seconds")
-    add(
-        "-t",
-        "--threads",
-        "--n-threads",
-        dest="n_threads",
-        type=int,
-        metavar="N",
-        help="CPU threads",
-    )
-    add("--kernels", action=either, help="use inferna's CPU kernels in place of ggml's")
-    add("--use-gpu", action=either, help="run on the GPU, where there is one (default: yes)")
+    _load_flags(parser)
     parser.set_defaults(run=_transcribe)
 
 
@@ -85,8 +84,9 @@ def _targets(
         targets = [
             output / f"{Path(file).stem if file != '-' else 'stdin'}.{kind}" for file in files
         ]
+    counts = Counter(targets)
     for file, target in zip(files, targets, strict=True):
-        if target is not None and targets.count(target) > 1:
+        if target is not None and counts[target] > 1:
             raise InvalidArgumentError(f"--output: two recordings would both go to {target}")
         if target is not None and target.exists() and Path(file).exists() and target.samefile(file):
             raise InvalidArgumentError("--output: is the recording itself")
@@ -118,7 +118,11 @@ def _transcribe(args: argparse.Namespace) -> None:
         for file, target in jobs:
             try:
                 source = Source(None, args.sample_rate) if file == "-" else Source.of(file, None)
-                _transcribe_one(transcriber, source, file if len(files) > 1 else None, target, kind)
+                with unused(target) if target and in_folder else nullcontext(target) as path:
+                    label = file if len(files) > 1 else None
+                    _transcribe_one(transcriber, source, label, path, kind)
+                if path != target:
+                    print(f"{target} exists, so {file} went to {path}", file=sys.stderr)
             except (InvalidArgumentError, FileError) as error:
                 if len(files) == 1:
                     raise
@@ -159,10 +163,12 @@ def _transcribe_one(
 
 def _write(target: Path, pieces: Iterator[str], as_it_comes: bool) -> None:
     """Live sound cannot be heard again, so its text is kept however the run ends."""
-    whole = pieces if as_it_comes else list(pieces)
+    start = next(pieces, "") if as_it_comes else "".join(pieces)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with target.open("w", encoding="utf-8", buffering=1) as file:
-        file.writelines(whole)
+    write_text(target, start)
+    if as_it_comes:
+        with target.open("a", encoding="utf-8", buffering=1) as file:
+            file.writelines(pieces)
 
 
 def _tts_flags(parser: argparse.ArgumentParser) -> None:
@@ -180,9 +186,8 @@ def _tts_flags(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         type=Path,
-        default=Path("output.wav"),
         metavar="FILE",
-        help="a WAV file (default: %(default)s)",
+        help="a WAV file (default: output.wav, numbered if that exists)",
     )
     add(
         "--speaker",
@@ -191,6 +196,7 @@ def _tts_flags(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, metavar="X", help="for a Piper voice, from 0.25 to 4")
     add("-l", "--language", help="for a GGUF model that has several")
     add("--seed", type=int, metavar="N", help="for a GGUF model")
+    _load_flags(parser)
     parser.set_defaults(run=_tts)
 
 
@@ -201,7 +207,8 @@ def _tts(args: argparse.Namespace) -> None:
         raise InvalidArgumentError("text: give -p TEXT, -f FILE or stdin")
     text = read_text(args.file or "-") if args.prompt is None else args.prompt
     total = len(_native.sentences(text))
-    with tts.Voice(args.model, args.vocoder, args.speaker) as voice, ProgressBar() as bar:
+    load = {name: getattr(args, name) for name in LOAD_NAMES}
+    with tts.Voice(args.model, args.vocoder, args.speaker, **load) as voice, ProgressBar() as bar:
         spoken = voice.speak(
             text, stream=True, speed=args.speed, language=args.language, seed=args.seed
         )
@@ -211,8 +218,9 @@ def _tts(args: argparse.Namespace) -> None:
                 bar.show(f"Spoke {done} of {total} sentences")
                 yield sentence
 
-        tts._save(args.output, counted())
-    print(args.output)
+        with nullcontext(args.output) if args.output else unused(Path("output.wav")) as path:
+            tts._save(path, counted())
+    print(path)
 
 
 COMMANDS = [

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
@@ -112,6 +113,8 @@ class OpenAICompatibleClient:
     Args:
         model_path: A model's name, or an `LLM` to share.
         embedding_model: The name of the model for `embeddings`.
+        allow_media: The folders and origins whose pictures a message may name. Otherwise it has
+            to carry them.
         **options: Those of `LLM`.
     """
 
@@ -120,10 +123,12 @@ class OpenAICompatibleClient:
         model_path: ModelName | LLM = DEFAULT_MODEL,
         *,
         embedding_model: ModelName | None = None,
+        allow_media: Sequence[str | os.PathLike[str]] = (),
         **options: Any,
     ) -> None:
         if isinstance(model_path, LLM) and options:
             raise errors.InvalidArgumentError(f"{min(options)}: give it to the LLM")
+        self._sources = _native.MediaSources(allow_media)
         self._owns = not isinstance(model_path, LLM)
         self.llm = model_path if isinstance(model_path, LLM) else LLM(model_path, **options)
         config = ServerConfig(
@@ -132,6 +137,7 @@ class OpenAICompatibleClient:
             idle_timeout=0,
             max_requests=1 << 16,
             max_body_mb=1024,
+            allow_media=[os.fspath(place) for place in allow_media],
         )
         self._server = _native.Server.in_process(config._settings())
         close_at_exit(self)
@@ -163,7 +169,7 @@ class OpenAICompatibleClient:
         self, path: str, *, extra_body: Mapping[str, Any] | None = None, **fields: Any
     ) -> Record | EventStream:
         if "messages" in fields:
-            fields["messages"] = _media.inline(fields["messages"])
+            fields["messages"] = _media.from_others(fields["messages"], self._sources)
         exchange = self._server.exchange(path, fields | dict(extra_body or {}))
         try:
             if (first := exchange.next()) is None:

@@ -33,7 +33,9 @@ class ContextParams:
     n_seq_max: int | None = None
     """How many sequences there are."""
     n_threads: int | None = None
-    """CPU threads."""
+    """The most CPU threads."""
+    adaptive_threads: bool | None = None
+    """Whether to use fewer threads while other programs keep the CPU busy. Default true."""
     embeddings: bool = False
     """Makes a context for `get_embedding`, which has no sequences."""
 

@@ -21,6 +21,7 @@ class ModelParams:
     split_mode: int | None = None
     tensor_split: Sequence[float] | None = None
     use_mmap: bool | None = None
+    kernels: bool | None = None
 
 
 class Model:
@@ -90,6 +91,11 @@ class ModelBuilder:
     def use_mmap(self, mapped: bool) -> Self:
         """Sets whether to map the file or read it."""
         self._params.use_mmap = mapped
+        return self
+
+    def kernels(self, ours: bool) -> Self:
+        """Sets whether to use inferna's CPU kernels in place of ggml's."""
+        self._params.kernels = ours
         return self
 
     def build(self) -> Model:

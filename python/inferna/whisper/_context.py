@@ -26,8 +26,17 @@ class WhisperFullParams:
 class WhisperContext:
     """A model, and the result of its last `full`. Times are in hundredths of a second."""
 
-    def __init__(self, model_path: ModelName = DEFAULT_MODEL, n_threads: int | None = None) -> None:
-        self._transcriber = Transcriber(model_path, n_threads=n_threads)
+    def __init__(
+        self,
+        model_path: ModelName = DEFAULT_MODEL,
+        n_threads: int | None = None,
+        *,
+        adaptive_threads: bool | None = None,
+        kernels: bool | None = None,
+    ) -> None:
+        self._transcriber = Transcriber(
+            model_path, n_threads=n_threads, adaptive_threads=adaptive_threads, kernels=kernels
+        )
         self.transcript: Transcript | None = None
         """The result of the last `full`."""
 

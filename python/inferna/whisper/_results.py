@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from .. import _native
-from ..errors import FileError, InvalidArgumentError
+from .._files import write_text
+from ..errors import InvalidArgumentError
 
 FORMATS = ("txt", "srt", "vtt", "json")
 
@@ -80,10 +81,7 @@ class Transcript:
         if kind not in FORMATS:
             raise InvalidArgumentError("path: must end in .txt, .srt, .vtt or .json")
         text = self.to_json() + "\n" if kind == "json" else "".join(written(self.segments, kind))
-        try:
-            Path(path).write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise FileError(str(error)) from error
+        write_text(path, text)
 
 
 def written(segments: Iterable[Segment], kind: str) -> Iterator[str]:

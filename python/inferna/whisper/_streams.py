@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from .. import _native
 from .._exit import close_with_this_task
+from .._readers import AsyncLoop, Loop, Readers
 from ..errors import CancelledError
 from ._input import samples_of
 from ._results import Segment, Transcript
@@ -28,6 +29,7 @@ class _Reader:
         # The transcriber is closed at exit only while it is referred to, and a copy is deleted.
         self._owners = owners
         self._closed = False
+        self._readers = Readers()
         self._transcript: Transcript | None = None
         self.progress: tuple[float, float | None] = (0.0, None)
         """The seconds that are done with, and the recording's length if that is known."""
@@ -62,10 +64,13 @@ class _Reader:
 class SegmentStream(_Reader):
     """An iterator over a recording's segments, as they are found."""
 
-    def __iter__(self) -> Self:
-        return self
+    def __iter__(self) -> Iterator[Segment]:
+        return Loop(self._readers, self._next)
 
     def __next__(self) -> Segment:
+        return next(iter(self))
+
+    def _next(self) -> Segment | None:
         try:
             while not self._closed:
                 if segment := self._take(self._work.next()):
@@ -73,7 +78,7 @@ class SegmentStream(_Reader):
         except BaseException:
             self.close()
             raise
-        raise StopIteration
+        return None
 
     def result(self) -> Transcript:
         """Waits for the end, and returns the whole transcript."""
@@ -91,10 +96,13 @@ class SegmentStream(_Reader):
 class AsyncSegmentStream(_Reader):
     """As `SegmentStream`, for `async for`. Cancelling the task that reads it stops the work."""
 
-    def __aiter__(self) -> Self:
-        return self
+    def __aiter__(self) -> AsyncIterator[Segment]:
+        return AsyncLoop(self._readers, self._next)
 
     async def __anext__(self) -> Segment:
+        return await anext(aiter(self))
+
+    async def _next(self) -> Segment | None:
         close_with_this_task(self)
         try:
             while not self._closed:
@@ -103,7 +111,7 @@ class AsyncSegmentStream(_Reader):
         except BaseException:
             self.close()
             raise
-        raise StopAsyncIteration
+        return None
 
     async def result(self) -> Transcript:
         """Waits for the end, and returns the whole transcript."""

@@ -11,6 +11,7 @@ from .._arguments import ModelName
 from .._exit import close_at_exit
 from .._progress import ProgressBar
 from ..errors import InvalidArgumentError
+from ..options import SpeechLoadOptions
 from ._input import SAMPLE_RATE, AudioInput, Source
 from ._results import Transcript
 from ._streams import AsyncSegmentStream, LiveTranscription, OnProgress, SegmentStream
@@ -41,13 +42,8 @@ class TranscribeOptions(TypedDict, total=False):
     """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
 
 
-class _Options(TranscribeOptions, total=False):
-    n_threads: int | None
-    """CPU threads. The default is the least of physical cores, affinity mask and quota."""
-    kernels: bool | None
-    """Whether to use inferna's CPU kernels. Default: where they were measured to be faster."""
-    use_gpu: bool | None
-    """Whether to run on the GPU, where there is one. Default true."""
+class _Options(TranscribeOptions, SpeechLoadOptions, total=False):
+    pass
 
 
 class Transcriber:

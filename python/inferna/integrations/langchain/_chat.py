@@ -1,9 +1,11 @@
 """LangChain's chat model."""
 
+import asyncio
 import itertools
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, Literal
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
@@ -19,7 +21,9 @@ from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, Runn
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from langchain_core.utils.pydantic import is_basemodel_subclass
+from pydantic import PrivateAttr
 
+from ... import _media, _native
 from ...errors import InvalidArgumentError, ParseError
 from ...response import Response, ToolCall
 from ...streams import ReasoningDelta, TextDelta
@@ -69,6 +73,20 @@ class ChatInferna(Loaded, BaseChatModel):
 
     # LangChain's own would drop unknown fields.
     model_config = Loaded.model_config
+
+    allow_media: Sequence[str | Path] = ()
+    """The folders and origins whose pictures a message may name. Otherwise it has to carry them."""
+    _sources: _native.MediaSources = PrivateAttr()
+
+    def model_post_init(self, context: Any, /) -> None:
+        super().model_post_init(context)
+        self._sources = _native.MediaSources(self.allow_media)
+
+    def _turns(self, messages: list[BaseMessage]) -> Any:
+        return _media.from_others(_messages(messages), self._sources)
+
+    async def _aturns(self, messages: list[BaseMessage]) -> Any:
+        return await asyncio.to_thread(self._turns, messages)
 
     @property
     def _llm_type(self) -> str:
@@ -120,7 +138,7 @@ class ChatInferna(Loaded, BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         with self._timed(
-            self._llm.chat(_messages(messages), stream=True, **self._options(stop, kwargs))
+            self._llm.chat(self._turns(messages), stream=True, **self._options(stop, kwargs))
         ) as stream:
             return self._result(stream.response())
 
@@ -132,7 +150,7 @@ class ChatInferna(Loaded, BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         with self._timed(
-            self._llm.astream(_messages(messages), **self._options(stop, kwargs))
+            self._llm.astream(await self._aturns(messages), **self._options(stop, kwargs))
         ) as stream:
             return self._result(await stream.response())
 
@@ -144,7 +162,7 @@ class ChatInferna(Loaded, BaseChatModel):
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
         with self._timed(
-            self._llm.chat(_messages(messages), stream=True, **self._options(stop, kwargs))
+            self._llm.chat(self._turns(messages), stream=True, **self._options(stop, kwargs))
         ) as stream:
             indices = itertools.count()
             yield from (_chunk(event, indices) for event in stream.events())
@@ -158,7 +176,7 @@ class ChatInferna(Loaded, BaseChatModel):
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
         with self._timed(
-            self._llm.astream(_messages(messages), **self._options(stop, kwargs))
+            self._llm.astream(await self._aturns(messages), **self._options(stop, kwargs))
         ) as stream:
             indices = itertools.count()
             async for event in stream.events():

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 
@@ -6,6 +7,12 @@ import pytest
 from inferna.models import resolve_model
 from support import MODEL, diffusion, tiny
 from support.hub import Hub, serving
+
+
+@pytest.fixture(autouse=True)
+def engine_log(monkeypatch):
+    """A command that is run in this process turns the log off, and later tests read it."""
+    monkeypatch.setattr(logging.getLogger("inferna.llama"), "disabled", False)
 
 
 @pytest.fixture(scope="session")

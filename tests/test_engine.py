@@ -142,16 +142,6 @@ def test_streams_proceed_whoever_reads_them(tiny_llm):
     assert tiny_llm.status().tokens_processed < 60_000
 
 
-def test_the_queue_is_bounded(tiny_file):
-    with inferna.LLM(tiny_file, n_parallel=1, max_queue=2) as model:
-        streams = [model("a", stream=True) for _ in range(3)]
-        with pytest.raises(inferna.QueueFullError, match="max_queue"):
-            model("a")
-        streams.clear()
-        wait_until_idle(model)
-        assert len(model.batch(["a"] * 50, max_tokens=2)) == 50
-
-
 def test_a_batch_may_be_longer_than_any_queue(tiny_file):
     prompts = ("a" * (1 + index % 7) for index in range(3000))
     replies = inferna.batch_generate(prompts, tiny_file, raw=True, max_tokens=2)

@@ -143,6 +143,7 @@ def test_speech_in_the_specification(tmp_path, monkeypatch, capsys):
 
 
 @needs_spec
+@pytest.mark.full
 def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inferna.sd.convert_model(sdxs, "models/sd.gguf", "q8_0")
@@ -170,7 +171,9 @@ def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
     [
         ("inferna-readme", "Framework integrations", "Speech recognition"),
         ("inferna-readme", "RAG as an agent tool:", "Utilities"),
-        ("cyllama-guide", "Framework Integrations", "Advanced Features"),
+        pytest.param(
+            "cyllama-guide", "Framework Integrations", "Advanced Features", marks=pytest.mark.full
+        ),
     ],
 )
 def test_agents_and_integrations_in_the_specification(workplace, model_file, document, first, last):
@@ -196,6 +199,7 @@ def test_agents_and_integrations_in_the_specification(workplace, model_file, doc
         ("meeting_notes.py", [sound.JFK], "summary"),
     ],
 )
+@pytest.mark.full
 def test_an_example_program(tmp_path, program, arguments, expected):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "house.md").write_text("The boiler is due for its service in March.")
@@ -209,6 +213,7 @@ def test_an_example_program(tmp_path, program, arguments, expected):
     assert expected in output(result)
 
 
+@pytest.mark.full
 def test_meeting_notes_of_a_transcript_three_times_the_context(model_file):
     example = runpy.run_path(str(ROOT / "examples" / "meeting_notes.py"))
     with inferna.LLM(model_file, n_ctx=768) as llm:

@@ -253,3 +253,21 @@ def test_removing_a_type_and_then_the_rest(empty_cache, weights, tiny_file):
         remove_model(REPO)
     with pytest.raises(inferna.InvalidArgumentError, match="a file of yours"):
         remove_model(tiny_file)
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:5000], lambda data: bytes(9) + data[9:]])
+def test_pull_repairs_a_damaged_download_or_fails(hub, weights, damage):
+    path = download_model(REPO)
+    path.write_bytes(damage(weights))
+    hub.down = True
+    with pytest.raises(inferna.DownloadError):
+        download_model(REPO)
+    hub.down = False
+    assert download_model(REPO).read_bytes() == weights
+
+
+def test_pull_converts_a_truncated_model_again(hub, tmp_path):
+    hub.add("acme/tiny", write_checkpoint(tmp_path / "tiny", "qwen2"))
+    whole = (path := download_model("acme/tiny")).read_bytes()
+    path.write_bytes(whole[:-100])
+    assert download_model("acme/tiny").read_bytes() == whole

@@ -30,6 +30,7 @@ def test_a_missing_part_is_named(tmp_path, family):
         sd.SDContext(diffusion.hollow(tmp_path / "model.safetensors", tensors))
 
 
+@pytest.mark.full
 def test_a_folder_that_lacks_a_part_is_named_as_it_was_given(sd15, tmp_path):
     for part in ("unet", "text_encoder"):
         (tmp_path / part).symlink_to(sd15 / part)
@@ -41,6 +42,7 @@ def test_a_folder_that_lacks_a_part_is_named_as_it_was_given(sd15, tmp_path):
     assert psnr(picture, sd.SDImage(diffusion.DATA / "sd15_cat_seed42.png")) >= 40
 
 
+@pytest.mark.full
 def test_a_folder_with_variants_and_shards(sd15, tmp_path, empty_cache):
     folder = tmp_path / "model"
     for part in ("unet", "vae", "text_encoder"):

@@ -38,15 +38,29 @@ def same(one, other):
     return np.array_equal(one, other)
 
 
-def test_the_reference_picture_from_a_folder_and_from_our_conversion(sd15, diffusion_folder):
+def test_the_reference_picture(sd15):
+    assert (
+        psnr(sd.text_to_image(sd15, CAT, **REFERENCE), sd.SDImage(DATA / "sd15_cat_seed42.png"))
+        >= 40
+    )
+
+
+@pytest.mark.full
+def test_the_reference_picture_from_our_conversion(sd15, diffusion_folder):
     expected, converted = sd.SDImage(DATA / "sd15_cat_seed42.png"), diffusion_folder / "sd15.gguf"
-    assert psnr(sd.text_to_image(sd15, CAT, **REFERENCE), expected) >= 40
     assert output(cli("sd", "convert", "-m", sd15, "-o", converted)) == str(converted)
     with sd.SDContext(converted, **REFERENCE) as context:
         assert context.family == "SD 1.x"
         assert psnr(context.generate(CAT)[0], expected) >= 40
         assert psnr(context.generate("a photo of a dog")[0], expected) < 30
     converted.unlink()
+
+
+def test_a_picture_one_pixel_high_is_redrawn_or_refused(context):
+    [picture] = context.generate(CAT, init_image=PIL.Image.new("L", (65_535, 1)))
+    assert (picture.width, picture.height) == (64, 64)
+    with pytest.raises(inferna.InvalidArgumentError, match=r"init_image: .* limit for a side"):
+        context.generate(CAT, init_image=PIL.Image.new("L", (40_000_000, 1)))
 
 
 def test_one_seed_gives_one_picture_and_a_batch_counts_up(context, usual):
@@ -91,12 +105,14 @@ def test_an_option_changes_the_picture(context, usual, option):
     ],
     ids=lambda option: next(iter(option)),
 )
+@pytest.mark.full
 def test_another_way_to_compute_gives_nearly_the_picture(sdxs, usual, option):
     picture = sd.text_to_image(sdxs, CAT, sample_steps=3, **SMALL, **option)
     assert psnr(picture, usual) > 25
     assert "wtype" not in option or not same(picture, usual)
 
 
+@pytest.mark.full
 def test_tiles_are_decoded_one_by_one(context):
     seen = []
     size = {"width": 320, "height": 64}
@@ -105,6 +121,7 @@ def test_tiles_are_decoded_one_by_one(context):
     assert psnr(tiled, context.generate(CAT, **size)[0]) > 25
 
 
+@pytest.mark.full
 def test_low_strength_stays_closer_to_the_source(sd15, tmp_path):
     plain = diffusion.plain_autoencoder(tmp_path / "plain.safetensors", sd15)
     with sd.SDContext(sd15, taesd_path=plain, sample_steps=8, cfg_scale=1, seed=1) as context:
@@ -122,6 +139,7 @@ def test_inpainting_keeps_what_is_not_masked(context):
     assert not same(painted[:, 32:], context.generate(CAT, **request)[0].to_numpy()[:, 32:])
 
 
+@pytest.mark.full
 def test_a_lora_acts_by_its_scale_and_leaves_no_trace(context, usual, tmp_path):
     file = diffusion.lora(tmp_path / "style.safetensors")
 
@@ -138,6 +156,7 @@ def test_a_lora_acts_by_its_scale_and_leaves_no_trace(context, usual, tmp_path):
         draw(foreign)
 
 
+@pytest.mark.full
 def test_a_controlnet_follows_its_hint(sd15, diffusion_folder):
     def load(file):
         return sd.SDContext(sd15, control_net_path=file, sample_steps=1, cfg_scale=1, **SMALL)
@@ -159,6 +178,7 @@ def test_a_controlnet_follows_its_hint(sd15, diffusion_folder):
     assert psnr(guided, free) < 40 and not same(turned, guided)
 
 
+@pytest.mark.full
 def test_an_editing_model_works_from_its_reference(sd15, diffusion_folder):
     folder, unet = diffusion_folder / "pix2pix", "unet/diffusion_pytorch_model.safetensors"
     diffusion.write(folder / unet, diffusion.SHAPES[unet] | {"conv_in.weight": (320, 8, 3, 3)})
@@ -196,6 +216,7 @@ def test_progress_and_previews_count_the_steps_of_a_batch(context):
     assert [(step, image.width) for step, image in previews] == [(n, 8) for n in (1, 2, 3, 4)]
 
 
+@pytest.mark.full
 def test_a_starting_picture_of_any_size_is_resized(sdxs):
     picture = sd.image_to_image(sdxs, np.zeros((217, 333, 3), np.uint8), CAT)
     assert (picture.width, picture.height) == (320, 192)
@@ -317,6 +338,7 @@ def test_the_command_line(sdxs, usual, tmp_path, monkeypatch):
         same(sd.SDImage("output.png"), usual)
         and 'Lora: "style:0.5"' in sd.SDImage("output.png").parameters
     )
+    assert output(cli("sd", "txt2img", *common, "-W", 64, "-H", 64)) == "output-3.png"
     assert "euler_a" in output(cli("sd", "info")) and "SDXS" in output(
         cli("sd", "info", "-m", sdxs)
     )

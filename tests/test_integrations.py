@@ -132,6 +132,7 @@ class TestChatUnits(unit_tests.ChatModelUnitTests):
     chat_model_params = property(lambda _: {"model": "smollm2:135m"})
 
 
+@pytest.mark.full
 class TestChat(Chat, integration_tests.ChatModelIntegrationTests):
     pass
 

@@ -2,7 +2,9 @@
 
 import inferna
 import pytest
+from inferna.cli import main
 from inferna.models import convert_model
+from inferna.rag import RAG, HybridStore
 from support import QUESTION, output, python, tiny
 
 pytestmark = pytest.mark.usefixtures("needs_avx2")
@@ -50,3 +52,40 @@ def test_the_repacked_copy_replaces_the_mapped_one(model_file):
     """
     ours, theirs = (1024 * int(output(python(code, model_file, on))) for on in (True, False))
     assert ours - theirs < model_file.stat().st_size / 3
+
+
+def test_they_are_the_default(model_file, caplog):
+    caplog.set_level("DEBUG", "inferna.llama")
+    inferna.LLM(model_file).close()
+    assert "CPU_INFERNA model buffer" in caplog.text and "AMX model buffer" not in caplog.text
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda file, **load: inferna.Model(file, inferna.ModelParams(**load)),
+        lambda file, **load: inferna.Model.builder(file).kernels(load["kernels"]).build(),
+        lambda _, **load: HybridStore(**load).close(),
+        lambda _, **load: RAG(reranker=True, **load).close(),
+        lambda file, **load: main(["embed", "--dim", "-v", flag(**load)]),
+        lambda file, **load: main(
+            ["rag", "-m", str(file), "-f", __file__, "-p", "a", "-n1", "-v", flag(**load)]
+        ),
+    ],
+    ids=["Model", "builder", "store", "RAG", "embed", "rag"],
+)
+def test_the_switch_reaches_every_model_that_is_loaded(model_file, caplog, load, kernels):
+    caplog.set_level("DEBUG", "inferna.llama")
+    load(model_file, kernels=kernels)
+    loads = caplog.text.count("loading model tensors")
+    assert loads and caplog.text.count("CPU_INFERNA model buffer") == loads * kernels
+
+
+def flag(kernels):
+    return "--kernels" if kernels else "--no-kernels"
+
+
+def test_a_piper_voice_refuses_the_switch():
+    with pytest.raises(inferna.InvalidArgumentError, match="kernels: is for GGUF"):
+        inferna.Voice(kernels=True)

@@ -55,6 +55,7 @@ def test_smolvlm_names_the_colour_and_encodes_the_picture_once():
     assert not [m for m in inferna.list_cached_models() if "mmproj" in m["name"]]
 
 
+@pytest.mark.full
 def test_a_converted_file_finds_its_projector_on_the_command_line(tmp_path):
     resolve_model(SEEING_MODEL)
     convert_model(SEEING_MODEL, tmp_path / "eyes.gguf")

@@ -23,11 +23,13 @@ def test_every_list_of_options_is_the_same():
     assert fields == options.Options.__annotations__
 
 
-@pytest.mark.parametrize("kind", [options.LoadOptions, options.GenerationOptions])
+@pytest.mark.parametrize(
+    "kind", [options.CpuOptions, options.LoadOptions, options.GenerationOptions]
+)
 def test_an_editor_can_show_what_each_option_means(kind):
     body = ast.parse(inspect.getsource(kind)).body[0].body
     described = [a.target.id for a, b in itertools.pairwise(body) if isinstance(b, ast.Expr)]
-    assert described == list(kind.__annotations__)
+    assert described == [line.target.id for line in body if isinstance(line, ast.AnnAssign)] != []
 
 
 def nested(depth):

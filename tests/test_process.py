@@ -51,6 +51,34 @@ def test_threads_follow_a_container_quota(tmp_path):
     assert json.loads(output(result))["threads"] == 1
 
 
+def test_threads_that_cannot_be_started_are_an_error_and_leave_none_behind(tiny_file):
+    code = """
+        import os, resource, sys, inferna
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, -1))
+        try:
+            inferna.LLM(sys.argv[1], n_threads=512)
+        except inferna.OutOfMemoryError as error:
+            print("lower n_threads" in str(error), len(os.listdir("/proc/self/task")) < 9)
+        print(len(inferna.LLM(sys.argv[1], n_threads=2)("a", max_tokens=2)))
+    """
+    assert output(python(code, tiny_file)) == "True True\n2"
+
+
+def test_a_fork_after_an_estimate_is_told_to_spawn(tiny_file):
+    code = """
+        import os, sys, warnings, inferna
+        warnings.simplefilter("ignore", DeprecationWarning)
+        inferna.estimate_memory_usage(sys.argv[1])
+        if os.fork() == 0:
+            try:
+                inferna.LLM(sys.argv[1])("a", max_tokens=2)
+            except inferna.ForkError:
+                sys.exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert output(python(code, tiny_file)) == "7"
+
+
 def test_generating_is_quiet_and_imports_no_numpy(model_file):
     code = """
         import sys, inferna
@@ -106,6 +134,7 @@ def test_a_script_may_end_in_the_middle_of_a_reply(tiny_file, ending):
         assert output(python(code, tiny_file)) == ""
 
 
+@pytest.mark.full
 def test_closing_frees_memory_without_the_collector(model_file):
     code = """
         import gc, pathlib, sys, inferna

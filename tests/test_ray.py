@@ -12,6 +12,8 @@ import pytest
 from support import ANSWER, QUESTION, cli, cli_command, python, sound, wait_until
 from support.servers import EMBEDDER
 
+pytestmark = pytest.mark.full
+
 CLUSTER = """
 import sys
 from ray.cluster_utils import Cluster

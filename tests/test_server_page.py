@@ -232,6 +232,7 @@ def test_reasoning_is_folded(page):
     expect(reply.get_by_text("rs", exact=True)).to_be_visible()
 
 
+@pytest.mark.full
 def test_a_picture_goes_only_to_a_model_that_sees(page):
     expect(button(page, "Add a picture")).to_be_hidden()
     page.get_by_label("Model").select_option("eyes")

@@ -240,6 +240,7 @@ def test_reasoning_comes_apart_in_each_api(gpt, claude):
     assert (thought.thinking, text.text) == ("rs", "k")
 
 
+@pytest.mark.full
 def test_a_picture_in_each_api(gpt, claude, circle):
     url, question = f"data:image/png;base64,{circle}", "What color is the circle?"
     text = {"type": "text", "text": question}
@@ -390,6 +391,7 @@ def test_speech(gpt):
         gpt.audio.speech.create(**ask, response_format="mp3")
 
 
+@pytest.mark.full
 def test_pictures_are_drawn_and_edited(gpt):
     def opened(item):
         return np.asarray(Image.open(io.BytesIO(base64.b64decode(item.b64_json))))

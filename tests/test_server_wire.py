@@ -341,6 +341,7 @@ def test_pictures_are_fetched_only_from_where_the_operator_allows(tiny_file, tmp
     assert asked == ["/a.png", "/moved"]
 
 
+@pytest.mark.full
 def test_schemathesis_finds_no_server_error(tmp_path):
     model = tiny.random_model(tmp_path / "m.gguf", window=256, suppress=False)
     with serve(model, EMBEDDER, RERANKER, sound.TINY, inferna.tts.DEFAULT_VOICE) as client:

@@ -62,6 +62,17 @@ def test_other_weights_refuse_it(llm, tmp_path):
                 other.load_state(DATA / "state-v1.bin")
 
 
+def test_one_changed_weight_refuses_it_and_a_replaced_file_does_not(tmp_path):
+    path, state = tiny.random_model(tmp_path / "m.gguf"), tmp_path / "state.bin"
+    with inferna.LLM(path) as before:
+        tiny.poison(tiny.random_model(tmp_path / "new.gguf"), "z").replace(path)
+        before.save_state(state, "a")
+    with inferna.LLM(path) as after, pytest.raises(InvalidArgumentError, match="other weights"):
+        after.load_state(state)
+    with inferna.LLM(tiny.random_model(tmp_path / "same.gguf")) as same:
+        assert same.load_state(state)
+
+
 def test_a_state_keeps_its_adapters(tiny_file, tmp_path):
     file, state = companions.adapter(tmp_path / "a.gguf", 0), tmp_path / "state"
     with inferna.LLM(tiny_file, lora=file) as llm:

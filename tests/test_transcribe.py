@@ -123,6 +123,7 @@ def test_times_refer_to_the_file(ears, jfk, tmp_path):
     assert json.loads(result.to_json())["segments"][0]["words"][0]["text"] == "And"
 
 
+@pytest.mark.full
 def test_speech_after_minutes_of_music(ears, jfk):
     result = ears.transcribe(np.concatenate([jfk, sound.music(120), jfk]))
     assert words(result)[: len(SAID)] == SAID and len(words(result)) < 2 * len(SAID) + 8

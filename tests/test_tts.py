@@ -14,6 +14,7 @@ def voice():
         yield loaded
 
 
+@pytest.mark.full
 def test_twenty_sentences_come_back_through_whisper(voice):
     spoken = list(voice.speak(" ".join(SENTENCES), stream=True))
     assert len(spoken) == 20
@@ -22,6 +23,7 @@ def test_twenty_sentences_come_back_through_whisper(voice):
     assert error_rate(" ".join(SENTENCES), " ".join(heard)) < 0.1
 
 
+@pytest.mark.full
 def test_a_long_text_is_saved_whole(tmp_path):
     text = "\r\n".join(SENTENCES[:12])
     (tmp_path / "text.txt").write_text(text, encoding="utf-16")

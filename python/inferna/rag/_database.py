@@ -112,8 +112,8 @@ class Database:
 
     def _open(self) -> None:
         self._frozen_at = self._frozen()
-        self._connections += [self._connect(self._frozen_at)]
-        self._connections += [self._connect(self._frozen_at)]
+        for _ in self._locks:
+            self._connections.append(self._connect(self._frozen_at))
         self._connections[1].execute("PRAGMA synchronous = NORMAL")
         self._connections[1].execute("PRAGMA secure_delete = ON")
         with self.reading() as db:

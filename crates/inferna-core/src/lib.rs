@@ -33,11 +33,7 @@ pub use combine::{Either, Prefixed};
 pub use constraint::{Constraint, Grammar};
 pub use engine::{Engine, Events};
 pub use error::{Error, Result, nearest};
-pub use options::{
-    CacheType, DrawOptions, EmbedOptions, EncoderOptions, GenerationOptions, ImageLoadOptions,
-    LoadOptions, Options, Pooling, SAMPLE_METHODS, SCHEDULERS, SpeechLoadOptions, SplitMode,
-    TextKind, TranscribeOptions, WEIGHT_TYPES, parse,
-};
+pub use options::*;
 pub use packer::{Encode, MAX_PACKED, Packer, Passage};
 pub use process::{check_process, claim_process};
 pub use progress::{OnProgress, Progress, Stage};

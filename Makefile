@@ -70,15 +70,15 @@ test: .venv/ready build server typecheck lint docs
 # Also what needs large downloads or many minutes, and so is left out of CI.
 test-full: .venv/full test leaks
 	$(BIN)/pytest -m full
-	$(BIN)/pytest tests/families.py
+	$(BIN)/pytest tests/images/families.py
 
 # The reference results on a GPU, after `make build-BACKEND`. They were computed in 32 bits.
 test-gpu: .venv/ready
-	GGML_VK_DISABLE_F16=1 $(BIN)/pytest tests/gpu.py tests/test_reference.py
+	GGML_VK_DISABLE_F16=1 $(BIN)/pytest tests/engine/gpu.py tests/text/test_reference.py
 
 # Installs what `make dist` made, away from this checkout.
 test-package: .venv/ready
-	$(BIN)/pytest tests/package.py
+	$(BIN)/pytest tests/release/package.py
 
 lint: .venv/ready
 	cargo fmt --all --check

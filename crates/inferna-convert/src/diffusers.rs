@@ -1,6 +1,6 @@
 //! Puts diffusers' tensors back as each model's makers had them, which stable-diffusion.cpp expects.
 //!
-//! `tests/pipelines.py` compares the results with diffusers.
+//! `tests/images/pipelines.py` compares the results with diffusers.
 
 use crate::component::{Piece, Tensor, Tensors};
 

@@ -10,8 +10,7 @@ import inferna
 import pytest
 from inferna.models import convert_model
 from inferna.rag import Embedder
-from support import QUESTION, sound, tiny, wait_until
-from test_engine import letters
+from support import QUESTION, letters, sound, tiny, wait_until
 
 REPRODUCIBLE = {"reproducible": True, "seed": 1, "logprobs": 5, "max_tokens": 12}
 

@@ -5,8 +5,7 @@ import sys
 import inferna
 import pytest
 from inferna.rag import Embedder
-from support import output, python, tiny
-from test_engine import EXACT, letters
+from support import EXACT, letters, output, python, tiny
 
 ORIGINAL = 1500
 RAW = EXACT | {"raw": True}

@@ -3,20 +3,11 @@
 import copy
 import json
 import pickle
-import random
-import string
 from concurrent.futures import ThreadPoolExecutor
 
 import inferna
 import pytest
-from support import ANSWER, QUESTION, tiny, user, wait_until, wait_until_idle
-
-# Without flash attention and half floats, a reply does not depend on how its tokens were batched.
-EXACT = {"cache_type": "f32", "flash_attn": False, "temperature": 0, "logprobs": True}
-
-
-def letters(count, seed=0):
-    return "".join(random.Random(seed).choices(string.ascii_lowercase, k=count))
+from support import ANSWER, EXACT, QUESTION, letters, tiny, user, wait_until, wait_until_idle
 
 
 @pytest.fixture(scope="module", params=["llama", "gemma3", "mamba", "jamba"])

@@ -1,6 +1,8 @@
 """What several test modules share."""
 
+import random
 import signal
+import string
 import subprocess
 import sys
 import textwrap
@@ -13,12 +15,19 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # With "Be brief", no token of the answer is near a tie.
 QUESTION = "What is the capital of France? Be brief."
 ANSWER = "The capital of France is Paris."
+# Without flash attention and an F16 KV cache, output does not depend on how tokens were batched.
+EXACT = {"cache_type": "f32", "flash_attn": False, "temperature": 0, "logprobs": True}
 # For a child that gets Ctrl-C. A job in a shell's background starts with the signal ignored.
 INTERRUPTIBLE = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 def user(text):
     return {"role": "user", "content": text}
+
+
+def letters(count, seed=0):
+    """Random text, of which the tiny models make about one token a letter."""
+    return "".join(random.Random(seed).choices(string.ascii_lowercase, k=count))
 
 
 def python(code, *args, prefix=(), **settings):

@@ -41,7 +41,7 @@ FUZZ_SECONDS ?= 60
 COVERAGE := -Cpasses=sancov-module -Cdebug-assertions $(addprefix -Cllvm-args=-sanitizer-coverage-,\
 	level=4 inline-8bit-counters pc-table trace-compares)
 
-.PHONY: module build server run test test-full test-gpu test-package lint typecheck format qa bench leaks fuzz \
+.PHONY: module build server run test test-full test-gpu test-package lint typecheck generate format qa bench leaks fuzz \
 	docs docs-serve wheel dist server-archive download clean remake
 .NOTPARALLEL:
 
@@ -89,6 +89,10 @@ lint: .venv/ready
 typecheck: .venv/ready module
 	$(BIN)/mypy
 	$(BIN)/stubtest inferna._native
+
+# The Python types and the manual's tables of options, and the snapshot of the public API.
+generate: .venv/ready module
+	$(BIN)/python tools/generate_options.py
 
 format: .venv/ready
 	cargo fmt --all

@@ -1,16 +1,12 @@
-"""Reduces Python's spellings of options to the ones that Rust validates."""
-
-from __future__ import annotations
+"""The arguments of text generation."""
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from . import _native
+from ._option_types import TextFields
+from ._specs import TEXT
 from .errors import InvalidArgumentError
-
-if TYPE_CHECKING:
-    from .options import GenerationConfig
 
 ModelName: TypeAlias = str | os.PathLike[str]
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
@@ -18,16 +14,16 @@ Prompt: TypeAlias = str | Messages
 
 _T = TypeVar("_T")
 
-LOAD_NAMES, GENERATION_NAMES = map(frozenset, _native.option_names())
 
-
-def merge(config: GenerationConfig | None, options: Mapping[str, object]) -> dict[str, Any]:
+def merge(config: TextFields | None, options: Mapping[str, object]) -> dict[str, Any]:
     """The options that are set, with `options` winning over `config`."""
     if config is None:
-        return _canonical(options)
-    from .options import GenerationConfig
-
-    return _canonical(vars(expect("config", config, GenerationConfig))) | _canonical(options)
+        return normalize(options)
+    if not isinstance(config, TextFields):
+        raise InvalidArgumentError(
+            f"config: must be a GenerationConfig, not {type(config).__name__}"
+        )
+    return normalize(vars(config)) | normalize(options)
 
 
 def expect(name: str, value: object, kind: type[_T]) -> _T:
@@ -43,47 +39,32 @@ def check_names(given: Mapping[str, object], options: Any) -> None:
         raise InvalidArgumentError(f"{min(unknown)}: no such option; there are {known}")
 
 
-def _canonical(options: Mapping[str, object]) -> dict[str, Any]:
-    known = LOAD_NAMES | GENERATION_NAMES | {"stop"}
-    # An unknown name is kept even when it is None, so that it is refused.
-    given = {k: v for k, v in options.items() if v is not None or k not in known}
-    if "stop" in given:
-        if "stop_sequences" in given:
-            raise InvalidArgumentError("stop: is another name for stop_sequences; give only one")
-        given["stop_sequences"] = given.pop("stop")
-    for name in ("stop_sequences", "lora", "adapters"):
-        if isinstance(given.get(name), str | os.PathLike):
-            given[name] = [given[name]]
-    if isinstance(names := given.get("adapters"), list | tuple):
-        given["adapters"] = {str(name): 1.0 for name in names}
-    if type(given.get("logprobs")) is int:
-        if given.setdefault("top_logprobs", given["logprobs"]) != given["logprobs"]:
-            raise InvalidArgumentError("logprobs: its number differs from top_logprobs")
-        given["logprobs"] = True
-    # None here, unlike a missing key, still overrides a seed from further out.
-    if isinstance(given.get("seed"), int) and given["seed"] == -1:
-        given["seed"] = None
-    return given
+def normalize(options: Mapping[str, object]) -> dict[str, Any]:
+    """As `TEXT.normalize`, but a type stays one, so that the reply can be parsed as it."""
+    normal = TEXT.normalize(plain(options))
+    if _is_type(options.get("response_format")):
+        normal["response_format"] = options["response_format"]
+    return normal
 
 
-def plain(options: dict[str, Any]) -> dict[str, Any]:
+def _is_type(response_format: object) -> bool:
+    return response_format is not None and not isinstance(response_format, Mapping)
+
+
+def plain(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options as data, with a schema in place of a type."""
-    kind = options.get("response_format")
-    if kind is None or isinstance(kind, Mapping):
-        return options
+    if not _is_type(options.get("response_format")):
+        return dict(options)
     from ._typed import schema_of
 
-    return options | {"response_format": schema_of(kind)}
+    return {**options, "response_format": schema_of(options["response_format"])}
 
 
-def check(options: dict[str, Any]) -> None:
-    _native.check_options(plain(options))
+def check(options: Mapping[str, object]) -> None:
+    TEXT.check(plain(options))
 
 
-def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The load options, and the rest."""
-    load = {name: value for name, value in options.items() if name in LOAD_NAMES}
-    return load, {name: value for name, value in options.items() if name not in load}
+split = TEXT.split
 
 
 def conversation(messages: Messages) -> Messages:

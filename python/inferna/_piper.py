@@ -22,19 +22,16 @@ if TYPE_CHECKING:
     from piper import PiperVoice
 
 _REPOSITORY = "rhasspy/piper-voices"
-_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _PAUSE_SECONDS = 0.2
 
 
 def is_voice(name: str) -> bool:
-    return name.lower().endswith(".onnx") or _NAME.fullmatch(name) is not None
+    return _native.piper_name(name)[0]
 
 
 def _files(name: str) -> list[Path]:
     """The network and its settings."""
-    if match := _NAME.fullmatch(name):
-        locale, language, speaker, quality = match.groups()
-        file = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
+    if file := _native.piper_name(name)[1]:
         with ProgressBar() as progress:
             return [
                 _native.download_file(_REPOSITORY, f, False, progress)

@@ -9,17 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
-from . import _typed
 from .errors import InvalidArgumentError
-
-_SECTION = re.compile(
-    r"^(?:(?:Args|Arguments|Returns|Raises|Examples?):$|:param|:return|\w+\n-{3,})", re.M
-)
-# A parameter as Google's, Sphinx's and numpy's styles describe one.
-_PARAMETER = (
-    r"^(?:( +){0}(?: \(.*\))?:|():param (?:\w+ )?{0}:|(){0} ?:.*\n)"
-    r"((?:.*)(?:\n(?:\1|\2|\3) +\S.*)*)"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,15 +112,19 @@ def tool(
 
 
 def _describe(function: Callable[..., Any], name: str | None) -> Tool:
+    # Here, so that only a program that has tools waits for them to load.
+    import docstring_parser
+
+    from . import _typed
+
     if not callable(function):
         raise InvalidArgumentError(f"tools: must be functions, not {type(function).__name__}")
     # A partial is described by the function inside it, and so is a wrapper of one.
     unwrapped = inspect.unwrap(function)
     inner = getattr(unwrapped, "func", function if inspect.isroutine(unwrapped) else unwrapped)
-    name, doc = (
-        name or getattr(inner, "__name__", type(inner).__name__),
-        inspect.getdoc(inner) or "",
-    )
+    name = name or str(getattr(inner, "__name__", type(inner).__name__))
+    doc = docstring_parser.parse(inspect.getdoc(inner) or "")
+    described = {parameter.arg_name: parameter.description for parameter in doc.params}
     try:
         hints = typing.get_type_hints(
             inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True
@@ -146,14 +140,14 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
                 f"{name}: a model cannot supply {parameter}; name each parameter"
             )
         fields[key] = hints.get(key, Any)
-        if found := re.search(_PARAMETER.format(key), doc, re.M):
-            fields[key] = typing.Annotated[fields[key], " ".join(found[4].split())]
+        if description := described.get(key):
+            fields[key] = typing.Annotated[fields[key], " ".join(description.split())]
         if parameter.default is not parameter.empty:
             defaults[key] = parameter.default
     schema, build = _typed.arguments(name, fields, [key for key in fields if key not in defaults])
     return Tool(
         name,
-        " ".join(_SECTION.split(doc)[0].split()),
+        " ".join((doc.description or "").split()),
         schema,
         function,
         _prepare=lambda given: defaults | build(given),

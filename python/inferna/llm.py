@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, Unpack, overlo
 
 from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
+from ._closing import LoadedModel
 from ._exit import close_at_exit
 from ._progress import ProgressBar
 from .errors import InvalidArgumentError
@@ -66,7 +67,7 @@ class EngineStatus:
     """How often a request had to make way because the context was full."""
 
 
-class LLM:
+class LLM(LoadedModel):
     """A language model that any number of threads and tasks can share. Their requests are batched.
 
     Args:
@@ -75,6 +76,8 @@ class LLM:
         config: Options as an object.
         **options: How to load the model, and defaults for how to generate.
     """
+
+    _model: _native.Model
 
     def __init__(
         self,
@@ -91,7 +94,9 @@ class LLM:
     @classmethod
     def _around(cls, model: _native.Model, name: str) -> Self:
         llm = cls.__new__(cls)
-        llm._options, llm._model, llm._name = {}, model, name
+        llm._options = {}
+        llm._model = model
+        llm._name = name
         close_at_exit(llm)
         return llm
 
@@ -269,7 +274,8 @@ class LLM:
         from ._starting import Starting
 
         _check_call(options, on_token)
-        (per_call, kind), given = self._per_call(options), _media.snapshot(prompt)
+        per_call, kind = self._per_call(options)
+        given = _media.snapshot(prompt)
         return Starting(
             lambda: self._model.start(_media.inline(given), per_call, stream, None)
         ), kind
@@ -280,8 +286,6 @@ class LLM:
         for name, value in load.items():
             if value != self._options.get(name):
                 raise InvalidArgumentError(f"{name}: is fixed when the model loads; give it to LLM")
-        if options.get("seed", 0) is None and self._options.get("seed") is not None:
-            options["seed"] = int.from_bytes(os.urandom(4))
         constrained = options.keys() & {"response_format", "grammar", "regex", "choices"}
         kind = (options if constrained else self._options).get("response_format")
         return _arguments.plain(options), kind
@@ -292,7 +296,7 @@ class LLM:
 
     def count_tokens(self, prompt: Prompt, **options: Unpack[GenerationOptions]) -> int:
         """How many tokens a prompt has in its template, whether or not they fit the context."""
-        per_call, _ = self._per_call(_arguments.merge(None, options))
+        per_call, _ = self._per_call(_arguments.normalize(options))
         return self._model.count_tokens(_media.inline(prompt), per_call)
 
     def detokenize(self, tokens: Sequence[int]) -> str:
@@ -371,16 +375,6 @@ class LLM:
     def cache_clear(self) -> None:
         """Empties the response cache and zeroes its counts."""
         self._model.cache_clear()
-
-    def close(self) -> None:
-        """Frees the model now. Running and later calls raise `ClosedError`."""
-        self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"LLM({self._name!r})"

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from . import _native
 from ._arguments import ModelName
+from ._specs import TEXT
 from .errors import InvalidArgumentError
 from .models import DEFAULT_MODEL, resolve_model
 
@@ -18,6 +19,9 @@ class _Options(TypedDict, total=False):
     n_parallel: int | None
     cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None
     flash_attn: bool | None
+
+
+_ESTIMATED = ("n_ctx", "n_batch", *_Options.__annotations__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,12 +57,11 @@ class GpuEstimate:
 
 
 def _estimate(model: ModelName, vram_mb: float, options: dict[str, Any]) -> Any:
-    known = {"n_ctx", "n_batch", *_Options.__annotations__}
-    if unknown := options.keys() - known:
-        raise InvalidArgumentError(f"{min(unknown)}: an estimate takes only {sorted(known)}")
+    if unknown := options.keys() - _ESTIMATED:
+        raise InvalidArgumentError(f"{min(unknown)}: an estimate takes only {sorted(_ESTIMATED)}")
     if not (isinstance(vram_mb, int | float) and 0 <= vram_mb <= 1 << 30):
         raise InvalidArgumentError("available_vram_mb: must be a number of MiB, not negative")
-    _native.check_options(options)
+    TEXT.check(options)
     return json.loads(_native.estimate_memory(resolve_model(model), options, int(vram_mb * _MIB)))
 
 

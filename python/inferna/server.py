@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -55,10 +54,7 @@ class ServerConfig:
         given = dict(vars(self))
         first, more = given.pop("model_path"), given.pop("models")
         more = more if isinstance(more, list | tuple) else [more]
-        for name in ("allow_origin", "allow_host", "allow_media"):
-            if isinstance(given.get(name), str | os.PathLike):
-                given[name] = [given[name]]
-        options = {k: v for k, v in _arguments.merge(None, given).items() if v is not None}
+        options = {name: value for name, value in given.items() if value is not None}
         models = [_listed(model) for model in (first, *more) if model is not None]
         return _native.ServerSettings(_arguments.plain(options), models)
 

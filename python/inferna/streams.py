@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Self, TypeAlias, TypeVar
 
 from . import _native
+from ._closing import Closing
 from ._exit import close_with_this_task
 from ._readers import AsyncLoop, Loop, Readers
 from .response import Response, ToolCall
@@ -68,7 +69,7 @@ class _Reply(Generic[_G]):
         return None
 
 
-class Stream(_Reply[_native.Generation]):
+class Stream(_Reply[_native.Generation], Closing):
     """An iterator over the pieces of a reply's answer, each of whole characters.
 
     It has one reader at a time.
@@ -102,12 +103,6 @@ class Stream(_Reply[_native.Generation]):
         for _ in self:
             pass
         return Response._from_json(self._generation.wait(), self._kind)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class AsyncStream(_Reply["Starting"]):

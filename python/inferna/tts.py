@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import base64
-import io
 import os
-import wave
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Literal, Self, Unpack, overload
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 from . import _native, _piper
 from ._arguments import ModelName, check_names
+from ._closing import Closing
 from ._exit import close_at_exit
 from ._files import replacing
 from .errors import InvalidArgumentError
@@ -45,40 +45,32 @@ class Audio:
 
     def to_pcm(self) -> bytes:
         """Its samples as 16-bit little-endian numbers, with no header."""
-        return bytes((self.samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes())
+        return _native.to_pcm16(self._floats())
 
     def to_wav(self) -> bytes:
         """The contents of a 16-bit WAV file."""
-        file = io.BytesIO()
-        _write_wav(file, [self])
-        return file.getvalue()
+        return _native.to_wav(self._floats(), self.sample_rate)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a 16-bit WAV file."""
         _save(Path(path), [self])
+
+    def _floats(self) -> bytes:
+        return self.samples.astype("float32", copy=False).tobytes()
 
     def _repr_html_(self) -> str:
         data = base64.b64encode(self.to_wav()).decode()
         return f'<audio controls src="data:audio/wav;base64,{data}"></audio>'
 
 
-def _write_wav(file: IO[bytes], pieces: Iterable[Audio]) -> None:
-    rest = iter(pieces)
-    piece: Audio | None = next(rest)
-    with wave.open(file, "wb") as sound:
-        while piece is not None:
-            if not sound.getnframes():
-                sound.setparams((1, 2, piece.sample_rate, 0, "NONE", ""))
-            sound.writeframes(piece.to_pcm())
-            piece = next(rest, None)
-
-
 def _save(path: Path, pieces: Iterable[Audio]) -> None:
     """Any file that is there is replaced only on success."""
     if path.suffix.lower() != ".wav":
         raise InvalidArgumentError(f"{path}: speech is saved as WAV, so the name must end in .wav")
-    with replacing(path) as draft, draft.open("wb") as file:
-        _write_wav(file, pieces)
+    with replacing(path) as draft:
+        rest = iter(pieces)
+        first = next(rest)
+        _native.write_wav(draft, map(Audio._floats, chain([first], rest)), first.sample_rate)
 
 
 class _Gguf:
@@ -109,7 +101,7 @@ class _Gguf:
         self._voice.close()
 
 
-class Voice:
+class Voice(Closing):
     """A loaded voice, which any number of threads can share.
 
     Args:
@@ -200,12 +192,6 @@ class Voice:
     def close(self) -> None:
         """Frees the voice now. Later calls raise `ClosedError`."""
         self._engine.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Voice({self._name!r})"

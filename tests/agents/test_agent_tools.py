@@ -4,6 +4,7 @@ import enum
 import functools
 import random
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import inferna
@@ -157,12 +158,12 @@ def test_arguments_are_converted_before_the_tool_runs():
         ({"count": 0}, "count: 0 must be at least 5"),
         ({"count": 55}, "count: 55 must be at most 50"),
         ({"count": 12}, "count: 12 must be a multiple of 5"),
-        ({"count": 10.5}, "count: 10.5 is not of type int"),
-        ({"count": True}, "count: True is not of type int"),
+        ({"count": 10.5}, "count: Input should be a valid integer"),
+        ({"count": True}, "count: True is not a number"),
         ({"points": []}, "points: [] must have a length of at least 1"),
         ({"points": [{"x": 10}]}, "points: x: 10 must be at most 9"),
         ({"points": [{}]}, "points: x: is missing"),
-        ({"mode": "c"}, "mode: 'c' is not one of"),
+        ({"mode": "c"}, "mode: Input should be 'a' or 'b'"),
         ({"note": "too long"}, "note: 'too long' must have a length of at most 4"),
         ({"colour": "red"}, "colour: is not known"),
     ],
@@ -235,3 +236,31 @@ def test_even_random_weights_make_only_valid_calls(tmp_path, kind):
     assert any(isinstance(step, ToolCalled) for step in steps) and not any(
         isinstance(step, ToolRejected) for step in steps
     )
+
+
+def test_nested_types_of_one_name_keep_their_own_schemas():
+    def wrapper(kind):
+        return pydantic.create_model(
+            "Box", item=(pydantic.create_model("Item", id=(kind, ...)), ...)
+        )
+
+    Numbered, Named = wrapper(int), wrapper(str)
+
+    @tool
+    def pack(first: Numbered, second: Named):
+        return first.item.id, second.item.id
+
+    arguments = {"first": {"item": {"id": 1}}, "second": {"item": {"id": "b"}}}
+    swapped = {"first": arguments["second"], "second": arguments["first"]}
+    validator = jsonschema.Draft202012Validator(pack.parameters)
+    assert validator.is_valid(arguments) and not validator.is_valid(swapped)
+    assert outcome(pack, **arguments).value == (1, "b")
+
+
+def test_pydantics_own_types_and_bounds_are_honoured():
+    @tool
+    def pay(amount: Annotated[Decimal, pydantic.Field(gt=0)], parts: dict[int, float]):
+        return amount, parts
+
+    assert outcome(pay, amount="1.10", parts={"1": 0.5}).value == (Decimal("1.10"), {1: 0.5})
+    assert "greater than 0" in outcome(pay, amount=0, parts={}).reason

@@ -326,7 +326,7 @@ def test_a_team(run):
         ({"grammar": "x"}, "grammar: is not an agent's"),
         ({"max_steps": 0}, "max_steps"),
         ({"tools": [add, add]}, "two are named add"),
-        ({"answer_type": complex}, "cannot describe"),
+        ({"answer_type": ScriptedModel}, "cannot describe"),
     ],
 )
 def test_a_mistake_is_refused_by_name(arguments, message):

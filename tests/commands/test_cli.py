@@ -5,7 +5,7 @@ import subprocess
 import inferna
 import pexpect
 import pytest
-from inferna import _native
+from inferna._specs import TEXT
 from support import ANSWER, INTERRUPTIBLE, MODEL, QUESTION, cli, cli_command, output
 from support.checkpoints import write_checkpoint
 
@@ -57,13 +57,8 @@ def test_a_prompt_file_as_editors_save_it(tiny_file, tmp_path, encoding):
 
 def test_every_option_that_suits_one_conversation_has_a_flag():
     usage = output(cli("gen", "--help"))
-    missing = {
-        name
-        for names in _native.option_names()
-        for name in names
-        if f"--{name.replace('_', '-')}" not in usage
-    }
-    assert missing == {"stop_sequences", "max_queue", "cache_size", "cache_ttl"}
+    missing = {name for name in TEXT.names if f"--{name.replace('_', '-')}" not in usage}
+    assert missing == {"max_queue", "cache_size", "cache_ttl"}
 
 
 @pytest.mark.parametrize(

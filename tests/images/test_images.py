@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 from inferna import sd
+from inferna._specs import IMAGE
 from support import DATA, cli, diffusion, output
 from support.diffusion import CAT, REFERENCE, psnr
 
@@ -350,11 +351,6 @@ def test_the_command_line(sdxs, usual, tmp_path, monkeypatch):
         assert result.returncode == 1 and message in result.stderr
 
 
-def test_every_option_is_typed_and_has_a_flag():
-    from inferna.sd import _options
-
+def test_every_option_has_a_flag():
     flags = output(cli("sd", "inpaint", "--help")) + output(cli("sd", "video", "--help"))
-    names = (_options.LOAD_NAMES | _options.DRAW_NAMES) - {"preview"}
-    assert names == _options.ContextOptions.__annotations__.keys()
-    assert set(sd.SDContextParams.__slots__) == _options.LOAD_NAMES | {"model_path", "rng"}
-    assert [name for name in names if "--" + name.replace("_", "-") not in flags] == []
+    assert [name for name in IMAGE.names if "--" + name.replace("_", "-") not in flags] == []

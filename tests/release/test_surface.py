@@ -1,6 +1,6 @@
 """Whatever was once public stays: names, arguments, flags, routes and the Rust crates' items.
 
-`python tests/release/test_surface.py` adds what is new to the snapshot. No line may be taken out of it.
+`python tests/release/test_surface.py` adds what is new to the snapshot.
 """
 
 import argparse

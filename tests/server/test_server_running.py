@@ -255,7 +255,7 @@ def test_the_command_names_its_mistakes_and_has_every_load_option(program):
 
     flags = output(run("--help"))
     assert [
-        name for name in inferna._arguments.LOAD_NAMES if f"--{name.replace('_', '-')}" not in flags
+        name for name in inferna._specs.TEXT.load if f"--{name.replace('_', '-')}" not in flags
     ] == []
     for arguments, code, message in [
         (["--prot", 1], 2, "--port"),

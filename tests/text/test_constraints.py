@@ -232,7 +232,7 @@ def test_a_grammar_that_allows_only_yes(llm, rule):
         ("response_format", {"$ref": "#/$defs/gone"}, "gone"),
         ("response_format", {"name": "string"}, "no JSON Schema keyword"),
         ("response_format", "json", "cannot describe"),
-        ("response_format", set[int], "cannot describe"),
+        ("response_format", set[int], "uniqueItems"),
         ("response_format", Annotated[int, range(3)], "cannot enforce"),
         ("regex", "(", "unclosed"),
         ("regex", "", "empty"),

@@ -1,35 +1,21 @@
 """Every option has an effect, or is refused by name."""
 
-import ast
-import dataclasses
-import inspect
-import itertools
 import math
+import runpy
 import time
 from pathlib import Path
 
 import inferna
 import numpy as np
 import pytest
-from inferna import GenerationConfig, _native, options
-from support import QUESTION, tiny, user
+from inferna import GenerationConfig
+from support import QUESTION, ROOT, tiny, user
 
 
-def test_every_list_of_options_is_the_same():
-    load, generation = map(set, _native.option_names())
-    assert set(options.LoadOptions.__annotations__) == load
-    assert set(options.GenerationOptions.__annotations__) == generation | {"stop"}
-    fields = {field.name: field.type for field in dataclasses.fields(GenerationConfig)}
-    assert fields == options.Options.__annotations__
-
-
-@pytest.mark.parametrize(
-    "kind", [options.CpuOptions, options.LoadOptions, options.GenerationOptions]
-)
-def test_an_editor_can_show_what_each_option_means(kind):
-    body = ast.parse(inspect.getsource(kind)).body[0].body
-    described = [a.target.id for a, b in itertools.pairwise(body) if isinstance(b, ast.Expr)]
-    assert described == [line.target.id for line in body if isinstance(line, ast.AnnAssign)] != []
+def test_the_generated_types_and_tables_are_fresh():
+    files = runpy.run_path(ROOT / "tools/generate_options.py")["files"]()
+    stale = [path.name for path, text in files.items() if path.read_text("utf-8") != text]
+    assert stale == [], "run `make generate`"
 
 
 def nested(depth):
@@ -50,7 +36,7 @@ def nested(depth):
         ("max_tokens", 2.5),
         ("max_tokens", True),
         ("max_tokens", 10**30),
-        ("seed", -2),
+        ("seed", 2**64),
         ("stop_sequences", [""]),
         ("stop_sequences", b"x"),
         ("logit_bias", {10**6: 1}),
@@ -89,7 +75,7 @@ def test_a_bad_option_is_named(tiny_llm, name, value):
         ("model_path", lambda _: inferna.LLM(None)),
         ("top_p", lambda _: GenerationConfig(top_p=2)),
         ("temprature", lambda _: GenerationConfig(temprature=0)),
-        ("top_k", lambda _: inferna.complete("a", "missing.gguf", top_k=-1)),
+        ("top_k", lambda _: inferna.complete("a", "missing.gguf", top_k=-2)),
     ],
 )
 def test_a_bad_argument_is_named(tiny_llm, name, call):

@@ -46,9 +46,9 @@ impl LlamaBackend {
             max_len: model.max_len(context),
             short_rope: model.short_rope,
             batch: settings.batch,
-            queue: options.max_queue.unwrap_or(1024),
-            reuse: options.prefix_cache.unwrap_or(true),
-            speculate: options.speculate.unwrap_or(true),
+            queue: options.effective().max_queue,
+            reuse: options.effective().prefix_cache,
+            speculate: options.effective().speculate,
             snapshot_bytes: match options.prefix_cache_mb {
                 Some(mebibytes) => mebibytes << 20,
                 None => (available_memory() / 4).min(2 << 30),

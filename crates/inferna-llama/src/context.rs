@@ -32,12 +32,12 @@ impl Settings {
     /// For a context that may grow to `cells`.
     pub fn new(model: &Model, options: &LoadOptions, cells: usize) -> Self {
         Self {
-            batch: options.n_batch.unwrap_or(512).min(cells),
+            batch: options.effective().n_batch.min(cells),
             // Where the cache cannot rewind, each slot has a state or window of its own.
             slots: options
                 .n_parallel
                 .unwrap_or(if model.rewinds() { 32 } else { 8 }),
-            cache_type: options.cache_type.unwrap_or_default(),
+            cache_type: options.effective().cache_type,
             flash_attention: options.flash_attn,
             pooling: None,
         }

@@ -81,14 +81,14 @@ impl Model {
         shares.resize(most_devices, 0.0);
         if gpus > 0 {
             params.n_gpu_layers = options.n_gpu_layers.unwrap_or(-1);
-            params.main_gpu = options.main_gpu.unwrap_or(0) as i32;
-            params.split_mode = usize::from(options.split_mode.unwrap_or_default()) as _;
+            params.main_gpu = options.effective().main_gpu as i32;
+            params.split_mode = usize::from(options.effective().split_mode) as _;
             params.tensor_split = shares.as_ptr();
         }
         let experts = c"\\.ffn_[a-z_]+exps".as_ptr();
         let overrides = [(experts, cpu), (null(), null_mut())]
             .map(|(pattern, buft)| sys::llama_model_tensor_buft_override { pattern, buft });
-        if options.cpu_moe == Some(true) {
+        if options.effective().cpu_moe {
             params.tensor_buft_overrides = overrides.as_ptr();
         }
         params.load_mode = match options.use_mmap {
@@ -119,7 +119,7 @@ impl Model {
         if gpus > 0 && params.n_gpu_layers != 0 {
             let layers = header.property("block_count").and_then(Value::as_i64);
             let all_layers = params.n_gpu_layers < 0 || layers < Some(params.n_gpu_layers.into());
-            let cpu = !all_layers || options.cpu_moe == Some(true);
+            let cpu = !all_layers || options.effective().cpu_moe;
             model.placement = Placement::on(&model.gpu_names(), cpu)?;
         }
         model.refuse_other_loops(header)
@@ -138,7 +138,7 @@ impl Model {
 
     /// Starts the threads for one of its contexts.
     pub(crate) fn compute(&self, options: &LoadOptions) -> Result<Compute> {
-        let threads = Threads::new(options.n_threads, options.adaptive_threads);
+        let threads = Threads::new(options.n_threads, options.effective().adaptive_threads);
         Compute::new(&self.placement, threads, self.kernels)
     }
 

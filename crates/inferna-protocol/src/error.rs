@@ -20,6 +20,15 @@ pub struct ApiError {
     /// The field that was refused.
     pub param: Option<String>,
     pub code: Option<&'static str>,
+    #[serde(flatten)]
+    pub overflow: Option<Overflow>,
+}
+
+/// The counts of a prompt that is too long, under llama-server's names for them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Overflow {
+    n_prompt_tokens: usize,
+    n_ctx: usize,
 }
 
 impl ApiError {
@@ -32,6 +41,7 @@ impl ApiError {
             message,
             param: None,
             code: None,
+            overflow: None,
         }
     }
 
@@ -57,7 +67,9 @@ impl ApiError {
         };
         match dialect {
             Dialect::OpenAi => {
-                json!({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})
+                let mut error = json!(self);
+                error["type"] = kind.into();
+                json!({"error": error})
             }
             Dialect::Anthropic => {
                 json!({"type": "error", "error": {"type": kind, "message": self.message}})
@@ -91,7 +103,13 @@ impl From<Error> for ApiError {
                     "prompt is too long: {prompt} tokens > {} maximum; the model's maximum context length is {limit} tokens, reply included",
                     limit.saturating_sub(1)
                 );
-                Self::new(400, message).code("context_length_exceeded")
+                Self {
+                    overflow: Some(Overflow {
+                        n_prompt_tokens: prompt,
+                        n_ctx: limit,
+                    }),
+                    ..Self::new(400, message).code("context_length_exceeded")
+                }
             }
             Error::Template(_) | Error::InvalidModel(_) => Self::new(400, message),
             Error::QueueFull { .. } => Self::new(429, message).code("rate_limit_exceeded"),

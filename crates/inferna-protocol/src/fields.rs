@@ -64,11 +64,8 @@ impl Rest {
     }
 
     /// Takes the fields as inferna's own options.
-    pub fn into_options<O: Options + Default>(self) -> Result<O> {
-        let mut options = O::default();
-        self.meaningful()
-            .try_for_each(|(name, value)| options.assign(&name, value))
-            .map(|()| options)
+    pub fn into_options<O: Options>(self) -> Result<O> {
+        O::from_named(self.meaningful())
     }
 
     pub fn refuse(self) -> Result<()> {

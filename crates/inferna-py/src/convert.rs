@@ -3,12 +3,9 @@
 use std::cell::Cell;
 use std::path::PathBuf;
 
-use inferna::{Error, GenerationOptions, LoadOptions, Message, Prompt, Result};
-use inferna_core::Options;
+use inferna::{Error, Message, Prompt, Result};
 use pyo3::prelude::*;
-use pyo3::types::{
-    PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyMapping, PySequence, PyString,
-};
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyFloat, PyInt, PyMapping, PySequence, PyString};
 use serde_json::Value;
 
 use crate::errors::OrRaise;
@@ -165,40 +162,4 @@ pub(crate) fn prompt(object: &Bound<'_, PyAny>) -> Result<Prompt> {
             ),
         )),
     }
-}
-
-pub(crate) fn options(given: &Bound<'_, PyDict>) -> PyResult<(LoadOptions, GenerationOptions)> {
-    two_sets(given, &["model_path", "stream"])
-}
-
-/// Sorts keyword arguments into options for loading and for a call. `others` are the call's other
-/// arguments, which a misspelt name may be nearest to.
-pub(crate) fn two_sets<Load: Options + Default, Call: Options + Default>(
-    given: &Bound<'_, PyDict>,
-    others: &[&'static str],
-) -> PyResult<(Load, Call)> {
-    let (mut load, mut call) = (Load::default(), Call::default());
-    for (name, value) in given {
-        let name: String = name.extract()?;
-        let assigned = if Load::NAMES.contains(&name.as_str()) {
-            json(&name, &value).and_then(|value| load.assign(&name, value))
-        } else if Call::NAMES.contains(&name.as_str()) {
-            json(&name, &value).and_then(|value| call.assign(&name, value))
-        } else {
-            Err(Call::unknown(&name, &[Load::NAMES, others].concat()))
-        };
-        assigned.or_raise()?;
-    }
-    load.validate().and(call.validate()).or_raise()?;
-    Ok((load, call))
-}
-
-#[pyfunction]
-pub(crate) fn check_options(options: &Bound<'_, PyDict>) -> PyResult<()> {
-    self::options(options).map(drop)
-}
-
-#[pyfunction]
-pub(crate) fn option_names() -> (Vec<&'static str>, Vec<&'static str>) {
-    (LoadOptions::NAMES.into(), GenerationOptions::NAMES.into())
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::pin::Pin;
 
-use inferna::embedding::{self, EmbedOptions, EncoderOptions};
+use inferna::embedding;
 use inferna::{Error, Result, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -12,11 +12,8 @@ use pyo3::types::PyDict;
 use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data};
 use crate::errors::OrRaise;
+use crate::options::{Embedding, ModelKind};
 use crate::wait::{block_on, detached, with_progress};
-
-fn options(given: &Bound<'_, PyDict>) -> PyResult<(EncoderOptions, EmbedOptions)> {
-    convert::two_sets(given, &["model_path", "cache_size"])
-}
 
 fn texts(name: &str, list: &[Bound<'_, PyAny>]) -> PyResult<Vec<String>> {
     let text = |(index, item)| convert::text(&format!("{name}[{index}]"), item);
@@ -78,7 +75,10 @@ impl Embedder {
         options: &Bound<'_, PyDict>,
         on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
-        let (name, (options, _)) = (convert::path("model_path", model)?, self::options(options)?);
+        let (name, (options, _)) = (
+            convert::path("model_path", model)?,
+            Embedding::options(options)?,
+        );
         with_progress(py, on_progress, |report| {
             embedding::Embedder::load_with(name, &options, report)
         })
@@ -107,7 +107,7 @@ impl Embedder {
         texts: Vec<Bound<'_, PyAny>>,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<Floats> {
-        let (texts, (_, options)) = (self::texts("texts", &texts)?, self::options(options)?);
+        let (texts, (_, options)) = (self::texts("texts", &texts)?, Embedding::options(options)?);
         let work = detached(py, || self.0.submit(&texts, &options))?;
         Ok(Floats::new(async { Ok(work.await?.concat()) }))
     }
@@ -148,7 +148,10 @@ impl Reranker {
         options: &Bound<'_, PyDict>,
         on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
-        let (name, (options, _)) = (convert::path("model_path", model)?, self::options(options)?);
+        let (name, (options, _)) = (
+            convert::path("model_path", model)?,
+            Embedding::options(options)?,
+        );
         with_progress(py, on_progress, |report| {
             embedding::Reranker::load_with(name, &options, report)
         })

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use inferna::Result;
-use inferna::images::{self, DrawOptions, ImageLoadOptions, Sources, Update, Video};
-use inferna_core::Options;
+use inferna::images::{self, Sources, Update, Video};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -16,32 +15,8 @@ use pyo3::types::PyDict;
 use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data, dump};
 use crate::errors::OrRaise;
+use crate::options::{Diffusion, ModelKind};
 use crate::wait::{block_on, detached, with_progress};
-
-fn options(given: &Bound<'_, PyDict>) -> PyResult<(ImageLoadOptions, DrawOptions)> {
-    convert::two_sets(
-        given,
-        &[
-            "model_path",
-            "init_image",
-            "mask_image",
-            "control_image",
-            "ref_images",
-            "on_progress",
-            "on_preview",
-        ],
-    )
-}
-
-#[pyfunction]
-pub(crate) fn check_image_options(options: &Bound<'_, PyDict>) -> PyResult<()> {
-    self::options(options).map(drop)
-}
-
-#[pyfunction]
-pub(crate) fn image_option_names() -> (Vec<&'static str>, Vec<&'static str>) {
-    (ImageLoadOptions::NAMES.into(), DrawOptions::NAMES.into())
-}
 
 #[pyfunction]
 pub(crate) fn set_bundled_worker(folder: PathBuf) {
@@ -161,7 +136,7 @@ impl ImageModel {
             model
                 .map(|name| convert::path("model_path", name))
                 .transpose()?,
-            self::options(options)?,
+            Diffusion::options(options)?,
         );
         with_progress(py, on_progress, |report| {
             images::ImageModel::load_with(name.as_deref(), &options, report)
@@ -185,7 +160,7 @@ impl ImageModel {
     ) -> PyResult<Drawing> {
         let (prompt, (_, options)) = (
             convert::text("prompt", prompt).or_raise()?,
-            self::options(options)?,
+            Diffusion::options(options)?,
         );
         let mut sources = Sources::default();
         [

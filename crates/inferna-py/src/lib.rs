@@ -11,6 +11,7 @@ mod llm;
 mod logs;
 mod low;
 mod models;
+mod options;
 mod server;
 mod shared;
 mod speech;
@@ -22,8 +23,6 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::convert::{check_options, option_names};
-    #[pymodule_export]
     use crate::embedding::{Embedder, Floats, Reranker, default_encoders, html_to_markdown, walk};
     #[pymodule_export]
     use crate::exit::shutdown;
@@ -31,8 +30,8 @@ mod _native {
     use crate::files::Draft;
     #[pymodule_export]
     use crate::images::{
-        Drawing, Image, ImageModel, Upscaler, check_image_options, convert_image_model,
-        encode_video, image_engine_info, image_option_names, save_video, set_bundled_worker,
+        Drawing, Image, ImageModel, Upscaler, convert_image_model, encode_video, image_engine_info,
+        save_video, set_bundled_worker,
     };
     #[pymodule_export]
     use crate::llm::{Generation, Model};
@@ -48,11 +47,13 @@ mod _native {
         version,
     };
     #[pymodule_export]
+    use crate::options::{ModelOptions, server_specs};
+    #[pymodule_export]
     use crate::server::{Exchange, MediaSources, Server, ServerSettings, parse_server_args};
     #[pymodule_export]
     use crate::speech::{
-        Live, Transcriber, Transcription, Voice, check_speech_options, default_speech_model,
-        load_audio, sentences, speech_option_names, subtitle,
+        Live, Transcriber, Transcription, Voice, default_speech_model, load_audio, piper_name,
+        sentences, subtitle, to_pcm16, to_wav, write_wav,
     };
     #[pymodule_export]
     use crate::text::{decode_file, decode_text, without_secrets};

@@ -13,6 +13,7 @@ use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data, dump};
 use crate::errors::OrRaise;
 use crate::low::Chain;
+use crate::options::{ModelKind, Text};
 use crate::wait::{block_on, detached, with_progress};
 
 #[pyclass(frozen, module = "inferna._native")]
@@ -27,7 +28,7 @@ impl Model {
         options: &Bound<'_, PyDict>,
         on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
-        let (load, defaults) = convert::options(options)?;
+        let (load, defaults) = Text::options(options)?;
         let builder = Llm::builder(convert::path("model_path", model)?)
             .options(load)
             .defaults(defaults);
@@ -42,10 +43,7 @@ impl Model {
         stream: bool,
         chain: Option<&Chain>,
     ) -> PyResult<Generation> {
-        let (prompt, (_, options)) = (
-            convert::prompt(prompt).or_raise()?,
-            convert::options(options)?,
-        );
+        let (prompt, (_, options)) = (convert::prompt(prompt).or_raise()?, Text::options(options)?);
         let started = detached(py, || match chain {
             Some(chain) => self.0.submit_with(prompt, &options, &chain.0.lock()),
             None if stream => self.0.stream(prompt, &options),
@@ -60,10 +58,7 @@ impl Model {
         prompt: &Bound<'_, PyAny>,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<usize> {
-        let (prompt, (_, options)) = (
-            convert::prompt(prompt).or_raise()?,
-            convert::options(options)?,
-        );
+        let (prompt, (_, options)) = (convert::prompt(prompt).or_raise()?, Text::options(options)?);
         detached(py, || self.0.count_tokens(prompt, &options))
     }
 
@@ -85,7 +80,7 @@ impl Model {
             .map(read)
             .collect::<Result<Vec<_>>>()
             .or_raise()?;
-        let (_, options) = convert::options(options)?;
+        let (_, options) = Text::options(options)?;
         Ok(block_on(py, self.0.batch_async(prompts, &options))?
             .iter()
             .map(dump)
@@ -158,7 +153,7 @@ impl Model {
         conversation: Object<'_, '_>,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<usize> {
-        let (path, (_, options)) = (convert::path("path", path)?, convert::options(options)?);
+        let (path, (_, options)) = (convert::path("path", path)?, Text::options(options)?);
         block_on(
             py,
             self.0

@@ -9,6 +9,7 @@ use pyo3::types::{PyByteArray, PyDict};
 use crate::convert::{self, Object, data, dump};
 use crate::errors::OrRaise;
 use crate::llm::Model;
+use crate::options::{ModelKind, Text};
 use crate::shared::Shared;
 use crate::wait::{detached, with_progress};
 
@@ -24,10 +25,7 @@ impl Weights {
         options: &Bound<'_, PyDict>,
         on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
-        let (name, (options, _)) = (
-            convert::path("model_path", model)?,
-            convert::options(options)?,
-        );
+        let (name, (options, _)) = (convert::path("model_path", model)?, Text::options(options)?);
         with_progress(py, on_progress, |mut report| {
             inferna::Model::open(&name, &options, &mut report)
         })

@@ -8,6 +8,7 @@ use pyo3::types::PyDict;
 
 use crate::convert::{self as from_python, Object, dump, path};
 use crate::errors::OrRaise;
+use crate::options::{ModelKind, Text};
 use crate::wait::{detached, with_progress};
 
 #[pyfunction]
@@ -108,7 +109,7 @@ pub(crate) fn estimate_memory(
     options: &Bound<'_, PyDict>,
     gpu_bytes: u64,
 ) -> PyResult<String> {
-    let (options, _) = from_python::options(options)?;
+    let (options, _) = Text::options(options)?;
     let estimate = detached(py, || MemoryEstimate::of(file, &options))?;
     Ok(dump(&(&estimate, estimate.on_gpu(gpu_bytes))))
 }
@@ -127,7 +128,7 @@ pub(crate) fn apply_chat_template(
     options: &Bound<'_, PyDict>,
 ) -> PyResult<String> {
     let messages = from_python::messages(messages).or_raise()?;
-    let (load, generation) = from_python::options(options)?;
+    let (load, generation) = Text::options(options)?;
     let (template, variables) = (
         load.template.as_deref(),
         generation.chat_template_kwargs.unwrap_or_default(),

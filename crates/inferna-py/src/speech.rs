@@ -1,12 +1,13 @@
 //! Speech to text, and text to speech.
 
+use std::fs::File;
 use std::future::poll_fn;
+use std::io::{BufWriter, Cursor};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inferna::speech::{self, Audio, SpeakOptions, SpeechLoadOptions, TranscribeOptions};
+use inferna::speech::{self, Audio, PiperName, SpeakOptions, WavWriter};
 use inferna::{Error, Result};
-use inferna_core::Options;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
@@ -14,25 +15,9 @@ use pyo3::types::{PyByteArray, PyDict};
 use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data, dump, floats_from_bytes, floats_to_bytes};
 use crate::errors::OrRaise;
+use crate::options::{ModelKind, Speech};
 use crate::shared::Shared;
 use crate::wait::{block_on, detached, with_progress};
-
-fn options(given: &Bound<'_, PyDict>) -> PyResult<(SpeechLoadOptions, TranscribeOptions)> {
-    convert::two_sets(given, &["model", "sample_rate", "stream", "on_progress"])
-}
-
-#[pyfunction]
-pub(crate) fn check_speech_options(options: &Bound<'_, PyDict>) -> PyResult<()> {
-    self::options(options).map(drop)
-}
-
-#[pyfunction]
-pub(crate) fn speech_option_names() -> (Vec<&'static str>, Vec<&'static str>) {
-    (
-        SpeechLoadOptions::NAMES.into(),
-        TranscribeOptions::NAMES.into(),
-    )
-}
 
 #[pyfunction]
 pub(crate) fn default_speech_model() -> &'static str {
@@ -83,6 +68,48 @@ pub(crate) fn sentences(text: Object<'_, '_>) -> PyResult<Vec<String>> {
         .or_raise()
 }
 
+/// Whether `name` is a Piper voice, and its file in Piper's repository if it is a published one.
+#[pyfunction]
+pub(crate) fn piper_name(name: PathBuf) -> (bool, Option<String>) {
+    match PiperName::parse(&name.to_string_lossy()) {
+        Some(PiperName::Published(file)) => (true, Some(file)),
+        other => (other.is_some(), None),
+    }
+}
+
+/// From float32 bytes.
+#[pyfunction]
+pub(crate) fn to_pcm16(samples: &[u8]) -> Vec<u8> {
+    speech::to_pcm16(&floats_from_bytes(samples))
+}
+
+/// A WAV file's contents, from float32 bytes.
+#[pyfunction]
+pub(crate) fn to_wav(samples: &[u8], rate: Object<'_, '_>) -> PyResult<Vec<u8>> {
+    let mut file = Cursor::new(Vec::new());
+    let mut writer = WavWriter::new(&mut file, data("sample_rate", rate)?).or_raise()?;
+    writer.write(&floats_from_bytes(samples)).or_raise()?;
+    writer.finish().or_raise()?;
+    Ok(file.into_inner())
+}
+
+/// Writes a WAV file from an iterable of float32 bytes.
+#[pyfunction]
+pub(crate) fn write_wav(
+    path: PathBuf,
+    pieces: Object<'_, '_>,
+    rate: Object<'_, '_>,
+) -> PyResult<()> {
+    let file = File::create(&path).map_err(Error::at(&path)).or_raise()?;
+    let mut writer = WavWriter::new(BufWriter::new(file), data("sample_rate", rate)?).or_raise()?;
+    for piece in pieces.try_iter()? {
+        writer
+            .write(&floats_from_bytes(piece?.extract()?))
+            .or_raise()?;
+    }
+    writer.finish().or_raise()
+}
+
 #[pyclass(frozen, module = "inferna._native")]
 pub(crate) struct Transcriber(speech::Transcriber);
 
@@ -95,7 +122,7 @@ impl Transcriber {
         options: &Bound<'_, PyDict>,
         on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
-        let (name, (options, _)) = (convert::path("model", model)?, self::options(options)?);
+        let (name, (options, _)) = (convert::path("model", model)?, Speech::options(options)?);
         with_progress(py, on_progress, |report| {
             speech::Transcriber::load_with(name, &options, report)
         })
@@ -110,7 +137,7 @@ impl Transcriber {
     ) -> PyResult<Transcription> {
         let transcription = self
             .0
-            .submit(audio(source, rate)?, &self::options(options)?.1)
+            .submit(audio(source, rate)?, &Speech::options(options)?.1)
             .or_raise()?;
         Ok(Transcription(Arc::new(transcription.into())))
     }
@@ -118,7 +145,7 @@ impl Transcriber {
     fn live(&self, rate: Object<'_, '_>, options: &Bound<'_, PyDict>) -> PyResult<Live> {
         let live = self
             .0
-            .live(data("sample_rate", rate)?, &self::options(options)?.1)
+            .live(data("sample_rate", rate)?, &Speech::options(options)?.1)
             .or_raise()?;
         Ok(Live(Some(live)))
     }
@@ -198,7 +225,7 @@ impl Voice {
         speaker: Option<PathBuf>,
         load: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
-        let (load, _) = options(load)?;
+        let (load, _) = Speech::options(load)?;
         let voice = detached(py, || {
             let mut voice = speech::Voice::load_with(model, vocoder.as_deref(), &load)?;
             speaker

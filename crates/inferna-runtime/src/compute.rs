@@ -36,10 +36,10 @@ pub struct Threads {
 
 impl Threads {
     /// From the options `n_threads` and `adaptive_threads`.
-    pub fn new(n_threads: Option<usize>, adaptive: Option<bool>) -> Self {
+    pub fn new(n_threads: Option<usize>, adaptive: bool) -> Self {
         Self {
             ceiling: n_threads.unwrap_or_else(default_threads),
-            adaptive: adaptive.unwrap_or(true),
+            adaptive,
         }
     }
 }

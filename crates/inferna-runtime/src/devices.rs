@@ -158,7 +158,7 @@ fn room(options: &LoadOptions, reserve: u64, mut gpus: Vec<Device>) -> Option<u6
         .iter()
         .map(|gpu| (gpu.free_memory as u64).saturating_sub(reserve));
     match (options.split_mode, &options.tensor_split) {
-        (Some(SplitMode::None), _) => free.nth(options.main_gpu.unwrap_or(0)),
+        (Some(SplitMode::None), _) => free.nth(options.effective().main_gpu),
         (_, Some(shares)) => {
             let all: f64 = shares.iter().copied().map(f64::from).sum();
             let used = free.zip(shares).filter(|(_, share)| **share > 0.0);

@@ -188,7 +188,7 @@ impl Model {
             (self.context, self.rng) =
                 (context.ok_or_else(|| verdict::failure(&log))?, rng.clone());
         }
-        set_previews(draw.options.preview == Some(true));
+        set_previews(draw.options.effective().preview);
         let (mut arena, context) = (Arena::default(), self.context.0.as_ptr());
         // SAFETY: the context is live, and what the parameters point to lives in the arena.
         let (pictures, log) = during(Phase::Encoding, || unsafe {

@@ -45,7 +45,7 @@ macro_rules! shared {
         $params.negative_prompt = $arena.text(options.negative_prompt.as_ref());
         $params.init_image = $arena.picture($draw.sources.init_image.as_ref());
         $params.sample_params = $arena.sampling($draw);
-        $params.vae_tiling_params.enabled = options.vae_tiling == Some(true);
+        $params.vae_tiling_params.enabled = options.effective().vae_tiling;
         copy!($params.width => options.width, $params.height => options.height, $params.seed => options.seed, $params.clip_skip => options.clip_skip, $params.strength => options.strength);
     };
 }
@@ -135,17 +135,17 @@ impl Arena {
         // Merging a LoRA into the weights would not tell whether any of it fitted.
         params.lora_apply_mode = sys::lora_apply_mode_t::LORA_APPLY_AT_RUNTIME;
         let on_cpu = [
-            (options.clip_on_cpu, "te=cpu"),
-            (options.vae_on_cpu, "vae=cpu"),
+            (options.effective().clip_on_cpu, "te=cpu"),
+            (options.effective().vae_on_cpu, "vae=cpu"),
         ];
         let on_cpu = Vec::from_iter(
             on_cpu
                 .into_iter()
-                .filter(|(wanted, _)| *wanted == Some(true))
+                .filter(|(wanted, _)| *wanted)
                 .map(|(_, part)| part),
         );
         params.backend = self.text(Some(on_cpu.join(",")));
-        params.params_backend = self.text((options.offload_to_cpu == Some(true)).then_some("cpu"));
+        params.params_backend = self.text(options.effective().offload_to_cpu.then_some("cpu"));
         copy!(
             params.n_threads => options.n_threads,
             params.flash_attn => options.flash_attn,

@@ -5,44 +5,10 @@ use std::ffi::OsString;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use inferna::images::ImageLoadOptions;
 use inferna::{Error, GenerationOptions, LoadOptions, Result};
-use inferna_core::Options;
+use inferna_core::{OptionSpec, Options, ValueType, find_option};
 use serde_json::Value;
 
-use crate::shape::Shape;
 use crate::{Config, ModelConfig};
-
-/// Other spellings. clap has no short flags of several letters, so they are replaced beforehand.
-const ALIASES: [(&str, &str); 15] = [
-    ("-w", "--serve-webui"),
-    ("--webui", "--serve-webui"),
-    ("-c", "--n-ctx"),
-    ("--ctx-size", "--n-ctx"),
-    ("-b", "--n-batch"),
-    ("--batch-size", "--n-batch"),
-    ("-t", "--n-threads"),
-    ("--threads", "--n-threads"),
-    ("-np", "--n-parallel"),
-    ("-ngl", "--n-gpu-layers"),
-    ("--gpu-layers", "--n-gpu-layers"),
-    ("-md", "--draft-model"),
-    ("--mmap", "--use-mmap"),
-    ("--no-mmap", "--no-use-mmap"),
-    ("--temp", "--temperature"),
-];
-/// The generation options that make sense as defaults for every request.
-const DEFAULTS: [&str; 11] = [
-    "max_tokens",
-    "temperature",
-    "top_k",
-    "top_p",
-    "min_p",
-    "repeat_penalty",
-    "presence_penalty",
-    "seed",
-    "truncate",
-    "reasoning",
-    "chat_template_kwargs",
-];
 
 /// What a command line asks for.
 #[allow(missing_docs)]
@@ -55,98 +21,111 @@ pub enum Invocation {
     Exit(String, u8),
 }
 
+/// A setting or an option, as a flag.
 struct Flag {
-    name: &'static str,
-    help: &'static str,
+    spec: &'static OptionSpec,
     heading: &'static str,
-    shape: Shape,
 }
 
 fn flags() -> Vec<Flag> {
-    fn of<O: Options + Default>(heading: &'static str) -> impl Iterator<Item = Flag> {
-        O::NAMES.iter().zip(O::DOCS).map(move |(name, help)| Flag {
-            name,
-            help,
-            heading,
-            shape: Shape::of_option::<O>(name),
-        })
+    let groups = [
+        ("Server", Config::specs()),
+        ("Loading", LoadOptions::specs()),
+        ("Defaults for requests", GenerationOptions::specs()),
+        ("Loading an image model", ImageLoadOptions::specs()),
+    ];
+    let mut flags = Vec::new();
+    for (index, (heading, specs)) in groups.into_iter().enumerate() {
+        let is_new = |name| {
+            groups[..index]
+                .iter()
+                .all(|(_, earlier)| find_option(earlier, name).is_none())
+        };
+        let offered = specs
+            .iter()
+            .filter(|spec| !spec.per_request && is_new(spec.name));
+        flags.extend(offered.map(|spec| Flag { spec, heading }));
     }
-    let settings = Config::SETTINGS.iter().map(|(name, help)| Flag {
-        name,
-        help,
-        heading: "Server",
-        shape: Shape::of(|value| Config::default().set(name, value).is_ok()),
-    });
-    let defaults = of::<GenerationOptions>("Defaults for requests")
-        .filter(|flag| DEFAULTS.contains(&flag.name));
-    let images = of::<ImageLoadOptions>("Loading an image model")
-        .filter(|flag| !LoadOptions::NAMES.contains(&flag.name));
-    settings
-        .chain(of::<LoadOptions>("Loading"))
-        .chain(defaults)
-        .chain(images)
-        .collect()
+    flags
 }
 
 impl Flag {
+    fn long(&self) -> String {
+        self.spec.name.replace('_', "-")
+    }
+
+    fn negation(&self) -> String {
+        format!("no-{}", self.long())
+    }
+
+    /// Its other long flags, without the dashes.
+    fn aliases(&self) -> impl Iterator<Item = String> {
+        let others = self.spec.all_flags().into_iter().skip(1);
+        others.filter_map(|flag| Some(flag.strip_prefix("--")?.into()))
+    }
+
+    /// The long flag for one of its short ones, since clap has none of several letters like `-ngl`.
+    fn lengthen(&self, argument: &str) -> Option<String> {
+        let is_ours = || self.spec.all_flags().iter().any(|flag| flag == argument);
+        (!argument.starts_with("--") && is_ours()).then(|| format!("--{}", self.long()))
+    }
+
     fn args(&self) -> Vec<Arg> {
-        let long = self.name.replace('_', "-");
-        let others = Vec::from_iter(
-            ALIASES
-                .iter()
-                .filter(|(_, flag)| flag[2..] == long)
-                .map(|(alias, _)| *alias),
-        );
-        let also = if others.is_empty() {
-            String::new()
-        } else {
-            format!(" Also {}.", others.join(", "))
-        };
-        let arg = Arg::new(self.name)
-            .long(&long)
-            .help(format!("{}{also}", self.help.trim()))
-            .help_heading(self.heading);
-        let valued = |name: &'static str| arg.clone().value_name(name).allow_negative_numbers(true);
-        match self.shape {
-            Shape::Switch => {
-                let off = format!("no-{long}");
-                vec![
-                    arg.clone().action(ArgAction::SetTrue).overrides_with(&off),
-                    Arg::new(&off)
-                        .long(off)
-                        .action(ArgAction::SetTrue)
-                        .hide(true),
-                ]
-            }
-            Shape::Texts => vec![valued("TEXT").action(ArgAction::Append)],
-            Shape::Text => vec![valued("TEXT")],
-            Shape::Whole => vec![valued("N")],
-            Shape::Number => vec![valued("X")],
-            Shape::Numbers => vec![valued("A,B")],
-            _ => vec![valued("JSON")],
+        let mut help = self.spec.help();
+        if let [_, others @ ..] = &self.spec.all_flags()[..]
+            && !others.is_empty()
+        {
+            help += &format!(" Also {}.", others.join(", "));
         }
+        let arg = Arg::new(self.spec.name)
+            .long(self.long())
+            .aliases(self.aliases())
+            .help(help)
+            .help_heading(self.heading);
+        let (value_name, action) = match &self.spec.value_type {
+            ValueType::Bool => {
+                let on = arg.overrides_with(self.negation());
+                let off = Arg::new(self.negation())
+                    .long(self.negation())
+                    .aliases(self.aliases().map(|alias| format!("no-{alias}")))
+                    .hide(true);
+                return [on, off].map(|arg| arg.action(ArgAction::SetTrue)).into();
+            }
+            ValueType::Integer => ("N", ArgAction::Set),
+            ValueType::Number => ("X", ArgAction::Set),
+            ValueType::Text | ValueType::Word(_) => ("TEXT", ArgAction::Set),
+            ValueType::Path => ("FILE", ArgAction::Set),
+            ValueType::List(item) if **item == ValueType::Number => ("A,B", ArgAction::Set),
+            ValueType::List(_) => ("TEXT", ArgAction::Append),
+            ValueType::Json | ValueType::Map(..) => ("JSON", ArgAction::Set),
+        };
+        vec![
+            arg.value_name(value_name)
+                .action(action)
+                .allow_negative_numbers(true),
+        ]
     }
 
     fn value(&self, matches: &ArgMatches) -> Option<Value> {
-        if self.shape == Shape::Switch {
-            let (on, off) = (
-                matches.get_flag(self.name),
-                matches.get_flag(&format!("no-{}", self.name.replace('_', "-"))),
-            );
-            return (on || off).then_some(on.into());
+        if self.spec.value_type == ValueType::Bool {
+            let on = matches.get_flag(self.spec.name);
+            return (on || matches.get_flag(&self.negation())).then_some(on.into());
         }
-        let mut texts = matches.get_many::<String>(self.name)?.map(String::as_str);
+        let mut texts = matches
+            .get_many::<String>(self.spec.name)?
+            .map(String::as_str);
         // What does not parse stays text, which the option then refuses by name.
         let json = |text: &str| {
             serde_json::from_str(text)
                 .or_else(|_| text.parse::<f64>().map(Value::from))
                 .unwrap_or_else(|_| text.into())
         };
-        Some(match self.shape {
-            Shape::Texts => texts.collect(),
-            Shape::Text if self.name == "cache_type" => texts.next()?.to_lowercase().into(),
-            Shape::Text => texts.next()?.into(),
-            Shape::Numbers => texts.next()?.split(',').map(json).collect(),
+        Some(match &self.spec.value_type {
+            ValueType::Text | ValueType::Word(_) | ValueType::Path => texts.next()?.into(),
+            ValueType::List(item) if **item == ValueType::Number => {
+                texts.next()?.split(',').map(json).collect()
+            }
+            ValueType::List(_) => texts.collect(),
             _ => json(texts.next()?),
         })
     }
@@ -187,10 +166,10 @@ pub fn parse_args(
         )
         .args(flags.iter().flat_map(Flag::args));
     let spelt = arguments.into_iter().map(|argument| {
-        ALIASES
+        let long = flags
             .iter()
-            .find(|(alias, _)| argument == *alias)
-            .map_or(argument, |(_, flag)| flag.into())
+            .find_map(|flag| flag.lengthen(argument.to_str()?));
+        long.map_or(argument, Into::into)
     });
     let matches = match command.try_get_matches_from(spelt) {
         Ok(matches) => matches,
@@ -214,10 +193,15 @@ pub fn parse_args(
         config.models.push(ModelConfig::new(model));
     }
     config.api_key = std::env::var("INFERNA_API_KEY").ok().or(config.api_key);
-    flags.iter().try_for_each(|flag| {
-        flag.value(&matches)
-            .map_or(Ok(()), |value| config.set(flag.name, value))
-    })?;
+    for flag in &flags {
+        if let Some(value) = flag.value(&matches) {
+            // The flag overrides the file, whichever name that uses.
+            config
+                .options
+                .retain(|name, _| !flag.spec.aliases.contains(&name.as_str()));
+            config.set(flag.spec.name, value)?;
+        }
+    }
     Ok(Invocation::Serve {
         config: config.into(),
         verbose: matches.get_flag("verbose"),
@@ -246,7 +230,7 @@ mod tests {
             ),
             (2, true, 0, Some("12"))
         );
-        let options = json!({"n_gpu_layers": -1, "tensor_split": [1, 0.5], "cache_type": "q8_0", "use_mmap": false, "lora": ["x", "y"]});
+        let options = json!({"n_gpu_layers": -1, "tensor_split": [1, 0.5], "cache_type": "Q8_0", "use_mmap": false, "lora": ["x", "y"]});
         assert_eq!(Value::from(config.options), options);
     }
 }

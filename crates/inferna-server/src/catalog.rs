@@ -1,6 +1,5 @@
 //! Checks each listed model at the start: what kind it is, that its options fit, and how to load it.
 
-use std::any::Any;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,19 +7,18 @@ use std::sync::Arc;
 use inferna::embedding::{EmbedOptions, Embedder, EncoderOptions, Reranker};
 use inferna::images::{DrawOptions, ImageLoadOptions, ImageModel};
 use inferna::models::{self, Kind};
-use inferna::speech::{SpeechLoadOptions, TranscribeOptions, Transcriber, Voice};
+use inferna::speech::{PiperName, SpeechLoadOptions, TranscribeOptions, Transcriber, Voice};
 use inferna::{Error, GenerationOptions, Llm, LoadOptions, Result};
-use inferna_core::{OnProgress, Options, nearest};
+use inferna_core::{OnProgress, OptionSpec, Options, nearest};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use crate::voices::{NO_PIPER, Speak, is_piper};
+use crate::served::{ServedModel, WithDefaults};
+use crate::voices::NO_PIPER;
 use crate::{Config, ModelConfig};
 
-/// A model of any kind, with the defaults for its requests where the model does not keep them.
-pub(crate) type Loaded = Arc<dyn Any + Send + Sync>;
-type Loader = Box<dyn Fn(CancellationToken) -> Result<Loaded> + Send + Sync>;
+type Loader = Box<dyn Fn(CancellationToken) -> Result<ServedModel> + Send + Sync>;
 
 pub(crate) struct Listed {
     pub name: String,
@@ -43,18 +41,27 @@ struct Given<'a> {
 }
 
 impl Given<'_> {
-    fn take<O: Options + Default>(&mut self) -> Result<O> {
-        let mut options = O::default();
-        self.known.extend(O::NAMES);
-        for name in O::NAMES {
-            let own = self.own.shift_remove(*name);
-            // For text these are a list of adapters and a sampler's seed.
-            let is_text_only = O::NAMES == DrawOptions::NAMES && ["lora", "seed"].contains(name);
-            let common = self.common.get(*name).filter(|_| !is_text_only);
-            self.used.extend(common.map(|_| name.to_string()));
-            own.or(common.cloned())
-                .map_or(Ok(()), |value| options.assign(name, value))?;
+    fn take<O: Options>(&mut self) -> Result<O> {
+        self.take_except(&[])
+    }
+
+    /// The options in `not_common` are taken only from the model's own.
+    fn take_except<O: Options>(&mut self, not_common: &[&str]) -> Result<O> {
+        let (mut own, mut common) = (Map::new(), Map::new());
+        for name in O::specs().iter().flat_map(OptionSpec::names) {
+            self.known.push(name);
+            own.extend(self.own.shift_remove_entry(name));
+            if let Some(value) = self
+                .common
+                .get(name)
+                .filter(|_| !not_common.contains(&name))
+            {
+                self.used.insert(name.into());
+                common.insert(name.into(), value.clone());
+            }
         }
+        let mut options = O::from_named(common)?;
+        options.assign(own)?;
         options.validate().map(|()| options)
     }
 
@@ -74,7 +81,7 @@ fn unknown(name: &str, reason: String, known: &[&str]) -> Error {
 /// Fetches and converts what is not yet cached.
 pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<Listed>> {
     let (mut all, mut used) = (Vec::<Listed>::new(), HashSet::new());
-    let mut known = Vec::from_iter(Config::SETTINGS.iter().map(|(name, _)| *name));
+    let mut known = Vec::from_iter(Config::specs().iter().map(|spec| spec.name));
     for model in &config.models {
         let mut given = Given {
             own: model.options.clone(),
@@ -139,12 +146,9 @@ fn list(
     config: &Config,
     on_progress: OnProgress<'_>,
 ) -> Result<Listed> {
-    let (name, source) = (
-        model.name.clone().unwrap_or_else(|| model.model.clone()),
-        model.model.clone(),
-    );
+    let source = model.model.clone();
     let listed = |kind, bytes, load: Loader| Listed {
-        name,
+        name: model.name.clone().unwrap_or_else(|| model.model.clone()),
         kind,
         bytes,
         shared: false,
@@ -154,26 +158,20 @@ fn list(
     if let Some(llm) = &model.shared {
         let llm = llm.with_defaults(&given.take()?)?;
         let sees = llm.sees();
+        let load = move |_| Ok(ServedModel::Text(llm.clone()));
         return Ok(Listed {
             shared: true,
             sees,
-            ..listed(Kind::Text, 0, Box::new(move |_| Ok(Arc::new(llm.clone()))))
+            ..listed(Kind::Text, 0, Box::new(load))
         });
     }
-    if is_piper(&source) {
-        let (piper, speaker) = (
-            config
-                .voices
-                .clone()
-                .ok_or_else(|| Error::InvalidModel(format!("{source}: {NO_PIPER}")))?,
-            given.text("speaker")?,
-        );
+    if PiperName::parse(&source).is_some() {
+        let no_piper = || Error::InvalidModel(format!("{source}: {NO_PIPER}"));
+        let piper = config.voices.clone().ok_or_else(no_piper)?;
+        let speaker = given.text("speaker")?;
         piper(&source, speaker.as_deref())?;
-        return Ok(listed(
-            Kind::Voice,
-            0,
-            Box::new(move |_| Ok(Arc::new(piper(&source, speaker.as_deref())?))),
-        ));
+        let load = move |_| piper(&source, speaker.as_deref()).map(ServedModel::Voice);
+        return Ok(listed(Kind::Voice, 0, Box::new(load)));
     }
     let (mut kind, path) = models::identify(source.as_ref(), on_progress)?;
     if let Some(stated) = given.own.shift_remove("kind") {
@@ -181,10 +179,8 @@ fn list(
     }
     Ok(match kind {
         Kind::Text => {
-            let (mut options, defaults) = (
-                given.take::<LoadOptions>()?,
-                given.take::<GenerationOptions>()?,
-            );
+            let mut options: LoadOptions = given.take()?;
+            let defaults: GenerationOptions = given.take()?;
             options.draft_model = options
                 .draft_model
                 .map(|draft| models::resolve(draft, &mut *on_progress))
@@ -202,73 +198,59 @@ fn list(
                     .defaults(defaults.clone())
                     .on_progress(stopper(token))
                     .load()
+                    .map(ServedModel::Text)
             };
             Listed {
                 sees,
-                ..listed(kind, bytes, boxed(load))
+                ..listed(kind, bytes, Box::new(load))
             }
         }
         Kind::Embedding => {
-            let (options, defaults) = (
-                given.take::<EncoderOptions>()?,
-                given.take::<EmbedOptions>()?,
-            );
-            listed(
-                kind,
-                size(&path)?,
-                boxed(move |token| {
-                    Ok((
-                        Embedder::load_with(&path, &options, stopper(token))?,
-                        defaults.clone(),
-                    ))
-                }),
-            )
+            let options: EncoderOptions = given.take()?;
+            let defaults = Arc::new(given.take::<EmbedOptions>()?);
+            let bytes = size(&path)?;
+            let load = move |token| {
+                Ok(ServedModel::Embedding(WithDefaults {
+                    model: Embedder::load_with(&path, &options, stopper(token))?,
+                    defaults: defaults.clone(),
+                }))
+            };
+            listed(kind, bytes, Box::new(load))
         }
         Kind::Reranking => {
-            let options = given.take::<EncoderOptions>()?;
-            listed(
-                kind,
-                size(&path)?,
-                boxed(move |token| Reranker::load_with(&path, &options, stopper(token))),
-            )
+            let options: EncoderOptions = given.take()?;
+            let bytes = size(&path)?;
+            let load = move |token| {
+                Reranker::load_with(&path, &options, stopper(token)).map(ServedModel::Reranking)
+            };
+            listed(kind, bytes, Box::new(load))
         }
         Kind::Transcription => {
-            let (options, defaults) = (
-                given.take::<SpeechLoadOptions>()?,
-                given.take::<TranscribeOptions>()?,
-            );
-            listed(
-                kind,
-                size(&path)?,
-                boxed(move |token| {
-                    Ok((
-                        Transcriber::load_with(&path, &options, stopper(token))?,
-                        defaults.clone(),
-                    ))
-                }),
-            )
+            let options: SpeechLoadOptions = given.take()?;
+            let defaults = Arc::new(given.take::<TranscribeOptions>()?);
+            let bytes = size(&path)?;
+            let load = move |token| {
+                Ok(ServedModel::Transcription(WithDefaults {
+                    model: Transcriber::load_with(&path, &options, stopper(token))?,
+                    defaults: defaults.clone(),
+                }))
+            };
+            listed(kind, bytes, Box::new(load))
         }
         Kind::Voice => {
             let vocoder = given.text("vocoder")?.map(PathBuf::from);
-            let options = given.take::<SpeechLoadOptions>()?;
+            let options: SpeechLoadOptions = given.take()?;
             let bytes = size(&path)? + vocoder.as_deref().map_or(Ok(0), size)?;
-            listed(
-                kind,
-                bytes,
-                boxed(move |_| {
-                    Ok(Arc::new(Mutex::new(Voice::load_with(
-                        &path,
-                        vocoder.as_deref(),
-                        &options,
-                    )?)) as Arc<dyn Speak>)
-                }),
-            )
+            let load = move |_| {
+                let voice = Voice::load_with(&path, vocoder.as_deref(), &options)?;
+                Ok(ServedModel::Voice(Arc::new(Mutex::new(voice))))
+            };
+            listed(kind, bytes, Box::new(load))
         }
         Kind::Image => {
-            let (options, defaults) = (
-                given.take::<ImageLoadOptions>()?,
-                given.take::<DrawOptions>()?,
-            );
+            let options: ImageLoadOptions = given.take()?;
+            // Given for every model, these are a text model's adapters and its sampler's seed.
+            let defaults = Arc::new(given.take_except::<DrawOptions>(&["lora", "seed"])?);
             // This reads no weights, and names a part that is missing.
             let bytes = ImageModel::load_with(Some(&path), &options, &mut *on_progress)?
                 .info()
@@ -276,22 +258,13 @@ fn list(
             for (lora, _) in defaults.lora.iter().flatten() {
                 inferna::images::resolve_file(lora, on_progress)?;
             }
-            listed(
-                kind,
-                bytes,
-                boxed(move |token| {
-                    Ok((
-                        ImageModel::load_with(Some(&path), &options, stopper(token))?,
-                        defaults.clone(),
-                    ))
-                }),
-            )
+            let load = move |token| {
+                Ok(ServedModel::Image(WithDefaults {
+                    model: ImageModel::load_with(Some(&path), &options, stopper(token))?,
+                    defaults: defaults.clone(),
+                }))
+            };
+            listed(kind, bytes, Box::new(load))
         }
     })
-}
-
-fn boxed<M: Send + Sync + 'static>(
-    load: impl Fn(CancellationToken) -> Result<M> + Send + Sync + 'static,
-) -> Loader {
-    Box::new(move |token| Ok(Arc::new(load(token)?)))
 }

@@ -1,17 +1,23 @@
 //! What to serve, and within which limits. The TOML file, the flags and Python all become this.
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use inferna::{Error, Llm, Result};
+use inferna_core::{OptionSpec, OptionValue, find_option};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::VoiceLoader;
+use crate::voices::VoiceLoader;
 
-/// Declares each setting once, with its default and the words that describe it.
+/// Declares each setting once. The keys in `#[option(...)]` are the methods of `OptionSpec`.
 macro_rules! settings {
-    ($(#[doc = $doc:literal] $field:ident: $type:ty = $default:expr,)*) => {
+    ($(
+        #[doc = $doc:literal]
+        $(#[option($($key:ident $(($($argument:expr),*))?),*)])?
+        $field:ident: $type:ty = $default:expr,
+    )*) => {
         /// A server's settings.
         #[derive(Clone)]
         #[non_exhaustive]
@@ -22,7 +28,11 @@ macro_rules! settings {
             pub options: Map<String, Value>,
             #[doc(hidden)]
             pub voices: Option<VoiceLoader>,
-            $(#[doc = $doc] pub $field: $type,)*
+            $(
+                #[doc = $doc]
+                #[doc = concat!("Default: `", stringify!($default), "`.")]
+                pub $field: $type,
+            )*
         }
 
         impl Default for Config {
@@ -32,55 +42,79 @@ macro_rules! settings {
         }
 
         impl Config {
-            pub(crate) const SETTINGS: &[(&str, &str)] = &[$((stringify!($field), $doc)),*];
+            #[doc(hidden)]
+            pub fn specs() -> &'static [OptionSpec] {
+                static SPECS: LazyLock<Vec<OptionSpec>> = LazyLock::new(|| vec![$(
+                    OptionSpec::new::<$type>(stringify!($field), $doc)
+                        $($(.$key($($($argument),*)?))*)?
+                        .default::<$type>($default)
+                ),*]);
+                &SPECS
+            }
 
             /// Sets a setting, `models`, or an option for every model, by its name.
             pub fn set(&mut self, name: &str, value: Value) -> Result<()> {
-                match name {
-                    $(stringify!($field) => self.$field = inferna_core::parse(name, value)?,)*
-                    "models" => self.models = inferna_core::parse::<Vec<Value>>(name, value)?.into_iter().map(ModelConfig::read).collect::<Result<_>>()?,
+                match find_option(Self::specs(), name) {
+                    $(Some(spec) if spec.name == stringify!($field) => self.$field = spec.read(value)?,)*
+                    _ if name == "models" => self.models = ModelConfig::read_all(value)?,
                     _ => drop(self.options.insert(name.into(), value)),
                 }
                 Ok(())
+            }
+
+            fn check_ranges(&self) -> Result<()> {
+                let values: &[&dyn OptionValue] = &[$(&self.$field),*];
+                Self::specs().iter().zip(values).try_for_each(|(spec, value)| spec.check(*value))
             }
         }
     };
 }
 
 settings! {
-    /// The address to listen on. Default 127.0.0.1.
+    /// The address to listen on.
     host: String = "127.0.0.1".into(),
-    /// The port; 0 takes any that is free. Default 8080.
+    /// The port; 0 takes any that is free.
     port: u16 = 8080,
     /// The key that every request must carry. The command also reads INFERNA_API_KEY.
     api_key: Option<String> = None,
     /// Serves a chat page at /.
+    #[option(flags(&["-w", "--webui"]))]
     serve_webui: bool = false,
-    /// Origins, such as https://example.org, whose pages may call the server; * is all.
+    /// Origins, such as `https://example.org`, whose pages may call the server (CORS); * is all.
+    #[option(one_or_more)]
     allow_origin: Vec<String> = Vec::new(),
     /// Other names by which the server is reached; * is all.
+    #[option(one_or_more)]
     allow_host: Vec<String> = Vec::new(),
-    /// Folders and URL origins from which a request may name a picture.
+    /// Folders and URL origins from which a request may name an image.
+    #[option(one_or_more)]
     allow_media: Vec<String> = Vec::new(),
     /// Loads the models at the start, instead of on first use.
     preload: bool = false,
-    /// Seconds after which an unused model is unloaded; 0 is never. Default 900.
+    /// Seconds after which an unused model is unloaded; 0 is never.
+    #[option(range(0.0, 1e7))]
     idle_timeout: f64 = 900.0,
-    /// MiB that the loaded models may take. Default three quarters of free memory.
+    /// MiB that the loaded models may take. The default is three quarters of free memory.
     memory_budget: Option<u64> = None,
-    /// The most requests in progress. Default 256.
+    /// The most requests in progress.
+    #[option(range(1.0, 65_536.0))]
     max_requests: usize = 256,
-    /// The largest JSON body, in MiB. Default 32.
+    /// The largest JSON body, in MiB.
+    #[option(range(1.0, 1024.0))]
     max_body_mb: usize = 32,
-    /// The largest upload, in MiB. Default 256.
+    /// The largest upload, in MiB.
+    #[option(range(1.0, 4096.0))]
     max_upload_mb: usize = 256,
-    /// The most pixels in a picture that is drawn. Default 4194304.
+    /// The most pixels in a generated image.
     max_pixels: u64 = 2048 * 2048,
-    /// Seconds for which a client may keep the server waiting. Default 30.
+    /// Seconds for which a client may keep the server waiting.
+    #[option(range(0.01, 1e7))]
     client_timeout: f64 = 30.0,
-    /// Seconds of silence after which a stream sends a ping. Default 10.
+    /// Seconds of silence after which a stream sends a ping.
+    #[option(range(0.01, 1e7))]
     ping_interval: f64 = 10.0,
-    /// Seconds that requests get to finish when the server stops. Default 30.
+    /// Seconds that requests get to finish when the server stops.
+    #[option(range(0.0, 1e7))]
     drain_timeout: f64 = 30.0,
 }
 
@@ -98,73 +132,25 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let seconds = |value: f64, least| (least..=1e7).contains(&value);
-        let origin = |text: &String| {
-            text == "*"
-                || text
-                    .split_once("://")
-                    .is_some_and(|(_, rest)| !rest.trim_end_matches('/').contains('/'))
+        if self.models.is_empty() {
+            let reason = "name at least one to serve, with -m on the command line";
+            return Err(Error::argument("models", reason));
+        }
+        if let Some(key) = &self.api_key
+            && (key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            let reason = "must be ASCII with no spaces, and not empty";
+            return Err(Error::argument("api_key", reason));
+        }
+        let is_origin = |text: &String| match text.split_once("://") {
+            Some((_, rest)) => !rest.trim_end_matches('/').contains('/'),
+            None => text == "*",
         };
-        let faults = [
-            (
-                "models",
-                !self.models.is_empty(),
-                "name at least one to serve, with -m on the command line",
-            ),
-            (
-                "api_key",
-                self.api_key.as_ref().is_none_or(|key| {
-                    !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic())
-                }),
-                "must be ASCII with no spaces, and not empty",
-            ),
-            (
-                "allow_origin",
-                self.allow_origin.iter().all(origin),
-                "must be * or of the form https://example.org",
-            ),
-            (
-                "idle_timeout",
-                seconds(self.idle_timeout, 0.0),
-                "must be from 0 to 10000000",
-            ),
-            (
-                "drain_timeout",
-                seconds(self.drain_timeout, 0.0),
-                "must be from 0 to 10000000",
-            ),
-            (
-                "client_timeout",
-                seconds(self.client_timeout, 0.01),
-                "must be from 0.01 to 10000000",
-            ),
-            (
-                "ping_interval",
-                seconds(self.ping_interval, 0.01),
-                "must be from 0.01 to 10000000",
-            ),
-            (
-                "max_requests",
-                (1..=1 << 16).contains(&self.max_requests),
-                "must be from 1 to 65536",
-            ),
-            (
-                "max_body_mb",
-                (1..=1024).contains(&self.max_body_mb),
-                "must be from 1 to 1024",
-            ),
-            (
-                "max_upload_mb",
-                (1..=4096).contains(&self.max_upload_mb),
-                "must be from 1 to 4096",
-            ),
-        ];
-        faults
-            .into_iter()
-            .find(|(_, holds, _)| !holds)
-            .map_or(Ok(()), |(name, _, reason)| {
-                Err(Error::argument(name, reason))
-            })
+        if !self.allow_origin.iter().all(is_origin) {
+            let reason = "must be * or of the form https://example.org";
+            return Err(Error::argument("allow_origin", reason));
+        }
+        self.check_ranges()
     }
 
     pub(crate) fn patience(&self) -> Duration {
@@ -214,6 +200,11 @@ impl ModelConfig {
             shared: Some(llm),
             ..Self::new(name)
         }
+    }
+
+    fn read_all(list: Value) -> Result<Vec<Self>> {
+        let list: Vec<Value> = inferna_core::parse("models", list)?;
+        list.into_iter().map(Self::read).collect()
     }
 
     #[doc(hidden)]

@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod blocking;
 mod catalog;
 mod config;
 mod guard;
@@ -28,8 +29,8 @@ mod metrics;
 mod openapi;
 mod pool;
 mod routes;
+mod served;
 mod server;
-mod shape;
 mod voices;
 
 #[doc(hidden)]

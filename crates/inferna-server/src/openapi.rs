@@ -2,14 +2,13 @@
 
 use axum::Router;
 use axum::routing::MethodRouter;
-use inferna_core::Options;
+use inferna_core::{OptionSpec, Options};
 use inferna_protocol::ApiError;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::routes::App;
-use crate::shape::Shape;
 
 pub(crate) struct Api {
     router: Router<App>,
@@ -93,16 +92,14 @@ impl Operation<'_> {
     }
 
     /// The request also takes these options, apart from those in `except`.
-    pub fn options<O: Options + Default>(mut self, except: &[&str]) -> Self {
-        for (name, doc) in O::NAMES
-            .iter()
-            .zip(O::DOCS)
-            .filter(|(name, _)| !except.contains(name))
-        {
-            let property = &mut self.schema()["properties"][name];
-            if property.is_null() {
-                *property = Shape::of_option::<O>(name).schema();
-                property["description"] = doc.trim().into();
+    pub fn options<O: Options>(mut self, except: &[&str]) -> Self {
+        let offered = |spec: &&OptionSpec| !spec.internal && !except.contains(&spec.name);
+        for spec in O::specs().iter().filter(offered) {
+            for name in spec.names() {
+                let property = &mut self.schema()["properties"][name];
+                if property.is_null() {
+                    *property = spec.schema();
+                }
             }
         }
         self

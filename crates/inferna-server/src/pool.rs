@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::catalog::{Listed, Loaded};
-use crate::routes::blocking;
+use crate::blocking::blocking;
+use crate::catalog::Listed;
+use crate::served::{Servable, ServedModel};
 
 /// How long a model waits for the memory of others that are in use.
 const ROOM_WAIT: Duration = Duration::from_secs(120);
@@ -23,7 +24,7 @@ pub(crate) struct Entry {
 }
 
 struct State {
-    model: Option<Loaded>,
+    model: Option<ServedModel>,
     users: usize,
     last_used: Instant,
 }
@@ -34,7 +35,7 @@ impl Entry {
     }
 
     pub fn llm(&self) -> Option<Llm> {
-        self.state.lock().model.as_ref()?.downcast_ref().cloned()
+        Llm::from_served(self.state.lock().model.clone()?)
     }
 
     fn bytes(&self) -> u64 {
@@ -75,23 +76,27 @@ pub(crate) struct Pool {
 
 /// A model that stays loaded while this lives.
 pub(crate) struct Lease<M> {
-    model: Arc<M>,
+    model: M,
     claim: Claim,
 }
 
-struct Claim(Arc<Entry>, Arc<Notify>);
+struct Claim {
+    entry: Arc<Entry>,
+    released: Arc<Notify>,
+}
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        (state.users, state.last_used) = (state.users - 1, Instant::now());
-        self.1.notify_one();
+        let mut state = self.entry.state.lock();
+        state.users -= 1;
+        state.last_used = Instant::now();
+        self.released.notify_one();
     }
 }
 
 impl<M> Lease<M> {
     pub fn name(&self) -> &str {
-        &self.claim.0.listed.name
+        &self.claim.entry.listed.name
     }
 }
 
@@ -167,13 +172,12 @@ impl Pool {
         })
     }
 
-    /// `M` is the type that the catalog loads for this kind.
-    pub async fn lease<M: Send + Sync + 'static>(
+    /// The model of this name, among those of `M`'s kind.
+    pub async fn lease<M: Servable>(
         self: &Arc<Self>,
-        kind: Kind,
         name: Option<&str>,
     ) -> Result<Lease<M>, ApiError> {
-        let entry = self.find(kind, name)?.clone();
+        let entry = self.find(M::KIND, name)?.clone();
         let (model, claim) = match self.claim(&entry) {
             Some(claimed) => claimed,
             // As a task, so that a load is not lost when the client that began it leaves.
@@ -181,27 +185,30 @@ impl Pool {
                 .await
                 .map_err(|error| Error::Engine(error.to_string()))??,
         };
-        let model = model
-            .downcast()
-            .map_err(|_| Error::Engine("a model is not of its listed kind".into()))?;
+        let model = M::from_served(model)
+            .ok_or_else(|| Error::Engine("a model is not of its listed kind".into()))?;
         Ok(Lease { model, claim })
     }
 
-    fn claim(&self, entry: &Arc<Entry>) -> Option<(Loaded, Claim)> {
+    fn claim(&self, entry: &Arc<Entry>) -> Option<(ServedModel, Claim)> {
         let mut state = entry.state.lock();
         // An engine that has failed is loaded again.
-        let works = |model: &Loaded| {
-            entry.listed.shared
-                || model
-                    .downcast_ref()
-                    .is_none_or(|llm: &Llm| llm.status().is_ok())
+        let works = |model: &ServedModel| match model {
+            ServedModel::Text(llm) => entry.listed.shared || llm.status().is_ok(),
+            _ => true,
         };
         let model = state.model.clone().filter(works)?;
         state.users += 1;
-        Some((model, Claim(entry.clone(), self.released.clone())))
+        Some((
+            model,
+            Claim {
+                entry: entry.clone(),
+                released: self.released.clone(),
+            },
+        ))
     }
 
-    async fn load(self: Arc<Self>, entry: Arc<Entry>) -> Result<(Loaded, Claim), ApiError> {
+    async fn load(self: Arc<Self>, entry: Arc<Entry>) -> Result<(ServedModel, Claim), ApiError> {
         let _alone = self.loading.lock().await;
         if let Some(claimed) = self.claim(&entry) {
             return Ok(claimed);

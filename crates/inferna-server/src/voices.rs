@@ -17,16 +17,6 @@ pub type VoiceLoader = Arc<dyn Fn(&str, Option<&str>) -> Result<Arc<dyn Speak>> 
 
 pub(crate) const NO_PIPER: &str = "Piper voices run on a Python package, so only `inferna serve` has them; this program speaks only with a GGUF voice";
 
-/// Such as `en_US-ljspeech-medium`, or its file.
-pub(crate) fn is_piper(name: &str) -> bool {
-    match name.split('-').collect::<Vec<_>>()[..] {
-        [locale, _, "x_low" | "low" | "medium" | "high"] if !locale.contains('/') => {
-            locale.contains('_')
-        }
-        _ => name.to_lowercase().ends_with(".onnx"),
-    }
-}
-
 impl Speak for Mutex<Voice> {
     fn say(&self, sentence: &str, speed: Option<f32>) -> Result<(Vec<f32>, u32)> {
         if speed.is_some_and(|speed| speed != 1.0) {

@@ -82,7 +82,7 @@ impl Model {
     /// Loads a whisper.cpp file.
     pub fn load(path: &Path, options: &SpeechLoadOptions) -> Result<Self> {
         enter()?;
-        let gpu = options.use_gpu.unwrap_or(true);
+        let gpu = options.effective().use_gpu;
         let placement = match gpu {
             true => inferna_runtime::expect_gpu().and_then(|()| Placement::with_first_gpu())?,
             false => Placement::CPU,
@@ -106,7 +106,7 @@ impl Model {
             inferna_runtime::uses_kernels(options.kernels)?,
             c_path(path)?,
         );
-        let threads = Threads::new(options.n_threads, options.adaptive_threads);
+        let threads = Threads::new(options.n_threads, options.effective().adaptive_threads);
         let compute = Compute::new(&placement, threads, kernels)?;
         // SAFETY: the file has been checked.
         let open = || unsafe {

@@ -84,7 +84,7 @@ impl Session {
             language: language
                 .map(|language| vocabulary.find_language(language))
                 .transpose()?,
-            translate: options.translate == Some(true),
+            translate: options.effective().translate,
             initial_prompt: options
                 .initial_prompt
                 .as_deref()
@@ -92,11 +92,11 @@ impl Session {
                 .trim()
                 .into(),
             earlier: Vec::new(),
-            skips_silence: options.skip_silence != Some(false),
-            beams: options.beam_size.unwrap_or(1),
-            temperature: options.temperature.unwrap_or(0.0),
-            words: options.word_timestamps == Some(true),
-            full_window: options.full_window == Some(true),
+            skips_silence: options.effective().skip_silence,
+            beams: options.effective().beam_size,
+            temperature: options.effective().temperature,
+            words: options.effective().word_timestamps,
+            full_window: options.effective().full_window,
         };
         if plan.translate && vocabulary.languages.is_empty() {
             return Err(Error::argument(

@@ -146,7 +146,7 @@ fn sampling_defaults(info: &ModelInfo) -> GenerationOptions {
             .cloned();
         let mut tried = defaults.clone();
         if tried
-            .assign(option, value.into())
+            .assign([(option.into(), value.into())])
             .and_then(|()| tried.validate())
             .is_ok()
         {

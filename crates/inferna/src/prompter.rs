@@ -157,7 +157,7 @@ impl Prompter {
             }
         }
         Ok(Request {
-            prompt: self.tokenize(text, options.add_bos, options.parse_special.unwrap_or(true))?,
+            prompt: self.tokenize(text, options.add_bos, options.effective().parse_special)?,
             options: options.clone(),
             ..Request::default()
         })
@@ -174,10 +174,11 @@ pub(crate) struct Room {
 impl Room {
     fn new(options: &GenerationOptions, context: usize) -> Self {
         Self {
-            truncate: options.truncate == Some(true),
+            truncate: options.effective().truncate,
             context,
             reply: options
                 .max_tokens
+                .filter(|&limit| limit < usize::MAX)
                 .unwrap_or(context / 4)
                 .clamp(1, context / 2),
         }

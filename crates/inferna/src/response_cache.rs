@@ -52,7 +52,7 @@ impl ResponseCache {
     pub fn new(options: &LoadOptions) -> Self {
         Self {
             contents: Mutex::new(Contents::new()),
-            size: options.cache_size.unwrap_or(0),
+            size: options.effective().cache_size,
             ttl: options.cache_ttl,
         }
     }
@@ -67,7 +67,7 @@ impl ResponseCache {
             adapters,
             ..
         } = request;
-        let cached = self.size > 0 && options.seed.is_some() && !request.stream;
+        let cached = self.size > 0 && options.fixed_seed().is_some() && !request.stream;
         cached.then(|| {
             (
                 prompt.clone(),

@@ -102,7 +102,7 @@ impl Senses {
                 Stretch::Chunk(chunk) => chunk,
             };
             let (start, cells) = (request.prompt.len(), chunk.cells());
-            if chunk.is_indivisible() && cells > self.options.n_batch.unwrap_or(512) {
+            if chunk.is_indivisible() && cells > self.options.effective().n_batch {
                 let reason = format!(
                     "this model reads a picture's {cells} tokens in one step; raise it, or lower image_max_tokens"
                 );

@@ -7,13 +7,14 @@ from functools import lru_cache
 from typing import Any
 
 from .. import _json
-from .._arguments import GENERATION_NAMES, LOAD_NAMES, Prompt
+from .._arguments import Prompt
 from .._rows import normal
+from .._specs import TEXT
 from ..errors import InvalidArgumentError
 from ..response import Response
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
-_OPTIONS = GENERATION_NAMES | LOAD_NAMES | {"stop"}
+_CONSTRAINTS = {"response_format", "grammar", "regex", "choices"}
 # The results that only some options give.
 _EXTRAS = {
     "reasoning": {"reasoning"},
@@ -106,10 +107,12 @@ class Job:
             found["reply"] = reply.parsed
         if reply.reasoning:
             found["reasoning"] = reply.reasoning
-        if reply.tool_calls:
-            found["tool_calls"] = reply.to_dict()["tool_calls"]
-        if reply.logprobs is not None:
-            found["logprobs"] = reply.to_dict()["logprobs"]
+        if reply.tool_calls or reply.logprobs is not None:
+            fields = reply.to_dict()
+            if reply.tool_calls:
+                found["tool_calls"] = fields["tool_calls"]
+            if reply.logprobs is not None:
+                found["logprobs"] = fields["logprobs"]
         if reply.choices:
             found["probabilities"] = reply.choices
         return {self._names[key]: value for key, value in found.items()} | self.failure(None)
@@ -133,16 +136,15 @@ def _fill(match: re.Match[str], fields: Mapping[str, Any]) -> str:
 
 @lru_cache(1024)
 def _nearest(name: str) -> list[str]:
-    return difflib.get_close_matches(name[:100], _OPTIONS, 1, 0.9)
+    return difflib.get_close_matches(name[:100], TEXT.names, 1, 0.9)
 
 
 def _with_options(options: dict[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
     """Other fields pass through, unless one is so like an option that it must be a slip."""
-    own = {normal(k): v for k, v in fields.items() if normal(k) in _OPTIONS and v is not None}
+    own = TEXT.normalize({normal(k): v for k, v in fields.items() if normal(k) in TEXT.names})
     for name in map(normal, fields):
-        if name not in _OPTIONS and (near := _nearest(name)):
+        if name not in TEXT.names and (near := _nearest(name)):
             raise InvalidArgumentError(f"{name}: no such option; did you mean {near[0]}?")
-    for rivals in ({"response_format", "grammar", "regex", "choices"}, {"stop", "stop_sequences"}):
-        if own.keys() & rivals:
-            options = {name: value for name, value in options.items() if name not in rivals}
+    if own.keys() & _CONSTRAINTS:
+        options = {name: value for name, value in options.items() if name not in _CONSTRAINTS}
     return options | own

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 from .. import _arguments
+from .._specs import TEXT
 from .._tools import Tool, tool
 from ..errors import InvalidArgumentError
 from ..response import ToolCall
@@ -97,8 +98,8 @@ class Agent:
             raise InvalidArgumentError(f"llm: must be an LLM, not {type(llm).__name__}")
         if approve is not None and not callable(approve):
             raise InvalidArgumentError("approve: must be a function")
-        options = _arguments.merge(None, options)
-        if taken := options.keys() & (_RESERVED | _arguments.LOAD_NAMES):
+        options = _arguments.normalize(options)
+        if taken := options.keys() & (_RESERVED | TEXT.load.keys()):
             raise InvalidArgumentError(f"{min(taken)}: is not an agent's option")
         _arguments.check(options)
         _arguments.plain({"response_format": answer_type})

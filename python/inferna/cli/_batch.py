@@ -53,7 +53,7 @@ def _configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT, or at auto"
     )
-    _flags.add_options(parser)
+    _flags.add_text_options(parser)
     parser.set_defaults(run=_run)
 
 
@@ -63,8 +63,7 @@ COMMANDS = [("batch", "answer every row of a CSV or JSONL file", _configure)]
 def _run(args: argparse.Namespace) -> int:
     import tempfile
 
-    options = _arguments.merge(None, _flags.options(args))
-    _arguments.check(options)
+    options = _flags.text_options(args)
     if args.output.suffix.lower() not in _SUFFIXES.keys() - {".json"}:
         raise InvalidArgumentError("--output: must end in .csv, .tsv or .jsonl")
     if args.output.exists() and args.output.samefile(args.input):
@@ -113,6 +112,9 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> i
         **per_row,
         **{name: value for name, value in load.items() if name in _TELLING},
     }
+    if settings.get("seed") == -1:
+        # It is the same run as one with no seed.
+        del settings["seed"]
     with ExitStack() as stack:
         if args.ray:
             remote.connect(args.ray)

@@ -40,7 +40,7 @@ def _common(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print each response as one JSON line")
     parser.add_argument("--stats", action="store_true", help="print counts and speed at the end")
-    _flags.add_options(parser)
+    _flags.add_text_options(parser)
     parser.set_defaults(run=_run)
 
 
@@ -98,8 +98,7 @@ def _prompt(args: argparse.Namespace) -> str | None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    options = _arguments.merge(None, _flags.options(args))
-    _arguments.check(options)
+    options = _flags.text_options(args)
     prompt = _prompt(args)
     _flags.refuse(
         (prompt is None and not args.converses, "prompt: give -p TEXT, -f FILE or stdin"),

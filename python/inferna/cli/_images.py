@@ -6,76 +6,40 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import sd
 from .._files import unused
 from .._progress import ProgressBar
-from ..sd._options import DRAW_NAMES, LOAD_NAMES, OnProgress
+from .._specs import IMAGE
+from ..sd._options import OnProgress
 from . import _flags
-from ._flags import EITHER, FILES, NUMBER, SWITCH, WHOLE
 
 _FILE: dict[str, Any] = {"metavar": "FILE"}
-_NAME: dict[str, Any] = {"metavar": "NAME"}
 
-_LOAD = [
-    ("diffusion_model_path --diffusion-model", "the diffusion model, if it is apart", _FILE),
-    ("high_noise_diffusion_model_path --high-noise-diffusion-model", "for Wan 2.2", _FILE),
-    ("vae_path --vae", "the autoencoder", _FILE),
-    ("taesd_path --taesd", "a tiny autoencoder, quicker and rougher", _FILE),
-    ("clip_l_path --clip-l", "the CLIP-L text encoder", _FILE),
-    ("clip_g_path --clip-g", "the CLIP-G text encoder", _FILE),
-    ("clip_vision_path --clip-vision", "the picture encoder of Wan 2.1", _FILE),
-    ("t5xxl_path --t5xxl", "the T5 or UMT5 text encoder", _FILE),
-    ("llm_path --llm", "the text encoder of FLUX2 and Z-Image", _FILE),
-    ("llm_vision_path --llm-vision", "that encoder's projector", _FILE),
-    ("control_net_path --control-net", "a ControlNet", _FILE),
-    ("n_threads -t --threads", "CPU threads", WHOLE),
-    ("wtype --type", "convert the weights as they load, to q8_0 for one", {"metavar": "TYPE"}),
-    ("prediction", "eps or v, where the file does not tell", _NAME),
-    ("offload_to_cpu", "move each part to the GPU only while it runs", SWITCH),
-    ("clip_on_cpu", "run the text encoders on the CPU", SWITCH),
-    ("vae_on_cpu", "run the autoencoder on the CPU", SWITCH),
-    ("flash_attn", "use flash attention", EITHER),
-    ("conv_direct", "compute convolutions directly", EITHER),
-    ("use_mmap --mmap", "map the files instead of reading them", EITHER),
-]
-_DRAW = [
-    ("negative_prompt -n", "what it should not show", {"metavar": "TEXT"}),
-    ("width -W", "pixels across", WHOLE),
-    ("height -H", "pixels down", WHOLE),
-    ("sample_steps --steps", "denoising steps", WHOLE),
-    ("cfg_scale", "how closely to follow the prompt", NUMBER),
-    ("guidance", "for a model that has guidance built in", NUMBER),
-    ("flow_shift", "shift a flow model's schedule", NUMBER),
-    ("seed -s", "seed the noise; -1 takes fresh entropy", WHOLE),
-    ("sample_method --sampler --sampling-method", "`inferna sd info` lists them", _NAME),
-    ("scheduler", "`inferna sd info` lists them", _NAME),
-    ("rng", "whose noise a seed gives: cuda or cpu", _NAME),
-    ("eta", "the noise that a sampler adds at each step", NUMBER),
-    ("lora", "a LoRA; repeat for more", FILES | {"metavar": "FILE[:SCALE]"}),
-    ("vae_tiling", "decode in tiles, with less memory", SWITCH),
-]
-_STILL = [
-    ("batch_count -b", "how many to draw; the files are numbered", WHOLE),
-    ("clip_skip", "take the prompt from an earlier layer of CLIP", WHOLE),
-    ("control_image", "the hint for a ControlNet", _FILE),
-    ("control_strength", "how closely to follow the hint", NUMBER),
-    ("ref_images -r --ref-image", "a picture to edit; repeat for more", FILES),
-    ("image_cfg_scale", "how closely an edit follows its picture", NUMBER),
-]
-_REDRAW = [
-    ("init_image -i --init-img", "the picture to start from", _FILE | {"required": True}),
-    ("strength", "how far to go from it, up to 1", NUMBER),
-]
-_MASK = [("mask_image --mask", "white where to redraw", _FILE | {"required": True})]
-_VIDEO = [
-    ("video_frames --frames", "how many frames", WHOLE),
-    ("fps", "frames per second", WHOLE),
-    ("init_image -i --init-img", "the first frame", _FILE),
-    ("end_image --end-img", "the last frame", _FILE),
-]
-_PICTURES = {"init_image", "mask_image", "control_image", "end_image", "ref_images"}
+# The options that only some commands have.
+_STILL = {"batch_count", "clip_skip", "control_strength", "image_cfg_scale"}
+_REDRAW = {"strength"}
+_VIDEO = {"video_frames", "fps"}
+
+# The images that a command reads: each one's flags, and the rest of `add_argument`.
+_Inputs: TypeAlias = dict[str, dict[str, Any]]
+_GUIDES: _Inputs = {
+    "--control-image": {"help": "the hint for a ControlNet"},
+    "--ref-images -r --ref-image": {
+        "help": "an image to edit; repeat for more",
+        "action": "append",
+    },
+}
+_SOURCE: _Inputs = {
+    "--init-image -i --init-img": {"help": "the image to start from", "required": True}
+}
+_MASK: _Inputs = {"--mask-image --mask": {"help": "white where to redraw", "required": True}}
+_FRAMES: _Inputs = {
+    "--init-image -i --init-img": {"help": "the first frame"},
+    "--end-image --end-img": {"help": "the last frame"},
+}
+_IMAGES = {"init_image", "mask_image", "control_image", "end_image", "ref_images"}
 _STILL_FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 
 
@@ -95,14 +59,6 @@ def _reporter(bar: ProgressBar) -> OnProgress:
     return report
 
 
-def _lora(text: str) -> tuple[str, float]:
-    file, _, scale = text.rpartition(":")
-    try:
-        return file or text, float(scale if file else 1)
-    except ValueError:
-        return text, 1.0
-
-
 def _check_output(output: Path, formats: tuple[str, ...]) -> None:
     """Before the work, which may take an hour."""
     known = ", ".join(filter(None, formats))
@@ -115,8 +71,8 @@ def _check_output(output: Path, formats: tuple[str, ...]) -> None:
 
 def _draw(args: argparse.Namespace) -> None:
     video = "video_frames" in args
-    options = {k: v for k, v in vars(args).items() if k in LOAD_NAMES | DRAW_NAMES | _PICTURES}
-    options["lora"] = dict(map(_lora, args.lora or []))
+    options = _flags.given(args, IMAGE.specs)
+    options |= {name: file for name, file in vars(args).items() if name in _IMAGES}
     _flags.refuse((not (args.model or args.diffusion_model_path), "give a model with -m"))
     _check_output(
         args.output or args.default_output,
@@ -138,14 +94,19 @@ def _save(results: Sequence[sd.SDImage | sd.SDVideo], args: argparse.Namespace) 
         print(path)
 
 
-def _drawing(output: str, *flags: _flags.Table) -> Callable[[argparse.ArgumentParser], None]:
+def _drawing(
+    output: str, own: set[str], inputs: _Inputs
+) -> Callable[[argparse.ArgumentParser], None]:
     def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument("-m", "--model", help="a file, a diffusers folder or a hub id")
         parser.add_argument("-p", "--prompt", required=True, metavar="TEXT", help="what to draw")
         _add_output(parser, output)
-        drawing = [flag for table in (*flags, _DRAW) for flag in table]
-        _flags.add_table(parser, "drawing (the defaults suit the model)", drawing)
-        _flags.add_table(parser, "loading", _LOAD)
+        for flags, settings in inputs.items():
+            parser.add_argument(*flags.split(), **_FILE, **settings)
+        others = (_STILL | _REDRAW | _VIDEO) - own
+        specs = [spec for spec in IMAGE.call.values() if spec.name not in others]
+        _flags.add_options(parser, "generation (the defaults suit the model)", specs)
+        _flags.add_options(parser, "loading", IMAGE.load.values())
         parser.set_defaults(run=_draw)
 
     return configure
@@ -160,14 +121,16 @@ def _add_output(parser: argparse.ArgumentParser, default: str) -> None:
 def _upscale(args: argparse.Namespace) -> None:
     _check_output(args.output or args.default_output, _STILL_FORMATS)
     with ProgressBar() as bar:
-        larger = sd.upscale(args.model, args.input, n_threads=args.t, on_progress=_reporter(bar))
+        larger = sd.upscale(
+            args.model, args.input, n_threads=args.n_threads, on_progress=_reporter(bar)
+        )
     _save([larger], args)
 
 
 def _upscale_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", required=True, help="an ESRGAN model")
     parser.add_argument("-i", "--input", "--init-img", required=True, help="the picture", **_FILE)
-    parser.add_argument("-t", "--threads", "--n-threads", dest="t", help="CPU threads", **WHOLE)
+    _flags.add_options(parser, "loading", [IMAGE.load["n_threads"]])
     _add_output(parser, "output.png")
     parser.set_defaults(run=_upscale)
 
@@ -207,11 +170,19 @@ def _info_flags(parser: argparse.ArgumentParser) -> None:
 
 
 _MODES = [
-    ("txt2img", "draw from a prompt, or edit with -r", _drawing("output.png", _STILL)),
-    ("img2img", "redraw a picture", _drawing("output.png", _REDRAW, _STILL)),
-    ("inpaint", "redraw part of a picture", _drawing("output.png", _REDRAW, _MASK, _STILL)),
+    ("txt2img", "draw from a prompt, or edit with -r", _drawing("output.png", _STILL, _GUIDES)),
+    ("img2img", "redraw a picture", _drawing("output.png", _STILL | _REDRAW, _SOURCE | _GUIDES)),
+    (
+        "inpaint",
+        "redraw part of a picture",
+        _drawing("output.png", _STILL | _REDRAW, _SOURCE | _MASK | _GUIDES),
+    ),
     ("upscale", "enlarge a picture", _upscale_flags),
-    ("video", "make an animated file, or a folder of frames", _drawing("output.gif", _VIDEO)),
+    (
+        "video",
+        "make an animated file, or a folder of frames",
+        _drawing("output.gif", _VIDEO, _FRAMES),
+    ),
     ("convert", "write a model as a GGUF file", _convert_flags),
     ("info", "describe the image engine", _info_flags),
 ]

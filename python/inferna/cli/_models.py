@@ -8,7 +8,8 @@ from dataclasses import asdict
 
 from .. import _native, memory, models
 from .._progress import human_size
-from ._flags import add_options, options
+from .._specs import TEXT
+from ._flags import add_options, given
 
 # GGUF's sampling keys, by their names in a Modelfile.
 _PARAMETERS = {
@@ -79,7 +80,7 @@ def _show(args: argparse.Namespace) -> None:
 
 
 def _memory(args: argparse.Namespace) -> None:
-    found = asdict(memory.estimate_memory_usage(args.model, **options(args)))
+    found = asdict(memory.estimate_memory_usage(args.model, **given(args, TEXT.load)))
     rows = [
         ("weights", f"{found['model_size_mb']:,.0f} MiB"),
         ("context", f"{found['kv_cache_mb']:,.0f} MiB for {found['n_ctx']:,} tokens"),
@@ -87,7 +88,7 @@ def _memory(args: argparse.Namespace) -> None:
         ("total", f"{found['total_mb']:,.0f} MiB"),
     ]
     if args.vram is not None:
-        split = memory.estimate_gpu_layers(args.model, args.vram, **options(args))
+        split = memory.estimate_gpu_layers(args.model, args.vram, **given(args, TEXT.load))
         found |= asdict(split)
         layers = f"{split.n_gpu_layers} of {split.n_layers} layers"
         rows.append(("on the GPU", f"{split.gpu_memory_mb:,.0f} MiB for {layers}"))
@@ -145,7 +146,7 @@ def _flags(
                 metavar="MIB",
                 help="count the layers that fit in a GPU",
             )
-            add_options(parser, {"n_ctx", "n_batch", "n_parallel", "cache_type", "flash_attn"})
+            add_options(parser, "loading", [TEXT.load[name] for name in memory._ESTIMATED])
         if "names" in names:
             parser.add_argument("--names", action="store_true", help="list the short names")
         if "json" in names:

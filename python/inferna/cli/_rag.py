@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _arguments, _native
 from .._progress import ProgressBar
+from .._specs import EMBEDDING
 from ..errors import FileError, InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
@@ -38,17 +39,8 @@ def _embed_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--threshold", type=float, metavar="X", help="with --similarity, leave out what scores less"
     )
-    add(
-        "--pooling",
-        choices=["mean", "cls", "last"],
-        type=str.lower,
-        help="default: the model's own",
-    )
-    add("--kind", choices=["query", "document"], help="put the model's prefix for this first")
-    add("--normalize", action=argparse.BooleanOptionalAction, help="scale vectors to length 1")
-    add("--truncate", action="store_true", help="cut a text that is past the model's limit")
-    add("--threads", dest="n_threads", type=int, metavar="N", help="the most CPU threads")
-    _flags.add_options(parser, {"adaptive_threads", "kernels"})
+    _flags.add_options(parser, "embedding", EMBEDDING.call.values())
+    _flags.add_options(parser, "loading", EMBEDDING.load.values())
     parser.set_defaults(run=_embed)
 
 
@@ -72,8 +64,7 @@ def _embed(args: argparse.Namespace) -> None:
     if args.file or not (texts or args.dim):
         texts += filter(None, map(str.strip, read_text(args.file or "-").splitlines()))
     _flags.refuse((not (texts or args.dim), "there is no text to embed"))
-    options = {name: getattr(args, name) for name in ("pooling", "normalize", "truncate", *_CPU)}
-    with Embedder(model, **options) as embedder:
+    with Embedder(model, **_flags.given(args, EMBEDDING.specs)) as embedder:
         if args.dim:
             print(embedder.dimension)
         elif ranks:
@@ -84,7 +75,7 @@ def _embed(args: argparse.Namespace) -> None:
                 if args.threshold is None or score >= args.threshold:
                     print(f"{score:.4f}\t{text}")
         else:
-            for vector in embedder.embed_batch(texts, kind=args.kind):
+            for vector in embedder.embed_batch(texts):
                 print(json.dumps(vector.astype(float).round(7).tolist()))
 
 
@@ -142,20 +133,7 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="print text as it comes",
     )
-    _flags.add_options(
-        parser,
-        _arguments.LOAD_NAMES
-        | {
-            "max_tokens",
-            "temperature",
-            "top_k",
-            "top_p",
-            "min_p",
-            "repeat_penalty",
-            "seed",
-            "reasoning",
-        },
-    )
+    _flags.add_text_options(parser, per_request=False)
     parser.set_defaults(run=_rag)
 
 
@@ -202,8 +180,7 @@ def _index(rag: RAG, args: argparse.Namespace) -> None:
 def _rag(args: argparse.Namespace) -> None:
     from ..rag import RAG
 
-    options = _arguments.merge(None, _flags.options(args))
-    _arguments.check(options)
+    options = _flags.text_options(args)
     _flags.refuse(
         (
             not (args.dir or args.file or args.db),

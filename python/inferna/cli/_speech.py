@@ -12,23 +12,16 @@ from typing import Any
 from .. import _native, tts, whisper
 from .._files import unused, write_text
 from .._progress import ProgressBar
+from .._specs import SPEECH
 from ..errors import FileError, InfernaError, InvalidArgumentError
 from ..whisper._input import Source
 from ..whisper._results import FORMATS, written
-from ..whisper._transcriber import LOAD_NAMES, OPTION_NAMES
 from . import _flags
 from ._generate import read_text
 
 
-def _load_flags(parser: argparse.ArgumentParser) -> None:
-    _flags.add_options(parser, LOAD_NAMES)
-    parser.add_argument(
-        "--use-gpu", help="run on the GPU, where there is one (default: yes)", **_flags.EITHER
-    )
-
-
 def _transcribe_flags(parser: argparse.ArgumentParser) -> None:
-    add, either = parser.add_argument, argparse.BooleanOptionalAction
+    add = parser.add_argument
     add("more", metavar="FILE", nargs="*", help="recordings, as with -f")
     add(
         "-f",
@@ -58,20 +51,8 @@ def _transcribe_flags(parser: argparse.ArgumentParser) -> None:
         metavar="HZ",
         help="stdin is 16-bit mono samples at this rate, with no header",
     )
-    add("-l", "--language", help="a code or a name (default: found from the speech)")
-    add("--translate", action="store_true", default=None, help="write the text in English")
-    add("--initial-prompt", "--prompt", metavar="TEXT", help="text in the style that is wanted")
-    add("--beam-size", type=int, metavar="N", help="follow this many readings at once")
-    add("--temperature", "--temp", type=float, metavar="X", help="randomness, up to 1")
-    add(
-        "--word-timestamps",
-        action="store_true",
-        default=None,
-        help="give each word its times, in JSON",
-    )
-    add("--skip-silence", action=either, help="pass over sound in which no voice is detected")
-    add("--full-window", action="store_true", default=None, help="always encode 30 seconds")
-    _load_flags(parser)
+    _flags.add_options(parser, "transcription", SPEECH.call.values())
+    _flags.add_options(parser, "loading", SPEECH.load.values())
     parser.set_defaults(run=_transcribe)
 
 
@@ -95,8 +76,8 @@ def _targets(
 
 def _transcribe(args: argparse.Namespace) -> None:
     files = [*args.file, *args.more]
-    options = {name: getattr(args, name) for name in LOAD_NAMES | OPTION_NAMES}
-    _native.check_speech_options(options)
+    options = _flags.given(args, SPEECH.specs)
+    SPEECH.check(options)
     named = args.output.suffix.lower()[1:] if args.output else ""
     kind = args.format or (named if named in FORMATS else "txt")
     in_folder = args.output is not None and (args.output.is_dir() or (len(files) > 1 and not named))
@@ -196,7 +177,7 @@ def _tts_flags(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, metavar="X", help="for a Piper voice, from 0.25 to 4")
     add("-l", "--language", help="for a GGUF model that has several")
     add("--seed", type=int, metavar="N", help="for a GGUF model")
-    _load_flags(parser)
+    _flags.add_options(parser, "loading", SPEECH.load.values())
     parser.set_defaults(run=_tts)
 
 
@@ -207,7 +188,7 @@ def _tts(args: argparse.Namespace) -> None:
         raise InvalidArgumentError("text: give -p TEXT, -f FILE or stdin")
     text = read_text(args.file or "-") if args.prompt is None else args.prompt
     total = len(_native.sentences(text))
-    load = {name: getattr(args, name) for name in LOAD_NAMES}
+    load = _flags.given(args, SPEECH.load)
     with tts.Voice(args.model, args.vocoder, args.speaker, **load) as voice, ProgressBar() as bar:
         spoken = voice.speak(
             text, stream=True, speed=args.speed, language=args.language, seed=args.seed

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 from .. import _media, _native, errors
 from .._arguments import ModelName
+from .._closing import Closing
 from .._exit import close_at_exit
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
@@ -61,8 +61,7 @@ def _read(document: bytes) -> Record:
     if not error:
         return record
     if error.code == "context_length_exceeded":
-        prompt, _, limit = map(int, re.findall(r"\d+", error.message)[-3:])
-        raise errors.ContextOverflowError(error.message, prompt, limit)
+        raise errors.ContextOverflowError(error.message, error.n_prompt_tokens, error.n_ctx)
     if error.code == "model_not_found":
         raise errors.InvalidArgumentError("embedding_model: give the client one, to embed")
     kinds = {
@@ -72,7 +71,7 @@ def _read(document: bytes) -> Record:
     raise kinds.get(error.get("type"), errors.EngineError)(error.message)
 
 
-class EventStream:
+class EventStream(Closing):
     """An iterator over the chunks of an answer. Closing or dropping it stops the work."""
 
     def __init__(self, exchange: _native.Exchange, first: bytes, owner: object) -> None:
@@ -99,14 +98,8 @@ class EventStream:
         """Stops the work."""
         self._exchange.cancel()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class OpenAICompatibleClient:
+class OpenAICompatibleClient(Closing):
     """Has `create` on `chat.completions`, `completions`, `responses` and `embeddings`. They take
     and give what the server's routes do, and raise inferna's errors.
 
@@ -184,12 +177,6 @@ class OpenAICompatibleClient:
         self._server.close()
         if self._owns:
             self.llm.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 OpenAIClient = OpenAICompatibleClient

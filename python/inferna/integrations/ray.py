@@ -53,7 +53,7 @@ def generate(
     **placement: Unpack[Placement],
 ) -> Dataset:
     """Adds `reply` for each prompt or list of messages in `column`. `options` are as for `LLM`."""
-    _arguments.check(_arguments.merge(None, options or {}))
+    _arguments.check(options or {})
     return _add(dataset, _Writer, model, column, options, {"output": "reply", **placement})
 
 

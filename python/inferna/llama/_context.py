@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from .. import _arguments, _native
 from .._arguments import Prompt, expect
+from .._closing import Closing
 from .._exit import close_at_exit
 from ..llm import LLM
 from ..options import GenerationOptions
@@ -58,7 +59,7 @@ class Batch:
         return self._batch.size()
 
 
-class Context:
+class Context(Closing):
     """A model's working memory, with numbered sequences. Calls from several threads take turns."""
 
     def __init__(self, model: Model, params: ContextParams | None = None) -> None:
@@ -90,7 +91,7 @@ class Context:
     ) -> Response:
         """Answers a prompt, as `LLM` does. The numbered sequences are left as they are."""
         chain = None if sampler is None else expect("sampler", sampler, SamplerChain)._chain
-        merged = _arguments.merge(None, {**options, "max_tokens": max_tokens})
+        merged = _arguments.normalize({**options, "max_tokens": max_tokens})
         return self.llm._wait(*self.llm._start(prompt, merged, False, None, chain))
 
     def get_embedding(self, text: str) -> Embedding:
@@ -136,9 +137,3 @@ class Context:
         if self._llm is not None:
             self._llm.close()
         self._context.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from .._closing import Closing
 from ..response import Response
 from ..streams import AsyncStream, Stream
 from ._documents import Hit
@@ -21,7 +22,7 @@ class RAGResponse:
         return str(self.text)
 
 
-class RAGStream:
+class RAGStream(Closing):
     """An iterator over the pieces of an answer. Its `sources` are known from the start."""
 
     def __init__(self, stream: Stream, sources: list[Hit]) -> None:
@@ -40,12 +41,6 @@ class RAGStream:
     def close(self) -> None:
         """Stops the generation. Dropping the stream does the same."""
         self._stream.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class AsyncRAGStream:

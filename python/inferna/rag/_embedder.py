@@ -4,51 +4,27 @@ import asyncio
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from .. import _native
 from .._arguments import ModelName
+from .._closing import LoadedModel
 from .._exit import close_at_exit
+from .._option_types import EmbedOptions, EncoderOptions
 from .._progress import ProgressBar
+from .._specs import EMBEDDING
 from ..errors import InvalidArgumentError
-from ..options import CpuOptions
 from ._documents import Vectors, listed, whole
 
 DEFAULT_MODEL = _native.default_encoders()[0]
 """The model that embeds when none is named."""
 
 
-class EmbedOptions(TypedDict, total=False):
-    """Keyword arguments that say how to embed."""
-
-    pooling: Literal["mean", "cls", "last"] | None
-    """The default is the model's own, or the mean if it has none."""
-    normalize: bool | None
-    """Scales each vector to length 1. Default true."""
-    truncate: bool | None
-    """Cuts a text that is past the model's limit, instead of refusing it."""
-    kind: Literal["query", "document"] | None
-    """Puts the model's prefix for this kind before each text. By default there is none."""
-
-
-class LoadOptions(CpuOptions, total=False):
-    """Keyword arguments that say how to load an embedder or a reranker, as for `LLM`."""
-
-    n_batch: int | None
-    n_gpu_layers: int | None
-
-
-class _Options(EmbedOptions, LoadOptions, total=False):
-    query_prefix: str | None
-    """What goes before a query, in place of the model's own prefix."""
-    document_prefix: str | None
-    """What goes before a document, in place of the model's own prefix."""
-
-
-_PER_CALL = EmbedOptions.__optional_keys__
+class _Options(EmbedOptions, EncoderOptions, total=False):
+    pass
 
 
 class EmbeddingCacheInfo(NamedTuple):
@@ -60,7 +36,7 @@ class EmbeddingCacheInfo(NamedTuple):
     currsize: int
 
 
-class Embedder:
+class Embedder(LoadedModel):
     """Turns texts into numpy vectors. The calls of any number of threads and tasks share batches.
 
     Args:
@@ -74,6 +50,8 @@ class Embedder:
     """The most tokens in a text, counting its prefix and the marks around it."""
     pooling: str
 
+    _model: _native.Embedder
+
     def __init__(
         self,
         model_path: ModelName = DEFAULT_MODEL,
@@ -85,10 +63,11 @@ class Embedder:
             self._model = _native.Embedder(model_path, dict(options), progress)
         self.name = os.fspath(model_path)
         self.dimension, self.max_tokens, own, self._document_prefix = self._model.facts()
-        self.pooling = options.get("pooling") or own
-        self._defaults = {name: value for name, value in options.items() if name in _PER_CALL}
+        self._defaults = EMBEDDING.defaults(options)
+        self.pooling = self._defaults.get("pooling", own)
         self._cache: OrderedDict[tuple[str, str], Vectors] = OrderedDict()
-        self._lock, self._hits, self._misses = threading.Lock(), 0, 0
+        self._lock = threading.Lock()
+        self._hits = self._misses = 0
         close_at_exit(self)
 
     def embed(self, text: str, **options: Unpack[EmbedOptions]) -> Vectors:
@@ -97,7 +76,8 @@ class Embedder:
 
     def embed_batch(self, texts: Iterable[str], **options: Unpack[EmbedOptions]) -> Vectors:
         """A row for each text, in order."""
-        texts, merged = listed("texts", texts), self._merge(options)
+        texts = listed("texts", texts)
+        merged = EMBEDDING.for_call(self._defaults, options)
         vectors, missing = self._recall(texts, merged)
         return self._fill(
             vectors, texts, missing, merged, self._start(texts, missing, merged).wait()
@@ -109,7 +89,8 @@ class Embedder:
 
     async def aembed_batch(self, texts: Iterable[str], **options: Unpack[EmbedOptions]) -> Vectors:
         """As `embed_batch`, without blocking the event loop. Cancelling the task stops the work."""
-        texts, merged = listed("texts", texts), self._merge(options)
+        texts = listed("texts", texts)
+        merged = EMBEDDING.for_call(self._defaults, options)
         vectors, missing = self._recall(texts, merged)
         work = await asyncio.to_thread(self._start, texts, missing, merged)
         return self._fill(vectors, texts, missing, merged, await work.wait_async())
@@ -118,20 +99,11 @@ class Embedder:
         """The ids of a text, without a prefix or the marks around it."""
         return self._model.tokenize(text)
 
-    def _merge(self, options: Mapping[str, object]) -> dict[str, Any]:
-        if fixed := options.keys() & (_Options.__optional_keys__ - _PER_CALL):
-            raise InvalidArgumentError(f"{min(fixed)}: is fixed when the model loads")
-        return self._defaults | {
-            k: v for k, v in options.items() if v is not None or k not in _PER_CALL
-        }
-
     def _recall(self, texts: list[str], options: dict[str, Any]) -> tuple[Vectors, list[int]]:
         """The rows that the cache has, and the indices of the others."""
-        vectors, missing, settings = (
-            np.empty((len(texts), self.dimension), np.float32),
-            [],
-            repr(options),
-        )
+        vectors = np.empty((len(texts), self.dimension), np.float32)
+        missing = []
+        settings = repr(options)
         with self._lock:
             for index, text in enumerate(texts):
                 if isinstance(text, str) and (key := (text, settings)) in self._cache:
@@ -180,16 +152,6 @@ class Embedder:
         with self._lock:
             self._cache.clear()
             self._hits = self._misses = 0
-
-    def close(self) -> None:
-        """Frees the model now. Running and later calls raise `ClosedError`."""
-        self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Embedder({self.name!r})"

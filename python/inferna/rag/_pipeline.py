@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from .._arguments import ModelName, check_names, expect
+from .._closing import Closing
 from ..errors import ClosedError, InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
@@ -42,7 +43,7 @@ class _Query(_Search, GenerationOptions, total=False):
     """What the model is told to do, in place of the default."""
 
 
-class RAG:
+class RAG(Closing):
     """Indexes documents, and answers questions from them. Threads and tasks can share it.
 
     Args:
@@ -221,9 +222,3 @@ class RAG:
         with self._lock:
             self._generator = None
             self._owned.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

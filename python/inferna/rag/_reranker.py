@@ -3,17 +3,19 @@
 import asyncio
 import os
 from collections.abc import Iterable
-from typing import NamedTuple, Self, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from .. import _native
 from .._arguments import ModelName
+from .._closing import LoadedModel
 from .._exit import close_at_exit
+from .._option_types import EncoderOptions
 from .._progress import ProgressBar
+from .._specs import EMBEDDING
 from ..errors import InvalidArgumentError
 from ._documents import listed, whole
-from ._embedder import EmbedOptions, LoadOptions
 
 DEFAULT_RERANKER = _native.default_encoders()[1]
 """The model that reranks when none is named."""
@@ -27,13 +29,15 @@ class Ranked(NamedTuple):
     text: str
 
 
-class Reranker:
+class Reranker(LoadedModel):
     """Reads a query with each document. Any number of threads and tasks can share it."""
 
+    _model: _native.Reranker
+
     def __init__(
-        self, model_path: ModelName = DEFAULT_RERANKER, **options: Unpack[LoadOptions]
+        self, model_path: ModelName = DEFAULT_RERANKER, **options: Unpack[EncoderOptions]
     ) -> None:
-        if others := options.keys() & EmbedOptions.__optional_keys__:
+        if others := options.keys() & EMBEDDING.call:
             raise InvalidArgumentError(f"{min(others)}: is not an option for loading a reranker")
         with ProgressBar() as progress:
             self._model = _native.Reranker(model_path, dict(options), progress)
@@ -68,16 +72,6 @@ class Reranker:
         texts, most = listed("documents", documents), top_k and whole("top_k", top_k, 0)
         work = await asyncio.to_thread(self._model.scores, query, texts, truncate)
         return _ranked(texts, await work.wait_async())[:most]
-
-    def close(self) -> None:
-        """Frees the model now. Running and later calls raise `ClosedError`."""
-        self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Reranker({self.name!r})"

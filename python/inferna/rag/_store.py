@@ -1,14 +1,15 @@
 """What every store does alike."""
 
 import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import ModelName, check_names, expect
+from .._closing import Closing
 from ..errors import InvalidArgumentError
 from ..options import CpuOptions
 from ._documents import Chunk, Hit, Metadata, Vectors, listed, whole, with_metadata
@@ -35,7 +36,7 @@ class Record(NamedTuple):
     """Why it has no chunks."""
 
 
-class Store(ABC):
+class Store(Closing):
     def __init__(self, embedder: Embedder | ModelName | None, load: CpuOptions) -> None:
         check_names(load, CpuOptions)
         if load and isinstance(embedder, Embedder):
@@ -143,19 +144,13 @@ class Store(ABC):
     def __len__(self) -> int:
         """The number of chunks."""
 
-    def _purge(self) -> None:  # noqa: B027 (only a store in a file has anything to do)
+    def _purge(self) -> None:
         """Erases what was removed."""
 
     def close(self) -> None:
         """Closes it, and any embedder that it loaded itself."""
         if self._owns_embedder:
             self.embedder.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _normalised(given: ArrayLike, shape: tuple[int, int]) -> Vectors:

@@ -4,82 +4,30 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any, Self, Unpack
+from typing import Unpack
 
 from .. import _native
+from .._closing import LoadedModel
 from .._exit import close_at_exit
+from .._option_types import ImageLoadFields
 from .._progress import ProgressBar
-from ..errors import InvalidArgumentError
-from ._drawing import Order
+from .._specs import IMAGE
+from ._drawing import DrawRequest
 from ._image import FilePath, ImageInput, SDImage, SDVideo, native
-from ._options import LOAD_NAMES, ContextOptions, OnProgress, Request, canonical
+from ._options import ContextOptions, OnProgress, Request
 
 
 @dataclass(slots=True, kw_only=True)
-class SDContextParams:
+class SDContextParams(ImageLoadFields):
     """How to load a model. A part is a file, or `owner/repository/file` on the hub."""
 
     model_path: FilePath | None = None
     """A safetensors or GGUF file, a diffusers folder or a hub id."""
-    diffusion_model_path: FilePath | None = None
-    """The diffusion model, where it is a file of its own."""
-    high_noise_diffusion_model_path: FilePath | None = None
-    """Wan 2.2's model for the first steps."""
-    vae_path: FilePath | None = None
-    """The autoencoder."""
-    taesd_path: FilePath | None = None
-    """A tiny autoencoder, which is quicker and rougher, to use in its place."""
-    clip_l_path: FilePath | None = None
-    """The CLIP-L text encoder."""
-    clip_g_path: FilePath | None = None
-    """The CLIP-G text encoder."""
-    clip_vision_path: FilePath | None = None
-    """The picture encoder of Wan 2.1's image-to-video models."""
-    t5xxl_path: FilePath | None = None
-    """The T5 or UMT5 text encoder."""
-    llm_path: FilePath | None = None
-    """The language model that encodes text for FLUX2, Z-Image and Qwen Image."""
-    llm_vision_path: FilePath | None = None
-    """That language model's projector."""
-    control_net_path: FilePath | None = None
-    """A ControlNet."""
-    n_threads: int | None = None
-    """CPU threads. The default is the least of physical cores, affinity mask and quota."""
-    wtype: str | None = None
-    """Converts the weights to this type, such as `q8_0`, as they load."""
-    prediction: str | None = None
-    """What the model predicts, `eps` or `v`, where its file does not tell."""
-    offload_to_cpu: bool | None = None
-    """Keeps the weights in RAM, and moves each part to the GPU only while it runs."""
-    clip_on_cpu: bool | None = None
-    """Runs the text encoders on the CPU."""
-    vae_on_cpu: bool | None = None
-    """Runs the autoencoder on the CPU."""
-    flash_attn: bool | None = None
-    """Uses flash attention, which needs less memory."""
-    conv_direct: bool | None = None
-    """Computes convolutions directly, which needs less memory."""
-    use_mmap: bool | None = None
-    """Maps the files instead of reading them."""
     rng: str | None = None
     """The default for `generate`."""
 
 
-class _Loaded:
-    _model: _native.ImageModel | _native.Upscaler
-
-    def close(self) -> None:
-        """Frees the model now. Running and later calls raise `ClosedError`."""
-        self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class SDContext(_Loaded):
+class SDContext(LoadedModel):
     """An image or video model that threads and tasks can share. Their drawings take turns.
 
     Args:
@@ -94,13 +42,14 @@ class SDContext(_Loaded):
         model_path: FilePath | SDContextParams | None = None,
         **options: Unpack[ContextOptions],
     ) -> None:
-        given = canonical(options)
+        given = IMAGE.normalize(options)
         if isinstance(model_path, SDContextParams):
             fields = asdict(model_path)
-            model_path, given = fields.pop("model_path"), canonical(fields) | given
+            model_path = fields.pop("model_path")
+            given = IMAGE.normalize(fields) | given
         with ProgressBar() as progress:
             self._model = _native.ImageModel(model_path, given, progress)
-        self._defaults = {name: value for name, value in given.items() if name not in LOAD_NAMES}
+        self._defaults = IMAGE.defaults(given)
         info = json.loads(self._model.info())
         self.family: str = info["family"]
         """Such as `SDXL`."""
@@ -114,11 +63,11 @@ class SDContext(_Loaded):
         `init_image` makes it image to image, `mask_image` with that inpainting, `ref_images`
         editing, and `control_image` guides a ControlNet.
         """
-        return self._draw(prompt, Order(request), video=False).frames
+        return self._draw(prompt, DrawRequest(request), video=False).frames
 
     def generate_video(self, prompt: str, **request: Unpack[Request]) -> SDVideo:
         """Makes a video of `video_frames` frames."""
-        return self._draw(prompt, Order(request), video=True)
+        return self._draw(prompt, DrawRequest(request), video=True)
 
     async def agenerate(self, prompt: str, **request: Unpack[Request]) -> list[SDImage]:
         """As `generate`, without blocking the event loop. Cancelling the task stops the work."""
@@ -128,26 +77,24 @@ class SDContext(_Loaded):
         """As `generate_video`, without blocking the event loop."""
         return await self._draw_async(prompt, request, video=True)
 
-    def _draw(self, prompt: str, order: Order, video: bool) -> SDVideo:
-        return order.wait(self._start(prompt, order, video))
+    def _draw(self, prompt: str, job: DrawRequest, video: bool) -> SDVideo:
+        return job.wait(self._start(prompt, job, video))
 
     async def _draw_async(self, prompt: str, request: Request, video: bool) -> SDVideo:
         import asyncio
 
-        order = await asyncio.to_thread(Order, request)
-        return await order.wait_async(await asyncio.to_thread(self._start, prompt, order, video))
+        job = await asyncio.to_thread(DrawRequest, request)
+        return await job.wait_async(await asyncio.to_thread(self._start, prompt, job, video))
 
-    def _start(self, prompt: str, order: Order, video: bool) -> _native.Drawing:
-        if fixed := order.options.keys() & LOAD_NAMES:
-            raise InvalidArgumentError(f"{min(fixed)}: is fixed when the model loads")
-        options: dict[str, Any] = self._defaults | order.options
-        return self._model.start(prompt, order.pictures, order.references, options, video)
+    def _start(self, prompt: str, job: DrawRequest, video: bool) -> _native.Drawing:
+        options = IMAGE.for_call(self._defaults, job.options)
+        return self._model.start(prompt, job.pictures, job.references, options, video)
 
     def __repr__(self) -> str:
         return f"SDContext({self.family})"
 
 
-class Upscaler(_Loaded):
+class Upscaler(LoadedModel):
     """An ESRGAN model, such as RealESRGAN_x4plus, from a file or `owner/repository/file`."""
 
     _model: _native.Upscaler
@@ -161,8 +108,8 @@ class Upscaler(_Loaded):
 
     def upscale(self, image: ImageInput, *, on_progress: OnProgress | None = None) -> SDImage:
         """Enlarges a picture."""
-        order = Order({"on_progress": on_progress})
-        return order.wait(self._model.start(native("image", image)))[0]
+        job = DrawRequest({"on_progress": on_progress})
+        return job.wait(self._model.start(native("image", image)))[0]
 
     async def aupscale(
         self, image: ImageInput, *, on_progress: OnProgress | None = None
@@ -170,9 +117,9 @@ class Upscaler(_Loaded):
         """As `upscale`, without blocking the event loop."""
         import asyncio
 
-        order = Order({"on_progress": on_progress})
+        job = DrawRequest({"on_progress": on_progress})
         source = await asyncio.to_thread(native, "image", image)
-        return (await order.wait_async(self._model.start(source)))[0]
+        return (await job.wait_async(self._model.start(source)))[0]
 
     def __repr__(self) -> str:
         return f"Upscaler(x{self.factor})"

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _native
+from .._specs import IMAGE
 from ..errors import InvalidArgumentError
 from ._image import SDImage, SDVideo, native
-from ._options import OnPreview, OnProgress, canonical
+from ._options import OnPreview, OnProgress
 
 _PICTURES = ("init_image", "mask_image", "control_image", "end_image")
 
@@ -19,7 +20,7 @@ def _callback(name: str, given: Any) -> Any:
     return given
 
 
-class Order:
+class DrawRequest:
     """Reading it before a model loads makes a mistake cost nothing."""
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
@@ -34,8 +35,8 @@ class Order:
             references = [] if references is None else [references]
         self.pictures = [None if v is None else native(k, v) for k, v in given.items()]
         self.references = [native("ref_images", picture) for picture in references]
-        self.options: dict[str, Any] = canonical(rest) | {"preview": self.on_preview is not None}
-        _native.check_image_options(self.options)
+        self.options = IMAGE.normalize(rest) | {"preview": self.on_preview is not None}
+        IMAGE.check(self.options)
 
     def wait(self, drawing: _native.Drawing) -> SDVideo:
         try:

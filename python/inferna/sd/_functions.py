@@ -8,20 +8,21 @@ from typing import Any, Unpack
 
 from .. import _native
 from .._progress import ProgressBar
+from .._specs import IMAGE
 from ..errors import InvalidArgumentError
 from ._context import SDContext, Upscaler
-from ._drawing import Order
+from ._drawing import DrawRequest
 from ._image import FilePath, ImageInput, SDImage, SDVideo
-from ._options import LOAD_NAMES, Everything, OnProgress
+from ._options import Everything, OnProgress
 
 
 def _once(
     model_path: FilePath | None, prompt: str, given: Mapping[str, Any], video: bool = False
 ) -> SDVideo:
-    order = Order(given)
-    load = {name: order.options.pop(name) for name in LOAD_NAMES & order.options.keys()}
+    job = DrawRequest(given)
+    load, job.options = IMAGE.split(job.options)
     with SDContext(model_path, **load) as context:
-        return context._draw(prompt, order, video)
+        return context._draw(prompt, job, video)
 
 
 def _one(model_path: FilePath | None, prompt: str, given: Mapping[str, Any]) -> SDImage:

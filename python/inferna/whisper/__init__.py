@@ -1,10 +1,11 @@
 """Speech to text, with Whisper."""
 
+from .._option_types import TranscribeOptions
 from ._context import WhisperContext, WhisperFullParams
 from ._input import SAMPLE_RATE, load_audio
 from ._results import Segment, Transcript, Word
 from ._streams import AsyncSegmentStream, LiveTranscription, SegmentStream
-from ._transcriber import DEFAULT_MODEL, TranscribeOptions, Transcriber, transcribe
+from ._transcriber import DEFAULT_MODEL, Transcriber, transcribe
 
 __all__ = [
     "DEFAULT_MODEL",

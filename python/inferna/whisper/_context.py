@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from .._arguments import ModelName, expect
+from .._option_types import TranscribeFields
 from ..errors import InvalidArgumentError
 from ._input import AudioInput
 from ._results import Segment, Transcript
@@ -10,17 +11,8 @@ from ._transcriber import DEFAULT_MODEL, Transcriber
 
 
 @dataclass(kw_only=True, slots=True)
-class WhisperFullParams:
+class WhisperFullParams(TranscribeFields):
     """`TranscribeOptions` as an object. None stands for the default."""
-
-    language: str | None = None
-    translate: bool | None = None
-    initial_prompt: str | None = None
-    beam_size: int | None = None
-    temperature: float | None = None
-    word_timestamps: bool | None = None
-    skip_silence: bool | None = None
-    full_window: bool | None = None
 
 
 class WhisperContext:

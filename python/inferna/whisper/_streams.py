@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from .. import _native
+from .._closing import Closing
 from .._exit import close_with_this_task
 from .._readers import AsyncLoop, Loop, Readers
 from ..errors import CancelledError
@@ -61,7 +62,7 @@ class _Reader:
         return self._transcript
 
 
-class SegmentStream(_Reader):
+class SegmentStream(_Reader, Closing):
     """An iterator over a recording's segments, as they are found."""
 
     def __iter__(self) -> Iterator[Segment]:
@@ -85,12 +86,6 @@ class SegmentStream(_Reader):
         for _ in self:
             pass
         return self._result()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class AsyncSegmentStream(_Reader):

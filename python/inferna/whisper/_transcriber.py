@@ -4,49 +4,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 from .. import _native
 from .._arguments import ModelName
+from .._closing import LoadedModel
 from .._exit import close_at_exit
+from .._option_types import SpeechLoadOptions, TranscribeOptions
 from .._progress import ProgressBar
+from .._specs import SPEECH
 from ..errors import InvalidArgumentError
-from ..options import SpeechLoadOptions
 from ._input import SAMPLE_RATE, AudioInput, Source
 from ._results import Transcript
 from ._streams import AsyncSegmentStream, LiveTranscription, OnProgress, SegmentStream
 
 DEFAULT_MODEL = _native.default_speech_model()
 """The model that transcribes when none is named."""
-LOAD_NAMES, OPTION_NAMES = map(frozenset, _native.speech_option_names())
-
-
-class TranscribeOptions(TypedDict, total=False):
-    """Keyword arguments that say how to transcribe one recording."""
-
-    language: str | None
-    """The language that is spoken, as a code or a name. By default it is found from the speech."""
-    translate: bool | None
-    """Writes the text in English, whatever is spoken."""
-    initial_prompt: str | None
-    """Text in the style that is wanted, with any names that are hard to spell."""
-    beam_size: int | None
-    """How many readings to follow at once, up to 8. Default 1."""
-    temperature: float | None
-    """Randomness, up to 1. At 0, the default, it is used only to get out of a failure."""
-    word_timestamps: bool | None
-    """Gives each word its own times."""
-    skip_silence: bool | None
-    """Whether to pass over sound in which no voice is detected. Default true."""
-    full_window: bool | None
-    """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
 
 
 class _Options(TranscribeOptions, SpeechLoadOptions, total=False):
     pass
 
 
-class Transcriber:
+class Transcriber(LoadedModel):
     """A Whisper model that any number of threads and tasks can share. They take turns by window.
 
     Args:
@@ -55,10 +35,12 @@ class Transcriber:
         **options: How to load the model, and defaults for how to transcribe.
     """
 
+    _model: _native.Transcriber
+
     def __init__(self, model: ModelName = DEFAULT_MODEL, **options: Unpack[_Options]) -> None:
         with ProgressBar() as progress:
             self._model = _native.Transcriber(model, dict(options), progress)
-        self._defaults = {name: value for name, value in options.items() if name not in LOAD_NAMES}
+        self._defaults = SPEECH.defaults(options)
         self._name = os.fspath(model)
         close_at_exit(self)
 
@@ -150,21 +132,7 @@ class Transcriber:
         return work, on_progress, self, source
 
     def _per_call(self, options: Mapping[str, object]) -> dict[str, Any]:
-        if fixed := options.keys() & LOAD_NAMES:
-            raise InvalidArgumentError(f"{min(fixed)}: is fixed when the model loads")
-        return self._defaults | {
-            k: v for k, v in options.items() if v is not None or k not in OPTION_NAMES
-        }
-
-    def close(self) -> None:
-        """Frees the model now. Running and later calls raise `ClosedError`."""
-        self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        return SPEECH.for_call(self._defaults, options)
 
     def __repr__(self) -> str:
         return f"Transcriber({self._name!r})"

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use super::require;
+use serde_json::{Map, Value};
+
 use crate::{Error, Result, Token};
 
 const MAX_STOPS: usize = 64;
@@ -11,96 +12,153 @@ options! {
     ///
     /// An option that is unset takes the default of the loaded model, then the value in the
     /// model's own files, then the one given here.
-    GenerationOptions {
-        /// The most tokens to generate. By default a reply runs to its end.
+    GenerationOptions where check {
+        /// The most tokens to generate. By default, or at -1, a reply runs to its end.
+        #[option(
+            at_least(1.0),
+            minus_one(usize::MAX),
+            aliases(&["max_completion_tokens", "n_predict"]),
+            flags(&["-n"])
+        )]
         max_tokens: usize,
-        /// Randomness; 0 always takes the likeliest token. Default 0.8.
-        temperature: f32,
-        /// Keeps this many of the likeliest tokens; 0 keeps all. Default 40.
-        top_k: usize,
-        /// Keeps the likeliest tokens up to this total probability. Default 0.95.
-        top_p: f32,
-        /// Drops tokens less likely than this share of the likeliest. Default 0.05.
-        min_p: f32,
-        /// Keeps the most typical tokens up to this total probability. Default 1, which is off.
-        typical_p: f32,
+        /// Randomness; 0 is greedy decoding, which always takes the likeliest token.
+        #[option(range(0.0, 100.0), flags(&["--temp"]))]
+        temperature: f32 = 0.8,
+        /// Keeps this many of the likeliest tokens; 0 or -1 keeps all.
+        #[option(minus_one(0))]
+        top_k: usize = 40,
+        /// Nucleus sampling: keeps the likeliest tokens up to this total probability.
+        #[option(range(0.0, 1.0))]
+        top_p: f32 = 0.95,
+        /// Drops tokens less likely than this share of the likeliest.
+        #[option(range(0.0, 1.0))]
+        min_p: f32 = 0.05,
+        /// Keeps the most typical tokens up to this total probability; 1 is off.
+        #[option(range(0.0, 1.0))]
+        typical_p: f32 = 1.0,
         /// Keeps the tokens within this many standard deviations of the best logit; 0 is off.
-        top_n_sigma: f32,
-        /// The chance that XTC drops the likeliest tokens at a step. Default 0.
-        xtc_probability: f32,
-        /// XTC drops all but the last of the tokens that are at least this likely. Default 0.1.
-        xtc_threshold: f32,
-        /// Above 0, DRY discourages the token that would make a repeat longer. Default 0.
-        dry_multiplier: f32,
-        /// What each further token of a repeat multiplies DRY's penalty by. Default 1.75.
-        dry_base: f32,
-        /// The length of repeat at which DRY's penalty starts. Default 2.
-        dry_allowed_length: usize,
-        /// How many tokens of prompt and reply DRY looks back over. Default all.
+        #[option(range(0.0, 100.0))]
+        top_n_sigma: f32 = 0.0,
+        /// The chance that XTC drops the likeliest tokens at a step.
+        #[option(range(0.0, 1.0))]
+        xtc_probability: f32 = 0.0,
+        /// XTC drops all but the last of the tokens that are at least this likely.
+        #[option(range(0.0, 1.0))]
+        xtc_threshold: f32 = 0.1,
+        /// Above 0, DRY penalizes the token that would make a repeat longer.
+        #[option(range(0.0, 100.0))]
+        dry_multiplier: f32 = 0.0,
+        /// What each further token of a repeat multiplies DRY's penalty by.
+        #[option(range(1.0, 100.0))]
+        dry_base: f32 = 1.75,
+        /// The length of repeat at which DRY's penalty starts.
+        #[option(range(1.0, 1024.0))]
+        dry_allowed_length: usize = 2,
+        /// How many tokens of prompt and reply DRY looks back over. By default, or at -1, all.
+        #[option(minus_one(usize::MAX))]
         dry_penalty_last_n: usize,
-        /// A token that holds one of these ends a repeat. Default newline, `:`, `"` and `*`.
-        dry_sequence_breakers: Vec<String>,
-        /// Above 1, discourages the tokens among the last `repeat_last_n`. Default 1.
-        repeat_penalty: f32,
-        /// How many tokens of prompt and reply `repeat_penalty` looks back over. Default 64.
-        repeat_last_n: usize,
-        /// Taken from a token's logit for each time it is in the reply. Default 0.
-        frequency_penalty: f32,
-        /// Taken once from the logit of each token that is in the reply. Default 0.
-        presence_penalty: f32,
-        /// The Mirostat version, 1 or 2; 0 is off. It replaces the defaults of `top_k`,
-        /// `top_p`, `min_p` and `typical_p`.
-        mirostat: usize,
-        /// The surprise that Mirostat aims for, in bits. Default 5.
-        mirostat_tau: f32,
-        /// Mirostat's learning rate. Default 0.1.
-        mirostat_eta: f32,
-        /// Added to the logits of these tokens; negative infinity bans one.
+        /// A token that holds one of these ends a repeat.
+        dry_sequence_breakers: Vec<String> = ["\n", ":", "\"", "*"].map(String::from).into(),
+        /// Above 1, penalizes the tokens among the last `repeat_last_n`.
+        #[option(range(0.01, 100.0), aliases(&["repetition_penalty"]))]
+        repeat_penalty: f32 = 1.0,
+        /// How many tokens of prompt and reply `repeat_penalty` looks back over; -1 is all.
+        #[option(minus_one(usize::MAX))]
+        repeat_last_n: usize = 64,
+        /// Taken from a token's logit for each time it is in the reply.
+        #[option(range(-100.0, 100.0))]
+        frequency_penalty: f32 = 0.0,
+        /// Taken once from the logit of each token that is in the reply.
+        #[option(range(-100.0, 100.0))]
+        presence_penalty: f32 = 0.0,
+        /// The Mirostat version; 0 is off. It replaces the defaults of `top_k`, `top_p` and `min_p`.
+        #[option(range(0.0, 2.0))]
+        mirostat: usize = 0,
+        /// The surprise that Mirostat aims for, in bits.
+        #[option(range(0.0, 100.0))]
+        mirostat_tau: f32 = 5.0,
+        /// Mirostat's learning rate.
+        #[option(range(0.0, 1.0))]
+        mirostat_eta: f32 = 0.1,
+        /// Added to the logits of these token ids; negative infinity bans one.
+        #[option(at_most(1e6))]
         logit_bias: BTreeMap<Token, f32>,
-        /// Seeds the sampler. By default it takes fresh entropy, and the response reports it.
+        /// Seeds the sampler. By default, or at -1, the seed is random. The response reports it.
+        #[option(signed)]
         seed: u64,
-        /// Runs the request alone and from an empty cache, so that one seed gives one text.
-        reproducible: bool,
-        /// Reports each token's log-probability.
+        /// Runs the request alone and from an empty KV cache, so that one seed gives one text.
+        reproducible: bool = false,
+        /// Reports each token's log-probability. A number also sets `top_logprobs`.
+        #[option(per_request, count_sets("top_logprobs"))]
         logprobs: bool,
-        /// Also reports this many of the likeliest tokens at each step, up to 100.
-        top_logprobs: usize,
+        /// Also reports this many of the likeliest tokens at each step.
+        #[option(per_request, range(0.0, 100.0))]
+        top_logprobs: usize = 0,
         /// Ends the reply before any of these strings.
+        #[option(one_or_more, aliases(&["stop"]))]
         stop_sequences: Vec<String>,
         /// Bans the tokens that end a reply.
-        ignore_eos: bool,
+        ignore_eos: bool = false,
         /// Shortens a prompt that is too long, where the default is to refuse it.
-        truncate: bool,
+        truncate: bool = false,
         /// Continues a text prompt as it is, without the chat template.
+        #[option(per_request)]
         raw: bool,
         /// Whether a raw prompt starts with the BOS token. By default the model decides.
+        #[option(per_request)]
         add_bos: bool,
-        /// Whether a raw prompt may spell out control tokens. Default true.
-        parse_special: bool,
-        /// Makes the reply JSON that fits this JSON Schema, which may be in OpenAI's wrapper.
-        response_format: serde_json::Value,
+        /// Whether a raw prompt may spell out special tokens.
+        #[option(per_request)]
+        parse_special: bool = true,
+        /// Structured output: makes the reply JSON that fits this JSON Schema, which may be in
+        /// OpenAI's wrapper. Python also takes a dataclass, a `TypedDict` or a pydantic model.
+        #[option(
+            per_request,
+            aliases(&["json_schema"]),
+            flags(&["--schema"]),
+            flag_reads_file,
+            python_type("Mapping[str, object] | type[object]")
+        )]
+        response_format: Value,
         /// Makes the reply follow this grammar, in GBNF or Lark.
+        #[option(per_request, flag_reads_file)]
         grammar: String,
         /// Makes the whole reply match this regular expression.
+        #[option(per_request)]
         regex: String,
         /// Makes the reply one of these, and reports the probability of each.
+        #[option(per_request, flags(&["--choice"]))]
         choices: Vec<String>,
         /// Functions that the model may call, in OpenAI's form.
-        tools: Vec<serde_json::Value>,
-        /// `"auto"`, `"required"`, `"none"`, or the name of the tool to call.
-        tool_choice: serde_json::Value,
+        #[option(per_request, flag_reads_file, python_type("Sequence[Mapping[str, object]]"))]
+        tools: Vec<Value>,
+        /// `auto`, `required`, `none`, or the name of the tool to call.
+        #[option(per_request, python_type("str | Mapping[str, object]"))]
+        tool_choice: Value,
         /// Whether a reply may hold several calls. By default it may, where its format allows.
+        #[option(per_request)]
         parallel_tool_calls: bool,
         /// Whether the model reasons before it answers. By default its template decides.
         reasoning: bool,
         /// The loaded LoRA adapters to apply, by name, with their scales. By default all apply.
+        #[option(one_or_more, range(-100.0, 100.0))]
         adapters: BTreeMap<String, f32>,
         /// More variables for the chat template, such as `reasoning_effort`.
-        chat_template_kwargs: serde_json::Map<String, serde_json::Value>,
+        chat_template_kwargs: Map<String, Value>,
     }
 }
 
 impl GenerationOptions {
+    /// The `seed` that asks for a random one, even where the model has a default seed. Other
+    /// interfaces write it as -1.
+    pub const RANDOM_SEED: u64 = u64::MAX;
+
+    /// The seed, unless it is to be random.
+    #[doc(hidden)]
+    pub fn fixed_seed(&self) -> Option<u64> {
+        self.seed.filter(|&seed| seed != Self::RANDOM_SEED)
+    }
+
     /// Adds one string to `stop_sequences`.
     #[must_use]
     pub fn stop(mut self, text: impl Into<String>) -> Self {
@@ -130,68 +188,6 @@ impl GenerationOptions {
                 second,
                 format!("cannot be used with {first}"),
             ));
-        }
-        require("max_tokens", self.max_tokens, |n| n > 0, "at least 1")?;
-        require("mirostat", self.mirostat, |n| n <= 2, "0, 1 or 2")?;
-        require(
-            "top_logprobs",
-            self.top_logprobs,
-            |n| n <= 100,
-            "at most 100",
-        )?;
-        for (name, value) in [
-            ("top_p", self.top_p),
-            ("min_p", self.min_p),
-            ("typical_p", self.typical_p),
-            ("mirostat_eta", self.mirostat_eta),
-            ("xtc_probability", self.xtc_probability),
-            ("xtc_threshold", self.xtc_threshold),
-        ] {
-            require(name, value, |p| (0.0..=1.0).contains(&p), "from 0 to 1")?;
-        }
-        for (name, value) in [
-            ("temperature", self.temperature),
-            ("mirostat_tau", self.mirostat_tau),
-            ("top_n_sigma", self.top_n_sigma),
-            ("dry_multiplier", self.dry_multiplier),
-        ] {
-            require(name, value, |x| (0.0..=100.0).contains(&x), "from 0 to 100")?;
-        }
-        for (name, value) in [
-            ("frequency_penalty", self.frequency_penalty),
-            ("presence_penalty", self.presence_penalty),
-        ] {
-            require(name, value, |x| x.abs() <= 100.0, "from -100 to 100")?;
-        }
-        let in_range = |x| (0.01..=100.0).contains(&x);
-        require(
-            "repeat_penalty",
-            self.repeat_penalty,
-            in_range,
-            "from 0.01 to 100",
-        )?;
-        require(
-            "dry_base",
-            self.dry_base,
-            |x| (1.0..=100.0).contains(&x),
-            "from 1 to 100",
-        )?;
-        require(
-            "dry_allowed_length",
-            self.dry_allowed_length,
-            |n| (1..=1024).contains(&n),
-            "from 1 to 1024",
-        )?;
-        for &scale in self.adapters.iter().flat_map(BTreeMap::values) {
-            require(
-                "adapters",
-                Some(scale),
-                |x| x.abs() <= 100.0,
-                "from -100 to 100",
-            )?;
-        }
-        for &bias in self.logit_bias.iter().flat_map(BTreeMap::values) {
-            require("logit_bias", Some(bias), |x| x <= 1e6, "at most 1000000")?;
         }
         if self.logprobs == Some(false) && self.top_logprobs.is_some_and(|n| n > 0) {
             return Err(Error::argument("top_logprobs", "needs logprobs"));

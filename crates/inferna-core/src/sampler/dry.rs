@@ -19,13 +19,13 @@ pub(super) struct Dry {
 
 impl Dry {
     pub fn new(options: &GenerationOptions) -> Option<Self> {
-        let usual = || ["\n", ":", "\"", "*"].map(Into::into).into();
-        Some(Self {
-            multiplier: options.dry_multiplier.filter(|&x| x > 0.0)?,
-            base: options.dry_base.unwrap_or(1.75),
-            allowed: options.dry_allowed_length.unwrap_or(2),
+        let effective = options.effective();
+        (effective.dry_multiplier > 0.0).then(|| Self {
+            multiplier: effective.dry_multiplier,
+            base: effective.dry_base,
+            allowed: effective.dry_allowed_length,
             window: options.dry_penalty_last_n.unwrap_or(usize::MAX),
-            breakers: options.dry_sequence_breakers.clone().unwrap_or_else(usual),
+            breakers: effective.dry_sequence_breakers,
             known: HashMap::new(),
         })
     }

@@ -19,21 +19,22 @@ pub enum Filter {
 impl Filter {
     /// The steps that `options` ask for, in llama.cpp's order.
     pub(super) fn chain(options: &GenerationOptions) -> Vec<Self> {
-        let (top_k, top_p, min_p) = match options.mirostat > Some(0) {
-            true => (0, 1.0, 0.0),
-            false => (40, 0.95, 0.05),
+        let mirostat = GenerationOptions::new().top_k(0).top_p(1.0).min_p(0.0);
+        let options = match options.effective().mirostat {
+            0 => options.effective(),
+            _ => options.or(&mirostat).effective(),
         };
         vec![
-            Self::TopNSigma(options.top_n_sigma.unwrap_or(0.0)),
-            Self::TopK(options.top_k.unwrap_or(top_k)),
-            Self::Typical(options.typical_p.unwrap_or(1.0), 1),
-            Self::TopP(options.top_p.unwrap_or(top_p), 1),
-            Self::MinP(options.min_p.unwrap_or(min_p), 1),
+            Self::TopNSigma(options.top_n_sigma),
+            Self::TopK(options.top_k),
+            Self::Typical(options.typical_p, 1),
+            Self::TopP(options.top_p, 1),
+            Self::MinP(options.min_p, 1),
             Self::Xtc {
-                probability: options.xtc_probability.unwrap_or(0.0),
-                threshold: options.xtc_threshold.unwrap_or(0.1),
+                probability: options.xtc_probability,
+                threshold: options.xtc_threshold,
             },
-            Self::Temperature(options.temperature.unwrap_or(0.8)),
+            Self::Temperature(options.temperature),
         ]
     }
 

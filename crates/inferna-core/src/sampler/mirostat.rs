@@ -13,11 +13,12 @@ pub(super) struct Mirostat {
 
 impl Mirostat {
     pub fn new(options: &GenerationOptions) -> Option<Self> {
-        let tau = options.mirostat_tau.map_or(5.0, f64::from);
-        Some(Self {
-            version: options.mirostat.filter(|&version| version > 0)?,
+        let options = options.effective();
+        let tau = f64::from(options.mirostat_tau);
+        (options.mirostat > 0).then(|| Self {
+            version: options.mirostat,
             tau,
-            eta: options.mirostat_eta.map_or(0.1, f64::from),
+            eta: options.mirostat_eta.into(),
             mu: 2.0 * tau,
         })
     }

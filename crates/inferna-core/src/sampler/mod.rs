@@ -47,13 +47,14 @@ impl Sampler {
     pub fn new(options: &GenerationOptions, filters: Option<Vec<Filter>>, seed: u64) -> Self {
         let mut filters = filters.unwrap_or_else(|| Filter::chain(options));
         filters.retain(|filter| !filter.is_off());
+        let effective = options.effective();
         Self {
             bias: Vec::from_iter(options.logit_bias.clone().unwrap_or_default()),
-            ignore_eos: options.ignore_eos == Some(true),
-            repeat_penalty: options.repeat_penalty.unwrap_or(1.0),
-            repeat_last_n: options.repeat_last_n.unwrap_or(64),
-            frequency_penalty: options.frequency_penalty.unwrap_or(0.0),
-            presence_penalty: options.presence_penalty.unwrap_or(0.0),
+            ignore_eos: effective.ignore_eos,
+            repeat_penalty: effective.repeat_penalty,
+            repeat_last_n: effective.repeat_last_n,
+            frequency_penalty: effective.frequency_penalty,
+            presence_penalty: effective.presence_penalty,
             dry: Dry::new(options),
             filters,
             mirostat: Mirostat::new(options),

@@ -69,15 +69,15 @@ impl Sequence {
             let limit = context;
             return Err(Error::ContextOverflow { prompt, limit });
         }
-        let seed = options.seed.map_or_else(fresh_seed, Ok)?;
-        let top_logprobs = options.top_logprobs.unwrap_or(0);
+        let seed = options.fixed_seed().map_or_else(fresh_seed, Ok)?;
+        let top_logprobs = options.effective().top_logprobs;
         Ok(Self {
             tokens: request.prompt,
             spans: request.spans,
             task: request.task,
             adapters: request.adapters,
             checkpoints: vec![request.history.unwrap_or(prompt).min(prompt - 1)],
-            reproducible: options.reproducible == Some(true),
+            reproducible: options.effective().reproducible,
             quarantined: false,
             short_rope: usize::MAX,
             stream: request.stream,

@@ -9,7 +9,7 @@ use super::messages::{Message, clean};
 use super::sampling::{self, MAX_N, StreamOptions};
 use super::tools::Kinds;
 use super::{Usage, finish_reason, logprobs};
-use crate::fields::{TextOr, leave_out, within};
+use crate::fields::{leave_out, within};
 use crate::{Ask, Frame, Prompt, Reply, Rest, Stamp, Translate, Writer};
 
 /// Any of inferna's generation options may be added.
@@ -19,7 +19,6 @@ pub struct ChatRequest {
     messages: Vec<Message>,
     /// Up to 16 replies.
     n: Option<usize>,
-    stop: Option<TextOr<String>>,
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     /// Of type `function` or `custom`. Hosted tools are left out.
@@ -35,7 +34,6 @@ impl Translate for ChatRequest {
     type Answer = ChatCompletion;
 
     fn translate(mut self) -> Result<Ask> {
-        sampling::rename(&mut self.rest, "max_completion_tokens", "max_tokens")?;
         self.rest.only(
             "modalities",
             &[json!(["text"])],
@@ -50,16 +48,14 @@ impl Translate for ChatRequest {
         {
             leave_out("web_search", false)?;
         }
-        let mut options = sampling::options(self.rest, self.stop)?;
+        let mut options = sampling::options(self.rest)?;
         let kinds = Kinds::read(
             &self.tools.unwrap_or_default(),
             self.tool_choice,
             &mut options,
         )?;
-        let (n, reasons_if_able) = (
-            within("n", self.n, MAX_N)?,
-            sampling::reason(&mut options, self.reasoning_effort),
-        );
+        let n = within("n", self.n, MAX_N)?;
+        let reasons_if_able = sampling::reason(&mut options, self.reasoning_effort);
         let usage = self
             .stream_options
             .and_then(|options| options.include_usage)

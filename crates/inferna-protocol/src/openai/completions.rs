@@ -10,6 +10,8 @@ use super::{Usage, finish_reason, finite};
 use crate::fields::{TextOr, within};
 use crate::{Ask, Frame, Prompt, Reply, Rest, Stamp, Translate, Writer};
 
+const DEFAULT_MAX_TOKENS: usize = 16;
+
 /// Any of inferna's generation options may be added. `max_tokens` is 16 unless it is given.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct CompletionRequest {
@@ -18,7 +20,6 @@ pub struct CompletionRequest {
     prompt: TextOr<String>,
     /// Up to 16 replies to each prompt, and 256 in all.
     n: Option<usize>,
-    stop: Option<TextOr<String>>,
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     echo: Option<bool>,
@@ -44,8 +45,12 @@ impl Translate for CompletionRequest {
         )?;
         self.rest
             .only("best_of", &[json!(1), json!(n)], "is not supported")?;
-        self.rest.0.entry("max_tokens").or_insert(16.into());
-        let mut options = sampling::options(self.rest, self.stop)?.raw(true);
+        // An explicit null asks for no limit.
+        let names_a_limit = self.rest.0.contains_key("max_tokens");
+        let mut options = sampling::options(self.rest)?.raw(true);
+        if !names_a_limit {
+            options.max_tokens.get_or_insert(DEFAULT_MAX_TOKENS);
+        }
         (options.logprobs, options.top_logprobs) = (self.logprobs.map(|_| true), self.logprobs);
         let echo = self.echo == Some(true);
         if echo && self.logprobs.is_some() {

@@ -46,7 +46,7 @@ impl Chain {
     }
 
     fn run(&self, adaptive: bool, abandoned: Abandoned<'_>) -> Result<f32, sys::ggml_status> {
-        let threads = Threads::new(Some(2), Some(adaptive));
+        let threads = Threads::new(Some(2), adaptive);
         let mut compute = Compute::new(&Placement::CPU, threads, false).unwrap();
         let lease = compute.resources().lease();
         compute.run(&lease, abandoned, || self.compute())

@@ -11,7 +11,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use inferna::models::Kind;
-use inferna::speech::{Audio, TranscribeOptions, Transcriber, sentences};
+use inferna::speech::{Audio, WavWriter, sentences, to_pcm16};
 use inferna::{Error, Result};
 use inferna_protocol::openai::audio::{
     SpeechFormat, SpeechRequest, TranscriptFormat, TranscriptionRequest, verbose,
@@ -20,6 +20,7 @@ use inferna_protocol::{ApiError, Dialect, Frame};
 use serde_json::json;
 
 use super::{App, Refused, blocking, events, form, read};
+use crate::served::SpeechModel;
 use crate::voices::{NO_PIPER, Speak};
 
 /// The rate of OpenAI's `pcm`.
@@ -37,11 +38,11 @@ pub(super) async fn transcribe<const TRANSLATE: bool>(
     options.translate = TRANSLATE.then_some(true).or(options.translate);
     let lease = app
         .pool
-        .lease::<(Transcriber, TranscribeOptions)>(Kind::Transcription, request.model.as_deref())
+        .lease::<SpeechModel>(request.model.as_deref())
         .await?;
     let mut work = lease
-        .0
-        .submit(Audio::from_bytes(&file[..]), &options.or(&lease.1))?;
+        .model
+        .submit(Audio::from_bytes(&file[..]), &options.or(&lease.defaults))?;
     if request.stream {
         // The first step is reported once the file has opened, so a bad one is refused before any event.
         std::future::poll_fn(|cx| work.poll_step(cx))
@@ -94,7 +95,7 @@ pub(super) async fn speak(State(app): State<App>, body: Bytes) -> Result<Respons
         .as_deref()
         .filter(|voice| app.pool.find(Kind::Voice, Some(voice)).is_ok())
         .or(request.model.as_deref());
-    let voice = app.pool.lease::<Arc<dyn Speak>>(Kind::Voice, name).await?;
+    let voice = app.pool.lease::<Arc<dyn Speak>>(name).await?;
     let (mut samples, mut rate) = (Vec::new(), PCM_RATE);
     // One at a time, so that a client which leaves stops the rest.
     for sentence in sentences(&request.input)? {
@@ -107,29 +108,13 @@ pub(super) async fn speak(State(app): State<App>, body: Bytes) -> Result<Respons
 }
 
 fn sound(samples: Vec<f32>, rate: u32, format: SpeechFormat) -> Result<Response> {
-    let whole = |sample: f32| (sample.clamp(-1.0, 1.0) * 32767.0).round() as i16;
     if format == SpeechFormat::Pcm {
-        let bytes = Audio::from_samples(samples, rate)
-            .read(PCM_RATE)?
-            .into_iter()
-            .flat_map(|sample| whole(sample).to_le_bytes());
-        return Ok(([(CONTENT_TYPE, "audio/pcm")], Vec::from_iter(bytes)).into_response());
+        let samples = Audio::from_samples(samples, rate).read(PCM_RATE)?;
+        return Ok(([(CONTENT_TYPE, "audio/pcm")], to_pcm16(&samples)).into_response());
     }
-    let (mut file, spec) = (
-        Cursor::new(Vec::new()),
-        hound::WavSpec {
-            channels: 1,
-            sample_rate: rate,
-            bits_per_sample: 16,
-            sample_format: hound::SampleFormat::Int,
-        },
-    );
-    let written = hound::WavWriter::new(&mut file, spec).and_then(|mut writer| {
-        samples
-            .into_iter()
-            .try_for_each(|sample| writer.write_sample(whole(sample)))?;
-        writer.finalize()
-    });
-    written.map_err(|error| Error::Engine(error.to_string()))?;
+    let mut file = Cursor::new(Vec::new());
+    let mut writer = WavWriter::new(&mut file, rate)?;
+    writer.write(&samples)?;
+    writer.finish()?;
     Ok(([(CONTENT_TYPE, "audio/wav")], file.into_inner()).into_response())
 }

@@ -5,7 +5,6 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, BoxStream, SelectAll, StreamExt};
-use inferna::models::Kind;
 use inferna::{Delta, Error, Generation, GenerationOptions, Llm, Message, Prompt, Result};
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
 use inferna_protocol::{ApiError, Ask, Dialect, Frame, Reply, Stamp, Translate, Writer};
@@ -35,10 +34,7 @@ async fn prepare<R: Translate + 'static>(
         Ok((ask, prompts))
     });
     let (mut ask, prompts) = read.await?;
-    let llm = app
-        .pool
-        .lease::<Llm>(Kind::Text, ask.model.as_deref())
-        .await?;
+    let llm = app.pool.lease::<Llm>(ask.model.as_deref()).await?;
     if ask.reasons_if_able && llm.reasons() {
         ask.options.reasoning.get_or_insert(true);
     }
@@ -124,10 +120,10 @@ fn start(
     for (index, prompt) in prompts.into_iter().enumerate() {
         for (offset, prompt) in (0..).zip(std::iter::repeat_n(prompt, n)) {
             let mut options = options.clone();
-            options.seed = options
-                .seed
-                .or(llm.default_seed())
-                .map(|seed| seed.wrapping_add(offset));
+            options.seed = options.seed.or(llm.default_seed());
+            if let Some(seed) = options.fixed_seed() {
+                options.seed = Some(seed.wrapping_add(offset) % GenerationOptions::RANDOM_SEED);
+            }
             if !waits {
                 llm.check_room()?;
             }

@@ -4,13 +4,13 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::multipart::MultipartRejection;
 use axum::extract::{Multipart, State};
-use inferna::images::{DrawOptions, Image, ImageModel, Sources};
-use inferna::models::Kind;
+use inferna::images::{Image, Sources};
 use inferna::{Error, Result};
 use inferna_protocol::Stamp;
 use inferna_protocol::openai::images::{ImageRequest, Images};
 
 use super::{App, Refused, blocking, form, read};
+use crate::served::DiffusionModel;
 
 /// Of all the pictures that one request uploads.
 const MAX_SOURCE_PIXELS: u64 = 64 << 20;
@@ -62,11 +62,11 @@ async fn run(
     let options = request.options()?;
     let lease = app
         .pool
-        .lease::<(ImageModel, DrawOptions)>(Kind::Image, request.model.as_deref())
+        .lease::<DiffusionModel>(request.model.as_deref())
         .await?;
     let (model, options, prompt, limit) = (
-        lease.0.clone(),
-        options.or(&lease.1),
+        lease.model.clone(),
+        options.or(&lease.defaults),
         request.prompt.clone(),
         app.config.max_pixels,
     );

@@ -6,14 +6,14 @@ use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{Query, State};
 use axum::http::Uri;
 use axum::response::Response;
-use inferna::models::Kind;
-use inferna::speech::{LiveTranscription, SAMPLE_RATE, Segment, TranscribeOptions, Transcriber};
+use inferna::speech::{LiveTranscription, SAMPLE_RATE, Segment, TranscribeOptions};
 use inferna::{Error, Result};
 use inferna_protocol::{ApiError, Dialect, Rest};
 use serde_json::{Value, json};
 
 use super::{App, Refused, form};
 use crate::intake::Admission;
+use crate::served::SpeechModel;
 
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
@@ -42,13 +42,10 @@ pub(super) async fn upgrade(
     let options: TranscribeOptions = rest.into_options()?;
     let lease = app
         .pool
-        .lease::<(Transcriber, TranscribeOptions)>(
-            Kind::Transcription,
-            model.as_ref().and_then(Value::as_str),
-        )
+        .lease::<SpeechModel>(model.as_ref().and_then(Value::as_str))
         .await?;
     let (live, draining) = (
-        lease.0.live(rate, &options.or(&lease.1))?,
+        lease.model.live(rate, &options.or(&lease.defaults))?,
         app.tasks.token(),
     );
     Ok(socket.on_upgrade(move |mut socket| async move {

@@ -26,7 +26,7 @@ use futures_util::{Stream, StreamExt};
 use inferna::embedding::EmbedOptions;
 use inferna::images::DrawOptions;
 use inferna::speech::TranscribeOptions;
-use inferna::{Error, GenerationOptions, Result};
+use inferna::{GenerationOptions, Result};
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
 use inferna_protocol::batch::BatchRequest;
 use inferna_protocol::openai::audio::{SpeechRequest, TranscriptionRequest};
@@ -44,6 +44,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::blocking::blocking;
 use crate::intake::{self, Limits};
 use crate::metrics::{self, Metrics};
 use crate::openapi::Api;
@@ -134,7 +135,7 @@ fn api() -> Api {
     );
     api.post::<SpeechRequest, Value>("/v1/audio/speech", "Speaks a text", post(audio::speak))
         .only(&["audio/wav", "audio/pcm"]);
-    let withheld = ["lora", "preview", "batch_count", "video_frames", "fps"];
+    let withheld = ["lora", "batch_count", "video_frames", "fps"];
     api.post::<ImageRequest, Images>(
         "/v1/images/generations",
         "Draws pictures",
@@ -235,15 +236,6 @@ impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         refusal(&self.0, Dialect::OpenAi)
     }
-}
-
-/// Keeps parsing, tokenising and decoding off the thread that serves every connection.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Error::Engine(error.to_string()))?
 }
 
 async fn read<T: serde::de::DeserializeOwned + Send + 'static>(body: Bytes) -> Result<T> {

@@ -3,8 +3,7 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
-use inferna::embedding::{EmbedOptions, Embedder, Reranker};
-use inferna::models::Kind;
+use inferna::embedding::Reranker;
 use inferna::{Error, Llm};
 use inferna_protocol::text::{
     Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
@@ -12,6 +11,7 @@ use inferna_protocol::text::{
 };
 
 use super::{App, Refused, blocking, read};
+use crate::served::EmbeddingModel;
 
 pub(super) async fn embed(
     State(app): State<App>,
@@ -21,9 +21,9 @@ pub(super) async fn embed(
     let (texts, options) = request.parts()?;
     let lease = app
         .pool
-        .lease::<(Embedder, EmbedOptions)>(Kind::Embedding, request.model.as_deref())
+        .lease::<EmbeddingModel>(request.model.as_deref())
         .await?;
-    let (embedder, options) = (lease.0.clone(), options.or(&lease.1));
+    let (embedder, options) = (lease.model.clone(), options.or(&lease.defaults));
     if request
         .dimensions
         .is_some_and(|wanted| wanted != embedder.dimension())
@@ -50,10 +50,7 @@ pub(super) async fn rerank(State(app): State<App>, body: Bytes) -> Result<Json<R
         request.texts()?,
         request.truncate == Some(true),
     );
-    let lease = app
-        .pool
-        .lease::<Reranker>(Kind::Reranking, request.model.as_deref())
-        .await?;
+    let lease = app.pool.lease::<Reranker>(request.model.as_deref()).await?;
     let reranker = Reranker::clone(&lease);
     let logits = blocking(move || reranker.submit(&query, &texts, truncate))
         .await?
@@ -68,7 +65,7 @@ pub(super) async fn tokenize(State(app): State<App>, body: Bytes) -> Result<Json
         add_special,
         parse_special,
     } = read(body).await?;
-    let llm = app.pool.lease::<Llm>(Kind::Text, model.as_deref()).await?;
+    let llm = app.pool.lease::<Llm>(model.as_deref()).await?;
     let tokens = blocking(move || {
         llm.tokenize(
             &content,
@@ -85,7 +82,7 @@ pub(super) async fn detokenize(
     body: Bytes,
 ) -> Result<Json<Content>, Refused> {
     let DetokenizeRequest { model, tokens } = read(body).await?;
-    let llm = app.pool.lease::<Llm>(Kind::Text, model.as_deref()).await?;
+    let llm = app.pool.lease::<Llm>(model.as_deref()).await?;
     Ok(Json(Content {
         content: blocking(move || llm.detokenize(&tokens)).await?,
     }))

@@ -69,7 +69,7 @@ impl Embedder {
         );
         let (dimension, packer) = (
             encoder.dimension(),
-            Packer::start(encoder, load.n_batch.unwrap_or(512))?,
+            Packer::start(encoder, load.effective().n_batch)?,
         );
         Ok(Self(Arc::new(Loaded {
             packer,
@@ -154,7 +154,7 @@ impl Embedder {
                 &name,
                 &[prefix, text.as_ref()].concat(),
                 before.len() + after.len(),
-                options.truncate == Some(true),
+                options.effective().truncate,
             )?;
             let tokens = [&before[..], &own, after].concat();
             match tokens.len() {
@@ -173,7 +173,7 @@ impl Embedder {
             .collect::<Result<Vec<_>>>()?;
         let tokens = passages.iter().map(|passage| passage.tokens.len()).sum();
         let work = self.0.packer.submit(passages)?;
-        let (normalize, owner) = (options.normalize != Some(false), self.clone());
+        let (normalize, owner) = (options.effective().normalize, self.clone());
         Ok((tokens, async move {
             let mut vectors = work.await?;
             drop(owner);

@@ -60,7 +60,7 @@ impl Reranker {
         let words = Words::new(&model, &header)?;
         let packer = Packer::start(
             Encoder::new(model, &header, &load, true)?,
-            load.n_batch.unwrap_or(512),
+            load.effective().n_batch,
         )?;
         Ok(Self(Arc::new(Loaded {
             packer,

@@ -171,7 +171,7 @@ impl SamplerChain {
         let state = match &mut self.state {
             Some(state) => state,
             none => {
-                let seed = self.options.seed.map_or_else(fresh_seed, Ok)?;
+                let seed = self.options.fixed_seed().map_or_else(fresh_seed, Ok)?;
                 none.insert(inferna_core::Sampler::new(
                     &self.options,
                     Some(self.filters.clone()),

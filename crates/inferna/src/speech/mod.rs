@@ -16,6 +16,7 @@
 
 mod audio;
 mod live;
+mod piper;
 mod sentences;
 mod transcriber;
 mod transcription;
@@ -23,8 +24,12 @@ mod voice;
 
 pub use audio::Audio;
 pub use inferna_core::{SpeechLoadOptions, TranscribeOptions};
+#[doc(hidden)]
+pub use inferna_media::{WavWriter, to_pcm16};
 pub use inferna_whisper::{SAMPLE_RATE, Segment, Transcript, Word};
 pub use live::LiveTranscription;
+#[doc(hidden)]
+pub use piper::PiperName;
 #[doc(hidden)]
 pub use sentences::sentences;
 pub use transcriber::Transcriber;

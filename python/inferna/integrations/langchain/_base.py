@@ -68,13 +68,13 @@ class Loaded(BaseModel):
             "max_tokens": self.max_tokens,
             "stop": self.stop or None,
         }
-        return _arguments.merge(None, named | (self.model_extra or {}))
+        return _arguments.normalize(named | (self.model_extra or {}))
 
     def _options(self, stop: list[str] | None, more: dict[str, Any]) -> dict[str, Any]:
         # LangChain passes on its own switch, on which it has already acted.
         given = {name: value for name, value in more.items() if name != "stream"}
-        return _arguments.split(self._given())[1] | _arguments.merge(
-            None, given | {"stop": stop or None}
+        return _arguments.split(self._given())[1] | _arguments.normalize(
+            given | {"stop": stop or None}
         )
 
     @contextmanager

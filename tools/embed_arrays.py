@@ -19,7 +19,8 @@ def embed(source: Path, target: Path) -> None:
     target.mkdir(exist_ok=True)
     for path in source.iterdir():
         if match := _ARRAY.fullmatch(path.read_text(encoding="utf-8")):
-            name, data = match[1], bytes.fromhex(match[2].replace("0x", "").replace(",", " "))
+            name = match[1]
+            data = bytes.fromhex(match[2].replace("0x", "").replace(",", " "))
             (target / f"{name}.bin").write_bytes(data)
             (target / path.name).write_text(_HEADER.format(name=name, size=len(data)))
         else:

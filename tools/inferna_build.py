@@ -66,7 +66,8 @@ def _use_build_tools() -> None:
 
 def _trim_engines() -> None:
     """CMake records its toolchain file's path, so that is kept with the build, not the checkout."""
-    ours, copy = _ROOT / "tools" / "engines.cmake", _TARGET.resolve() / "engines.cmake"
+    ours = _ROOT / "tools" / "engines.cmake"
+    copy = _TARGET.resolve() / "engines.cmake"
     if not (copy.exists() and filecmp.cmp(ours, copy, shallow=False)):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(ours, copy)

@@ -38,9 +38,11 @@ def _notice(path: Path) -> str:
 
 
 def write(root: Path, target: Path) -> None:
-    crates, holders = [], defaultdict(list)
+    crates = []
+    holders = defaultdict(list)
     for package in _linked(root):
-        name, folder = package["name"], Path(package["manifest_path"]).parent
+        name = package["name"]
+        folder = Path(package["manifest_path"]).parent
         source = f"https://crates.io/crates/{name}/{package['version']}"
         crates.append(f"{name} ({package['license']}): {source}")
         for path in sorted(folder.rglob("*")):

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use inferna_chat::{ChatFormat, Dialect, Guard, Jinja, Message, Opening, Tools, Variables};
+use inferna_chat::{ChatFormat, Dialect, Escaper, Jinja, Message, Opening, Tools, Variables};
 use inferna_core::{GenerationOptions, Markup, Piece, Token, Tokenizer};
 use serde_json::json;
 
@@ -49,11 +49,9 @@ fn reader(source: &str) -> Option<(Arc<dyn Markup>, String)> {
     let tools = Tools::of(&options).unwrap();
     let format = ChatFormat::new(Box::new(Jinja::new(source).ok()?), "<s>", "</s>");
     let write = |messages, open| {
-        let (messages, guard) = (
-            Message::list_from_json(messages).unwrap(),
-            Guard::new([]).unwrap(),
-        );
-        let written = format.write(&messages, tools.as_ref(), &guard, &Variables::new(), open);
+        let messages = Message::list_from_json(messages).unwrap();
+        let escaper = Escaper::new([]).unwrap();
+        let written = format.write(&messages, tools.as_ref(), &escaper, &Variables::new(), open);
         written.ok().map(|mut written| written.end().clone())
     };
     let user = json!({"role": "user", "content": "Go"});

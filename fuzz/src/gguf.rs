@@ -37,7 +37,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         tensors.push((format!("blk.0.{name}"), vec![WIDTH, WIDTH]));
     }
 
-    let (mut file, mut offset) = (b"GGUF\x03\0\0\0".to_vec(), 0u64);
+    let mut file = b"GGUF\x03\0\0\0".to_vec();
+    let mut offset = 0u64;
     file.extend(
         [tensors.len(), keys.len()]
             .map(|n| (n as u64).to_le_bytes())
@@ -58,7 +59,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn run(input: &[u8]) -> bool {
-    let (file, copy) = (crate::file_of(input), crate::file_of(&[]));
+    let file = crate::file_of(input);
+    let copy = crate::file_of(&[]);
     let Ok(mut gguf) = GgufContext::from_file(&file) else {
         return false;
     };

@@ -15,7 +15,8 @@ pub fn run(input: &[u8]) -> bool {
     let stops = parts.filter_map(|stop| String::from_utf8(stop.into()).ok());
     let stops: Vec<_> = stops.filter(|stop| !stop.is_empty()).collect();
 
-    let (mut reply, mut streamed) = (ReplyText::new(stops.clone()), String::new());
+    let mut reply = ReplyText::new(stops.clone());
+    let mut streamed = String::new();
     let stopped = bytes.chunks(usize::from(*size).max(1)).any(|token| {
         let stopped = reply.push(token);
         streamed += if stopped { "" } else { reply.release() };

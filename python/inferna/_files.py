@@ -13,7 +13,7 @@ from .errors import FileError, InfernaError
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Gives a file to fill, which takes the place of `path` if the block ends without an error."""
-    draft = _native.Draft(Path(path))
+    draft = _native.AtomicFile(Path(path))
     try:
         yield draft.path
         draft.publish()

@@ -1,4 +1,4 @@
-"""Puts the pictures and sounds that messages refer to inside them, which is how Rust takes them."""
+"""Puts the images and audio that messages refer to inside them, which is how Rust takes them."""
 
 import base64
 import io
@@ -83,7 +83,8 @@ def _source(part: Mapping[str, Any]) -> Any:
 
 
 def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
-    kind, source = part["type"], _source(part)
+    kind = part["type"]
+    source = _source(part)
     if kind not in _KINDS:
         return part
     if not (isinstance(source, str) and source.startswith("data:")):

@@ -6,10 +6,10 @@ _Options: TypeAlias = dict[str, Any]
 _Progress: TypeAlias = Callable[[str, str, int, int], object]
 
 __all__ = [
+    "AtomicFile",
     "Batch",
     "Chain",
     "Context",
-    "Draft",
     "Drawing",
     "Embedder",
     "Exchange",
@@ -259,7 +259,7 @@ class Image:
     def save(self, path: object) -> None: ...
 
 @final
-class Draft:
+class AtomicFile:
     def __new__(cls, target: Path) -> Self: ...
     @property
     def path(self) -> Path: ...

@@ -77,7 +77,8 @@ class Piper:
 
         if (voice := self._voice) is None:
             raise ClosedError("the voice is closed; load it again to use it")
-        rate, stretch = voice.config.sample_rate, 1 / (speed or 1)
+        rate = voice.config.sample_rate
+        stretch = 1 / (speed or 1)
         settings = SynthesisConfig(
             speaker_id=self._speaker, length_scale=voice.config.length_scale * stretch
         )

@@ -1,4 +1,4 @@
-"""Starts a generation off the event loop, since a long prompt takes seconds to tokenise."""
+"""Starts a generation off the event loop, since a long prompt takes seconds to tokenize."""
 
 import asyncio
 from collections.abc import Callable

@@ -44,27 +44,27 @@ class EngineStatus:
     waiting: int
     """Requests waiting for a place in it."""
     context_size: int
-    """Tokens that the context holds at its present size."""
+    """Tokens that the KV cache holds at its present size."""
     context_used: int
-    """Tokens in the context, shared ones counted once."""
+    """Tokens in the KV cache, shared ones counted once."""
     context_bytes: int
-    """The memory that the context takes at its present size."""
+    """The memory that the KV cache takes at its present size."""
     prefix_cache_bytes: int
-    """The memory that prompts kept outside the context take."""
+    """The memory of the cached prefixes that are swapped out of the KV cache."""
     media_encoded: int
-    """Pictures, tiles of pictures and stretches of sound that have been encoded."""
+    """Images, image tiles and audio clips that have been encoded."""
     tokens_processed: int
     """Tokens that have been through the model."""
     steps: int
     """Steps that the model has run."""
     drafted_tokens: int
-    """Tokens that were guessed ahead."""
+    """Tokens that speculative decoding proposed."""
     accepted_tokens: int
-    """Those of them that proved right."""
+    """Those of them that were accepted."""
     largest_batch: int
     """The most requests that shared one step."""
     preemptions: int
-    """How often a request had to make way because the context was full."""
+    """How often a request was preempted because the KV cache was full."""
 
 
 class LLM(LoadedModel):
@@ -327,16 +327,16 @@ class LLM(LoadedModel):
         config: GenerationConfig | None = None,
         **options: Unpack[GenerationOptions],
     ) -> int:
-        """Writes the model's cache for a conversation to a file. Returns its length in tokens.
+        """Writes the model's KV cache for a conversation to a file. Returns its length in tokens.
 
-        Any part that is not cached is read first. Give the options of the turns to come, since
-        tools and adapters change the cache. The file does not hold the messages.
+        Any part that is not cached is prefilled first. Give the options of the turns to come, since
+        tools and adapters change the KV cache. The file does not hold the messages.
         """
         per_call, _ = self._per_call(_arguments.merge(config, options))
         return self._model.save_state(path, _media.inline(messages), per_call)
 
     def load_state(self, path: str | os.PathLike[str]) -> int:
-        """Puts a saved conversation in the cache. Returns its length in tokens.
+        """Puts a saved conversation in the KV cache. Returns its length in tokens.
 
         A request that goes on with it finds it there. The model and its adapters must be those
         that saved it.

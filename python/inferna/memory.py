@@ -33,7 +33,7 @@ class MemoryEstimate:
     model_size_mb: float
     """The model's tensors."""
     kv_cache_mb: float
-    """The context's cache."""
+    """The KV cache."""
     compute_mb: float
     """Work space for one step."""
     total_mb: float
@@ -51,7 +51,7 @@ class GpuEstimate:
     n_layers: int
     """The model's layers, the output layer included."""
     gpu_memory_mb: float
-    """What they take on the GPU, with their cache and the work space."""
+    """What they take on the GPU, with their KV cache and the work space."""
     cpu_memory_mb: float
     """What stays in main memory."""
 
@@ -71,7 +71,7 @@ def estimate_memory_usage(
     n_batch: int | None = None,
     **options: Unpack[_Options],
 ) -> MemoryEstimate:
-    """Estimates a model's memory. The default context is its window, up to 4,096 tokens."""
+    """Estimates a model's memory. The default context is its context length, up to 4,096 tokens."""
     found, _ = _estimate(model_path, 0, {"n_ctx": n_ctx, "n_batch": n_batch, **options})
     weights, cache, compute = (found[part] / _MIB for part in ("weights", "cache", "compute"))
     return MemoryEstimate(

@@ -132,7 +132,7 @@ def remove_model(model: ModelName) -> int:
 
 
 def convert_model(model: ModelName, output: ModelName, file_type: str | None = None) -> None:
-    """Writes safetensors, or an unquantised GGUF file, as GGUF of a type (by default Q8_0)."""
+    """Writes safetensors, or an unquantized GGUF file, as GGUF of a type (by default Q8_0)."""
     with ProgressBar() as progress:
         _native.convert(model, output, file_type, progress)
 

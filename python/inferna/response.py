@@ -19,7 +19,7 @@ class GenerationStats:
     prompt_tokens: int
     """Tokens in the prompt, as the model saw it."""
     cached_tokens: int
-    """Prompt tokens that were already in the cache."""
+    """Prompt tokens that were found in the prefix cache."""
     truncated_tokens: int
     """Tokens that `truncate` cut from the prompt."""
     generated_tokens: int

@@ -115,7 +115,8 @@ class EmbeddedServer:
 
     def close(self) -> None:
         """As `stop`, but ends the requests in progress."""
-        server, self._server = self._server, None
+        server = self._server
+        self._server = None
         if server:
             server.close()
 

@@ -31,7 +31,7 @@ DEFAULT_VOICE = "en_US-ljspeech-medium"
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    """One channel of sound. It plays in a notebook, and `transcribe` takes it."""
+    """One channel of audio. It plays in a notebook, and `transcribe` takes it."""
 
     samples: NDArray[np.float32]
     """From -1 to 1."""

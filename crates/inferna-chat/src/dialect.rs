@@ -6,10 +6,10 @@ use inferna_core::{Either, Error, Grammar, Markup, Prefixed, Result, Token, Toke
 
 use crate::calls::{self, Patterns, Scope, Syntax};
 use crate::lexicon::{Lexicon, Mark, Symbol, leading_bytes};
-use crate::reader::{Rules, SharedRules, State};
+use crate::parser::{Rules, SharedRules, State};
 use crate::thinking::{AfterThinking, Ending, Thinking};
 use crate::tools::{Choice, Tools};
-use crate::{ChatFormat, Written};
+use crate::{ChatFormat, RenderedPrompt};
 
 /// Where a prompt leaves the model's reasoning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum Opening {
 
 /// Compiles the Lark grammar of some tools.
 pub type Compile<'a> = &'a dyn Fn(String) -> Result<Arc<dyn Grammar>>;
-/// Tokenises plain text in the middle of a reply.
+/// Tokenizes plain text in the middle of a reply.
 pub type Encode<'a> = &'a dyn Fn(&str) -> Result<Vec<Token>>;
 
 /// A template's markup in one model's tokens.
@@ -48,7 +48,8 @@ impl Dialect {
         marks: impl IntoIterator<Item = Mark>,
         tokenizer: Arc<dyn Tokenizer>,
     ) -> Self {
-        let (thinking, syntax) = (Thinking::of(source), format.calls.syntax);
+        let thinking = Thinking::of(source);
+        let syntax = format.calls.syntax;
         let markup = [
             thinking.map_or_else(Vec::new, |thinking| thinking.markup()),
             syntax.markup(),
@@ -84,7 +85,7 @@ impl Dialect {
     /// returns a token to ban, where that is the way to keep the model from starting.
     pub fn open(
         &self,
-        prompt: &mut Written,
+        prompt: &mut RenderedPrompt,
         wanted: Option<bool>,
     ) -> Result<(Opening, Option<Token>)> {
         let Some((
@@ -130,7 +131,7 @@ impl Dialect {
     }
 
     /// Starts the answer in the prompt, for a reply that can be nothing else.
-    pub fn open_answer(&self, prompt: &mut Written) {
+    pub fn open_answer(&self, prompt: &mut RenderedPrompt) {
         prompt.end().extend(
             self.thinking
                 .iter()

@@ -4,8 +4,8 @@ use inferna_core::{Error, Result, check_values, count_values};
 use serde_json::{Map, Value, json};
 
 use crate::calls::CallFormat;
-use crate::guard::unused_seams;
-use crate::{Guard, Media, Message, Parts, Role, Tools};
+use crate::escape::unused_escape_chars;
+use crate::{Escaper, Media, Message, Parts, Role, Tools};
 
 /// What a template can read.
 pub type Variables = Map<String, Value>;
@@ -18,15 +18,15 @@ pub trait Renderer: Send + Sync {
 
 /// A conversation as a model sees it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Written {
+pub struct RenderedPrompt {
     /// The text before, between and after the media.
     pub stretches: Vec<Parts>,
     /// One fewer than there are stretches.
     pub media: Vec<Media>,
 }
 
-impl Written {
-    /// The text since the last seam, all of whose markup is the template's.
+impl RenderedPrompt {
+    /// The text since the last escape character, all of whose markup is the template's.
     pub fn end(&mut self) -> &mut String {
         let last = self
             .stretches
@@ -45,21 +45,21 @@ struct Input {
 }
 
 impl Input {
-    fn masked(&self, guard: &Guard) -> Self {
+    fn masked(&self, escaper: &Escaper) -> Self {
         let message = |message: &Message| {
-            let mut details = object(guard.mask(&json!(message.details)));
+            let mut details = object(escaper.mask(&json!(message.details)));
             if let Some(Value::String(name)) = details.get_mut("name") {
-                *name = guard.mask_field(name);
+                *name = escaper.mask_field(name);
             }
             Message {
                 details,
-                ..Message::new(message.role, guard.mask_field(&message.content))
+                ..Message::new(message.role, escaper.mask_field(&message.content))
             }
         };
         Self {
             messages: self.messages.iter().map(message).collect(),
-            tools: self.tools.as_ref().map(|tools| guard.mask(tools)),
-            extra: object(guard.mask(&json!(self.extra))),
+            tools: self.tools.as_ref().map(|tools| escaper.mask(tools)),
+            extra: object(escaper.mask(&json!(self.extra))),
         }
     }
 }
@@ -168,10 +168,10 @@ impl ChatFormat {
         &self,
         messages: &[Message],
         tools: Option<&Tools>,
-        guard: &Guard,
+        escaper: &Escaper,
         extra: &Variables,
         open_reply: bool,
-    ) -> Result<Written> {
+    ) -> Result<RenderedPrompt> {
         if messages.is_empty() {
             return Err(Error::argument("messages", "is empty"));
         }
@@ -192,41 +192,44 @@ impl ChatFormat {
         ])
         .to_string();
         check_values("messages", count_values(details.as_bytes()))?;
-        let (seam, gap) =
-            unused_seams(messages.iter().map(Message::text).chain([details.as_str()]))?;
-        let sew = |fields: &Variables| object(guard.sew(&json!(fields), seam));
+        let (escape_char, gap) =
+            unused_escape_chars(messages.iter().map(Message::text).chain([details.as_str()]))?;
+        let escape = |fields: &Variables| object(escaper.escape(&json!(fields), escape_char));
         let media: Vec<_> = messages
             .iter()
             .flat_map(|m| &m.media)
             .map(|(_, media)| media.clone())
             .collect();
         let guarded = |message: &Message| {
-            let texts = message
-                .parts()
-                .map(|(text, _)| guard.sew_text(text, seam, message.role == Role::Assistant));
+            let texts = message.parts().map(|(text, _)| {
+                escaper.escape_text(text, escape_char, message.role == Role::Assistant)
+            });
             let content = texts.collect::<Vec<_>>().join(&gap.to_string());
             Message {
-                details: sew(&message.details),
+                details: escape(&message.details),
                 ..Message::new(message.role, content)
             }
         };
-        let sewn = Input {
+        let escaped = Input {
             messages: messages.iter().map(guarded).collect(),
-            tools: tools.map(|tools| guard.sew(&tools, seam)),
-            extra: sew(extra),
+            tools: tools.map(|tools| escaper.escape(&tools, escape_char)),
+            extra: escape(extra),
         };
-        let masked = Some(sewn.masked(guard)).filter(|masked| *masked != sewn);
-        let mut text = self.render(sewn, open_reply)?;
+        let masked = Some(escaped.masked(escaper)).filter(|masked| *masked != escaped);
+        let mut text = self.render(escaped, open_reply)?;
         if let Some(masked) = masked {
-            text = guard.vet(text, &self.render(masked, open_reply)?, seam)?;
+            text = escaper.escape_forged(text, &self.render(masked, open_reply)?, escape_char)?;
         }
-        let stretches: Vec<_> = text.split(gap).map(|text| Parts::cut(text, seam)).collect();
+        let stretches: Vec<_> = text
+            .split(gap)
+            .map(|text| Parts::cut(text, escape_char))
+            .collect();
         if stretches.len() != media.len() + 1 {
             return Err(Error::Template(
                 "the chat template drops or repeats a message that has a picture or a sound".into(),
             ));
         }
-        Ok(Written { stretches, media })
+        Ok(RenderedPrompt { stretches, media })
     }
 
     fn render(&self, input: Input, open_reply: bool) -> Result<String> {
@@ -296,9 +299,9 @@ mod tests {
     }
 
     fn write(source: &str, messages: &[Message]) -> Result<Vec<String>> {
-        let guard = Guard::new([("<end>".into(), true), ("</think>".into(), false)])?;
+        let escaper = Escaper::new([("<end>".into(), true), ("</think>".into(), false)])?;
         Ok(format(source)
-            .write(messages, None, &guard, &Variables::new(), true)?
+            .write(messages, None, &escaper, &Variables::new(), true)?
             .stretches
             .remove(0)
             .0)

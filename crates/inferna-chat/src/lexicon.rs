@@ -85,7 +85,8 @@ impl Lexicon {
     }
 
     pub fn pattern(&self, markup: &str) -> Vec<Symbol> {
-        let (mut rest, mut symbols) = (markup.as_bytes(), Vec::new());
+        let mut rest = markup.as_bytes();
+        let mut symbols = Vec::new();
         while let Some(&byte) = rest.first() {
             let (symbol, len) = match self
                 .0

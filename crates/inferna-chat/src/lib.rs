@@ -6,20 +6,20 @@
 
 mod calls;
 mod dialect;
+mod escape;
 mod format;
-mod guard;
 mod jinja;
 mod lexicon;
 mod media;
 mod message;
-mod reader;
+mod parser;
 mod thinking;
 mod tojson;
 mod tools;
 
 pub use dialect::{Dialect, Opening};
-pub use format::{ChatFormat, Renderer, Variables, Written};
-pub use guard::{Guard, Parts};
+pub use escape::{Escaper, Parts};
+pub use format::{ChatFormat, RenderedPrompt, Renderer, Variables};
 pub use jinja::Jinja;
 pub use lexicon::Mark;
 pub use media::Media;

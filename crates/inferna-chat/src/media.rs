@@ -1,4 +1,4 @@
-//! A picture or a sound in a message.
+//! An image or audio in a message.
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,7 +30,8 @@ impl Media {
     /// Reads a part that carries its file. A path or an address is refused, so that a message
     /// from elsewhere cannot make us open anything.
     pub(crate) fn from_part(kind: &str, part: &Value) -> Result<Self, String> {
-        let (is_audio, body) = (kind.contains("audio"), &part[kind]);
+        let is_audio = kind.contains("audio");
+        let body = &part[kind];
         let data = match kind {
             "input_audio" => body["data"].as_str(),
             "image" | "image_url" | "audio" => {

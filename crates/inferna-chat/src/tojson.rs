@@ -6,7 +6,7 @@ use minijinja::value::Kwargs;
 use minijinja::{Error, ErrorKind};
 use serde_json::Value;
 
-use crate::guard::SEAMS;
+use crate::escape::ESCAPE_CHARS;
 
 struct Style {
     indent: Option<String>,
@@ -74,7 +74,7 @@ impl Style {
 
     fn write_scalar(&self, value: &Value, out: &mut String) {
         for c in value.to_string().chars() {
-            if !self.ensure_ascii || c.is_ascii() || SEAMS.contains(&c) {
+            if !self.ensure_ascii || c.is_ascii() || ESCAPE_CHARS.contains(&c) {
                 out.push(c);
                 continue;
             }

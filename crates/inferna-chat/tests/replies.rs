@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inferna_chat::{
-    ChatFormat, Dialect, Guard, Jinja, Mark, Message, Opening, Tools, Variables, Written,
+    ChatFormat, Dialect, Escaper, Jinja, Mark, Message, Opening, RenderedPrompt, Tools, Variables,
 };
 use inferna_core::{GenerationOptions, Grammar, Piece, Token, Tokenizer};
 use inferna_grammar::{Compiler, Rule};
@@ -74,13 +74,6 @@ fn bytes(text: &str) -> Vec<Token> {
 /// Every template twice: with its markup as tokens, and as text that arrives byte by byte.
 fn models() -> Vec<(Model, bool, bool)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference/templates");
-    if !folder.is_dir() {
-        eprintln!(
-            "skipped: there are no published templates in {}",
-            folder.display()
-        );
-        return Vec::new();
-    }
     let make = |((name, parallel, reasons), marks): ((&'static str, bool, bool), &'static str)| {
         let source = std::fs::read_to_string(folder.join(format!("{name}.jinja"))).unwrap();
         let format = ChatFormat::new(Box::new(Jinja::new(&source).unwrap()), "<s>", "</s>");
@@ -176,14 +169,18 @@ fn assert_valid((name, arguments): &(String, Value)) {
 }
 
 impl Model {
-    fn write(&self, messages: Value, tools: Option<&Tools>, open: bool, thinking: bool) -> Written {
+    fn write(
+        &self,
+        messages: Value,
+        tools: Option<&Tools>,
+        open: bool,
+        thinking: bool,
+    ) -> RenderedPrompt {
         let variables = Variables::from_iter([("enable_thinking".into(), thinking.into())]);
-        let (messages, guard) = (
-            Message::list_from_json(messages).unwrap(),
-            Guard::new([]).unwrap(),
-        );
+        let messages = Message::list_from_json(messages).unwrap();
+        let escaper = Escaper::new([]).unwrap();
         self.format
-            .write(&messages, tools, &guard, &variables, open)
+            .write(&messages, tools, &escaper, &variables, open)
             .expect(self.name)
     }
 
@@ -212,7 +209,8 @@ impl Model {
     }
 
     fn tokenize(&self, mut text: &str) -> Vec<Token> {
-        let (mut tokens, used) = (Vec::new(), self.dialect.tokens());
+        let mut tokens = Vec::new();
+        let used = self.dialect.tokens();
         while let Some(next) = text.chars().next() {
             let mark = (END..)
                 .zip(&self.vocabulary.0)
@@ -327,8 +325,9 @@ impl Model {
             ",",
             "\n",
         ];
-        let (mut constraint, mut tokens, mut urge) =
-            (grammar.start().unwrap(), Vec::new(), Vec::new());
+        let mut constraint = grammar.start().unwrap();
+        let mut tokens = Vec::new();
+        let mut urge = Vec::new();
         while !constraint.is_complete() {
             let allowed = self.allowed(&mut *constraint);
             if urge.is_empty() && !rng.next_u32().is_multiple_of(3) {
@@ -366,6 +365,7 @@ fn turn(content: &str, calls: &[(String, Value)]) -> Value {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_call_that_a_template_wrote_is_read_back_and_allowed() {
     let tools = tools("auto");
     for (model, parallel, _) in models() {
@@ -391,8 +391,10 @@ fn a_call_that_a_template_wrote_is_read_back_and_allowed() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn reasoning_and_text_are_read_apart_from_calls() {
-    let (tools, calls) = (tools("auto"), vec![("get".to_owned(), json!({}))]);
+    let tools = tools("auto");
+    let calls = vec![("get".to_owned(), json!({}))];
     for (model, parallel, _) in models() {
         let keeps_reasoning = ["Qwen3-0", "Qwen3.5", "gemma-4", "gpt-oss"]
             .iter()
@@ -444,6 +446,7 @@ fn reasoning_and_text_are_read_apart_from_calls() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn tool_choice_decides_what_is_allowed() {
     for (model, ..) in models() {
         let call = model.render(turn("", &[("get".into(), json!({}))]), &tools("auto"));
@@ -473,6 +476,7 @@ fn tool_choice_decides_what_is_allowed() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn whatever_a_grammar_allows_is_read_as_valid() {
     let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]);
     for (model, _, reasons) in models() {
@@ -527,6 +531,7 @@ fn whatever_a_grammar_allows_is_read_as_valid() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn every_template_takes_a_history_of_parallel_calls() {
     let calls = [
         ("get".to_owned(), json!({})),

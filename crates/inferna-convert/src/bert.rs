@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::folder::Folder;
 use crate::gguf::Metadata;
-use crate::tensors::{self, Module, Tensor};
+use crate::module::Module;
+use crate::tensors::{self, Tensor};
 use crate::weights::Weights;
 
 /// llama.cpp's numbers for the ways to pool, by their keys in sentence-transformers' settings.

@@ -1,9 +1,7 @@
 //! Safetensors files for stable-diffusion.cpp, which reads them itself and takes no shards.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, OnProgress, Result, Stage};
@@ -11,22 +9,8 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use crate::diffusers;
+use crate::pieces::{Piece, Tensor, Tensors};
 use crate::weights::read_header;
-
-/// Where some of a tensor's bytes come from.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Piece {
-    /// `None` for zeros.
-    pub shard: Option<usize>,
-    pub bytes: Range<u64>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Tensor {
-    pub dtype: Dtype,
-    pub shape: Vec<usize>,
-    pub pieces: Vec<Piece>,
-}
 
 impl Tensor {
     pub fn zeros(dtype: Dtype, shape: Vec<usize>) -> Self {
@@ -39,8 +23,6 @@ impl Tensor {
         }
     }
 }
-
-pub(crate) type Tensors = BTreeMap<String, Tensor>;
 
 fn open(path: &Path) -> Result<(File, u64, Metadata)> {
     let file = File::open(path).map_err(Error::at(path))?;
@@ -112,7 +94,8 @@ impl Component {
         // The widest types come first, so that every tensor is aligned.
         let mut tensors = Vec::from_iter(&self.tensors);
         tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype.bitsize()));
-        let (mut header, mut total) = (serde_json::Map::new(), 0);
+        let mut header = serde_json::Map::new();
+        let mut total = 0;
         for (name, tensor) in &tensors {
             let start = total;
             for Piece { bytes, .. } in &tensor.pieces {

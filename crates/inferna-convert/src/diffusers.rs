@@ -2,7 +2,7 @@
 //!
 //! `tests/images/pipelines.py` compares the results with diffusers.
 
-use crate::component::{Piece, Tensor, Tensors};
+use crate::pieces::{Piece, Tensor, Tensors};
 
 /// Replacements of whole words in a name, made in order. A `^` ties one to the name's start.
 type Renames = &'static [(&'static str, &'static str)];
@@ -152,7 +152,7 @@ pub(crate) fn adapt(tensors: &mut Tensors) -> Result<(), String> {
     if !tensors.contains_key("text_model.encoder.layers.23.mlp.fc1.weight") {
         add_idle_layer(tensors, "text_model", 23);
     }
-    // Wan reads the 31st of its picture encoder's 32 layers, but the engine runs them all.
+    // Wan reads the 31st of its image encoder's 32 layers, but the engine runs them all.
     add_idle_layer(tensors, "vision_model", 31);
     Ok(())
 }
@@ -205,7 +205,8 @@ fn rename(tensors: &mut Tensors, new: impl Fn(&str) -> String) {
 fn stack(tensors: &mut Tensors, groups: &[&[&str]]) -> Result<(), String> {
     for group in groups {
         for member in &group[1..] {
-            let (member, first) = (format!(".{member}."), format!(".{}.", group[0]));
+            let member = format!(".{member}.");
+            let first = format!(".{}.", group[0]);
             let found = Vec::from_iter(tensors.extract_if(.., |name, _| name.contains(&member)));
             for (name, rows) in found {
                 let whole = tensors

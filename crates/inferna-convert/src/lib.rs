@@ -11,6 +11,8 @@ mod config;
 mod diffusers;
 mod folder;
 mod gguf;
+mod module;
+mod pieces;
 mod tensors;
 mod vision;
 mod vocab;
@@ -129,7 +131,7 @@ impl Converter {
         )
     }
 
-    /// Whether the model sees, and so has a second file.
+    /// Whether the model takes images, and so has a second file.
     pub fn has_projector(&self) -> bool {
         self.vision().is_some()
     }
@@ -177,7 +179,8 @@ fn write_gguf(
 ) -> Result<()> {
     let entries: Vec<_> = tensors.iter().map(|tensor| tensor.entry.clone()).collect();
     let total = entries.iter().map(gguf::Entry::bytes).sum();
-    let (mut writer, mut done) = (Writer::create(path, metadata, &entries)?, 0);
+    let mut writer = Writer::create(path, metadata, &entries)?;
+    let mut done = 0;
     for tensor in tensors {
         tensor.encode(weights, &mut |bytes| {
             writer.write(bytes)?;

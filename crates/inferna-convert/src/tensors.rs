@@ -8,6 +8,7 @@ use inferna_llama::TensorType;
 use crate::config::{Config, Family};
 use crate::folder::Folder;
 use crate::gguf::Entry;
+use crate::module::Module;
 use crate::weights::Weights;
 
 /// About this many values are in memory at once.
@@ -24,16 +25,6 @@ enum Source {
     Computed(Vec<f32>),
 }
 
-/// A linear layer or a norm, by its name in the checkpoint and in GGUF.
-pub(crate) struct Module {
-    pub theirs: String,
-    pub ours: String,
-    pub shape: Vec<usize>,
-    pub bias: bool,
-    /// The size of its heads, if their rows must be interleaved.
-    pub rotary_head: Option<usize>,
-}
-
 fn modules(config: &Config) -> Vec<Module> {
     let root = if config.vision.is_some() {
         "model.text_model"
@@ -41,12 +32,11 @@ fn modules(config: &Config) -> Vec<Module> {
         "model"
     };
     let shape = &config.shape;
-    let (width, inner, head) = (
-        shape.hidden_size,
-        shape.intermediate_size,
-        shape.head_size(),
-    );
-    let (queries, keys) = (shape.num_attention_heads * head, shape.kv_heads() * head);
+    let width = shape.hidden_size;
+    let inner = shape.intermediate_size;
+    let head = shape.head_size();
+    let queries = shape.num_attention_heads * head;
+    let keys = shape.kv_heads() * head;
     let llama = config.family == Family::Llama;
     let (out_bias, mlp_bias) = (llama && shape.attention_bias, llama && shape.mlp_bias);
     let qkv_bias = out_bias || config.family == Family::Qwen2;
@@ -197,7 +187,8 @@ impl Tensor {
         // A vector's elements take the place of rows.
         let width = self.entry.shape[1..].iter().product();
         let group = head.unwrap_or(1) * width;
-        let (total, piece) = (self.entry.shape[0] * width, PIECE.next_multiple_of(group));
+        let total = self.entry.shape[0] * width;
+        let piece = PIECE.next_multiple_of(group);
         for start in (0..total).step_by(piece) {
             let mut values = weights.read(name, start..total.min(start + piece))?;
             if head.is_some() {

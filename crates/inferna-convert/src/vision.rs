@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::folder::Folder;
 use crate::gguf::Metadata;
-use crate::tensors::Module;
+use crate::module::Module;
 
 /// The checkpoint's tensors that belong to the projector start with these.
 pub(crate) const PREFIXES: [&str; 2] = ["model.vision_model.", "model.connector."];
@@ -69,7 +69,8 @@ impl Vision {
             text_width,
             encoder,
         };
-        let (sizes, encoder) = (vision.sizes(), &vision.encoder);
+        let sizes = vision.sizes();
+        let encoder = &vision.encoder;
         let plausible = sizes.iter().all(|(_, size)| (1..=1 << 15).contains(size))
             && encoder
                 .image_size

@@ -175,7 +175,7 @@ impl Vocabulary {
         self.tokens.iter().map(|(text, _)| score(text)).collect()
     }
 
-    /// Refuses a file in which llama.cpp tokenises otherwise than the model's own tokenizer.
+    /// Refuses a file in which llama.cpp tokenizes otherwise than the model's own tokenizer.
     pub fn verify(&self, gguf: &Path, folder: &Folder) -> Result<()> {
         let ids = Model::load_vocabulary(&Header::read(gguf)?)?.tokenize([PROBE]);
         match ids.is_ok_and(|ids| ids == self.probe_ids) {

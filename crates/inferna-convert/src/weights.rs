@@ -72,7 +72,8 @@ impl Weights {
     pub fn read(&self, name: &str, range: Range<usize>) -> Result<Vec<f32>> {
         let tensor = &self.tensors[name];
         let (path, file) = &self.files[tensor.file];
-        let (mut file, size) = (file, tensor.dtype.bitsize() / 8);
+        let mut file = file;
+        let size = tensor.dtype.bitsize() / 8;
         let mut bytes = vec![0; range.len() * size];
         file.seek(SeekFrom::Start(tensor.start + (range.start * size) as u64))
             .and_then(|_| file.read_exact(&mut bytes))

@@ -12,7 +12,8 @@ use serde::Deserialize;
 
 use crate::folder::Folder;
 use crate::gguf::Entry;
-use crate::tensors::{self, Module};
+use crate::module::Module;
+use crate::tensors;
 use crate::weights::Weights;
 
 const FREQUENCIES: usize = 201;
@@ -174,7 +175,7 @@ impl Whisper {
         file_type: FileType,
         on_progress: OnProgress<'_>,
     ) -> Result<()> {
-        // ggml numbers the type of a file as llama.cpp does, and quantised ones have version 2.
+        // ggml numbers the type of a file as llama.cpp does, and quantized ones have version 2.
         let (matrices, file_id) = match file_type.uniform() {
             Some(format @ (TensorType::F32 | TensorType::F16)) => (format, file_type.id()),
             Some(TensorType::Q8_0) => (TensorType::Q8_0, 2000 + file_type.id()),
@@ -210,7 +211,8 @@ impl Whisper {
         let mut out = BufWriter::new(File::create(path).map_err(Error::at(path))?);
         let mut put = |bytes: &[u8]| out.write_all(bytes).map_err(Error::at(path));
         put(&self.header(file_id))?;
-        let (total, mut done) = (tensors.iter().map(|tensor| tensor.entry.bytes()).sum(), 0);
+        let total = tensors.iter().map(|tensor| tensor.entry.bytes()).sum();
+        let mut done = 0;
         for tensor in &tensors {
             let Entry {
                 name,

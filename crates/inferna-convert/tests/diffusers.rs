@@ -45,10 +45,8 @@ fn check(shards: &[Shard<'_>], expected: Shard<'_>) {
 
 #[test]
 fn a_unet_is_only_joined() {
-    let (q, k) = (
-        ("mid_block.to_q.weight", "q"),
-        ("mid_block.to_k.weight", "k"),
-    );
+    let q = ("mid_block.to_q.weight", "q");
+    let k = ("mid_block.to_k.weight", "k");
     assert_eq!(adapted(&[&[q, k]]).unwrap(), None);
     check(&[&[q], &[k]], &[q, k]);
 }

@@ -8,11 +8,11 @@ use crate::{Lease, Resources, Result};
 /// An index into a model's vocabulary.
 pub type Token = u32;
 
-/// The cells of a picture or a sound stand in a prompt as tokens with this bit set. Their other
-/// bits hash the content, so prefixes that hold media are found like any others.
+/// Image and audio embeddings stand in a prompt as placeholder tokens with this bit set. The other
+/// bits hash the content, so prefix caching treats multimodal input as it does text.
 pub const MEDIA_BIT: Token = 1 << 31;
 
-/// Whether this stands for a cell of media.
+/// Whether this is a placeholder for multimodal input.
 pub fn is_media(token: Token) -> bool {
     token & MEDIA_BIT != 0
 }
@@ -23,12 +23,12 @@ pub fn has_nan(values: &[f32]) -> bool {
     values.iter().fold(false, |found, x| found | x.is_nan())
 }
 
-/// Something that only the backend can read.
+/// An opaque value that belongs to the backend.
 pub type Handle = Arc<dyn Any + Send + Sync>;
 
-/// Cells of a prompt that the backend fills from a picture or a sound, all at once.
+/// The placeholders of one image tile or audio clip, which the backend prefills all at once.
 #[derive(Debug, Clone)]
-pub struct Span {
+pub struct MediaSpan {
     /// Their place in the prompt.
     pub cells: std::ops::Range<usize>,
     /// What fills them.
@@ -47,26 +47,26 @@ pub struct Adapters {
 /// One of a backend's sequence ids.
 pub type Slot = usize;
 
-/// The size and abilities of a backend's cache.
+/// The size and abilities of a backend's KV cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct CacheShape {
-    /// Token positions that all sequences share between them.
+pub struct KvCacheShape {
+    /// Token positions that all sequences entry between them.
     pub cells: usize,
     /// The memory that it takes.
     pub bytes: usize,
-    /// Sequences that can be in the cache at once.
+    /// Sequences that can be in the KV cache at once.
     pub slots: usize,
-    /// Whether any prefix of a sequence can be forked or returned to. Recurrent and
+    /// Whether a sequence can be forked at, or rolled back to, any position. Recurrent and
     /// sliding-window caches can only go on from their end.
-    pub rewinds: bool,
+    pub rolls_back: bool,
 }
 
-/// One sequence's part of a step.
+/// One sequence's tokens in a batch: a prefill chunk, or a decode token with any draft.
 #[derive(Debug, Clone, Copy)]
-pub struct Share<'a> {
+pub struct BatchEntry<'a> {
     /// The sequence to extend.
     pub slot: Slot,
-    /// How many cells the sequence has so far.
+    /// The position of the first token, which is how many the KV cache already has.
     pub start: usize,
     /// The tokens to add.
     pub tokens: &'a [Token],
@@ -75,7 +75,7 @@ pub struct Share<'a> {
     pub outputs: usize,
 }
 
-/// Why a step did not complete. Part of it may be in the cache.
+/// Why a step did not complete. Part of it may be in the KV cache.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum DecodeError {
     /// `abandoned` returned true.
@@ -84,24 +84,29 @@ pub enum DecodeError {
     Failed(String),
 }
 
-/// A model with its cache.
+/// A model with its KV cache.
 pub trait Backend {
-    /// The cache as it is now.
-    fn shape(&self) -> CacheShape;
+    /// The KV cache as it is now.
+    fn shape(&self) -> KvCacheShape;
 
     /// The devices that it computes on.
     fn resources(&self) -> &Resources;
 
-    /// Runs one step. `abandoned` is asked often, and ends the step early by returning true.
+    /// Runs one forward pass, as `llama_decode` does. `abandoned` is the abort callback.
     fn decode(
         &mut self,
         lease: &Lease,
-        shares: &[Share<'_>],
+        entries: &[BatchEntry<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError>;
 
     /// Encodes a span, and adds it to the slot, which ends where it starts.
-    fn decode_media(&mut self, lease: &Lease, slot: Slot, span: &Span) -> Result<(), DecodeError>;
+    fn decode_media(
+        &mut self,
+        lease: &Lease,
+        slot: Slot,
+        span: &MediaSpan,
+    ) -> Result<(), DecodeError>;
 
     /// Sets the adapters of the steps that follow, for which the caller keeps them alive.
     fn use_adapters(&mut self, adapters: &Adapters);
@@ -112,41 +117,41 @@ pub trait Backend {
     /// Makes the results of the steps that follow the same, to the bit, however busy the machine is.
     fn set_reproducible(&mut self, reproducible: bool);
 
-    /// One of the `outputs` of the last step's share at this index.
-    fn logits(&mut self, share: usize, output: usize) -> &mut [f32];
+    /// One of the `outputs` of the last batch's entry at this index.
+    fn logits(&mut self, entry: usize, output: usize) -> &mut [f32];
 
-    /// Gives the empty slot `to` the first `len` cells of `from`. Needs `rewinds`.
+    /// Gives the empty slot `to` the first `len` cells of `from`. Needs `rolls_back`.
     fn fork(&mut self, from: Slot, to: Slot, len: usize);
 
-    /// Keeps the first `len` tokens of a slot. Any length but 0 needs `rewinds`.
+    /// Keeps the first `len` tokens of a slot. Any length but 0 needs `rolls_back`.
     fn truncate(&mut self, slot: Slot, len: usize);
 
-    /// Empties every slot, so that later cells are placed as in a new cache.
+    /// Empties every slot, so that later cells are placed as in a new KV cache.
     fn clear(&mut self);
 
     /// As `clear`, and zeroes the cells. Attention gives a masked cell a weight of 0, which does not
     /// hide a NaN.
     fn scrub(&mut self);
 
-    /// Copies a slot out of the cache, unless that takes more than `max_bytes`.
+    /// Copies a slot out of the KV cache, unless that takes more than `max_bytes`.
     fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>>;
 
     /// Fills an empty slot from `save`'s bytes. On failure the slot stays empty.
     fn restore(&mut self, slot: Slot, state: &[u8]) -> bool;
 
-    /// Grows the cache towards `cells`, as far as memory allows, and keeps its contents.
+    /// Grows the KV cache towards `cells`, as far as memory allows, and keeps its contents.
     /// After an error the backend is unusable.
     fn grow(&mut self, cells: usize) -> Result<()>;
 }
 
 /// The side of a vocabulary that turns sampled tokens into text.
 pub trait Tokenizer: Send + Sync {
-    /// A token's bytes, which need not be whole characters. A control token gives its spelling.
+    /// A token's bytes, which need not be whole characters. A special token gives its spelling.
     fn piece(&self, token: Token) -> Vec<u8>;
 
-    /// Whether the token is markup, which a reply's text leaves out.
+    /// Whether the token is a control token, which a reply's text leaves out.
     fn is_control(&self, token: Token) -> bool;
 
-    /// The tokens that end a reply.
+    /// The end-of-generation tokens, such as EOS.
     fn end_tokens(&self) -> &[Token];
 }

@@ -21,7 +21,7 @@ use crate::{
 #[derive(Default)]
 struct Inbox {
     arrivals: Vec<Sequence>,
-    /// Callers that wait for the cache to be cleared. Dropping a sender tells its caller.
+    /// Callers that wait for the prefix cache to be cleared. Dropping a sender tells its caller.
     clearers: Vec<oneshot::Sender<()>>,
     status: Status,
     /// Why no more requests are taken.
@@ -52,11 +52,11 @@ impl Engine {
         mut limits: Limits,
     ) -> Result<Self> {
         claim_process()?;
-        if !limits.reuse {
+        if !limits.prefix_caching {
             limits.snapshot_bytes = 0;
         }
         let shape = backend.shape();
-        let (max_len, queue) = (limits.max_len, limits.queue);
+        let Limits { max_len, queue, .. } = limits;
         let shared = Arc::<Shared>::default();
         shared.inbox.lock().status = Status {
             context_size: shape.cells.min(limits.context),
@@ -114,8 +114,8 @@ impl Engine {
         inbox.refusal.clone().map_or(Ok(status), Err)
     }
 
-    /// Drops every cached prompt that no running request holds, after the step in progress.
-    pub async fn forget(&self) -> Result<()> {
+    /// Drops every cached prefix that no running request holds, after the step in progress.
+    pub async fn clear_prefix_cache(&self) -> Result<()> {
         check_process()?;
         let (sender, done) = oneshot::channel();
         {
@@ -166,7 +166,7 @@ fn serve<B: Backend>(scheduler: &mut Scheduler<B>, shared: &Shared) -> Error {
     loop {
         let mut inbox = shared.inbox.lock();
         if !std::mem::take(&mut inbox.clearers).is_empty() {
-            scheduler.forget();
+            scheduler.clear_prefix_cache();
         }
         inbox.status = scheduler.status();
         if scheduler.is_idle() && inbox.arrivals.is_empty() && !closing() {
@@ -265,7 +265,8 @@ mod tests {
 
     #[test]
     fn models_on_one_device_never_compute_at_once() {
-        let (device, computing) = (device(), Arc::<AtomicBool>::default());
+        let device = device();
+        let computing = Arc::<AtomicBool>::default();
         let engines = [(); 3].map(|()| {
             let computing = computing.clone();
             engine_on(&device, move || {
@@ -282,7 +283,7 @@ mod tests {
         }
     }
 
-    /// A grammar whose mask meets the test twice: to say that it has begun, and to be let go.
+    /// A grammar whose mask waits at the test's barrier twice: to say that it has begun, and to be let go.
     #[derive(Debug, Clone)]
     struct Stalling(Arc<Barrier>);
 
@@ -314,7 +315,8 @@ mod tests {
 
     #[test]
     fn a_stalled_sampler_delays_no_other_model() {
-        let (device, gate) = (device(), Arc::new(Barrier::new(2)));
+        let device = device();
+        let gate = Arc::new(Barrier::new(2));
         let [stalled, other] = [(); 2].map(|()| engine_on(&device, || ()));
         let request = Request {
             prompt: vec![1],

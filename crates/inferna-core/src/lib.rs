@@ -7,12 +7,12 @@
 
 mod arbiter;
 mod backend;
+mod batcher;
 mod combine;
 mod constraint;
 mod engine;
 mod error;
 mod options;
-mod packer;
 mod process;
 mod progress;
 mod reply;
@@ -26,23 +26,23 @@ mod values;
 
 pub use arbiter::{Arbiter, Lease, Resources};
 pub use backend::{
-    Adapters, Backend, CacheShape, DecodeError, Handle, MEDIA_BIT, Share, Slot, Span, Token,
-    Tokenizer, has_nan, is_media,
+    Adapters, Backend, BatchEntry, DecodeError, Handle, KvCacheShape, MEDIA_BIT, MediaSpan, Slot,
+    Token, Tokenizer, has_nan, is_media,
 };
+pub use batcher::{Batcher, Encode, MAX_PACKED, Passage};
 pub use combine::{Either, Prefixed};
 pub use constraint::{Constraint, Grammar};
 pub use engine::{Engine, Events};
 pub use error::{Error, Result, nearest};
 pub use options::*;
-pub use packer::{Encode, MAX_PACKED, Packer, Passage};
 pub use process::{check_process, claim_process};
 pub use progress::{OnProgress, Progress, Stage};
-pub use reply::{Markup, Piece, Reader};
+pub use reply::{Markup, OutputParser, Piece};
 pub use request::{
     Delta, Event, FinishReason, Logprob, Request, Response, Stats, Task, TokenLogprob, ToolCall,
 };
 pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
-pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, look_up};
+pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, ngram_lookup};
 pub use secrets::without_secrets;
 pub use shards::shards;
 pub use text::ReplyText;

@@ -17,11 +17,11 @@ pub enum Piece {
 /// The way that replies to one request are marked up.
 pub trait Markup: Debug + Send + Sync {
     /// Begins a reply.
-    fn reader(&self) -> Box<dyn Reader>;
+    fn reader(&self) -> Box<dyn OutputParser>;
 }
 
 /// Takes one reply apart as it is generated.
-pub trait Reader: Send {
+pub trait OutputParser: Send {
     /// Reads a token. `text` is what it adds to a reply without markup.
     fn push(&mut self, token: Token, text: &[u8]) -> Vec<Piece>;
 
@@ -31,7 +31,7 @@ pub trait Reader: Send {
 
 #[derive(Default)]
 pub(crate) struct Reply {
-    reader: Option<Box<dyn Reader>>,
+    reader: Option<Box<dyn OutputParser>>,
     /// Whether a space is still to be dropped. The reader sees it, since markup may start with one.
     trim_space: bool,
     pub answer: ReplyText,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Adapters, Error, Filter, GenerationOptions, Grammar, Markup, Result, Span, Token};
+use crate::{
+    Adapters, Error, Filter, GenerationOptions, Grammar, Markup, MediaSpan, Result, Token,
+};
 
 /// What to do with a prompt.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -15,17 +17,17 @@ pub enum Task {
     Reply,
     /// Read it, and send its cells as [`Event::State`].
     Save,
-    /// Put it in the cache, from what `Save` sent.
+    /// Put it in the KV cache, from what `Save` sent.
     Restore(Arc<Vec<u8>>),
 }
 
-/// A tokenised prompt, ready for the engine.
+/// A tokenized prompt, ready for the engine.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     /// The prompt, which is not empty.
     pub prompt: Vec<Token>,
     /// The media in it, in order. None is at its very end.
-    pub spans: Vec<Span>,
+    pub spans: Vec<MediaSpan>,
     /// What to do with it.
     pub task: Task,
     /// The adapters to read it with.
@@ -36,8 +38,8 @@ pub struct Request {
     pub markup: Option<Arc<dyn Markup>>,
     /// Valid options, with the model's defaults filled in.
     pub options: GenerationOptions,
-    /// How many of the prompt's tokens the conversation's next turn will start with. A cache
-    /// that cannot rewind is saved there. The default is all but the last.
+    /// How many of the prompt's tokens the conversation's next turn will start with. A KV cache
+    /// that cannot roll back is saved there. The default is all but the last.
     pub history: Option<usize>,
     /// Tokens that were cut from the prompt to make it fit.
     pub truncated: usize,
@@ -159,7 +161,7 @@ pub enum FinishReason {
 pub struct Stats {
     /// Tokens in the prompt, as the model saw it.
     pub prompt_tokens: usize,
-    /// Prompt tokens that were already in the cache.
+    /// Prompt tokens that were found in the prefix cache.
     pub cached_tokens: usize,
     /// Tokens that `truncate` cut from the prompt.
     pub truncated_tokens: usize,

@@ -49,7 +49,7 @@ impl Family {
         self.is(&["SD 1", "SD 2", "SDX", "Instruct-Pix2Pix", "SVD"])
     }
 
-    /// What a picture's sides must be multiples of.
+    /// What an image's sides must be multiples of.
     pub fn multiple(&self) -> u32 {
         match () {
             () if self.is_unet() => 64,
@@ -78,7 +78,7 @@ impl Family {
             || self.edits() && (self.is_named("kontext") || self.is_named("edit"))
     }
 
-    /// Whether it takes reference pictures.
+    /// Whether it takes reference images.
     pub(crate) fn edits(&self) -> bool {
         self.needs_reference()
             || self.identity.version == "Flux"

@@ -1,4 +1,4 @@
-//! Requests for pictures and video, and the client of the program that draws them.
+//! Requests for images and video, and the client of the program that draws them.
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 
@@ -8,10 +8,12 @@ mod family;
 mod plan;
 mod process;
 mod refusals;
+mod sources;
 pub mod wire;
 mod worker;
 
 pub use family::Family;
-pub use plan::{Plan, Sources, size};
+pub use plan::{Plan, size};
 pub use process::set_bundled_worker;
+pub use sources::Sources;
 pub use worker::{Job, Worker};

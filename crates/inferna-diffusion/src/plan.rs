@@ -1,62 +1,11 @@
-//! Turns a request into an order, with defaults that suit the model.
+//! Turns a request into the worker's parameters, with defaults that suit the model.
 
 use inferna_core::{DrawOptions, Error, Options, Result, fresh_seed};
 use inferna_media::Picture;
-use serde::{Deserialize, Serialize};
 
-use crate::Family;
 use crate::refusals::{check_prompt, check_use};
 use crate::wire::{Draw, VERSION};
-
-/// The pictures that a drawing starts from. All but the references are resized to the result's size.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Sources<P> {
-    /// The picture to redraw, or a video's first frame.
-    pub init_image: Option<P>,
-    /// White where `init_image` is to be redrawn, and black where it is kept. Grey blends the two.
-    pub mask_image: Option<P>,
-    /// The hint for a ControlNet, such as edges or depth.
-    pub control_image: Option<P>,
-    /// A video's last frame.
-    pub end_image: Option<P>,
-    /// The pictures that an editing model works from.
-    pub ref_images: Vec<P>,
-}
-
-impl<P> Default for Sources<P> {
-    fn default() -> Self {
-        Self {
-            init_image: None,
-            mask_image: None,
-            control_image: None,
-            end_image: None,
-            ref_images: Vec::new(),
-        }
-    }
-}
-
-impl<P> Sources<P> {
-    /// The picture whose shape the result takes.
-    #[doc(hidden)]
-    pub fn guide(&self) -> Option<&P> {
-        self.init_image
-            .as_ref()
-            .or(self.control_image.as_ref())
-            .or(self.ref_images.first())
-    }
-
-    #[doc(hidden)]
-    pub fn map<Q>(self, mut change: impl FnMut(P) -> Q) -> Sources<Q> {
-        Sources {
-            init_image: self.init_image.map(&mut change),
-            mask_image: self.mask_image.map(&mut change),
-            control_image: self.control_image.map(&mut change),
-            end_image: self.end_image.map(&mut change),
-            ref_images: self.ref_images.into_iter().map(change).collect(),
-        }
-    }
-}
+use crate::{Family, Sources};
 
 /// A request that has been checked, with its defaults filled in.
 #[derive(Debug, Clone)]
@@ -67,7 +16,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans pictures or, with `video`, frames.
+    /// Plans images or, with `video`, frames.
     pub fn new(
         family: &Family,
         prompt: &str,
@@ -83,10 +32,8 @@ impl Plan {
         )?;
         let options = fill(family, &sources, given)?;
         check_use(family, &sources, given, &options, video)?;
-        let (width, height) = (
-            options.width.unwrap_or_default(),
-            options.height.unwrap_or_default(),
-        );
+        let width = options.width.unwrap_or_default();
+        let height = options.height.unwrap_or_default();
         for picture in [
             &mut sources.init_image,
             &mut sources.mask_image,
@@ -124,13 +71,13 @@ impl Plan {
         }
     }
 
-    /// The seed of the picture at `index`.
+    /// The seed of the image at `index`.
     pub fn seed(&self, index: usize) -> i64 {
         let options = &self.draw.options;
         options.seed.unwrap_or_default() + options.batch_count.map_or(0, |_| index as i64)
     }
 
-    /// The settings of the picture at `index`, as image tools write them in a PNG.
+    /// The settings of the image at `index`, as image tools write them in a PNG.
     pub fn parameters(&self, index: usize) -> String {
         fn text(value: &Option<impl ToString>) -> Option<String> {
             value.as_ref().map(ToString::to_string)
@@ -186,7 +133,8 @@ impl Plan {
 }
 
 fn fill(family: &Family, sources: &Sources<Picture>, given: &DrawOptions) -> Result<DrawOptions> {
-    let (defaults, video) = (family.defaults(), family.identity.makes_video);
+    let defaults = family.defaults();
+    let video = family.identity.makes_video;
     let mut options = given.clone();
     let (width, height) = size(family, sources.guide(), given)?;
     options.negative_prompt.take_if(|text| text.is_empty());
@@ -242,10 +190,11 @@ fn fill(family: &Family, sources: &Sources<Picture>, given: &DrawOptions) -> Res
     Ok(options.or(&rest))
 }
 
-/// A side that is not given follows the starting picture, up to the area that the model was trained on.
+/// A side that is not given follows the starting image, up to the area that the model was trained on.
 /// One that the engine would change is refused.
 pub fn size(family: &Family, guide: Option<&Picture>, given: &DrawOptions) -> Result<(u32, u32)> {
-    let (multiple, native) = (family.multiple(), family.defaults().size);
+    let multiple = family.multiple();
+    let native = family.defaults().size;
     let nearest = |side: f64| {
         ((side / f64::from(multiple)).round() as u32).clamp(1, 8192 / multiple) * multiple
     };
@@ -377,7 +326,9 @@ mod tests {
     fn an_end_image_that_the_engine_would_ignore_is_refused() {
         let mut family = family("Wan 2.2 TI2V", "");
         family.identity.variant = "Wan2.2-TI2V-5B".into();
-        let (width, height, rgb) = (1, 1, vec![0; 3]);
+        let width = 1;
+        let height = 1;
+        let rgb = vec![0; 3];
         let sources = Sources {
             end_image: Some(Picture { width, height, rgb }),
             ..Sources::default()

@@ -7,7 +7,7 @@ use crate::{Family, Sources};
 
 const MAX_PROMPT_BYTES: usize = 16 << 10;
 const MAX_REFERENCES: usize = 16;
-/// Of all the pictures or frames of one request.
+/// Of all the images or frames of one request.
 const MAX_PIXELS: u64 = 512 << 20;
 const ADD_NOISE: [&str; 8] = [
     "euler_a",
@@ -39,10 +39,12 @@ pub(crate) fn check_use(
     all: &DrawOptions,
     video: bool,
 ) -> Result<()> {
-    let (title, makes_video) = (family.title(), family.identity.makes_video);
+    let title = family.title();
+    let makes_video = family.identity.makes_video;
     let (start, mask) = (sources.init_image.is_some(), sources.mask_image.is_some());
     let (hint, references) = (sources.control_image.is_some(), sources.ref_images.len());
-    let (frames, stride) = (all.video_frames.unwrap_or(1), family.frame_stride());
+    let frames = all.video_frames.unwrap_or(1);
+    let stride = family.frame_stride();
     let method = all.sample_method.as_deref().unwrap_or_default();
     let tuned = matches!(all.scheduler.as_deref(), Some("ays" | "gits"));
     let counts = [all.width, all.height, all.batch_count, all.video_frames];

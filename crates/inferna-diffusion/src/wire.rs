@@ -69,7 +69,7 @@ pub enum Report {
 pub enum Phase {
     /// Weights are read when they are first needed. The count is of tensors.
     Loading,
-    /// Prompts and pictures are encoded. The count is of tiles.
+    /// Prompts and images are encoded. The count is of tiles.
     Encoding,
     /// The count is of steps, over the whole batch.
     Sampling,

@@ -43,7 +43,8 @@ pub fn chunks(
             .map(|chunk| (chunk.into(), None))
             .collect());
     }
-    let (splitter, mut chunks) = (MarkdownSplitter::new(config), Vec::new());
+    let splitter = MarkdownSplitter::new(config);
+    let mut chunks = Vec::new();
     for (range, heading) in sections(text) {
         chunks.extend(
             splitter
@@ -56,8 +57,11 @@ pub fn chunks(
 
 /// A heading with nothing under it joins the section that follows.
 fn sections(text: &str) -> Vec<(Range<usize>, Option<String>)> {
-    let (mut sections, mut start, mut body, mut heading, mut in_heading) =
-        (Vec::new(), 0, 0, None::<String>, false);
+    let mut sections = Vec::new();
+    let mut start = 0;
+    let mut body = 0;
+    let mut heading = None::<String>;
+    let mut in_heading = false;
     for (event, range) in
         Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
     {
@@ -70,7 +74,9 @@ fn sections(text: &str) -> Vec<(Range<usize>, Option<String>)> {
                     sections.push((start..range.start, heading));
                     start = range.start;
                 }
-                (body, heading, in_heading) = (range.end, Some(String::new()), true);
+                body = range.end;
+                heading = Some(String::new());
+                in_heading = true;
             }
             Event::End(TagEnd::Heading(_)) => in_heading = false,
             Event::Text(part) | Event::Code(part) if in_heading => {

@@ -27,10 +27,8 @@ pub fn html_to_markdown(html: &str) -> Result<String> {
 fn convert(mut html: &str) -> Result<String> {
     let too_deep = || Error::argument("html", format!("is nested more than {MAX_DEPTH} deep"));
     let dom = RcDom::default();
-    let (root, mut parser) = (
-        dom.document.clone(),
-        html5ever::parse_document(dom, Default::default()),
-    );
+    let root = dom.document.clone();
+    let mut parser = html5ever::parse_document(dom, Default::default());
     while !html.is_empty() {
         let piece;
         (piece, html) = html.split_at(html.ceil_char_boundary(PIECE));
@@ -79,7 +77,9 @@ fn convert(mut html: &str) -> Result<String> {
 
 /// The text is read and never rendered, so only a `#` that could pass for a heading stays escaped.
 fn unescaped(markdown: &str) -> String {
-    let (mut plain, mut copied, mut read) = (String::new(), 0, 0);
+    let mut plain = String::new();
+    let mut copied = 0;
+    let mut read = 0;
     for (event, range) in Parser::new(markdown).into_offset_iter() {
         if let Event::Text(text) = event {
             // The parser leaves an escape's backslash out of the texts on both sides of it.

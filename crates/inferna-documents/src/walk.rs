@@ -53,7 +53,8 @@ impl Rules {
         for name in [".git/info/exclude", ".gitignore"] {
             let path = folder.join(name);
             if path.is_file() {
-                let (text, mut builder) = (std::fs::read(path)?, GitignoreBuilder::new(folder));
+                let text = std::fs::read(path)?;
+                let mut builder = GitignoreBuilder::new(folder);
                 for line in String::from_utf8_lossy(&text)
                     .trim_start_matches('\u{feff}')
                     .lines()

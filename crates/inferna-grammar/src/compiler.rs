@@ -61,7 +61,7 @@ impl TokenizerEnv for Vocabulary {
 pub struct Compiler(ParserFactory);
 
 impl Compiler {
-    /// `encode` tokenises plain text in the middle of a reply. `markup` tokens, like control
+    /// `encode` tokenizes plain text in the middle of a reply. `markup` tokens, like control
     /// tokens, match only where a grammar names them.
     pub fn new(
         tokenizer: &dyn Tokenizer,

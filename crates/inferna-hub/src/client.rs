@@ -9,7 +9,7 @@ use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 
-use crate::name::is_word;
+use crate::select::is_word;
 use crate::{Listing, Repo, Settings};
 
 const MAX_LISTING_BYTES: u64 = 32 << 20;
@@ -139,7 +139,8 @@ impl Hub {
         result: Result<Response<Body>, ureq::Error>,
     ) -> Result<Response<Body>> {
         let response = result.map_err(|error| self.unreachable(repo, error))?;
-        let (endpoint, status) = (&self.settings.endpoint, response.status());
+        let endpoint = &self.settings.endpoint;
+        let status = response.status();
         let code = response
             .headers()
             .get("x-error-code")

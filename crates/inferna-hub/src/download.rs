@@ -59,7 +59,8 @@ impl Hub {
     }
 
     fn fill(&self, repo: &Repo, remote: &Remote, draft: &Path, report: Report<'_>) -> Result<()> {
-        let (mut furthest, mut fruitless) = (length(draft), 0);
+        let mut furthest = length(draft);
+        let mut fruitless = 0;
         loop {
             let error = match self.resume(repo, remote, draft, report) {
                 Err(error @ Error::Download(_)) => error,
@@ -149,7 +150,8 @@ fn is_intact(draft: &Path, remote: &Remote, report: Report<'_>) -> Result<bool> 
         return Ok(true);
     }
     let mut file = File::open(draft).map_err(Error::at(draft))?;
-    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 22]);
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 1 << 22];
     loop {
         report(size)?;
         match file.read(&mut buffer).map_err(Error::at(draft))? {

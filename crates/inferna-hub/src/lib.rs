@@ -4,19 +4,19 @@
 
 #![forbid(unsafe_code)]
 
+mod atomic;
 mod cache;
 mod client;
 mod download;
-mod draft;
 mod files;
 mod inventory;
 mod name;
 mod select;
 mod settings;
 
+pub use atomic::{AtomicFile, write_atomically, write_bytes};
 pub use cache::{Conversions, Listing, RepoCache};
 pub use client::Hub;
-pub use draft::{Draft, write_atomically, write_bytes};
 pub use files::lock;
 pub use inventory::{CachedModel, cached_models, remove};
 pub use name::{Repo, Source, short_names};

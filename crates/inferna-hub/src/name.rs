@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use inferna_core::{Error, Result, nearest};
 
+use crate::select::is_word;
 use crate::settings::expand_home;
 
 const MAX_NAME_BYTES: usize = 4096;
@@ -48,11 +49,6 @@ impl fmt::Display for Repo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
-}
-
-pub(crate) fn is_word(text: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    (1..=96).contains(&text.len()) && text.chars().all(allowed)
 }
 
 /// Where a model is. A type, such as `Q4_K_M`, is in capitals.

@@ -23,7 +23,7 @@ pub(crate) fn is_type(word: &str) -> bool {
             .strip_prefix(prefix)
             .is_some_and(|s| s.starts_with(char::is_numeric))
     };
-    crate::name::is_word(word)
+    is_word(word)
         && ["Q", "IQ", "TQ", "F", "FP", "BF", "MXFP"]
             .into_iter()
             .any(bits)
@@ -133,6 +133,11 @@ fn projector_for<'a>(model: &str, files: &'a [String]) -> Option<&'a str> {
         .filter(suits)
         .max_by_key(|file| (words(file).len(), has_type(file, "F16")))
         .map(String::as_str)
+}
+
+pub(crate) fn is_word(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    (1..=96).contains(&text.len()) && text.chars().all(allowed)
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
 //! Tuned CPU kernels, plugged into ggml without changing it: products with repacked Q8_0, Q4_K and
-//! Q6_K weights, and attention over an F16 cache. They need AVX2, and the products use AVX-512
+//! Q6_K weights, and attention over an F16 KV cache. They need AVX2, and the products use AVX-512
 //! where there is VNNI. Both are checked at run time.
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.

@@ -44,36 +44,37 @@ impl Team {
     }
 
     /// Runs this thread's side of an operation that has this many barriers. If it panics, it still
-    /// attends the rest of them, or the other threads would spin for ever.
+    /// reaches the rest of them, or the other threads would spin for ever.
     pub fn operate(&self, barriers: usize, operation: impl FnOnce()) {
         BARRIERS.set(0);
         if catch_unwind(AssertUnwindSafe(operation)).is_err() {
             crate::PANICKED.store(true, Ordering::SeqCst);
-            (BARRIERS.get()..barriers).for_each(|_| self.meet());
+            (BARRIERS.get()..barriers).for_each(|_| self.barrier());
         }
     }
 
-    /// This thread's even part of `count` items.
-    pub fn part(&self, count: usize) -> Range<usize> {
+    /// Static scheduling: this thread's even part of `count` items.
+    pub fn static_chunk(&self, count: usize) -> Range<usize> {
         let index = self.index as usize;
         count * index / self.size()..count * (index + 1) / self.size()
     }
 
-    /// Waits at a barrier for the whole team.
-    pub fn meet(&self) {
+    /// Waits until every thread of the team has arrived.
+    pub fn barrier(&self) {
         BARRIERS.set(BARRIERS.get() + 1);
         // SAFETY: a team exists only while its pool computes.
         unsafe { ggml_barrier(self.pool) }
     }
 
-    /// Meets, then deals out `0..count` to whichever thread is free. Once for each operation.
-    pub fn deal(&self, count: usize) -> impl Iterator<Item = usize> {
+    /// Dynamic scheduling: waits at a barrier, then hands out `0..count` from an atomic counter.
+    /// Call it once for each operation.
+    pub fn dynamic_chunks(&self, count: usize) -> impl Iterator<Item = usize> {
         if self.index == 0 {
-            // SAFETY: as in `meet`.
+            // SAFETY: as in `barrier`.
             unsafe { ggml_threadpool_chunk_set(self.pool, self.size) };
         }
-        self.meet();
-        // SAFETY: as in `meet`.
+        self.barrier();
+        // SAFETY: as in `barrier`.
         let later = std::iter::repeat_with(|| unsafe { ggml_threadpool_chunk_add(self.pool, 1) });
         let items = std::iter::once(self.index)
             .chain(later)
@@ -103,9 +104,9 @@ mod tests {
             pool: pool.cast(),
         };
         team.operate(2, || {
-            team.meet();
+            team.barrier();
             assert_ne!(index, 1, "as arranged");
-            team.meet();
+            team.barrier();
         });
     }
 

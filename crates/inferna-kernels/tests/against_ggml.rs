@@ -148,7 +148,8 @@ proptest! {
             return Ok(());
         };
         let (graph, placed) = (Graph::new(false), Graph::new(true));
-        let (width, rows) = (width.next_multiple_of(unsafe { ggml_blck_size(kind) } as usize), 8 * groups);
+        let width = width.next_multiple_of(unsafe { ggml_blck_size(kind) } as usize);
+        let rows = 8 * groups;
         let weights = graph.tensor(kind, [width, rows, 1], &noise(weight_values, width * rows, 1.0, &mut seed));
         let columns = noise(input_values, width * across * down, scale, &mut seed);
         let stored = graph.tensor(GGML_TYPE_F32, [width, down, across], &columns);
@@ -164,9 +165,11 @@ proptest! {
         };
 
         // ggml rounds the input to 8 bits. So may we, except for Q8_0 at the fine precision.
-        let (weights, mut errors) = (to_floats(weights), [0.0; 2]);
+        let weights = to_floats(weights);
+        let mut errors = [0.0; 2];
         for (index, (ours, theirs)) in ours.into_iter().zip(theirs).enumerate() {
-            let (row, column) = (&weights[index % rows * width..][..width], index / rows);
+            let row = &weights[index % rows * width..][..width];
+            let column = index / rows;
             let column = &columns[(column % across * down + column / across) * width..][..width];
             let exact: f64 = row.iter().zip(column).map(|(&w, &x)| f64::from(w) * f64::from(x)).sum();
             let worst = f64::from(row.iter().map(|w| w.abs()).sum::<f32>() * scale.abs()) / 250.0;
@@ -194,10 +197,13 @@ proptest! {
         let (Some(_), pools) = &*OURS.lock().unwrap_or_else(|e| e.into_inner()) else {
             return Ok(());
         };
-        let (graph, cells, heads) = (Graph::new(false), 32 * chunks, kv_heads * group);
+        let graph = Graph::new(false);
+        let cells = 32 * chunks;
+        let heads = kv_heads * group;
         let mut mask = noise(if biased { Values::Even } else { Values::Zero }, cells * tokens, 2.0, &mut seed);
         for (index, bias) in mask.iter_mut().enumerate() {
-            let (token, cell) = (index / cells, index % cells);
+            let token = index / cells;
+            let cell = index % cells;
             let own = cell < shared || cell % sequences == token % sequences;
             if !own || cell + tokens > cells + token {
                 *bias = f32::NEG_INFINITY;
@@ -218,7 +224,7 @@ proptest! {
             let [q, k, v] = [wide_q, k, v].map(|tensor| ggml_permute(graph.0, tensor, 0, 2, 1, 3));
             graph.compute(ggml_flash_attn_ext(graph.0, q, k, v, mask, sharpness, 0.0, 0.0), pool)
         };
-        // With an F16 cache, ggml sums in half floats. From an F32 copy it is as exact as ours.
+        // With an F16 KV cache, ggml sums in half floats. From an F32 copy it is as exact as ours.
         let theirs = attend(wide_k, wide_v, None);
         let ours = attend(k, v, Some((threads, pools[threads - 1])));
         prop_assert_eq!(&ours, &attend(k, v, Some((1, pools[0]))));

@@ -52,7 +52,8 @@ impl Adapter {
                 "it is an activated LoRA, which applies to only part of a prompt",
             ));
         }
-        let (fingerprint, name) = (header.fingerprint()?, c_path(path)?);
+        let fingerprint = header.fingerprint()?;
+        let name = c_path(path)?;
         let raw = {
             let _alone = model.adapter_list.write();
             // SAFETY: the model is live, and no context is reading its list of adapters.

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::sync::{Arc, Weak};
 
 use inferna_core::{
-    Adapters, Backend, CacheShape, DecodeError, Error, Lease, Limits, LoadOptions, Resources,
-    Result, Share, Slot, Span, Token,
+    Adapters, Backend, BatchEntry, DecodeError, Error, KvCacheShape, Lease, Limits, LoadOptions,
+    MediaSpan, Resources, Result, Slot, Token,
 };
 use inferna_runtime::{Compute, available_memory};
 
@@ -14,14 +14,14 @@ use crate::positions::Positions;
 use crate::projector::Chunk;
 use crate::{Adapter, Model};
 
-/// A new cache is zeroed, which takes time and memory, so it starts this small.
+/// A new KV cache is zeroed, which takes time and memory, so it starts this small.
 pub(crate) const FIRST_CELLS: usize = 1024;
 /// llama.cpp rounds a context up to a multiple of this.
 const CELL_STEP: usize = 256;
 /// Bytes that a context must leave unallocated, since the rest of the process aborts without any.
 const SLACK: usize = 8 << 20;
 
-/// A model and its growing cache.
+/// A model and its growing KV cache.
 pub struct LlamaBackend {
     /// Absent only while it is being replaced, or after that failed.
     context: Option<Context>,
@@ -39,7 +39,7 @@ pub struct LlamaBackend {
 impl LlamaBackend {
     /// Makes a backend from valid options, and the limits that its engine should keep to.
     pub fn new(model: Arc<Model>, options: &LoadOptions) -> Result<(Self, Limits)> {
-        let context = options.n_ctx.unwrap_or(model.window());
+        let context = options.n_ctx.unwrap_or(model.n_ctx_train());
         let settings = Settings::new(&model, options, context);
         let limits = Limits {
             context,
@@ -47,15 +47,15 @@ impl LlamaBackend {
             short_rope: model.short_rope,
             batch: settings.batch,
             queue: options.effective().max_queue,
-            reuse: options.effective().prefix_cache,
+            prefix_caching: options.effective().prefix_cache,
             speculate: options.effective().speculate,
             snapshot_bytes: match options.prefix_cache_mb {
                 Some(mebibytes) => mebibytes << 20,
                 None => (available_memory() / 4).min(2 << 30),
             },
         };
-        if limits.max_len > model.window() {
-            let window = model.window();
+        if limits.max_len > model.n_ctx_train() {
+            let window = model.n_ctx_train();
             tracing::warn!(
                 "the model was trained on {window} tokens; longer sequences will degrade"
             );
@@ -82,7 +82,7 @@ impl LlamaBackend {
     fn grow_to_exactly(&mut self, cells: usize) -> Result<()> {
         let room = match self.affordable_cells() {
             // Recurrent layers take a fixed size, so for them the first estimate is far too low.
-            room if room < cells && self.model.rewinds() => room,
+            room if room < cells && self.model.rolls_back() => room,
             _ => self.grow(cells).map(|()| self.shape().cells)?,
         };
         if room >= cells {
@@ -94,10 +94,10 @@ impl LlamaBackend {
         )))
     }
 
-    /// Moves the cache into the largest context of up to `cells` that can be allocated.
+    /// Moves the KV cache into the largest context of up to `cells` that can be allocated.
     fn move_to(&mut self, cells: usize) -> Result<()> {
         let before = self.shape().cells;
-        // Without memory for the copy, there is none for a larger cache.
+        // Without memory for the copy, there is none for a larger KV cache.
         let Some(state) = self.context().save(None, usize::MAX) else {
             return Ok(());
         };
@@ -126,7 +126,7 @@ impl LlamaBackend {
         Ok(())
     }
 
-    /// The largest cache that fits beside the copy of this one that is made while it moves.
+    /// The largest KV cache that fits beside the copy of this one that is made while it moves.
     fn affordable_cells(&self) -> usize {
         let context = self.context.as_ref().expect("the backend is usable");
         let bytes_per_cell = (context.buffers(true).cache as usize)
@@ -184,12 +184,12 @@ impl LlamaBackend {
 }
 
 impl Backend for LlamaBackend {
-    fn shape(&self) -> CacheShape {
-        CacheShape {
+    fn shape(&self) -> KvCacheShape {
+        KvCacheShape {
             cells: self.context.as_ref().map_or(0, Context::cells),
             bytes: self.context.as_ref().map_or(0, |context| context.bytes),
             slots: self.settings.slots,
-            rewinds: self.model.rewinds(),
+            rolls_back: self.model.rolls_back(),
         }
     }
 
@@ -200,19 +200,24 @@ impl Backend for LlamaBackend {
     fn decode<'a>(
         &mut self,
         lease: &Lease,
-        shares: &[Share<'a>],
+        entries: &[BatchEntry<'a>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError> {
-        let placed = |share: &Share<'a>| Share {
-            start: self.positions[share.slot].after(share.start),
-            ..*share
+        let placed = |entry: &BatchEntry<'a>| BatchEntry {
+            start: self.positions[entry.slot].after(entry.start),
+            ..*entry
         };
-        let shares: Vec<_> = shares.iter().map(placed).collect();
+        let entries: Vec<_> = entries.iter().map(placed).collect();
         let (context, forward) = self.forward(lease, abandoned);
-        context.decode(forward, &shares, None)
+        context.decode(forward, &entries, None)
     }
 
-    fn decode_media(&mut self, lease: &Lease, slot: Slot, span: &Span) -> Result<(), DecodeError> {
+    fn decode_media(
+        &mut self,
+        lease: &Lease,
+        slot: Slot,
+        span: &MediaSpan,
+    ) -> Result<(), DecodeError> {
         let chunk: &Chunk = span
             .media
             .downcast_ref()
@@ -250,12 +255,12 @@ impl Backend for LlamaBackend {
         self.compute.set_reproducible(reproducible);
     }
 
-    fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
+    fn logits(&mut self, entry: usize, output: usize) -> &mut [f32] {
         let logits = self
             .context
             .as_mut()
             .expect("the backend is usable")
-            .logits(share, output);
+            .logits(entry, output);
         for &token in &self.suppressed {
             logits[token as usize] = f32::NEG_INFINITY;
         }
@@ -303,9 +308,10 @@ impl Backend for LlamaBackend {
     }
 
     fn grow(&mut self, cells: usize) -> Result<()> {
-        // The estimate improves with the size, where part of the cache has a fixed size.
+        // The estimate improves with the size, where part of the KV cache has a fixed size.
         loop {
-            let (before, step) = (self.shape().cells, cells.min(self.affordable_cells()));
+            let before = self.shape().cells;
+            let step = cells.min(self.affordable_cells());
             if step <= before {
                 return Ok(());
             }
@@ -324,7 +330,8 @@ fn largest_that_fits<T>(
     wanted: usize,
     mut make: impl FnMut(usize) -> Option<T>,
 ) -> Option<T> {
-    let (mut low, mut high) = (fits / CELL_STEP, wanted.div_ceil(CELL_STEP));
+    let mut low = fits / CELL_STEP;
+    let mut high = wanted.div_ceil(CELL_STEP);
     make(wanted).or_else(|| {
         while high - low > 1 {
             let middle = low.midpoint(high);

@@ -56,7 +56,8 @@ impl Checksum {
 
 fn read(files: &mut [(File, Vec<Range<u64>>)]) -> std::io::Result<u32> {
     const PIECE: usize = 1 << 20;
-    let (mut sum, mut buffer) = (crc32fast::Hasher::new(), vec![0; PIECE]);
+    let mut sum = crc32fast::Hasher::new();
+    let mut buffer = vec![0; PIECE];
     for (file, places) in files {
         for place in places {
             file.seek(SeekFrom::Start(place.start))?;

@@ -1,11 +1,11 @@
-//! One llama.cpp context: a cache of fixed size, and the steps that fill it.
+//! One llama.cpp context: a KV cache of fixed size, and the steps that fill it.
 
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
 use inferna_core::{
-    CacheType, DecodeError, Error, Lease, LoadOptions, MAX_DRAFT, Result, Share, Slot,
+    BatchEntry, CacheType, DecodeError, Error, Lease, LoadOptions, MAX_DRAFT, Result, Slot,
 };
 use inferna_runtime::{Compute, Placement};
 use llama_cpp_sys_2 as sys;
@@ -15,7 +15,7 @@ use crate::ffi::{
     inferna_set_rope_length,
 };
 use crate::projector::Chunk;
-use crate::{Adapter, Buffers, Model};
+use crate::{Adapter, Model};
 
 /// What stays the same when a context is replaced by a larger one.
 #[derive(Debug, Clone)]
@@ -33,10 +33,10 @@ impl Settings {
     pub fn new(model: &Model, options: &LoadOptions, cells: usize) -> Self {
         Self {
             batch: options.effective().n_batch.min(cells),
-            // Where the cache cannot rewind, each slot has a state or window of its own.
+            // Where the KV cache cannot roll back, each slot has a state or window of its own.
             slots: options
                 .n_parallel
-                .unwrap_or(if model.rewinds() { 32 } else { 8 }),
+                .unwrap_or(if model.rolls_back() { 32 } else { 8 }),
             cache_type: options.effective().cache_type,
             flash_attention: options.flash_attn,
             pooling: None,
@@ -47,7 +47,7 @@ impl Settings {
 pub(crate) struct Context {
     raw: NonNull<sys::llama_context>,
     slots: usize,
-    /// The size of its cache.
+    /// The size of its KV cache.
     pub bytes: usize,
     /// For each share of the last step, the rows that have logits.
     rows: Vec<Range<usize>>,
@@ -102,7 +102,7 @@ impl Context {
                 Some(true) => sys::LLAMA_FLASH_ATTN_TYPE_ENABLED,
                 Some(false) => sys::LLAMA_FLASH_ATTN_TYPE_DISABLED,
             },
-            // Without a unified cache, a partial `seq_cp` aborts.
+            // Without a unified KV cache, a partial `seq_cp` aborts.
             kv_unified: true,
             swa_full: false,
             no_perf: true,
@@ -202,7 +202,7 @@ impl Context {
     pub fn decode(
         &mut self,
         forward: Forward<'_>,
-        shares: &[Share<'_>],
+        shares: &[BatchEntry<'_>],
         vectors: Option<&mut [f32]>,
     ) -> Result<(), DecodeError> {
         let (mut tokens, mut positions, mut ids, mut wanted) = (vec![], vec![], vec![], vec![]);
@@ -308,7 +308,7 @@ impl Context {
     }
 
     pub fn fork(&mut self, from: Slot, to: Slot, len: usize) {
-        // SAFETY: the ids are in range and the cache is unified.
+        // SAFETY: the ids are in range and the KV cache is unified.
         unsafe {
             sys::llama_memory_seq_cp(self.memory(), self.id(from), self.id(to), 0, len as i32)
         }
@@ -333,7 +333,8 @@ impl Context {
 
     /// Copies out one slot, or with `None` all of them with their shared cells still shared.
     pub fn save(&mut self, slot: Option<Slot>, max_bytes: usize) -> Option<Vec<u8>> {
-        let (context, id) = (self.raw.as_ptr(), slot.map(|slot| self.id(slot)));
+        let context = self.raw.as_ptr();
+        let id = slot.map(|slot| self.id(slot));
         // SAFETY: the context is live, and the buffer has the size that it asked for.
         unsafe {
             let size = match id {
@@ -354,7 +355,9 @@ impl Context {
 
     /// Takes bytes that `save` gave for this model and these settings.
     pub fn restore(&mut self, slot: Option<Slot>, state: &[u8]) -> bool {
-        let (context, bytes, size) = (self.raw.as_ptr(), state.as_ptr(), state.len());
+        let context = self.raw.as_ptr();
+        let bytes = state.as_ptr();
+        let size = state.len();
         // SAFETY: the context is live, and llama.cpp reads no further than `size`.
         unsafe {
             0 < match slot {
@@ -370,4 +373,13 @@ impl Drop for Context {
         // SAFETY: the context is ours, and its model is dropped after it.
         unsafe { sys::llama_free(self.raw.as_ptr()) }
     }
+}
+
+/// Sizes in bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Buffers {
+    /// The KV cache.
+    pub cache: u64,
+    /// Work space for one step, and its logits.
+    pub compute: u64,
 }

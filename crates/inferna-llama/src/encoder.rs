@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use inferna_core::{
-    DecodeError, Encode, Error, LoadOptions, MAX_PACKED, Passage, Pooling, Result, Share, Token,
+    BatchEntry, DecodeError, Encode, Error, LoadOptions, MAX_PACKED, Passage, Pooling, Result,
+    Token,
 };
 use inferna_runtime::Compute;
 use llama_cpp_sys_2 as sys;
@@ -12,7 +13,7 @@ use crate::context::{Context, Forward, Settings};
 use crate::segments::Segments;
 use crate::{Header, Model};
 
-/// Our attention takes cells in multiples of this, so a batch without a cache is filled up to one.
+/// Our attention takes cells in multiples of this, so a batch without a KV cache is filled up to one.
 const PADDING: [Token; 32] = [0; 32];
 /// Below this many tokens, the padding would cost more than our attention saves.
 const WORTH_PADDING: usize = 96;
@@ -24,7 +25,7 @@ pub struct Encoder {
     compute: Compute,
     /// With the most tokens that it holds. It is replaced when a longer text comes.
     context: Option<(Context, usize)>,
-    /// Whether a token sees only those before it, so that a text can be read in parts.
+    /// Whether a token sees only those before it (causal attention), so that a text can be read in parts.
     causal: bool,
     scores: bool,
     segments: Option<Segments>,
@@ -133,7 +134,7 @@ impl Encode for Encoder {
                 .enumerate()
                 .map(share)
                 .zip(parts)
-                .map(|((slot, len), tokens)| Share {
+                .map(|((slot, len), tokens)| BatchEntry {
                     slot,
                     start,
                     tokens: &tokens[..len],

@@ -109,7 +109,7 @@ impl Gguf {
     /// Refuses a file that is not GGUF, or not whole, and says what it is.
     pub fn open(path: &Path) -> Result<Self> {
         inferna_runtime::enter()?;
-        let bytes = crate::header::check_signature(path)?;
+        let bytes = crate::signature::check_signature(path)?;
         let refuse = |what| Error::InvalidModel(format!("{} {what}", path.display()));
         // SAFETY: the path is a C string.
         let raw = NonNull::new(unsafe { inferna_read_header(c_path(path)?.as_ptr()) });
@@ -288,7 +288,8 @@ impl Gguf {
         key: &CString,
         value: &Value,
     ) -> bool {
-        let (file, key) = (self.raw.as_ptr(), key.as_ptr());
+        let file = self.raw.as_ptr();
+        let key = key.as_ptr();
         // SAFETY: the context is live, the key may be edited, and `kind` is `T`'s.
         unsafe {
             match value.is_array() {

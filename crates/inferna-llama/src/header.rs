@@ -1,4 +1,4 @@
-//! Reads a GGUF file's metadata without its weights, and says what a bad file really is.
+//! Reads a GGUF file's metadata without its weights.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use inferna_core::{Error, Result, shards};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::signature::invalid;
 use crate::{Gguf, TensorInfo};
 
 /// How much of each tensor goes into a fingerprint. Training changes a tensor throughout.
@@ -45,7 +46,8 @@ impl Header {
 
     fn read_one(path: &Path) -> Result<Self> {
         let file = Gguf::open(path)?;
-        let (metadata, tensors) = (file.metadata(false), file.tensors());
+        let metadata = file.metadata(false);
+        let tensors = file.tensors();
         // ggml asserts on this while it computes, where an assertion cannot be caught.
         let mut epsilons = metadata.iter().filter(|(key, _)| key.ends_with("_epsilon"));
         if let Some((key, _)) = epsilons.find(|(_, value)| value.as_f64().is_none_or(|x| x < 0.0)) {
@@ -131,7 +133,7 @@ impl Header {
         self.tensors.iter().any(|(_, tensor)| tensor.name == name)
     }
 
-    /// Whether each token sees only those before it.
+    /// Whether each token sees only those before it (causal attention).
     pub fn is_causal(&self) -> bool {
         let architecture = self.architecture();
         let encodes = ["bert", "embed", "encoder"]
@@ -172,37 +174,4 @@ impl Header {
             false => Ok(()),
         }
     }
-}
-
-fn invalid(path: &Path, what: &str) -> Error {
-    Error::InvalidModel(format!("{} {what}", path.display()))
-}
-
-/// Returns the size of a file that starts as GGUF does.
-pub(crate) fn check_signature(path: &Path) -> Result<u64> {
-    if !path.is_file() {
-        return Err(Error::ModelNotFound(format!(
-            "no such file: {}",
-            path.display()
-        )));
-    }
-    let file = std::fs::File::open(path).map_err(Error::at(path))?;
-    let mut start = Vec::new();
-    (&file)
-        .take(64)
-        .read_to_end(&mut start)
-        .map_err(Error::at(path))?;
-    let what = match &start[..] {
-        [b'G', b'G', b'U', b'F', ..] => return Ok(file.metadata().map_err(Error::at(path))?.len()),
-        [] => "is empty; download it again",
-        [b'l', b'm', b'g', b'g', ..] => "is a whisper.cpp speech model, which cannot generate text",
-        [b't', b'j', b'g', b'g', ..] => "is in the old GGML format; get a GGUF file",
-        [b'<', ..] => "is a web page, not a model; download the file itself",
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => "is a safetensors file; give its folder",
-        _ if start.starts_with(b"version https://git-lfs") => {
-            "is a Git LFS pointer, not the model; run `git lfs pull`"
-        }
-        _ => "is not a GGUF file",
-    };
-    Err(invalid(path, what))
 }

@@ -6,17 +6,8 @@ use inferna_core::{Error, LoadOptions, Result};
 use inferna_runtime::available_memory;
 use serde_json::Value;
 
-use crate::context::{Context, Settings};
+use crate::context::{Buffers, Context, Settings};
 use crate::{Header, Model};
-
-/// Sizes in bytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Buffers {
-    /// The context's cache.
-    pub cache: u64,
-    /// Work space for one step, and its logits.
-    pub compute: u64,
-}
 
 impl Buffers {
     /// Has llama.cpp lay out a context of `cells` tokens, without allocating it.
@@ -32,11 +23,29 @@ impl Buffers {
     }
 }
 
-/// Refuses a model that would run on the CPU and does not fit in free memory.
-pub(crate) fn check_fit(header: &Header, options: &LoadOptions) -> Result<()> {
-    let (free, weights) = (available_memory() as u64, header.weight_bytes());
+impl Model {
+    /// Loads the weights, unless they would run on the CPU and do not fit in free memory.
+    /// `on_progress` is told the share that is done, and an error from it ends the load.
+    pub fn load(
+        header: &Header,
+        options: &LoadOptions,
+        on_progress: &mut dyn FnMut(f32) -> Result<()>,
+    ) -> Result<Self> {
+        header.check_encodes()?;
+        let gpus = inferna_runtime::check_devices(options)?;
+        let on_cpu = gpus == 0 || options.n_gpu_layers == Some(0);
+        if on_cpu && header.check_generates_text().is_ok() {
+            check_fit(header, options)?;
+        }
+        Self::load_weights(header, options, on_progress)
+    }
+}
+
+fn check_fit(header: &Header, options: &LoadOptions) -> Result<()> {
+    let free = available_memory() as u64;
+    let weights = header.weight_bytes();
     let cells = options.n_ctx.unwrap_or(crate::backend::FIRST_CELLS);
-    // The layout takes a moment, so it is left out where even a cache of full width is far off.
+    // The layout takes a moment, so it is left out where even a KV cache of full width is far off.
     let size = |key| header.property(key).and_then(Value::as_u64).unwrap_or(1);
     let widest = (8 * cells as u64)
         .saturating_mul(size("block_count"))

@@ -51,23 +51,18 @@ unsafe extern "C" fn report(share: f32, progress: *mut c_void) -> bool {
 }
 
 impl Model {
-    /// Loads a model that reads text. `on_progress` is told the share that is loaded, and an
-    /// error from it ends the load.
-    pub fn load(
+    /// As `load`, with no check of memory.
+    pub(crate) fn load_weights(
         header: &Header,
         options: &LoadOptions,
         on_progress: &mut dyn FnMut(f32) -> Result<()>,
     ) -> Result<Self> {
-        header.check_encodes()?;
         let gpus = inferna_runtime::check_devices(options)?;
         if options.n_gpu_layers != Some(0) {
             inferna_runtime::expect_gpu()?;
         }
         let kernels = inferna_runtime::uses_kernels(options.kernels)?;
         let generates = header.check_generates_text().is_ok();
-        if generates && (gpus == 0 || options.n_gpu_layers == Some(0)) {
-            crate::memory::check_fit(header, options)?;
-        }
 
         // SAFETY: these only return constants.
         let (mut params, most_devices, cpu) = unsafe {
@@ -142,7 +137,7 @@ impl Model {
         Compute::new(&self.placement, threads, self.kernels)
     }
 
-    /// Loads only the vocabulary, which is enough to tokenise.
+    /// Loads only the vocabulary, which is enough to tokenize.
     pub fn load_vocabulary(header: &Header) -> Result<Self> {
         // SAFETY: it only returns constants.
         let mut params = unsafe { sys::llama_model_default_params() };
@@ -155,8 +150,9 @@ impl Model {
         header.check_generates_text()?;
         // SAFETY: it only returns constants.
         let mut params = unsafe { sys::llama_model_default_params() };
-        (params.no_alloc, params.load_mode, params.n_gpu_layers) =
-            (true, sys::LLAMA_LOAD_MODE_NONE, 0);
+        params.no_alloc = true;
+        params.load_mode = sys::LLAMA_LOAD_MODE_NONE;
+        params.n_gpu_layers = 0;
         Self::open(header, &params)
     }
 
@@ -185,12 +181,12 @@ impl Model {
             return Err(refuse("it has no tokenizer"));
         }
         if header.has_tensor("position_embd.weight") {
-            model.learned_positions = Some(model.window());
+            model.learned_positions = Some(model.n_ctx_train());
         }
         if header.has_tensor("rope_factors_long.weight") {
             let original = header.property("rope.scaling.original_context_length");
             let original = original.and_then(Value::as_u64);
-            model.short_rope = Some(original.map_or(model.window(), |length| length as usize));
+            model.short_rope = Some(original.map_or(model.n_ctx_train(), |length| length as usize));
         }
         model.end_tokens = model.find_end_tokens();
         model.adds_space = model.puts_space_first();
@@ -218,7 +214,7 @@ impl Model {
     }
 
     /// The longest sequence that the model was trained on.
-    pub fn window(&self) -> usize {
+    pub fn n_ctx_train(&self) -> usize {
         // SAFETY: the model is live.
         unsafe { sys::llama_model_n_ctx_train(self.raw()) }.max(2) as usize
     }
@@ -246,8 +242,8 @@ impl Model {
         bytes.saturating_sub(self.repacked_bytes)
     }
 
-    /// Whether the cache keeps every position, so that any prefix can be returned to.
-    pub fn rewinds(&self) -> bool {
+    /// Whether the KV cache keeps every position, so that any prefix can be returned to.
+    pub fn rolls_back(&self) -> bool {
         // SAFETY: the model is live.
         unsafe {
             !sys::llama_model_is_recurrent(self.raw())

@@ -1,14 +1,14 @@
 //! Maps a sequence's cells to llama.cpp's positions.
 //!
-//! They are the same until a model with two-dimensional positions sees a picture, whose cells
+//! They are the same until a model with two-dimensional positions sees an image, whose cells
 //! share positions.
 
-/// After each such picture: the count of cells, and the position that comes next.
+/// After each such image: the count of cells, and the position that comes next.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Positions(Vec<[u32; 2]>);
 
 impl Positions {
-    /// The position after `cells` cells, which do not end inside a picture.
+    /// The position after `cells` cells, which do not end inside an image.
     pub fn after(&self, cells: usize) -> usize {
         let last = self.0.iter().rfind(|[end, _]| *end as usize <= cells);
         last.map_or(cells, |&[end, next]| cells - end as usize + next as usize)

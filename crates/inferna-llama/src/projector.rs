@@ -1,4 +1,4 @@
-//! The encoder that turns pictures and sounds into cells, through llama.cpp's mtmd.
+//! The encoder that turns images and audio into embeddings, through llama.cpp's mtmd.
 
 use std::ffi::c_char;
 use std::ptr::NonNull;
@@ -38,7 +38,7 @@ pub struct Projector {
     encoding: Mutex<()>,
     /// Tells its weights and settings from any others.
     pub fingerprint: String,
-    /// How much longer than broad a picture may be. mtmd enlarges a thinner one until its short
+    /// How much longer than broad an image may be. mtmd enlarges a thinner one until its short
     /// side fills a tile or a patch, whatever that costs.
     pub max_aspect: u32,
     _model: Arc<Model>,
@@ -61,16 +61,16 @@ pub enum Signal<'a> {
     Sound(&'a [f32]),
 }
 
-/// A stretch of what a picture or a sound becomes in a prompt.
+/// One chunk of what an image or audio becomes in a prompt.
 #[derive(Clone)]
-pub enum Stretch {
+pub enum InputChunk {
     /// The marks around and between its parts.
     Tokens(Vec<Token>),
     /// A part to encode.
     Chunk(Arc<Chunk>),
 }
 
-/// A picture, a tile of one, or a stretch of sound, ready to be encoded.
+/// An image, a tile of one, or a stretch of audio, ready to be encoded.
 pub struct Chunk {
     raw: NonNull<sys::mtmd_input_chunk>,
     projector: Arc<Projector>,
@@ -129,13 +129,13 @@ impl Projector {
         })
     }
 
-    /// Whether it takes pictures.
+    /// Whether it takes images.
     pub fn sees(&self) -> bool {
         // SAFETY: the projector is live.
         unsafe { sys::mtmd_support_vision(self.raw.as_ptr()) }
     }
 
-    /// The rate at which it takes sound, if it does.
+    /// The rate at which it takes audio, if it does.
     pub fn sample_rate(&self) -> Option<u32> {
         // SAFETY: the projector is live.
         unsafe {
@@ -149,7 +149,7 @@ impl Projector {
     }
 
     /// Resizes and divides media as the model expects.
-    pub fn split(self: &Arc<Self>, signal: Signal<'_>) -> Result<Vec<Stretch>> {
+    pub fn split(self: &Arc<Self>, signal: Signal<'_>) -> Result<Vec<InputChunk>> {
         enter()?;
         // SAFETY: the data has the size that is stated, and is copied. Chunks are read below their
         // count, and copied before their list is freed.
@@ -171,14 +171,14 @@ impl Projector {
                 if sys::mtmd_input_chunk_get_type(chunk) != sys::MTMD_INPUT_CHUNK_TYPE_TEXT {
                     let raw =
                         NonNull::new(sys::mtmd_input_chunk_copy(chunk)).expect("a copy is made");
-                    return Stretch::Chunk(Arc::new(Chunk {
+                    return InputChunk::Chunk(Arc::new(Chunk {
                         raw,
                         projector: self.clone(),
                     }));
                 }
                 let mut count = 0;
                 let tokens = sys::mtmd_input_chunk_get_tokens_text(chunk, &mut count);
-                Stretch::Tokens((0..count).map(|i| *tokens.add(i) as Token).collect())
+                InputChunk::Tokens((0..count).map(|i| *tokens.add(i) as Token).collect())
             };
             let stretches = (0..sys::mtmd_input_chunks_size(chunks))
                 .map(stretch)

@@ -35,7 +35,8 @@ impl TensorType {
         enter()?;
         let rows = values.len() / width;
         let mut out = vec![0u8; rows * self.row_bytes(width).expect("the width is accepted")];
-        let (from, to) = (values.as_ptr(), out.as_mut_ptr().cast());
+        let from = values.as_ptr();
+        let to = out.as_mut_ptr().cast();
         // SAFETY: both buffers hold `rows` rows, and none of these formats needs an importance matrix.
         unsafe {
             sys::ggml_quantize_chunk(
@@ -133,7 +134,7 @@ impl FromStr for FileType {
     }
 }
 
-/// Writes an unquantised GGUF model in another format.
+/// Writes an unquantized GGUF model in another format.
 pub fn quantize_file(from: &Path, to: &Path, file_type: FileType) -> Result<()> {
     enter()?;
     let params = sys::llama_model_quantize_params {

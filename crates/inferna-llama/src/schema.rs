@@ -23,10 +23,8 @@ unsafe extern "C" fn receive(receiver: &mut String, text: *const c_char) {
 
 /// The converter ignores keywords that it does not know, so callers check for those first.
 pub fn schema_to_gbnf(schema: &Value) -> Result<String> {
-    let (schema, mut text) = (
-        CString::new(schema.to_string()).expect("JSON escapes NUL"),
-        String::new(),
-    );
+    let schema = CString::new(schema.to_string()).expect("JSON escapes NUL");
+    let mut text = String::new();
     // SAFETY: the schema is a C string, and the shim catches every exception.
     match unsafe { inferna_schema_to_gbnf(schema.as_ptr(), receive, &mut text) } {
         true => Ok(text),

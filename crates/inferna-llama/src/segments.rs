@@ -36,10 +36,8 @@ impl Table {
         ) else {
             return Ok(None);
         };
-        let (path, mut bytes) = (
-            &shards(&header.path)[*shard],
-            vec![0; (info.size as usize).next_multiple_of(4)],
-        );
+        let path = &shards(&header.path)[*shard];
+        let mut bytes = vec![0; (info.size as usize).next_multiple_of(4)];
         let mut file = std::fs::File::open(path).map_err(Error::at(path))?;
         file.seek(SeekFrom::Start(info.offset))
             .and_then(|_| file.read_exact(&mut bytes[..info.size as usize]))

@@ -45,7 +45,7 @@ const char * inferna_device_name(const llama_model * model, int index) {
 }
 
 // llama.cpp picks LongRoPE's factors by `n_ctx_seq`, which it reads for nothing else once the KV
-// cache is made. Reserving a graph keeps the last one, with the other factors, from being reused.
+// KV cache is made. Reserving a graph keeps the last one, with the other factors, from being reused.
 void inferna_set_rope_length(llama_context * context, uint32_t length) {
     const_cast<llama_cparams &>(context->get_cparams()).n_ctx_seq = length;
     guarded(true, false, [&] { return llama_graph_reserve(context, 1, 1, 1) != nullptr; });

@@ -169,16 +169,12 @@ impl Speaker {
             .top_p(1.0)
             .min_p(0.0)
             .repeat_penalty(1.05);
-        let (mut sampler, mut codes, suppressed) = (
-            Sampler::new(&options, None, seed),
-            Vec::new(),
-            self.model.suppressed_tokens(),
-        );
+        let mut sampler = Sampler::new(&options, None, seed);
+        let mut codes = Vec::new();
+        let suppressed = self.model.suppressed_tokens();
         // SAFETY: the prompt's last token has an output.
-        let (mut hidden, mut ended) = (
-            unsafe { sys::llama_get_embeddings_ith(context, -1) }.cast_const(),
-            false,
-        );
+        let mut hidden = unsafe { sys::llama_get_embeddings_ith(context, -1) }.cast_const();
+        let mut ended = false;
         while !(ended || hidden.is_null()) {
             if stop() {
                 return Err(Error::Cancelled);
@@ -205,7 +201,8 @@ impl Speaker {
                 inferna_speech_step(generator, code as i32, hidden, &mut hidden, &mut ended)
             })?;
         }
-        let (mut data, mut count) = (null(), 0);
+        let mut data = null();
+        let mut count = 0;
         // SAFETY: the output is this many floats, which stay until the next call.
         unsafe {
             forward(&mut || inferna_speech_output(generator, &mut data, &mut count))?;

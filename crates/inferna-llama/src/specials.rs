@@ -1,5 +1,5 @@
 //! Cuts a text that holds many special tokens, since llama.cpp takes time in the square of their
-//! number. It tokenises what lies between them apart anyway, so the tokens are the same.
+//! number. It tokenizes what lies between them apart anyway, so the tokens are the same.
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use llama_cpp_sys_2 as sys;
@@ -32,7 +32,8 @@ impl Specials {
         let found = found.map(|found| (found.start(), self.attributes[found.pattern()]));
         let found =
             found.filter(|(_, has)| control || has & sys::LLAMA_TOKEN_ATTR_USER_DEFINED != 0);
-        let (mut parts, mut start) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut start = 0;
         for (at, has) in found.step_by(MOST).skip(1) {
             let part = match has & sys::LLAMA_TOKEN_ATTR_LSTRIP {
                 0 => &text[start..at],

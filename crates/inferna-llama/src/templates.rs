@@ -38,7 +38,9 @@ pub fn render_builtin(name: &str, turns: &[(&str, &str)], open_reply: bool) -> R
     let messages: Vec<_> = turns.iter().map(message).collect();
     // SAFETY: the strings outlive the call, and no more than the buffer's length is written.
     let apply = |out: &mut [u8]| unsafe {
-        let (chat, count, room) = (messages.as_ptr(), messages.len(), out.len() as i32);
+        let chat = messages.as_ptr();
+        let count = messages.len();
+        let room = out.len() as i32;
         let out = out.as_mut_ptr().cast();
         sys::llama_chat_apply_template(format.as_ptr(), chat, count, open_reply, out, room)
     };

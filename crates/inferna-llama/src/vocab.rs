@@ -8,7 +8,7 @@ use crate::ffi::inferna_tokenize;
 use crate::specials::Specials;
 
 /// llama.cpp splits words with `std::regex`, which takes a stack frame for each character of a
-/// match. Longer runs of one kind of character are tokenised in parts.
+/// match. Longer runs of one kind of character are tokenized in parts.
 const LONGEST_RUN: usize = 1024;
 
 /// Merges with nothing, so it can take the space that SentencePiece puts before any text.
@@ -123,7 +123,7 @@ impl Model {
         (0..self.vocab_size() as Token).filter_map(marker).collect()
     }
 
-    /// Tokenises one text that is given in parts. No token spans two parts, so a special token
+    /// Tokenizes one text that is given in parts. No token spans two parts, so a special token
     /// is recognised only where a part holds its whole spelling. No BOS is added.
     pub fn tokenize<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Result<Vec<Token>> {
         self.tokenize_from(parts, true, true)
@@ -233,7 +233,8 @@ impl Model {
         let len = i32::try_from(text.len()).map_err(|_| Error::argument("text", "is too long"))?;
         let mut tokens: Vec<Token> = vec![0; text.len() / 2 + 8];
         loop {
-            let (out, room) = (tokens.as_mut_ptr().cast(), tokens.len() as i32);
+            let out = tokens.as_mut_ptr().cast();
+            let room = tokens.len() as i32;
             // SAFETY: both buffers have the stated lengths, and ids are never negative.
             let count = unsafe {
                 inferna_tokenize(self.vocab(), text.as_ptr().cast(), len, out, room, special)
@@ -256,7 +257,8 @@ impl Model {
         self.check_tokens("tokens", tokens.iter().copied())?;
         let mut bytes = Vec::new();
         // SentencePiece starts the text, and each stretch after a special token, with a space.
-        let (adds_space, mut at_start) = (self.adds_space(), true);
+        let adds_space = self.adds_space();
+        let mut at_start = true;
         for &token in tokens {
             let piece = self.piece(token);
             bytes.extend(&piece[usize::from(adds_space && at_start && piece.starts_with(b" "))..]);
@@ -283,7 +285,8 @@ impl Tokenizer for Model {
     fn piece(&self, token: Token) -> Vec<u8> {
         let mut bytes = vec![0u8; 32];
         loop {
-            let (out, room) = (bytes.as_mut_ptr().cast(), bytes.len() as i32);
+            let out = bytes.as_mut_ptr().cast();
+            let room = bytes.len() as i32;
             // SAFETY: the id is in range and the buffer has the stated length.
             let count = unsafe {
                 sys::llama_token_to_piece(self.vocab(), self.checked(token), out, room, 0, true)

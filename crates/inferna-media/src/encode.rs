@@ -1,4 +1,4 @@
-//! Pictures and animations as files.
+//! Images and animations as files.
 
 use std::io::Cursor;
 

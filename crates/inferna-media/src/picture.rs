@@ -116,7 +116,7 @@ impl Picture {
 
     /// A copy that is stretched to this size.
     pub fn resized(&self, width: u32, height: u32) -> Self {
-        // The filter holds the old width by the new height in floats, so a very wide picture is
+        // The filter holds the old width by the new height in floats, so a very wide image is
         // first narrowed by averaging.
         let image = match width.saturating_mul(8) {
             narrow if narrow < self.width => thumbnail(&self.to_image(), narrow, self.height),
@@ -129,7 +129,7 @@ impl Picture {
         }
     }
 
-    /// Adds white to a picture that is more than `aspect` times as long as it is broad.
+    /// Adds white to an image that is more than `aspect` times as long as it is broad.
     #[must_use]
     pub fn padded_to(self, aspect: u32) -> Self {
         let (long, short) = (self.width.max(self.height), self.width.min(self.height));
@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_picture_comes_upright_and_on_white() {
-        // EXIF data whose one entry says to turn the picture a quarter clockwise.
+        // EXIF data whose one entry says to turn the image a quarter clockwise.
         let exif = b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
         let mut file = Vec::new();
         let mut encoder = PngEncoder::new(&mut file);

@@ -1,4 +1,4 @@
-//! Decodes the sound of an audio or video file, a packet at a time.
+//! Decodes the audio of an audio or video file, a packet at a time.
 
 use std::io::{Cursor, ErrorKind, Read};
 use std::path::Path;
@@ -120,11 +120,9 @@ impl Recording {
             }
             Err(why) => return Err(self.refusal(why)),
         };
-        let (rate, channels, mut samples) = (
-            buffer.spec().rate(),
-            buffer.num_planes().max(1),
-            Vec::<f32>::new(),
-        );
+        let rate = buffer.spec().rate();
+        let channels = buffer.num_planes().max(1);
+        let mut samples = Vec::<f32>::new();
         buffer.copy_to_vec_interleaved(&mut samples);
         let mix =
             |frame: &[f32]| frame.iter().filter(|x| x.is_finite()).sum::<f32>() / channels as f32;

@@ -11,7 +11,7 @@ pub struct Resampler {
     /// Absent if the rates are the same.
     filter: Option<Fft<f32>>,
     pending: Vec<f32>,
-    /// Output that is still to be dropped, because the filter delays the sound by that much.
+    /// Output that is still to be dropped, because the filter delays the audio by that much.
     delay: usize,
     ratio: f64,
     taken: u64,
@@ -48,7 +48,8 @@ impl Resampler {
             return samples.into();
         };
         self.pending.extend(samples);
-        let (size, mut out) = (filter.input_frames_next(), Vec::new());
+        let size = filter.input_frames_next();
+        let mut out = Vec::new();
         for block in self.pending.chunks_exact(size) {
             let block = InterleavedSlice::new(block, 1, size).expect("it has that size");
             out.extend(
@@ -102,7 +103,8 @@ mod tests {
     #[test]
     fn a_tone_keeps_its_length_and_phase() {
         for rate in [8000, 16_000, 22_050, 44_100, 48_000] {
-            let (found, wanted) = (to_16k(&tone(200.0, rate), rate), tone(200.0, 16_000));
+            let found = to_16k(&tone(200.0, rate), rate);
+            let wanted = tone(200.0, 16_000);
             assert_eq!(found.len(), wanted.len());
             assert!(
                 (500..7500).all(|i| (found[i] - wanted[i]).abs() < 0.05),

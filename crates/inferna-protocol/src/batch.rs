@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::fields::{TextOr, within};
 use crate::openai::messages::{Message, clean};
 use crate::openai::{Usage, finish_reason};
-use crate::{Ask, Prompt, Reply, Rest, Stamp, Translate, Writer};
+use crate::{ExtraFields, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer};
 
 /// Any of inferna's generation options may be added.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -17,7 +17,7 @@ pub struct BatchRequest {
     /// Up to 256 texts or conversations. A text goes through the chat template unless `raw` is set.
     prompts: Vec<TextOr<Message>>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -40,7 +40,7 @@ struct BatchReply {
 impl Translate for BatchRequest {
     type Answer = BatchAnswer;
 
-    fn translate(mut self) -> Result<Ask> {
+    fn translate(mut self) -> Result<TextRequest> {
         within("prompts", Some(self.prompts.len()), 256)?;
         self.rest
             .only("stream", &[json!(false)], "a batch is answered whole")?;
@@ -49,7 +49,7 @@ impl Translate for BatchRequest {
             TextOr::Text(text) => Ok(Prompt::Text(text)),
             TextOr::List(messages) => clean(messages).map(Prompt::Messages),
         });
-        Ok(Ask::new(
+        Ok(TextRequest::new(
             self.model,
             prompts.collect::<Result<_>>()?,
             options,
@@ -61,7 +61,7 @@ impl Translate for BatchRequest {
 struct BatchWriter;
 
 impl Writer for BatchWriter {
-    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
+    fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value {
         let responses = replies
             .iter()
             .enumerate()
@@ -76,7 +76,7 @@ impl Writer for BatchWriter {
                 }
             });
         json!(BatchAnswer {
-            model: stamp.model.clone(),
+            model: meta.model.clone(),
             responses: responses.collect(),
             usage: Usage::of(replies, 1)
         })

@@ -44,9 +44,9 @@ pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 
 /// The fields that a request's type does not name.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-pub struct Rest(pub Map<String, Value>);
+pub struct ExtraFields(pub Map<String, Value>);
 
-impl Rest {
+impl ExtraFields {
     /// Removes a field whose value asks for what is done anyway, and refuses any other value.
     pub fn only(&mut self, name: &str, usual: &[Value], reason: &str) -> Result<()> {
         match self.0.shift_remove(name) {
@@ -111,7 +111,7 @@ pub(crate) fn within(name: &str, value: Option<usize>, most: usize) -> Result<us
 }
 
 /// Claude Code starts its system prompt with a line that changes with each request, which would
-/// keep the rest from being found in the cache.
+/// keep the rest from being found in the prefix cache.
 pub(crate) fn without_billing_header(text: &str) -> &str {
     match text.starts_with("x-anthropic-billing-header") {
         true => text

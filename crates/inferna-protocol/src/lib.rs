@@ -7,13 +7,13 @@
 #![allow(missing_docs)]
 
 pub mod anthropic;
-mod ask;
 pub mod batch;
 mod error;
 mod fields;
 pub mod openai;
+mod request;
 pub mod text;
 
-pub use ask::{Ask, Frame, Prompt, Reply, Stamp, Translate, Writer};
 pub use error::{ApiError, Dialect};
-pub use fields::{Rest, read};
+pub use fields::{ExtraFields, read};
+pub use request::{Frame, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer};

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Rest;
+use crate::ExtraFields;
 use crate::fields::{TextOr, within};
 
 const MAX_TEXTS: usize = 2048;
@@ -22,7 +22,7 @@ pub struct EmbeddingRequest {
     /// Only the model's own.
     pub dimensions: Option<usize>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -128,7 +128,7 @@ pub struct RerankRequest {
     /// Cuts a document that is too long, instead of refusing it.
     pub truncate: Option<bool>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

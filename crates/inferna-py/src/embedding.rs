@@ -165,10 +165,8 @@ impl Reranker {
         documents: Vec<Bound<'_, PyAny>>,
         truncate: Object<'_, '_>,
     ) -> PyResult<Floats> {
-        let (query, documents) = (
-            convert::text("query", query).or_raise()?,
-            texts("documents", &documents)?,
-        );
+        let query = convert::text("query", query).or_raise()?;
+        let documents = texts("documents", &documents)?;
         let truncate = data("truncate", truncate)?;
         detached(py, || self.0.submit(&query, &documents, truncate)).map(Floats::new)
     }

@@ -8,17 +8,17 @@ use pyo3::prelude::*;
 use crate::wait::detached;
 
 #[pyclass(frozen, module = "inferna._native")]
-pub(crate) struct Draft {
-    draft: Mutex<Option<inferna_hub::Draft>>,
+pub(crate) struct AtomicFile {
+    draft: Mutex<Option<inferna_hub::AtomicFile>>,
     #[pyo3(get)]
     path: PathBuf,
 }
 
 #[pymethods]
-impl Draft {
+impl AtomicFile {
     #[new]
     fn new(py: Python<'_>, target: PathBuf) -> PyResult<Self> {
-        let draft = detached(py, || inferna_hub::Draft::of(&target))?;
+        let draft = detached(py, || inferna_hub::AtomicFile::of(&target))?;
         Ok(Self {
             path: draft.path().into(),
             draft: Some(draft).into(),
@@ -27,7 +27,9 @@ impl Draft {
 
     fn publish(&self, py: Python<'_>) -> PyResult<()> {
         let draft = self.draft.lock().take();
-        detached(py, || draft.map_or(Ok(()), inferna_hub::Draft::publish))
+        detached(py, || {
+            draft.map_or(Ok(()), inferna_hub::AtomicFile::publish)
+        })
     }
 
     fn discard(&self) {

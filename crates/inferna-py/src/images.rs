@@ -1,4 +1,4 @@
-//! Pictures and video.
+//! Images and video.
 
 use std::future::poll_fn;
 use std::path::PathBuf;
@@ -37,11 +37,9 @@ pub(crate) fn convert_image_model(
     vae: Option<PathBuf>,
     on_progress: Py<PyAny>,
 ) -> PyResult<()> {
-    let (model, output, wtype) = (
-        convert::path("model_path", model)?,
-        convert::path("output", output)?,
-        data::<String>("wtype", wtype)?,
-    );
+    let model = convert::path("model_path", model)?;
+    let output = convert::path("output", output)?;
+    let wtype = data::<String>("wtype", wtype)?;
     with_progress(py, on_progress, |report| {
         images::convert(model, output, &wtype, vae.as_deref(), report)
     })
@@ -116,7 +114,8 @@ pub(crate) fn save_video(
     fps: Object<'_, '_>,
     path: Object<'_, '_>,
 ) -> PyResult<()> {
-    let (fps, path) = (data("fps", fps)?, convert::path("path", path)?);
+    let fps = data("fps", fps)?;
+    let path = convert::path("path", path)?;
     detached(py, || video(frames, fps)?.save(path))
 }
 
@@ -195,10 +194,8 @@ impl Upscaler {
         n_threads: Object<'_, '_>,
         on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
-        let (name, n_threads) = (
-            convert::path("model_path", model)?,
-            data("n_threads", n_threads)?,
-        );
+        let name = convert::path("model_path", model)?;
+        let n_threads = data("n_threads", n_threads)?;
         with_progress(py, on_progress, |report| {
             images::Upscaler::load_with(name, n_threads, report)
         })
@@ -218,7 +215,7 @@ impl Upscaler {
     }
 }
 
-/// A phase, or `preview` or `done`; two counts; and any pictures.
+/// A phase, or `preview` or `done`; two counts; and any images.
 type News = (String, u32, u32, Vec<Image>);
 
 /// The lock is held only for one poll, so one thread can cancel while another waits.

@@ -12,6 +12,7 @@ mod logs;
 mod low;
 mod models;
 mod options;
+mod sampling;
 mod server;
 mod shared;
 mod speech;
@@ -27,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use crate::exit::shutdown;
     #[pymodule_export]
-    use crate::files::Draft;
+    use crate::files::AtomicFile;
     #[pymodule_export]
     use crate::images::{
         Drawing, Image, ImageModel, Upscaler, convert_image_model, encode_video, image_engine_info,
@@ -37,7 +38,7 @@ mod _native {
     use crate::llm::{Generation, Model};
     #[pymodule_export]
     use crate::low::{
-        Batch, Chain, Context, Gguf, Ngrams, Speculative, Weights, json_schema_to_grammar,
+        Batch, Context, Gguf, Ngrams, Speculative, Weights, json_schema_to_grammar,
         schema_for_generation,
     };
     #[pymodule_export]
@@ -48,6 +49,8 @@ mod _native {
     };
     #[pymodule_export]
     use crate::options::{ModelOptions, server_specs};
+    #[pymodule_export]
+    use crate::sampling::Chain;
     #[pymodule_export]
     use crate::server::{Exchange, MediaSources, Server, ServerSettings, parse_server_args};
     #[pymodule_export]

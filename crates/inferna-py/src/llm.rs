@@ -12,8 +12,8 @@ use pyo3::types::PyDict;
 use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data, dump};
 use crate::errors::OrRaise;
-use crate::low::Chain;
 use crate::options::{ModelKind, Text};
+use crate::sampling::Chain;
 use crate::wait::{block_on, detached, with_progress};
 
 #[pyclass(frozen, module = "inferna._native")]
@@ -122,7 +122,8 @@ impl Model {
         name: Object<'_, '_>,
         scale: Object<'_, '_>,
     ) -> PyResult<String> {
-        let (path, scale) = (convert::path("path", path)?, data("scale", scale)?);
+        let path = convert::path("path", path)?;
+        let scale = data("scale", scale)?;
         let name: Option<String> = data("name", name)?;
         detached(py, || self.0.load_adapter(path, name.as_deref(), scale))
     }

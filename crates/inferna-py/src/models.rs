@@ -129,10 +129,8 @@ pub(crate) fn apply_chat_template(
 ) -> PyResult<String> {
     let messages = from_python::messages(messages).or_raise()?;
     let (load, generation) = Text::options(options)?;
-    let (template, variables) = (
-        load.template.as_deref(),
-        generation.chat_template_kwargs.unwrap_or_default(),
-    );
+    let template = load.template.as_deref();
+    let variables = generation.chat_template_kwargs.unwrap_or_default();
     detached(py, || {
         inferna::apply_chat_template(file, &messages, template, add_generation_prompt, &variables)
     })

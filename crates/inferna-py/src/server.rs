@@ -84,7 +84,7 @@ impl ServerSettings {
     }
 }
 
-/// Reads the pictures that messages from others name, as the server does.
+/// Reads the images that messages from others name, as the server does.
 #[pyclass(frozen, module = "inferna._native")]
 pub(crate) struct MediaSources(inferna_server::MediaSources);
 

@@ -26,7 +26,8 @@ pub(crate) fn decode_text(bytes: &[u8]) -> String {
 #[pyfunction]
 pub(crate) fn decode_file(py: Python<'_>, source: PathBuf, target: PathBuf) -> PyResult<()> {
     let work = || {
-        let (mut file, mut piece) = (File::open(&source)?, vec![0; 1 << 16]);
+        let mut file = File::open(&source)?;
+        let mut piece = vec![0; 1 << 16];
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         while let size @ 1.. = file.read(&mut piece)? {
             detector.feed(&piece[..size], false);

@@ -192,7 +192,8 @@ impl Pass<'_> {
         let threads = governor.threads();
         let pool = self.compute.pool(threads);
         pool.take_over();
-        let (mut first, mut started) = (next, Instant::now());
+        let mut first = next;
+        let mut started = Instant::now();
         // SAFETY: the CPU's lease keeps other graphs off the shared pools.
         let read_clocks = |compute: &mut Compute| unsafe { compute.meter.read(&pool) };
         let mut earlier = read_clocks(self.compute);
@@ -202,7 +203,8 @@ impl Pass<'_> {
             next = slice.end;
             self.nodes(graph, slice, &pool)?;
             if in_trial || next == graph.len() || started.elapsed() >= SAMPLE_PERIOD {
-                let (clocks, now) = (read_clocks(self.compute), Instant::now());
+                let clocks = read_clocks(self.compute);
+                let now = Instant::now();
                 governor.record(Sample {
                     cost: graph.cost(first..next),
                     nodes: (next - first) as f64,

@@ -94,10 +94,8 @@ pub fn devices() -> Result<Vec<Device>> {
         let device = sys::ggml_backend_dev_get(index);
         let (mut free, mut memory) = (0, 0);
         sys::ggml_backend_dev_memory(device, &mut free, &mut memory);
-        let (registry, kind) = (
-            sys::ggml_backend_dev_backend_reg(device),
-            sys::ggml_backend_dev_type(device),
-        );
+        let registry = sys::ggml_backend_dev_backend_reg(device);
+        let kind = sys::ggml_backend_dev_type(device);
         let row_split = sys::ggml_backend_reg_get_proc_address(
             registry,
             c"ggml_backend_split_buffer_type".as_ptr(),
@@ -240,7 +238,8 @@ mod tests {
     #[test]
     fn room_follows_the_split() {
         let gpus = vec![gpu(110, false), gpu(310, false), gpu(900, true)];
-        let (room_for, options) = (|options| room(&options, 10, gpus.clone()), LoadOptions::new);
+        let room_for = |options| room(&options, 10, gpus.clone());
+        let options = LoadOptions::new;
         assert_eq!(room_for(options()), Some(400));
         assert_eq!(
             room_for(options().split_mode(SplitMode::None).main_gpu(1)),

@@ -1,6 +1,6 @@
 //! Chooses how many threads to compute on, from what they achieve. It is plain data, with no clock.
 //!
-//! Threads meet at a barrier after each node, so when the system takes one off the CPU, the others
+//! Threads wait at a barrier after each node, so when the system takes one off the CPU, the others
 //! spin until it is back. Then fewer threads may be many times faster; but with large nodes, more
 //! threads still win a larger share of a busy machine. So the governor measures: time off the CPU
 //! prompts a trial of fewer threads, and below the ceiling it tries more now and then. A trial that
@@ -134,14 +134,16 @@ impl Governor {
         self.backoff -= window.wall;
         if self.calm && window.cores_lost() > CALM {
             // Part of this window was calm, and it may be a passing wait. The next will tell.
-            (self.calm, self.history) = (false, Sample::default());
+            self.calm = false;
+            self.history = Sample::default();
             return;
         }
         self.history = self.history.faded() + window;
         self.calm = self.history.cores_lost() <= CALM;
         let rate = self.history.rate();
         if !self.calm && self.rate_of_fewer.is_some_and(|fewer| fewer > rate) {
-            (self.backoff, self.last_tried_fewer) = (0.0, false);
+            self.backoff = 0.0;
+            self.last_tried_fewer = false;
         }
         let change = self.rate_when_tried.map(|then| rate / then);
         if self.backoff <= 0.0 || change.is_some_and(|change| !(0.5..2.0).contains(&change)) {
@@ -163,7 +165,8 @@ impl Governor {
     }
 
     fn judge(&mut self, threads: usize) {
-        let (trial, more) = (self.window, threads > self.settled);
+        let trial = self.window;
+        let more = threads > self.settled;
         let speedup = trial.rate() / self.history.rate();
         let time_lost = trial.wall * (1.0 - speedup);
         let calm = trial.cores_lost() <= CALM;
@@ -176,7 +179,8 @@ impl Governor {
         } else {
             return;
         };
-        (self.trial, self.window) = (None, Sample::default());
+        self.trial = None;
+        self.window = Sample::default();
         self.last_tried_fewer = !more && !won;
         self.stride = match (more, won) {
             (true, true) => (2 * self.stride).min(self.ceiling),
@@ -280,7 +284,8 @@ mod tests {
 
     #[test]
     fn a_count_that_won_by_luck_gives_way_soon() {
-        let (mut governor, mut seconds) = (Governor::new(2), 0.0);
+        let mut governor = Governor::new(2);
+        let mut seconds = 0.0;
         let mut work = |governor: &mut Governor, rate_of_two: f64| {
             let threads = governor.threads();
             governor.record(Sample {

@@ -72,7 +72,8 @@ impl Meter {
                 no_alloc: false,
             });
             let target = (*sys::ggml_new_tensor_1d(context, sys::GGML_TYPE_I64, 1)).data;
-            let (kind, tasks) = (sys::GGML_TYPE_F32, EVERY_THREAD);
+            let kind = sys::GGML_TYPE_F32;
+            let tasks = EVERY_THREAD;
             let node = sys::ggml_custom_4d(
                 context,
                 kind,

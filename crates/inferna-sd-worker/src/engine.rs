@@ -8,7 +8,7 @@ use diffusion_rs_sys as sys;
 use inferna_diffusion::wire::{Checkpoint, Draw, Failure, Identity, Outcome, Phase, Report};
 use inferna_media::Picture;
 
-use crate::listener::{during, set_previews};
+use crate::listener::{copy_picture, during, set_previews};
 use crate::request::Arena;
 use crate::verdict;
 
@@ -25,22 +25,7 @@ unsafe fn owned(text: *const c_char) -> String {
 }
 
 /// # Safety
-/// `image` is as the engine made it.
-pub unsafe fn copy_picture(image: &sys::sd_image_t) -> Option<Picture> {
-    let (width, height) = (image.width, image.height);
-    let data = NonNull::new(image.data).filter(|_| image.channel == 3)?;
-    // SAFETY: the engine's pictures have a byte for each channel of each pixel.
-    let rgb =
-        unsafe { std::slice::from_raw_parts(data.as_ptr(), width as usize * height as usize * 3) };
-    Some(Picture {
-        width,
-        height,
-        rgb: rgb.into(),
-    })
-}
-
-/// # Safety
-/// `images` is null, or `count` pictures that the engine has handed over.
+/// `images` is null, or `count` images that the engine has handed over.
 unsafe fn take_pictures(images: *mut sys::sd_image_t, count: i32) -> Option<Vec<Picture>> {
     let images = NonNull::new(images)?.as_ptr();
     // SAFETY: the caller's promise. They are freed after they are copied.
@@ -185,15 +170,18 @@ impl Model {
     pub fn draw(&mut self, draw: &Draw) -> Result<Vec<Picture>, Failure> {
         if let Some(rng) = draw.options.rng.as_ref().filter(|rng| **rng != self.rng) {
             let (context, log) = Context::new(&self.checkpoint, rng);
-            (self.context, self.rng) =
-                (context.ok_or_else(|| verdict::failure(&log))?, rng.clone());
+            self.context = context.ok_or_else(|| verdict::failure(&log))?;
+            self.rng = rng.clone();
         }
         set_previews(draw.options.effective().preview);
-        let (mut arena, context) = (Arena::default(), self.context.0.as_ptr());
+        let mut arena = Arena::default();
+        let context = self.context.0.as_ptr();
         // SAFETY: the context is live, and what the parameters point to lives in the arena.
         let (pictures, log) = during(Phase::Encoding, || unsafe {
             if self.identity.makes_video {
-                let (mut frames, mut count, mut sound) = (null_mut(), 0, null_mut());
+                let mut frames = null_mut();
+                let mut count = 0;
+                let mut sound = null_mut();
                 sys::generate_video(
                     context,
                     &arena.video(draw),

@@ -9,8 +9,9 @@ use diffusion_rs_sys as sys;
 use inferna_diffusion::wire::{Failure, Phase, Report};
 use parking_lot::Mutex;
 
-use crate::engine::copy_picture;
 use crate::pipe::send;
+use inferna_media::Picture;
+use std::ptr::NonNull;
 
 /// Warnings that are routine, or that we turn into errors.
 const QUIET: [&str; 6] = [
@@ -28,7 +29,7 @@ struct State {
     phase: Phase,
     /// One callback counts tensors, tiles and steps. Tensors are read in the midst of the others.
     loading: bool,
-    /// The picture that is being sampled, counted from 0, and how many there are.
+    /// The image that is being sampled, counted from 0, and how many there are.
     batch: (u32, u32),
     steps_done: u32,
 }
@@ -167,11 +168,26 @@ unsafe extern "C" fn on_preview(
     // A sampler that calls the model twice in a step gives the first call a negative number.
     if step > 0 && count > 0 {
         callback(|| {
-            // SAFETY: the engine passes `count` pictures, which last as long as this call.
+            // SAFETY: the engine passes `count` images, which last as long as this call.
             if let Some(picture) = unsafe { copy_picture(&*frames) } {
                 let step = STATE.lock().steps_done + 1;
                 send(&Report::Preview { step, picture });
             }
         });
     }
+}
+
+/// # Safety
+/// `image` is as the engine made it.
+pub unsafe fn copy_picture(image: &sys::sd_image_t) -> Option<Picture> {
+    let (width, height) = (image.width, image.height);
+    let data = NonNull::new(image.data).filter(|_| image.channel == 3)?;
+    // SAFETY: the engine's images have a byte for each channel of each pixel.
+    let rgb =
+        unsafe { std::slice::from_raw_parts(data.as_ptr(), width as usize * height as usize * 3) };
+    Some(Picture {
+        width,
+        height,
+        rgb: rgb.into(),
+    })
 }

@@ -46,7 +46,7 @@ fn main() -> ExitCode {
     listener::install();
     // SAFETY: nothing is loaded yet. ggml's AMX kernels crash when GCC 12 builds them.
     unsafe { inferna_withdraw_buffer_type(c"AMX".as_ptr()) };
-    let mut loaded = Loaded::Nothing;
+    let mut loaded = Resident::Nothing;
     for line in orders {
         let order = serde_json::from_str(&line).map_err(|error| Failure::Engine(error.to_string()));
         pipe::send(
@@ -58,13 +58,13 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-enum Loaded {
+enum Resident {
     Nothing,
     Model(Box<Model>),
     Upscaler(Upscaler),
 }
 
-impl Loaded {
+impl Resident {
     fn obey(&mut self, order: Order) -> Result<Outcome, Failure> {
         if matches!(order, Order::Load(_) | Order::LoadUpscaler { .. }) {
             engine::expect_gpu();

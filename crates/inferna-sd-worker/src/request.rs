@@ -32,7 +32,7 @@ macro_rules! copy {
     ($($target:expr => $option:expr),* $(,)?) => { $(if let Some(value) = $option { $target = value as _; })* };
 }
 
-/// Sets the fields that the structures for pictures and for video share.
+/// Sets the fields that the structures for images and for video share.
 macro_rules! shared {
     ($arena:ident, $params:ident, $draw:ident) => {
         let options = &$draw.options;
@@ -183,8 +183,8 @@ impl Arena {
             .iter()
             .map(|picture| self.picture(Some(picture)))
             .collect();
-        (params.ref_images, params.ref_images_count) =
-            (self.references.as_mut_ptr(), self.references.len() as i32);
+        params.ref_images = self.references.as_mut_ptr();
+        params.ref_images_count = self.references.len() as i32;
         params.auto_resize_ref_image = true;
         copy!(params.batch_count => draw.options.batch_count, params.control_strength => draw.options.control_strength);
         params

@@ -96,11 +96,10 @@ pub fn refusal(log: &[String], name: &Path) -> Failure {
         }
         parts.join(", ")
     };
-    let (missing, misshapen) = (
-        parts("' not in model metadata", absent_encoders(log)),
-        parts("' has wrong shape", Vec::new()),
-    );
-    let (name, version) = (name.display(), identity(log).version);
+    let missing = parts("' not in model metadata", absent_encoders(log));
+    let misshapen = parts("' has wrong shape", Vec::new());
+    let name = name.display();
+    let version = identity(log).version;
     unreadable(log).unwrap_or_else(|| match () {
         () if is_unrecognised(log) => Failure::Model(format!(
             "{name} is not a diffusion model of a family that stable-diffusion.cpp knows; SD 1, SD 2 and SDXL need their text encoder in the same file or folder"

@@ -20,7 +20,7 @@ use crate::{Config, ModelConfig};
 
 type Loader = Box<dyn Fn(CancellationToken) -> Result<ServedModel> + Send + Sync>;
 
-pub(crate) struct Listed {
+pub(crate) struct CatalogEntry {
     pub name: String,
     pub kind: Kind,
     /// The size of its weights.
@@ -79,8 +79,9 @@ fn unknown(name: &str, reason: String, known: &[&str]) -> Error {
 }
 
 /// Fetches and converts what is not yet cached.
-pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<Listed>> {
-    let (mut all, mut used) = (Vec::<Listed>::new(), HashSet::new());
+pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<CatalogEntry>> {
+    let mut all = Vec::<CatalogEntry>::new();
+    let mut used = HashSet::new();
     let mut known = Vec::from_iter(Config::specs().iter().map(|spec| spec.name));
     for model in &config.models {
         let mut given = Given {
@@ -145,9 +146,9 @@ fn list(
     given: &mut Given<'_>,
     config: &Config,
     on_progress: OnProgress<'_>,
-) -> Result<Listed> {
+) -> Result<CatalogEntry> {
     let source = model.model.clone();
-    let listed = |kind, bytes, load: Loader| Listed {
+    let listed = |kind, bytes, load: Loader| CatalogEntry {
         name: model.name.clone().unwrap_or_else(|| model.model.clone()),
         kind,
         bytes,
@@ -159,7 +160,7 @@ fn list(
         let llm = llm.with_defaults(&given.take()?)?;
         let sees = llm.sees();
         let load = move |_| Ok(ServedModel::Text(llm.clone()));
-        return Ok(Listed {
+        return Ok(CatalogEntry {
             shared: true,
             sees,
             ..listed(Kind::Text, 0, Box::new(load))
@@ -200,7 +201,7 @@ fn list(
                     .load()
                     .map(ServedModel::Text)
             };
-            Listed {
+            CatalogEntry {
                 sees,
                 ..listed(kind, bytes, Box::new(load))
             }

@@ -121,7 +121,8 @@ settings! {
 impl Config {
     /// Reads a TOML file of settings and options, with a `[[models]]` table for each model.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut config) = (path.as_ref(), Self::default());
+        let path = path.as_ref();
+        let mut config = Self::default();
         let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
         let fields: Map<_, _> = toml::from_str(&text)
             .map_err(|error| Error::argument(path.display().to_string(), error))?;

@@ -11,7 +11,8 @@ use inferna_protocol::ApiError;
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use crate::routes::{App, dialect, refusal};
+use crate::app::App;
+use crate::refusal::{dialect, refusal};
 
 fn header(request: &Request, name: impl axum::http::header::AsHeaderName) -> Option<&str> {
     request

@@ -11,30 +11,14 @@ use axum::response::Response;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use inferna_protocol::ApiError;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
-use crate::Config;
-use crate::routes::{App, dialect, refusal};
+use crate::app::App;
+use crate::refusal::{dialect, refusal};
 
 /// Each byte of a body buys this much more time, so 16 kB a second is fast enough.
 const TIME_PER_BYTE: Duration = Duration::from_micros(62);
-
-pub(crate) struct Limits {
-    requests: Arc<Semaphore>,
-    /// The bytes of all the bodies in progress.
-    bytes: Arc<Semaphore>,
-}
-
-impl Limits {
-    pub fn new(config: &Config) -> Self {
-        let bytes = (4 * config.max_upload_mb.max(config.max_body_mb).max(256)) << 20;
-        Self {
-            requests: Semaphore::new(config.max_requests).into(),
-            bytes: Semaphore::new(bytes).into(),
-        }
-    }
-}
 
 /// A request's place, which is free again once its answer has been sent.
 #[derive(Clone)]
@@ -100,8 +84,10 @@ async fn read(
             app.config.max_requests
         ))
     })?;
-    let (started, mut heard, mut bytes, mut room) =
-        (Instant::now(), Instant::now(), Vec::new(), take(0)?);
+    let started = Instant::now();
+    let mut heard = Instant::now();
+    let mut bytes = Vec::new();
+    let mut room = take(0)?;
     loop {
         if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > (limit as u64) << 20 {
             return Err(ApiError::new(

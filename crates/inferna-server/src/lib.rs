@@ -18,16 +18,20 @@
 
 #![forbid(unsafe_code)]
 
+mod app;
 mod args;
 mod blocking;
 mod catalog;
 mod config;
 mod guard;
 mod intake;
+mod limits;
 mod listen;
+mod media;
 mod metrics;
 mod openapi;
 mod pool;
+mod refusal;
 mod routes;
 mod served;
 mod server;
@@ -37,7 +41,7 @@ mod voices;
 pub use args::{Invocation, parse_args};
 pub use config::{Config, ModelConfig};
 #[doc(hidden)]
-pub use routes::Sources as MediaSources;
+pub use media::Sources as MediaSources;
 #[doc(hidden)]
 pub use server::Exchange;
 pub use server::Server;

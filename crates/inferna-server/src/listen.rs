@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutStream;
 
-use crate::routes::App;
+use crate::app::App;
 
 /// Runs until the server is told to stop.
 pub(crate) async fn accept(app: App, router: Router, listener: TcpListener) {

@@ -81,10 +81,9 @@ async fn until_signals(server: &Server) -> std::io::Result<()> {
         ]
     };
     #[cfg(windows)]
-    let (mut interrupt, mut terminate) = (
-        tokio::signal::windows::ctrl_c()?,
-        tokio::signal::windows::ctrl_close()?,
-    );
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    #[cfg(windows)]
+    let mut terminate = tokio::signal::windows::ctrl_close()?;
     println!("Listening on {}", server.url());
     for _ in 0..2 {
         tokio::select!(_ = interrupt.recv() => server.drain(), _ = terminate.recv() => server.drain(), () = server.stopped() => break);

@@ -8,7 +8,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::routes::App;
+use crate::app::App;
 
 pub(crate) struct Api {
     router: Router<App>,

@@ -12,14 +12,14 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::blocking::blocking;
-use crate::catalog::Listed;
+use crate::catalog::CatalogEntry;
 use crate::served::{Servable, ServedModel};
 
 /// How long a model waits for the memory of others that are in use.
 const ROOM_WAIT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Entry {
-    pub listed: Listed,
+    pub listed: CatalogEntry,
     state: Mutex<State>,
 }
 
@@ -109,7 +109,7 @@ impl<M> Deref for Lease<M> {
 }
 
 impl Pool {
-    pub fn new(models: Vec<Listed>, budget: u64, aborted: CancellationToken) -> Self {
+    pub fn new(models: Vec<CatalogEntry>, budget: u64, aborted: CancellationToken) -> Self {
         let entry = |listed| {
             Arc::new(Entry {
                 listed,
@@ -225,7 +225,9 @@ impl Pool {
         tokio::time::timeout(ROOM_WAIT, self.make_room(entry.listed.bytes))
             .await
             .map_err(busy)?;
-        let (started, loader, token) = (Instant::now(), entry.clone(), self.aborted.clone());
+        let started = Instant::now();
+        let loader = entry.clone();
+        let token = self.aborted.clone();
         let model = blocking(move || (loader.listed.load)(token))
             .await
             .map_err(|error| {

@@ -17,10 +17,12 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
-use crate::intake::Limits;
+use crate::app::{App, Shared};
+use crate::limits::Limits;
+use crate::media::Sources;
 use crate::metrics::Metrics;
 use crate::pool::Pool;
-use crate::routes::{self, App, Shared};
+use crate::routes;
 use crate::{Config, catalog, listen};
 
 /// A server on a thread of its own. Dropping it ends the requests in progress.
@@ -96,7 +98,7 @@ impl Server {
         }
         let app = App::new(Shared {
             pool: pool.into(),
-            media: routes::Sources::new(&config.allow_media)?,
+            media: Sources::new(&config.allow_media)?,
             limits: Limits::new(&config),
             metrics: Metrics::new(),
             is_loopback: address.ip().is_loopback(),
@@ -118,15 +120,11 @@ impl Server {
                 .set_nonblocking(true)
                 .and_then(|()| tokio::net::TcpListener::from_std(listener))
         };
-        let (listener, router) = (
-            listener.map(register).transpose().map_err(failed)?,
-            Arc::new(routes::router(&app)),
-        );
-        let (handle, weak, ended) = (
-            runtime.handle().clone(),
-            Arc::downgrade(&router),
-            stopped.clone().drop_guard(),
-        );
+        let listener = listener.map(register).transpose().map_err(failed)?;
+        let router = Arc::new(routes::router(&app));
+        let handle = runtime.handle().clone();
+        let weak = Arc::downgrade(&router);
+        let ended = stopped.clone().drop_guard();
         let serve = serve(app, router, listener, aborted.clone());
         let thread = std::thread::Builder::new()
             .name("inferna-server".into())

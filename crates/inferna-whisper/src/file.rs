@@ -108,7 +108,8 @@ fn walk(file: &mut (impl Read + Seek)) -> io::Result<()> {
         require(values < 1 << 31)?;
         file.seek_relative(i64::from(name) + (values / block * bytes) as i64)?;
     }
-    let (needed, size) = (file.stream_position()?, file.seek(SeekFrom::End(0))?);
+    let needed = file.stream_position()?;
+    let size = file.seek(SeekFrom::End(0))?;
     if size < needed {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }

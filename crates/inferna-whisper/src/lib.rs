@@ -2,13 +2,15 @@
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 
-mod cutter;
 mod file;
 #[allow(unsafe_code)]
 mod model;
+mod plan;
 mod rules;
 mod search;
+mod segmenter;
 mod session;
+mod time;
 mod transcript;
 mod vocabulary;
 mod window;
@@ -16,16 +18,11 @@ mod words;
 
 pub use file::is_damaged;
 pub use model::Model;
-use session::Plan;
 pub use session::Session;
+pub use time::SAMPLE_RATE;
+use time::seconds;
 pub use transcript::{Segment, Transcript, Word};
 pub use vocabulary::Vocabulary;
 
-/// The rate at which Whisper hears, in hertz.
-pub const SAMPLE_RATE: u32 = 16_000;
 /// whisper.cpp's version.
 pub const VERSION: &str = env!("WHISPER_VERSION");
-
-fn seconds(samples: usize) -> f64 {
-    samples as f64 / f64::from(SAMPLE_RATE)
-}

@@ -89,10 +89,8 @@ impl Model {
         };
         let refuse = |what: &str| Error::InvalidModel(format!("{} {what}", path.display()));
         let file = std::fs::File::open(path).map_err(Error::at(path))?;
-        let (size, free) = (
-            file.metadata().map_err(Error::at(path))?.len(),
-            inferna_runtime::available_memory() as u64,
-        );
+        let size = file.metadata().map_err(Error::at(path))?.len();
+        let free = inferna_runtime::available_memory() as u64;
         crate::file::check(std::io::BufReader::new(file)).map_err(refuse)?;
         if size > free {
             return Err(Error::OutOfMemory(format!(
@@ -102,10 +100,8 @@ impl Model {
                 free >> 20
             )));
         }
-        let (kernels, name) = (
-            inferna_runtime::uses_kernels(options.kernels)?,
-            c_path(path)?,
-        );
+        let kernels = inferna_runtime::uses_kernels(options.kernels)?;
+        let name = c_path(path)?;
         let threads = Threads::new(options.n_threads, options.effective().adaptive_threads);
         let compute = Compute::new(&placement, threads, kernels)?;
         // SAFETY: the file has been checked.
@@ -159,7 +155,8 @@ impl Model {
 
     /// Runs a call that computes graphs, under a lease.
     fn forward<T>(&mut self, stop: Stop<'_>, call: impl FnOnce(Raw) -> T) -> T {
-        let (lease, engine) = (self.compute.resources().lease(), self.raw.as_ptr());
+        let lease = self.compute.resources().lease();
+        let engine = self.raw.as_ptr();
         self.compute.run(&lease, stop, || call(engine))
     }
 
@@ -170,7 +167,8 @@ impl Model {
 
     /// `None` if there are more than `most`.
     pub(crate) fn tokenize(&self, text: &str, most: usize) -> Option<Vec<Token>> {
-        let (text, mut tokens) = (CString::new(text.replace('\0', " ")).ok()?, vec![0; most]);
+        let text = CString::new(text.replace('\0', " ")).ok()?;
+        let mut tokens = vec![0; most];
         // SAFETY: the text is a C string, and the buffer has the stated length.
         let count = unsafe {
             inferna_whisper_tokenize(
@@ -185,15 +183,15 @@ impl Model {
         Some(tokens)
     }
 
-    /// Encodes up to `positions` of sound, for a decoder with this many sequences.
-    pub(crate) fn listen(
+    /// Encodes up to `positions` of audio, for a decoder with this many sequences.
+    pub(crate) fn encode(
         &mut self,
         samples: &[f32],
         positions: usize,
         words: bool,
         sequences: usize,
         stop: Stop<'_>,
-    ) -> Result<Heard<'_>> {
+    ) -> Result<EncoderOutput<'_>> {
         assert!(positions <= FULL_WINDOW && samples.len() <= 320 * positions && positions >= 50);
         // whisper.cpp reads outside a very short sound, and cannot align one.
         let mut samples = samples.to_vec();
@@ -210,7 +208,7 @@ impl Model {
                 )
         });
         match done {
-            true => Ok(Heard {
+            true => Ok(EncoderOutput {
                 frames: samples.len() / 160,
                 words,
                 model: self,
@@ -228,14 +226,14 @@ impl Drop for Model {
     }
 }
 
-/// A model that has encoded a window, and can decode text for it.
-pub(crate) struct Heard<'a> {
+/// The encoder's output for one window, with the decoder that attends to it.
+pub(crate) struct EncoderOutput<'a> {
     model: &'a mut Model,
     frames: usize,
     words: bool,
 }
 
-impl Heard<'_> {
+impl EncoderOutput<'_> {
     /// Starts the first sequence anew, and returns the logits after `prompt`.
     pub fn begin(&mut self, prompt: &[Token]) -> Result<Vec<f32>> {
         self.fork(&[]);

@@ -1,4 +1,4 @@
-//! What Whisper may write next. A segment is a time, text and a time, and times never go back.
+//! Whisper's timestamp rules: a segment is a timestamp, text and a timestamp, and they never go back.
 
 use inferna_core::Token;
 
@@ -8,14 +8,13 @@ const BANNED: f32 = f32::NEG_INFINITY;
 /// The latest start of the first segment, in steps of 20 ms.
 const LATEST_START: usize = 50;
 
-/// The logarithm of the sum of the exponentials.
-pub(crate) fn log_total(logits: &[f32]) -> f32 {
+pub(crate) fn log_sum_exp(logits: &[f32]) -> f32 {
     let best = logits.iter().copied().fold(BANNED, f32::max);
     let telling = logits.iter().filter(|&&logit| logit > best - 16.0);
     best + telling.map(|logit| (logit - best).exp()).sum::<f32>().ln()
 }
 
-/// Turns logits into the log-probabilities of what may follow `written`, in `samples` of sound.
+/// Turns logits into the log-probabilities of what may follow `written`, in `samples` of audio.
 pub(crate) fn apply(
     logits: &mut [f32],
     written: &[Token],
@@ -43,7 +42,7 @@ pub(crate) fn apply(
             closed..last
         }
         (Some(Some(_)), _) => 0..0,
-        // The last word may ring on a little past the sound.
+        // The last word may ring on a little past the audio.
         (Some(None), _) => written.iter().rev().find_map(step).unwrap_or(0) + 1..last + 25,
     };
     for (step, logit) in times.iter_mut().enumerate() {
@@ -54,10 +53,10 @@ pub(crate) fn apply(
         };
     }
     // The times share their probability, so they are weighed together against each other token.
-    if log_total(times) > text.iter().copied().fold(BANNED, f32::max) {
+    if log_sum_exp(times) > text.iter().copied().fold(BANNED, f32::max) {
         text.fill(BANNED);
     }
-    let total = log_total(logits);
+    let total = log_sum_exp(logits);
     logits.iter_mut().for_each(|logit| *logit -= total);
 }
 

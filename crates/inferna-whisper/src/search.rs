@@ -1,22 +1,22 @@
-//! Finds the text of one window: by beam search, of which greedy is the narrowest, or by sampling.
+//! Decodes one window: by beam search, which is greedy with one beam, or by sampling.
 
 use inferna_core::{Error, GenerationOptions, Result, Token, choose, likeliest};
 
-use crate::model::{Heard, MAX_TOKENS, Stop};
+use crate::model::{EncoderOutput, MAX_TOKENS, Stop};
 use crate::{Vocabulary, rules};
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Reading {
-    /// Text and times, without the token that ends them.
+pub(crate) struct Hypothesis {
+    /// Text and timestamp tokens, without the token that ends them.
     pub tokens: Vec<Token>,
     total_logprob: f32,
-    /// Whether it fell into a loop. The tokens then stop after its first round.
+    /// Whether it fell into a repetition loop. The tokens then stop after its first round.
     pub looped: bool,
 }
 
-impl Reading {
+impl Hypothesis {
     /// The mean log-probability of its tokens.
-    pub fn confidence(&self) -> f32 {
+    pub fn avg_logprob(&self) -> f32 {
         self.total_logprob / (self.tokens.len() + 1) as f32
     }
 
@@ -24,13 +24,12 @@ impl Reading {
         let is_text = |token: &Token| *token < vocabulary.end();
         let text: Vec<_> = self.tokens.iter().copied().filter(is_text).collect();
         if let Some(kept) = rules::loop_start(&text) {
-            let (mut places, before) = (
-                (0..self.tokens.len()).filter(|&at| is_text(&self.tokens[at])),
-                self.confidence(),
-            );
+            let mut places = (0..self.tokens.len()).filter(|&at| is_text(&self.tokens[at]));
+            let before = self.avg_logprob();
             let end = places.nth(kept).unwrap_or(self.tokens.len());
             self.tokens.truncate(end);
-            (self.total_logprob, self.looped) = (before * (end + 1) as f32, true);
+            self.total_logprob = before * (end + 1) as f32;
+            self.looped = true;
         }
     }
 }
@@ -45,14 +44,20 @@ pub(crate) struct Search<'a> {
 
 impl Search<'_> {
     /// Above temperature 0 there is one beam, and its draws are the same every time.
-    pub fn run(&self, heard: &mut Heard<'_>, width: usize, temperature: f32) -> Result<Reading> {
+    pub fn run(
+        &self,
+        encoded: &mut EncoderOutput<'_>,
+        width: usize,
+        temperature: f32,
+    ) -> Result<Hypothesis> {
         let width = if temperature > 0.0 { 1 } else { width };
         let sampling = GenerationOptions::new()
             .temperature(temperature)
             .top_p(1.0)
             .min_p(0.0);
-        let (mut beams, mut finished) = (vec![Reading::default()], Vec::new());
-        let mut logits = vec![heard.begin(self.prompt)?];
+        let mut beams = vec![Hypothesis::default()];
+        let mut finished = Vec::new();
+        let mut logits = vec![encoded.begin(self.prompt)?];
         for position in (self.prompt.len()..MAX_TOKENS).take(MAX_TOKENS / 2) {
             if (self.stop)() {
                 return Err(Error::Cancelled);
@@ -77,7 +82,7 @@ impl Search<'_> {
             for (total_logprob, parent, token) in
                 candidates.into_iter().take(width - finished.len())
             {
-                let mut beam = Reading {
+                let mut beam = Hypothesis {
                     total_logprob,
                     ..beams[parent as usize].clone()
                 };
@@ -96,9 +101,9 @@ impl Search<'_> {
                 break;
             }
             if width > 1 {
-                heard.fork(&parents);
+                encoded.fork(&parents);
             }
-            logits = heard.step(
+            logits = encoded.step(
                 &Vec::from_iter(beams.iter().flat_map(|beam| beam.tokens.last().copied())),
                 position,
             )?;
@@ -106,7 +111,7 @@ impl Search<'_> {
         let best = finished.into_iter().chain(beams).max_by(|a, b| {
             b.looped
                 .cmp(&a.looped)
-                .then(a.confidence().total_cmp(&b.confidence()))
+                .then(a.avg_logprob().total_cmp(&b.avg_logprob()))
         });
         best.ok_or_else(|| Error::Engine("the model gave NaN".into()))
     }

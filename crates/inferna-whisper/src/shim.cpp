@@ -27,7 +27,7 @@ template <typename Call> bool guarded(Call call) {
     return inferna::guarded<bool>(false, false, call);
 }
 
-// The heads whose attention follows the sound. A file does not list them, so its shape must tell.
+// The heads whose attention follows the audio. A file does not list them, so its shape must tell.
 whisper_alignment_heads_preset alignment_heads(whisper_context * context) {
     const auto & shape = context->model.hparams;
     const int multilingual = whisper_is_multilingual(context);

@@ -111,7 +111,7 @@ impl Segment {
 
     fn cue(&self, point: char, text: &str) -> String {
         let [start, end] = [self.start, self.end].map(|seconds| {
-            // Down, so that no cue ends after the sound, but not for an error in the last place.
+            // Down, so that no cue ends after the audio, but not for an error in the last place.
             let ms = (seconds * 1000.0 + 1e-6) as u64;
             format!(
                 "{:02}:{:02}:{:02}{point}{:03}",

@@ -1,19 +1,21 @@
-//! Transcribes one window, and tries again where the result is in doubt.
+//! Transcribes one window, with temperature fallback where decoding fails.
 
-use inferna_core::{Result, Token, likeliest};
+use inferna_core::{Result, likeliest};
 
-use crate::cutter::{FRAME, Window};
-use crate::model::{FULL_WINDOW, Heard, Stop};
-use crate::search::{Reading, Search};
-use crate::{Model, Plan, SAMPLE_RATE, Segment, Vocabulary, rules, seconds, words};
+use crate::model::{EncoderOutput, FULL_WINDOW, Stop};
+use crate::plan::Plan;
+use crate::search::{Hypothesis, Search};
+use crate::segmenter::{FRAME, Window};
+use crate::words::TimedTokens;
+use crate::{Model, SAMPLE_RATE, Segment, Vocabulary, rules, seconds, words};
 
 const SECOND: usize = SAMPLE_RATE as usize;
-/// A reading whose confidence is below this is probably wrong.
-const DOUBT: f32 = -1.0;
-/// Whisper was trained on full windows, so a reading from a shorter one has to be surer.
-const DOUBT_WHEN_SHORT: f32 = -0.6;
-const NO_SPEECH: f32 = 0.6;
-const RETRY_TEMPERATURES: [f32; 2] = [0.4, 0.8];
+/// A hypothesis whose average log-probability is below this is probably wrong.
+const LOGPROB_THRESHOLD: f32 = -1.0;
+/// Whisper was trained on full windows, so a shorter one has a stricter threshold.
+const SHORT_WINDOW_LOGPROB_THRESHOLD: f32 = -0.6;
+const NO_SPEECH_THRESHOLD: f32 = 0.6;
+const FALLBACK_TEMPERATURES: [f32; 2] = [0.4, 0.8];
 
 pub(crate) struct Outcome {
     pub segments: Vec<Segment>,
@@ -37,17 +39,18 @@ pub(crate) fn transcribe(
     language: Option<usize>,
     stop: Stop<'_>,
 ) -> Result<Outcome> {
-    let (vocabulary, samples) = (model.vocabulary().clone(), window.samples.len());
+    let vocabulary = model.vocabulary().clone();
+    let samples = window.samples.len();
     let mut positions = if plan.full_window {
         FULL_WINDOW
     } else {
         fitted_positions(samples)
     };
     loop {
-        let mut heard = model.listen(window.samples, positions, plan.words, plan.beams, stop)?;
-        let first = heard.begin(&[vocabulary.start()])?;
-        let is_silent =
-            (first[vocabulary.no_speech() as usize] - rules::log_total(&first)).exp() > NO_SPEECH;
+        let mut encoded = model.encode(window.samples, positions, plan.words, plan.beams, stop)?;
+        let first = encoded.begin(&[vocabulary.start()])?;
+        let is_silent = (first[vocabulary.no_speech() as usize] - rules::log_sum_exp(&first)).exp()
+            > NO_SPEECH_THRESHOLD;
         let detected = || {
             likeliest(&first[vocabulary.language_tokens()], 1)
                 .first()
@@ -60,20 +63,24 @@ pub(crate) fn transcribe(
             samples,
             stop,
         };
-        let mut reading = search.run(&mut heard, plan.beams, plan.temperature)?;
-        let fails = |reading: &Reading, doubt| reading.looped || reading.confidence() < doubt;
-        if positions < FULL_WINDOW && (is_silent || fails(&reading, DOUBT_WHEN_SHORT)) {
+        let mut hypothesis = search.run(&mut encoded, plan.beams, plan.temperature)?;
+        let fails = |hypothesis: &Hypothesis, threshold| {
+            hypothesis.looped || hypothesis.avg_logprob() < threshold
+        };
+        if positions < FULL_WINDOW
+            && (is_silent || fails(&hypothesis, SHORT_WINDOW_LOGPROB_THRESHOLD))
+        {
             positions = FULL_WINDOW;
             continue;
         }
-        // Whisper hears stock phrases in noise, and no one sign of that is sure.
+        // Whisper hallucinates stock phrases in noise, and no one sign of that is enough.
         let signs = [
             is_silent,
-            fails(&reading, DOUBT_WHEN_SHORT),
+            fails(&hypothesis, SHORT_WINDOW_LOGPROB_THRESHOLD),
             !window.has_voice(),
         ];
         if signs.into_iter().filter(|&sign| sign).count() >= 2 {
-            // Speech may start late in a window of music, so the second half is heard again.
+            // Speech may start late in a window of music, so the second half is decoded again.
             let consumed = if samples > 10 * SECOND {
                 samples / 2
             } else {
@@ -85,29 +92,26 @@ pub(crate) fn transcribe(
                 consumed,
             });
         }
-        for temperature in RETRY_TEMPERATURES
+        for temperature in FALLBACK_TEMPERATURES
             .into_iter()
             .filter(|&warmer| warmer > plan.temperature)
         {
-            if fails(&reading, DOUBT) {
-                let other = search.run(&mut heard, 1, temperature)?;
-                if !fails(
-                    &other,
-                    if reading.looped {
-                        DOUBT
-                    } else {
-                        reading.confidence()
-                    },
-                ) {
-                    reading = other;
+            if fails(&hypothesis, LOGPROB_THRESHOLD) {
+                let other = search.run(&mut encoded, 1, temperature)?;
+                let to_beat = match hypothesis.looped {
+                    true => LOGPROB_THRESHOLD,
+                    false => hypothesis.avg_logprob(),
+                };
+                if !fails(&other, to_beat) {
+                    hypothesis = other;
                 }
             }
         }
-        let (stretches, consumed) = divide(&reading, window, &vocabulary);
+        let (pieces, consumed) = divide(&hypothesis, window, &vocabulary);
         let segments = place(
-            &stretches,
+            &pieces,
             window,
-            plan.words.then_some(&mut heard),
+            plan.words.then_some(&mut encoded),
             language,
             &vocabulary,
         )?;
@@ -119,47 +123,40 @@ pub(crate) fn transcribe(
     }
 }
 
-/// Tokens of text between two times, in samples into the window.
-pub(crate) struct Stretch<'a> {
-    pub start: usize,
-    pub end: usize,
-    pub tokens: &'a [Token],
-}
-
-/// The stretches to keep, and the samples that they account for.
+/// The pieces to keep, and the samples that they account for.
 fn divide<'a>(
-    reading: &'a Reading,
+    hypothesis: &'a Hypothesis,
     window: &Window<'_>,
     vocabulary: &Vocabulary,
-) -> (Vec<Stretch<'a>>, usize) {
-    let (samples, mut stretches, mut start) = (window.samples.len(), Vec::new(), 0);
-    for run in reading
+) -> (Vec<TimedTokens<'a>>, usize) {
+    let samples = window.samples.len();
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    for run in hypothesis
         .tokens
         .split_inclusive(|&token| vocabulary.time(token).is_some())
     {
         let time = run.last().and_then(|&last| vocabulary.time(last));
-        let (tokens, end) = (
-            &run[..run.len() - usize::from(time.is_some())],
-            time.unwrap_or(samples).min(samples),
-        );
+        let tokens = &run[..run.len() - usize::from(time.is_some())];
+        let end = time.unwrap_or(samples).min(samples);
         if start < end && !vocabulary.text(tokens).is_empty() {
-            stretches.push(Stretch { start, end, tokens });
+            pieces.push(TimedTokens { start, end, tokens });
         }
         start = end;
     }
-    // The last stretch is heard again if it was left open, or may have lost half a word.
-    let is_open = reading
+    // The last piece is decoded again if it was left open, or may have lost half a word.
+    let is_open = hypothesis
         .tokens
         .last()
         .is_some_and(|&last| vocabulary.time(last).is_none());
-    if let [.., before, last] = &stretches[..]
+    if let [.., before, last] = &pieces[..]
         && before.end >= SECOND
         && (is_open || (window.is_cut_short && last.end + SECOND > samples))
     {
-        stretches.pop();
+        pieces.pop();
     }
-    // Whisper sometimes stops early, and then what it left is heard again too.
-    let end = stretches.last().map_or(0, |last| last.end);
+    // Whisper sometimes stops early, and then what it left is decoded again too.
+    let end = pieces.last().map_or(0, |last| last.end);
     let voice_left = window
         .voiced
         .iter()
@@ -168,36 +165,36 @@ fn divide<'a>(
         .count()
         * FRAME;
     let resumes = end >= SECOND && (voice_left > SECOND * 3 / 4 || window.is_cut_short);
-    (stretches, if resumes { end } else { samples })
+    (pieces, if resumes { end } else { samples })
 }
 
 fn place(
-    stretches: &[Stretch<'_>],
+    pieces: &[TimedTokens<'_>],
     window: &Window<'_>,
-    aligner: Option<&mut Heard<'_>>,
+    aligner: Option<&mut EncoderOutput<'_>>,
     language: usize,
     vocabulary: &Vocabulary,
 ) -> Result<Vec<Segment>> {
-    let tokens: Vec<_> = stretches
+    let tokens: Vec<_> = pieces
         .iter()
-        .flat_map(|stretch| stretch.tokens)
+        .flat_map(|piece| piece.tokens)
         .copied()
         .collect();
     let ends = aligner
         .filter(|_| !tokens.is_empty())
-        .map(|heard| heard.align(&tokens, language))
+        .map(|encoded| encoded.align(&tokens, language))
         .transpose()?;
     let mut ends = ends.as_deref();
-    let segment = |stretch: &Stretch<'_>| {
+    let segment = |piece: &TimedTokens<'_>| {
         let own = ends
             .as_mut()
-            .and_then(|ends| ends.split_off(..stretch.tokens.len()));
+            .and_then(|ends| ends.split_off(..piece.tokens.len()));
         Segment {
-            start: seconds(window.start + stretch.start),
-            end: seconds(window.start + stretch.end),
-            text: vocabulary.text(stretch.tokens),
-            words: own.map(|ends| words::of(stretch, ends, window, vocabulary)),
+            start: seconds(window.start + piece.start),
+            end: seconds(window.start + piece.end),
+            text: vocabulary.text(piece.tokens),
+            words: own.map(|ends| words::of(piece, ends, window, vocabulary)),
         }
     };
-    Ok(stretches.iter().map(segment).collect())
+    Ok(pieces.iter().map(segment).collect())
 }

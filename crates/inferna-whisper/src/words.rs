@@ -1,19 +1,22 @@
 //! Groups a segment's tokens into words, with times.
 
-use crate::cutter::Window;
+use inferna_core::Token;
+
+use crate::segmenter::Window;
 use crate::transcript::is_unspaced;
-use crate::window::Stretch;
 use crate::{Vocabulary, Word, seconds};
 
 /// `ends` is the sample at which each token ends.
 pub(crate) fn of(
-    stretch: &Stretch<'_>,
+    piece: &TimedTokens<'_>,
     ends: &[usize],
     window: &Window<'_>,
     vocabulary: &Vocabulary,
 ) -> Vec<Word> {
-    let Stretch { tokens, .. } = *stretch;
-    let (mut words, mut first, mut start) = (Vec::new(), 0, stretch.start);
+    let TimedTokens { tokens, .. } = *piece;
+    let mut words = Vec::new();
+    let mut first = 0;
+    let mut start = piece.start;
     for next in 1..=tokens.len() {
         let text = vocabulary.text(&tokens[first..next]);
         let rest = vocabulary.bytes(&tokens[next..tokens.len().min(next + 4)]);
@@ -26,7 +29,7 @@ pub(crate) fn of(
         if text.is_empty() || !(breaks || next == tokens.len()) {
             continue;
         }
-        let end = ends[next - 1].clamp(start, stretch.end);
+        let end = ends[next - 1].clamp(start, piece.end);
         // The alignment gives a pause to one of the words beside it.
         let (from, to) = window.last_voice(start, end).unwrap_or((start, end));
         words.push(Word {
@@ -37,6 +40,13 @@ pub(crate) fn of(
         (first, start) = (next, end);
     }
     words
+}
+
+/// Tokens of text between two times, in samples into the window.
+pub(crate) struct TimedTokens<'a> {
+    pub start: usize,
+    pub end: usize,
+    pub tokens: &'a [Token],
 }
 
 #[cfg(test)]
@@ -56,7 +66,7 @@ mod tests {
             b"\xE9",
         ];
         let vocabulary = Vocabulary::new(pieces.map(Vec::from).into(), Vec::new(), 1600);
-        let stretch = Stretch {
+        let piece = TimedTokens {
             start: 0,
             end: 16_000,
             tokens: &[0, 1, 2, 3, 4, 5, 6, 7],
@@ -68,7 +78,7 @@ mod tests {
             is_cut_short: false,
         };
         let words = of(
-            &stretch,
+            &piece,
             &[1, 2, 3, 4000, 5, 8000, 7, 99_999],
             &window,
             &vocabulary,
@@ -81,6 +91,6 @@ mod tests {
             found,
             [("café,", 1.0, 1.25), ("鬱", 1.25, 1.5), ("雨。", 1.5, 2.0)]
         );
-        assert_eq!(vocabulary.text(stretch.tokens), "café, 鬱雨。");
+        assert_eq!(vocabulary.text(piece.tokens), "café, 鬱雨。");
     }
 }

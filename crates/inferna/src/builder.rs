@@ -8,9 +8,10 @@ use inferna_core::{
 };
 use inferna_llama::LlamaBackend;
 
-use crate::llm::Loaded;
-use crate::low::load_weights;
+use crate::blocking::on_thread;
+use crate::loader::load_weights;
 use crate::response_cache::ResponseCache;
+use crate::running::RunningModel;
 use crate::{Llm, Model, ModelInfo, draft};
 
 /// Says how to load a model. See [`Llm::builder`].
@@ -69,7 +70,7 @@ impl LlmBuilder {
                 inferna_llama::Header::check_generates_text,
                 &mut self.on_progress,
             )?;
-            draft::start(&model.prompter.model, weights, &self.options)
+            draft::start(&model.preprocessor.model, weights, &self.options)
         });
         let llm = Llm::serve(&model, draft.transpose()?, &self.options, self.defaults)?;
         for path in self.options.lora.iter().flatten() {
@@ -81,7 +82,8 @@ impl LlmBuilder {
     /// Loads on a thread of its own. Dropping the future stops a download, and keeps what it got.
     pub async fn load_async(mut self) -> Result<Llm> {
         let alive = Arc::new(());
-        let (caller, mut on_progress) = (Arc::downgrade(&alive), self.on_progress);
+        let caller = Arc::downgrade(&alive);
+        let mut on_progress = self.on_progress;
         self.on_progress = Box::new(move |progress| match caller.strong_count() {
             0 => Err(Error::Cancelled),
             _ => on_progress(progress),
@@ -90,18 +92,17 @@ impl LlmBuilder {
     }
 }
 
-/// Runs blocking work without blocking the executor.
-pub(crate) async fn on_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let (sender, receiver) = futures_channel::oneshot::channel();
-    std::thread::spawn(move || drop(sender.send(work())));
-    receiver
-        .await
-        .unwrap_or_else(|_| Err(Error::Engine("its thread panicked".into())))
-}
-
 impl Llm {
+    /// Loads a model with default options. [`models`](crate::models) lists the ways to name one.
+    pub fn load(model: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(model).load()
+    }
+
+    /// Starts to describe how to load a model.
+    pub fn builder(model: impl AsRef<Path>) -> LlmBuilder {
+        LlmBuilder::new(model.as_ref())
+    }
+
     /// Starts an engine on weights that are loaded.
     pub(crate) fn serve(
         model: &Model,
@@ -110,19 +111,22 @@ impl Llm {
         defaults: GenerationOptions,
     ) -> Result<Self> {
         model.header.check_generates_text()?;
-        let (backend, limits) = LlamaBackend::new(model.prompter.model.clone(), options)?;
-        let loaded = Loaded {
+        let (backend, limits) = LlamaBackend::new(model.preprocessor.model.clone(), options)?;
+        let running = RunningModel {
             context: limits.max_len,
-            reuses: limits.reuse,
+            prefix_caching: limits.prefix_caching,
             state_format: backend.state_format(),
             engine: Engine::start(backend, draft, limits)?,
-            prompter: Some(model.prompter.clone()).into(),
+            preprocessor: Some(model.preprocessor.clone()).into(),
             responses: ResponseCache::new(options),
             model_defaults: sampling_defaults(&model.info),
             info: model.info.clone(),
             fingerprint: model.fingerprint.clone(),
         };
-        Ok(Self(loaded.into(), defaults.into()))
+        Ok(Self {
+            model: running.into(),
+            defaults: defaults.into(),
+        })
     }
 }
 

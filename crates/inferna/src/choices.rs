@@ -192,7 +192,8 @@ impl Scoring {
 
         let mut response = self.scored[index].clone();
         let texts = self.choices.0.iter().map(|(text, _)| text.clone());
-        (response.text, response.seed) = (self.choices.0[index].0.clone(), seed);
+        response.text = self.choices.0[index].0.clone();
+        response.seed = seed;
         response.choices = Some(texts.zip(probabilities).collect());
         let wanted = self
             .options

@@ -1,56 +1,57 @@
 //! Turns a conversation into a request: its tokens and media, and how its reply is marked up.
 
-use inferna_chat::{Message, Opening, Role, Tools, Variables, Written};
+use inferna_chat::{Message, Opening, RenderedPrompt, Role, Tools, Variables};
 use inferna_core::{
     Error, GenerationOptions, Request, Result, check_values, common_prefix, count_values,
 };
 
 use crate::grammars::Compiled;
-use crate::prompter::{Prompter, Room, check_size};
+use crate::preprocessor::{Preprocessor, Truncation, check_size};
 
 const MAX_MESSAGES: usize = 10_000;
 
 /// What is the same however many of the messages are kept.
-struct Frame<'a> {
-    prompter: &'a Prompter,
+struct ChatEncoder<'a> {
+    preprocessor: &'a Preprocessor,
     tools: Option<Tools>,
     variables: Variables,
     reasoning: Option<bool>,
     options: &'a GenerationOptions,
 }
 
-impl Frame<'_> {
-    fn write(&self, messages: &[Message], open_reply: bool) -> Result<Written> {
-        self.prompter
+impl ChatEncoder<'_> {
+    fn write(&self, messages: &[Message], open_reply: bool) -> Result<RenderedPrompt> {
+        self.preprocessor
             .template
             .write(messages, self.tools.as_ref(), &self.variables, open_reply)
     }
 
-    fn tokenize(&self, written: &Written) -> Result<Request> {
-        let (Prompter { model, senses, .. }, mut request) = (self.prompter, Request::default());
-        senses.check_count(written.media.len())?;
+    fn tokenize(&self, written: &RenderedPrompt) -> Result<Request> {
+        let Preprocessor {
+            model, multimodal, ..
+        } = self.preprocessor;
+        let mut request = Request::default();
+        multimodal.check_count(written.media.len())?;
         request.prompt = self
-            .prompter
+            .preprocessor
             .with_bos(model.tokenize(written.stretches[0].iter())?, None)?;
         for (media, text) in written.media.iter().zip(&written.stretches[1..]) {
-            senses.append(media, &mut request)?;
+            multimodal.append(media, &mut request)?;
             request.prompt.extend(model.tokenize_rest(text.iter())?);
         }
         Ok(request)
     }
 
     /// The request for a reply to `messages`, and where it leaves the model's reasoning.
-    fn ask(&self, messages: &[Message]) -> Result<(Request, Opening)> {
-        let (mut written, dialect) = (
-            self.write(messages, true)?,
-            self.prompter.template.dialect()?,
-        );
+    fn encode(&self, messages: &[Message]) -> Result<(Request, Opening)> {
+        let mut written = self.write(messages, true)?;
+        let dialect = self.preprocessor.template.dialect()?;
         let (opening, banned) = dialect.open(&mut written, self.reasoning)?;
         if self.options.choices.is_some() {
             dialect.open_answer(&mut written);
         }
         let mut request = self.tokenize(&written)?;
-        request.trim_space = self.prompter.model.adds_space() || written.end().ends_with(':');
+        request.trim_space = self.preprocessor.model.adds_space() || written.end().ends_with(':');
         request.options = self.options.clone();
         if let Some(token) = banned {
             request
@@ -62,14 +63,18 @@ impl Frame<'_> {
         Ok((request, opening))
     }
 
-    /// As `ask`, without the oldest turns if that is what it takes to fit `room`.
-    fn ask_within(&self, messages: &mut Vec<Message>, room: &Room) -> Result<(Request, Opening)> {
-        let whole = self.ask(messages)?;
-        let Some(keep) = room.cut_to(whole.0.prompt.len()) else {
+    /// As `encode`, without the oldest turns if that is what it takes to fit `truncation`.
+    fn encode_within(
+        &self,
+        messages: &mut Vec<Message>,
+        truncation: &Truncation,
+    ) -> Result<(Request, Opening)> {
+        let whole = self.encode(messages)?;
+        let Some(keep) = truncation.cut_to(whole.0.prompt.len()) else {
             return Ok(whole);
         };
         let fits = |start: &usize| {
-            self.ask(&from_turn(messages, *start))
+            self.encode(&from_turn(messages, *start))
                 .is_ok_and(|(request, _)| request.prompt.len() <= keep)
         };
         let starts: Vec<_> = (0..messages.len())
@@ -79,23 +84,24 @@ impl Frame<'_> {
             .get(starts.partition_point(|start| !fits(start)))
             .or(starts.last());
         *messages = from_turn(messages, first.copied().unwrap_or(0));
-        let (mut request, opening) = self.ask(messages)?;
+        let (mut request, opening) = self.encode(messages)?;
         request.truncated = whole.0.prompt.len().saturating_sub(request.prompt.len());
         Ok((request, opening))
     }
 }
 
-impl Prompter {
-    /// `options` is `call` with defaults filled in, and `answer` is the rule that they give.
+impl Preprocessor {
+    /// `options` is `call` with defaults filled in, and `answer` is the grammar that they give.
     pub fn chat_request(
         &self,
         mut messages: Vec<Message>,
         call: &GenerationOptions,
         options: &GenerationOptions,
         answer: Option<Compiled>,
-        room: &Room,
+        truncation: &Truncation,
     ) -> Result<Request> {
-        let (tools, chooses) = (Tools::of(options)?, options.choices.is_some());
+        let tools = Tools::of(options)?;
+        let chooses = options.choices.is_some();
         for (name, refused, reason) in [
             (
                 "raw",
@@ -144,19 +150,19 @@ impl Prompter {
         } else {
             options.reasoning
         };
-        let frame = Frame {
-            prompter: self,
+        let encoder = ChatEncoder {
+            preprocessor: self,
             variables: variables(options, reasoning)?,
             tools,
             reasoning,
             options,
         };
-        let (mut request, opening) = frame.ask_within(&mut messages, room)?;
-        // Only a cache that cannot rewind needs this, and it costs a second pass over the text.
-        if !self.model.rewinds() {
-            let history = frame
+        let (mut request, opening) = encoder.encode_within(&mut messages, truncation)?;
+        // Only a KV cache that cannot roll back needs this, and it costs a second pass over the text.
+        if !self.model.rolls_back() {
+            let history = encoder
                 .write(&messages, false)
-                .and_then(|written| frame.tokenize(&written));
+                .and_then(|written| encoder.tokenize(&written));
             request.history = history
                 .ok()
                 .map(|history| common_prefix(&history.prompt, &request.prompt));
@@ -167,7 +173,8 @@ impl Prompter {
             .get_or_insert_default()
             .extend(self.template.end_of_reply.clone());
 
-        let (dialect, tools) = (self.template.dialect()?, frame.tools.as_ref());
+        let dialect = self.template.dialect()?;
+        let tools = encoder.tools.as_ref();
         request.markup = dialect
             .markup(opening, tools, answer.is_some())
             .filter(|_| !chooses);
@@ -180,7 +187,7 @@ impl Prompter {
             &|source| self.grammars.for_tools(source),
             &|text| {
                 self.model
-                    .tokenize_rest(self.template.guard.plain(text).iter())
+                    .tokenize_rest(self.template.escaper.plain(text).iter())
             },
         )?;
         Ok(request)
@@ -212,7 +219,7 @@ fn variables(options: &GenerationOptions, reasoning: Option<bool>) -> Result<Var
     Ok(variables)
 }
 
-/// Adds to the user's last message, which leaves what comes before it reusable.
+/// Adds to the user's last message, which leaves the prefix before it cached.
 fn instruct(messages: &mut Vec<Message>, instructions: &str) {
     match messages
         .iter()

@@ -1,4 +1,4 @@
-//! Pairs a model with a smaller one that drafts for it.
+//! Pairs a target model with a draft model, for speculative decoding.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use inferna_llama::{LlamaBackend, Model};
 /// Sizes of one family are padded differently, and add different special tokens at the end.
 const LEEWAY: usize = 512;
 
-/// The target's options, as far as they suit the draft model too. Its cache grows on demand.
+/// The target's options, as far as they suit the draft model too. Its KV cache grows on demand.
 pub(crate) fn options(target: &LoadOptions) -> LoadOptions {
     let mut options = target.clone().n_parallel(1);
     options.n_ctx = None;
@@ -29,7 +29,7 @@ pub(crate) fn start(
             "has another vocabulary than the model; use a smaller one of the same family",
         );
     }
-    if !(target.rewinds() && draft.rewinds()) {
+    if !(target.rolls_back() && draft.rolls_back()) {
         return refuse(
             "a wrong draft has to be taken back, which recurrent and sliding-window models cannot do",
         );

@@ -55,7 +55,8 @@ pub fn json_schema_to_grammar(schema: &Value) -> Result<String> {
 }
 
 fn is_dropped(key: &str, schema: &Map<String, Value>) -> bool {
-    let (value, has) = (&schema[key], |key| schema.contains_key(key));
+    let value = &schema[key];
+    let has = |key| schema.contains_key(key);
     let is_integer = |kind: &Value| {
         kind == "integer"
             || kind

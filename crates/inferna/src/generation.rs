@@ -2,13 +2,14 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use inferna_core::{Delta, Event, Events, Response, Result};
 
-use crate::Llm;
 use crate::choices::Scoring;
 use crate::response_cache::Key;
+use crate::running::RunningModel;
 
 #[derive(Debug)]
 pub(crate) enum Work {
@@ -23,7 +24,7 @@ enum State {
         key: Option<Key>,
         prompt_tokens: usize,
         /// Keeps the model loaded.
-        llm: Llm,
+        model: Arc<RunningModel>,
     },
     Ended(Result<Response>),
 }
@@ -31,18 +32,23 @@ enum State {
 /// A reply that the engine is generating, whether or not anyone reads it. Dropping this cancels it.
 ///
 /// As a future it gives the whole [`Response`]. As an iterator, or through
-/// [`next_chunk`](Self::next_chunk), it gives the pieces of text of a reply from [`Llm::stream`].
+/// [`next_chunk`](Self::next_chunk), it gives the pieces of text of a reply from [`Llm::stream`](crate::Llm::stream).
 #[derive(Debug)]
 #[must_use = "dropping a generation cancels it"]
 pub struct Generation(State);
 
 impl Generation {
-    pub(crate) fn running(llm: Llm, work: Work, key: Option<Key>, prompt_tokens: usize) -> Self {
+    pub(crate) fn running(
+        model: Arc<RunningModel>,
+        work: Work,
+        key: Option<Key>,
+        prompt_tokens: usize,
+    ) -> Self {
         Self(State::Running {
             work,
             key,
             prompt_tokens,
-            llm,
+            model,
         })
     }
 
@@ -102,7 +108,10 @@ impl Generation {
     }
 
     fn poll_delta(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delta>>> {
-        let State::Running { work, key, llm, .. } = &mut self.0 else {
+        let State::Running {
+            work, key, model, ..
+        } = &mut self.0
+        else {
             return Poll::Ready(None);
         };
         let event = match work {
@@ -116,7 +125,7 @@ impl Generation {
             Err(error) => Err(error),
         };
         if let (Some(key), Ok(response)) = (key.take(), &outcome) {
-            llm.0.responses.put(key, response.clone());
+            model.responses.put(key, response.clone());
         }
         let failure = outcome.as_ref().err().cloned();
         self.0 = State::Ended(outcome);

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use inferna_chat::Guard;
+use inferna_chat::Escaper;
 use inferna_core::{Error, GenerationOptions, Grammar, Result, Token};
 use inferna_grammar::{Compiler, Rule, Schema};
 use inferna_llama::{Gbnf, Model};
@@ -21,7 +21,7 @@ pub(crate) struct Compiled {
 
 pub(crate) struct Grammars {
     model: Arc<Model>,
-    guard: Arc<Guard>,
+    escaper: Arc<Escaper>,
     /// The tokens that mark reasoning and calls.
     markup: Vec<Token>,
     /// It indexes the whole vocabulary, so it is made when first needed.
@@ -30,10 +30,10 @@ pub(crate) struct Grammars {
 }
 
 impl Grammars {
-    pub fn new(model: Arc<Model>, guard: Arc<Guard>, markup: Vec<Token>) -> Self {
+    pub fn new(model: Arc<Model>, escaper: Arc<Escaper>, markup: Vec<Token>) -> Self {
         Self {
             model,
-            guard,
+            escaper,
             markup,
             compiler: OnceLock::new(),
             kept: Mutex::new(LruCache::new(KEPT)),
@@ -97,10 +97,10 @@ impl Grammars {
 
     fn compile(&self, rule: &Rule) -> Result<Arc<dyn Grammar>> {
         let compiler = self.compiler.get_or_init(|| {
-            let (model, guard) = (self.model.clone(), self.guard.clone());
+            let (model, escaper) = (self.model.clone(), self.escaper.clone());
             let encode = move |text: &str| {
                 model
-                    .tokenize_rest(guard.plain(text).iter())
+                    .tokenize_rest(escaper.plain(text).iter())
                     .unwrap_or_default()
             };
             Compiler::new(

@@ -35,6 +35,7 @@
 
 mod adapters;
 mod batch;
+mod blocking;
 mod builder;
 mod choices;
 mod conversation;
@@ -47,13 +48,17 @@ mod grammars;
 pub mod images;
 mod info;
 mod llm;
+mod loader;
+mod lora;
 mod low;
 mod memory;
+mod model;
 pub mod models;
+mod multimodal;
+mod preprocessor;
 mod prompt;
-mod prompter;
 mod response_cache;
-mod senses;
+mod running;
 #[cfg(feature = "whisper")]
 pub mod speech;
 mod state;
@@ -77,6 +82,7 @@ pub use info::{ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;
 pub use low::*;
 pub use memory::{GpuEstimate, MemoryEstimate};
+pub use model::{Model, ModelBuilder};
 pub use prompt::Prompt;
 pub use response_cache::ResponseCacheInfo;
 pub use template::apply_chat_template;

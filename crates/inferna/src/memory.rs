@@ -6,7 +6,7 @@ use inferna_core::{Error, LoadOptions, Options, Result};
 use inferna_llama::{Buffers, Header};
 use serde::Serialize;
 
-/// The context that is estimated when none is named, unless the model's window is smaller.
+/// The context that is estimated when none is named, unless the model's context length is smaller.
 const USUAL_CONTEXT: u64 = 4096;
 /// What a GPU's driver takes for itself, or should be left for the display.
 const GPU_RESERVE: u64 = 512 << 20;
@@ -19,7 +19,7 @@ pub struct MemoryEstimate {
     pub n_ctx: usize,
     /// The model's tensors.
     pub weights: u64,
-    /// The context's cache.
+    /// The KV cache.
     pub cache: u64,
     /// Work space for one step.
     pub compute: u64,
@@ -40,7 +40,7 @@ pub struct GpuEstimate {
     pub n_gpu_layers: usize,
     /// The model's layers, the output layer included.
     pub n_layers: usize,
-    /// What they take on the GPU, with their cache and the work space.
+    /// What they take on the GPU, with their KV cache and the work space.
     pub gpu: u64,
     /// What stays in main memory.
     pub cpu: u64,
@@ -48,7 +48,7 @@ pub struct GpuEstimate {
 
 impl MemoryEstimate {
     /// Reads the header of a GGUF file. [`models::resolve`](crate::models::resolve) finds one by
-    /// name. The default context is the model's window, up to 4,096 tokens.
+    /// name. The default context is the model's context length, up to 4,096 tokens.
     pub fn of(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         inferna_core::claim_process()?;
         options.validate()?;
@@ -100,7 +100,7 @@ impl MemoryEstimate {
         })
     }
 
-    /// Weights, cache and work space together.
+    /// Weights, KV cache and work space together.
     pub fn total(&self) -> u64 {
         self.weights + self.cache + self.compute
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inferna_chat::{
-    ChatFormat, Dialect, Guard, Jinja, Mark, Message, Renderer, Tools, Variables, Written,
+    ChatFormat, Dialect, Escaper, Jinja, Mark, Message, RenderedPrompt, Renderer, Tools, Variables,
 };
 use inferna_core::{Error, Result, Token, Tokenizer, nearest};
 use inferna_llama::{Header, Model, builtin_templates, render_builtin};
@@ -16,7 +16,7 @@ const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_response>", "</tool_respo
 ///
 /// `template` is a built-in template's name or Jinja source, in place of the model's own.
 /// `variables` are as [`chat_template_kwargs`](crate::GenerationOptions::chat_template_kwargs).
-/// A picture or a sound shows as `<__media__>`.
+/// An image or audio shows as `<__media__>`.
 pub fn apply_chat_template(
     model: impl AsRef<Path>,
     messages: &[Message],
@@ -83,7 +83,7 @@ pub(crate) struct Template {
     format: Result<(ChatFormat, Dialect)>,
     /// How a borrowed template ends a reply, which this model's end tokens may not cover.
     pub end_of_reply: Option<String>,
-    pub guard: Arc<Guard>,
+    pub escaper: Arc<Escaper>,
 }
 
 impl Template {
@@ -121,7 +121,7 @@ impl Template {
             .into_iter()
             .map(|marker| (marker.spelling, marker.control));
         Ok(Self {
-            guard: Arc::new(Guard::new(
+            escaper: Arc::new(Escaper::new(
                 markers.chain(tags.map(|tag| (tag.to_string(), false))),
             )?),
             source: template.map(Into::into),
@@ -140,8 +140,8 @@ impl Template {
         tools: Option<&Tools>,
         variables: &Variables,
         open_reply: bool,
-    ) -> Result<Written> {
+    ) -> Result<RenderedPrompt> {
         let (format, _) = self.format.as_ref().map_err(Clone::clone)?;
-        format.write(messages, tools, &self.guard, variables, open_reply)
+        format.write(messages, tools, &self.escaper, variables, open_reply)
     }
 }

@@ -84,7 +84,8 @@ class CsvFormat:
         )
 
     def records(self, lines: Iterable[bytes]) -> Iterator[bytes]:
-        taken, quotes = [], 0
+        taken = []
+        quotes = 0
         for line in lines:
             taken.append(line)
             quotes += line.count(b'"')

@@ -84,7 +84,8 @@ class Output:
     def resume(self, rows: Iterator[Row]) -> int:
         """Takes the rows that are done from `rows`, and drops half a record from the file."""
         self._file.seek(0)
-        end, count = len(self._form.header), 0
+        end = len(self._form.header)
+        count = 0
         if self._file.read(end) != self._form.header:
             raise self._refusal("has other columns than this input gives")
         for count, record in enumerate(self._form.records(self._file), 1):

@@ -79,7 +79,8 @@ def answer_remotely(
     work: Work, rows: Iterator[Row], on_result: Callable[[Row, dict[str, Any]], None]
 ) -> None:
     ray, data, arrow = (require(name, "ray", "--ray") for name in ("ray", "ray.data", "pyarrow"))
-    numbered, blocks = enumerate(map(pickle.dumps, rows)), []
+    numbered = enumerate(map(pickle.dumps, rows))
+    blocks = []
     while block := list(islice(numbered, _cluster.BATCH_ROWS)):
         blocks.append(
             ray.put(arrow.table([*map(list, zip(*block, strict=True))], ["index", "row"]))
@@ -87,7 +88,8 @@ def answer_remotely(
     if not blocks:
         return
     answers = _cluster.spread(data.from_arrow_refs(blocks), _Actor, (work,))
-    early, due = dict[int, bytes](), 0
+    early = dict[int, bytes]()
+    due = 0
     try:
         for table in answers.iter_batches(batch_size=None, batch_format="pyarrow"):
             early |= zip(*table.to_pydict().values(), strict=True)

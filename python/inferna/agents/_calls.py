@@ -74,7 +74,8 @@ class Calls:
             for event in findings(self._oversight):
                 yield event
             if isinstance(admitted, Job):
-                jobs[index], self.calls[index] = admitted, admitted.scope.call
+                jobs[index] = admitted
+                self.calls[index] = admitted.scope.call
             else:
                 yield await self._reject(index, admitted)
             if jobs and (self.failed or not self._together(index, index + 1)):
@@ -150,7 +151,8 @@ class Calls:
                 await self._fail(index, f"{type(error).__name__}: {error}")
                 yield ToolFailed(call, error)
             else:
-                self.values[call.id], self.shown[index] = value, await self._show(call, value)
+                self.values[call.id] = value
+                self.shown[index] = await self._show(call, value)
                 yield ToolReturned(call, value, self.shown[index])
 
     async def _reject(self, index: int, reason: str) -> ToolRejected:

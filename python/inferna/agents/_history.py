@@ -47,7 +47,8 @@ def cut(text: str, limit: int, count: Callable[[str], int]) -> str:
             f"{text[: size - len(tail)]}\n[... {len(text) - size} characters were cut ...]\n{tail}"
         )
 
-    low, high = 0, min(len(text), limit * _MOST_CHARACTERS_PER_TOKEN)
+    low = 0
+    high = min(len(text), limit * _MOST_CHARACTERS_PER_TOKEN)
     if high == len(text) and count(text) <= limit:
         return text
     while low < high:

@@ -60,7 +60,9 @@ class Run:
     def __init__(
         self, setup: Setup, waiting: Waiting, task: str, earlier: Sequence[Message]
     ) -> None:
-        self._setup, self._waiting, self._history = setup, waiting, History(earlier, task)
+        self._setup = setup
+        self._waiting = waiting
+        self._history = History(earlier, task)
         self._options = {
             "temperature": 0,
             "max_tokens": min(_REPLY_TOKENS, setup.model.n_ctx // 4),
@@ -73,7 +75,9 @@ class Run:
         self._answer: Any = None
 
     async def events(self) -> AsyncGenerator[AgentEvent, None]:
-        began, steps, stop = time.perf_counter(), [], None
+        began = time.perf_counter()
+        steps = []
+        stop = None
         try:
             async for event in self._work():
                 steps.append(event)
@@ -174,7 +178,8 @@ class Run:
         return int(with_text - without)
 
     async def _ask(self, frame: Frame) -> Move:
-        began, metrics = time.perf_counter(), self._metrics
+        began = time.perf_counter()
+        metrics = self._metrics
         messages, options = self._setup.strategy.request(self._history.messages, frame)
         reply = await self._waiting.ask(self._setup.model, messages, self._options | options)
         metrics.iterations += 1

@@ -45,13 +45,11 @@ class MCPTools:
             raise InvalidArgumentError(
                 "env: is for a command" if is_url else "headers: are for a URL"
             )
-        self._server, self._env, self._headers, self._prefix, self._timeout = (
-            server,
-            env,
-            headers,
-            prefix,
-            timeout,
-        )
+        self._server = server
+        self._env = env
+        self._headers = headers
+        self._prefix = prefix
+        self._timeout = timeout
         self._stack = ExitStack()
         self._tools: list[Tool] | None = None
 

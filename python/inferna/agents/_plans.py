@@ -65,7 +65,8 @@ def read(line: str) -> Call | None:
 def _call(text: str, at: int, depth: int) -> tuple[Call, int]:
     if not depth or not (opening := _OPENING.match(text, at)):
         raise ValueError
-    at, decode = opening.end(), json.JSONDecoder().raw_decode
+    at = opening.end()
+    decode = json.JSONDecoder().raw_decode
     arguments: dict[str, Any] = {}
     if text.startswith("**{", at):
         arguments, at = decode(text, at + 2)

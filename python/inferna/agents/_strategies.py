@@ -28,7 +28,7 @@ class Frame:
     answer_type: Any
     parallel: bool
     last: bool
-    """The model has to answer. The tools stay in the prompt, which keeps it in the cache."""
+    """The model has to answer. The tools stay in the prompt, which keeps it in the prefix cache."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,8 @@ class _Transcript(ABC):
         asked: dict[object, Mapping[str, Any]] = {}
         advice = ""
         for before, message in pairwise([{}, *history]):
-            role, text = message.get("role"), message.get("content") or ""
+            role = message.get("role")
+            text = message.get("content") or ""
             if role == "assistant":
                 asked = {call["id"]: call["function"] for call in message.get("tool_calls") or ()}
                 if turn := self._turn(message, before):
@@ -132,7 +133,8 @@ class _Transcript(ABC):
                 # Results share the user's role with tasks, so none of their lines may pass for one.
                 result = "\n> ".join(result.splitlines())
                 if advice and text.startswith("Error: "):
-                    result, advice = f"{result}\n{advice}", ""
+                    result = f"{result}\n{advice}"
+                    advice = ""
                 if written and written[-1]["role"] == "user":
                     result = f"{written.pop()['content']}\n{result}"
                 written.append({"role": "user", "content": result})
@@ -149,7 +151,8 @@ class Thinking(_Transcript):
     instructions = _wording.THINK
 
     def _turn(self, message: Message, before: Message) -> str:
-        text, calls = message.get("content") or "", message.get("tool_calls") or ()
+        text = message.get("content") or ""
+        calls = message.get("tool_calls") or ()
         thought = text if calls else message.get("reasoning_content")
         lines = ["Call: {name} {arguments}".format_map(call["function"]) for call in calls]
         return "\n".join([f"Thought: {thought}"] * bool(thought) + (lines or [f"Answer: {text}"]))
@@ -166,7 +169,9 @@ class Thinking(_Transcript):
         return [f"{start}(call {more} | answer)", f"call: {' | '.join(calls)}"]
 
     def read(self, reply: Reply, frame: Frame) -> Move:
-        text, note, whole = reply.text, "", reply.finish_reason != "length"
+        text = reply.text
+        note = ""
+        whole = reply.finish_reason != "length"
         if text.startswith("Thought:"):
             note, _, text = text.removeprefix("Thought:").lstrip().partition("\n")
         reasoning = getattr(reply, "reasoning", None)
@@ -191,7 +196,8 @@ class Planning(_Transcript):
     instructions, advice = _wording.PLAN, _wording.RETRY
 
     def _turn(self, message: Message, before: Message) -> str | None:
-        text, calls = message.get("content") or "", message.get("tool_calls")
+        text = message.get("content") or ""
+        calls = message.get("tool_calls")
         if not calls:
             return f"Answer: {text}"
         if not text and before.get("role") == "tool":
@@ -208,7 +214,8 @@ class Planning(_Transcript):
         return [start, *_plans.rules(tools)] if tools else ["start: answer"]
 
     def read(self, reply: Reply, frame: Frame) -> Move:
-        whole, reasoning = reply.finish_reason != "length", getattr(reply, "reasoning", None)
+        whole = reply.finish_reason != "length"
+        reasoning = getattr(reply, "reasoning", None)
         if not reply.text.startswith("Call:"):
             return Move(reply.text.removeprefix("Answer:").strip(), [], whole, reasoning)
         lines = (line.removeprefix("Call: ") for line in reply.text.split("\n"))

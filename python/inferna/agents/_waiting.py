@@ -119,12 +119,14 @@ class Blocking:
     async def run(self, jobs: Sequence[Job]) -> list[Any]:
         if len(jobs) == 1 and jobs[0].tool.timeout is None:
             return [_call(jobs[0])]
-        began, futures = time.monotonic(), [_on_thread(partial(_call, job)) for job in jobs]
+        began = time.monotonic()
+        futures = [_on_thread(partial(_call, job)) for job in jobs]
         outcomes = {}
         for index in sorted(
             range(len(jobs)), key=lambda index: jobs[index].tool.timeout or float("inf")
         ):
-            tool, future = jobs[index].tool, futures[index]
+            tool = jobs[index].tool
+            future = futures[index]
             wait([future], tool.timeout and max(began + tool.timeout - time.monotonic(), 0))
             outcomes[index] = future.result() if future.done() else _late(tool)
         return [outcomes[index] for index in range(len(jobs))]

@@ -64,7 +64,8 @@ def likeliest_first(tools: Sequence[Tool], task: str) -> Sequence[Tool]:
     A long list keeps its order, so that the next task finds it in the cache.
     """
     stems = {tool: _stems(_entry(tool)) for tool in tools}
-    counts, wanted = Counter(stem for own in stems.values() for stem in own), _stems(task)
+    counts = Counter(stem for own in stems.values() for stem in own)
+    wanted = _stems(task)
 
     def score(tool: Tool) -> float:
         return math.fsum(math.log(len(tools) / counts[stem]) for stem in stems[tool] & wanted)

@@ -88,12 +88,14 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> i
     from .._rows import JsonLines, Row, Table
 
     load, per_row = _arguments.split(options)
-    job, name = Job(args.prompt, args.system, per_row), str(args.input)
+    job = Job(args.prompt, args.system, per_row)
+    name = str(args.input)
     with text.open(encoding="utf-8") as file:
         by_content = None if file.read(4096).lstrip().startswith("{") else ","
     is_table = _SUFFIXES.get(args.input.suffix.lower(), by_content) is not None
     source = Table(text, name, job.needed) if is_table else JsonLines(text, name)
-    total, fields = 0, dict[str, None]()
+    total = 0
+    fields = dict[str, None]()
     for row in source:
         total += 1
         fields |= dict.fromkeys(row.fields)
@@ -126,10 +128,13 @@ def _process(args: argparse.Namespace, options: dict[str, Any], text: Path) -> i
             Output(args.output, form, settings, args.overwrite, job.later_results())
         )
         rows = iter(source)
-        resumed, again = output.resume(rows), output.failed if args.retry_failed else {}
-        bar, failed = stack.enter_context(ProgressBar()), len(output.failed) - len(again)
+        resumed = output.resume(rows)
+        again = output.failed if args.retry_failed else {}
+        bar = stack.enter_context(ProgressBar())
+        failed = len(output.failed) - len(again)
         progress = _Progress(bar, resumed - len(again), total, failed)
-        rows, places = chain(again.values(), rows), iter(again)
+        rows = chain(again.values(), rows)
+        places = iter(again)
 
         def on_result(row: Row, found: dict[str, Any]) -> None:
             if (place := next(places, None)) is None:

@@ -48,7 +48,8 @@ def _embed(args: argparse.Namespace) -> None:
     from ..rag import Embedder
 
     model = args.model or (args.words.pop(0) if args.words else _EMBEDDER)
-    texts, ranks = [*args.words, *args.text], args.similarity is not None
+    texts = [*args.words, *args.text]
+    ranks = args.similarity is not None
     _flags.refuse(
         (args.threshold is not None and not ranks, "--threshold: needs --similarity"),
         (
@@ -140,7 +141,9 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
 class _Conversation(Session):
     def __init__(self, rag: RAG, options: dict[str, Any], args: argparse.Namespace) -> None:
         super().__init__(rag.llm, options, args.system, "stream" if args.stream else "whole")
-        self._rag, self._k, self._quotes = rag, args.k, args.sources
+        self._rag = rag
+        self._k = args.k
+        self._quotes = args.sources
 
     def attach(self, *parts: dict[str, str]) -> None:
         raise InvalidArgumentError("questions about documents take no pictures or recordings")

@@ -25,7 +25,7 @@ class Session:
         self._stats: list[GenerationStats] = []
 
     def attach(self, *parts: dict[str, str]) -> None:
-        """Reads pictures or recordings now, to go with the next message."""
+        """Reads images or recordings now, to go with the next message."""
         (message,) = _media.inline([{"content": parts}])
         self._media += message["content"]
 
@@ -40,7 +40,8 @@ class Session:
         self.turns += [turn, self._answer(self._messages(turn)).message]
 
     def _turn(self, text: str) -> dict[str, Any]:
-        media, self._media = self._media, []
+        media = self._media
+        self._media = []
         return {"role": "user", "content": [*media, {"type": "text", "text": text}]}
 
     def _messages(self, turn: dict[str, Any]) -> list[dict[str, Any]]:

@@ -143,7 +143,7 @@ def _transcribe_one(
 
 
 def _write(target: Path, pieces: Iterator[str], as_it_comes: bool) -> None:
-    """Live sound cannot be heard again, so its text is kept however the run ends."""
+    """Live audio cannot be heard again, so its text is kept however the run ends."""
     start = next(pieces, "") if as_it_comes else "".join(pieces)
     target.parent.mkdir(parents=True, exist_ok=True)
     write_text(target, start)

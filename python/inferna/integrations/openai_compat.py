@@ -106,7 +106,7 @@ class OpenAICompatibleClient(Closing):
     Args:
         model_path: A model's name, or an `LLM` to share.
         embedding_model: The name of the model for `embeddings`.
-        allow_media: The folders and origins whose pictures a message may name. Otherwise it has
+        allow_media: The folders and origins whose images a message may name. Otherwise it has
             to carry them.
         **options: Those of `LLM`.
     """

@@ -112,7 +112,8 @@ class _Actor:
     engine_class: Any
 
     def __init__(self, model: str, options: dict[str, Any], names: tuple[str, str, str]) -> None:
-        self._engine, self._names = self.engine_class(model, **options), names
+        self._engine = self.engine_class(model, **options)
+        self._names = names
         self._arrow = require("pyarrow", "ray", "Ray")
 
     async def _one(self, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Sequences in a cache, which the caller extends and samples from."""
+"""Sequences in a KV cache, which the caller extends and samples from."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class ContextParams:
     """The size of a `Context`. None and 0 stand for the defaults of `LLM`."""
 
     n_ctx: int | None = None
-    """The most tokens in all sequences together. The default is the model's window."""
+    """The most tokens in all sequences together. The default is the model's context length."""
     n_batch: int | None = None
     """The most tokens in one step. A larger batch takes several."""
     n_seq_max: int | None = None
@@ -77,7 +77,7 @@ class Context(Closing):
 
     @property
     def llm(self) -> LLM:
-        """The engine behind `generate`. It shares the weights, and has a cache of its own."""
+        """The engine behind `generate`. It shares the weights, and has a KV cache of its own."""
         if self._llm is None:
             self._llm = LLM._around(self._context.llm(), self._name)
         return self._llm
@@ -133,7 +133,7 @@ class Context(Closing):
         self._context.clear()
 
     def close(self) -> None:
-        """Frees the cache now. Later calls raise `ClosedError`."""
+        """Frees the KV cache now. Later calls raise `ClosedError`."""
         if self._llm is not None:
             self._llm.close()
         self._context.close()

@@ -45,7 +45,7 @@ class Speculative:
         return self._drafter.draft(prompt_tokens, last_token)
 
     def close(self) -> None:
-        """Frees the draft model's cache now. Later calls raise `ClosedError`."""
+        """Frees the draft model's KV cache now. Later calls raise `ClosedError`."""
         self._drafter.close()
 
 

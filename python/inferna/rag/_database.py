@@ -169,7 +169,8 @@ class Database:
             if self._frozen_at and not writes and (now := self._frozen()) != self._frozen_at:
                 # Its owner has written to it since.
                 self._connections[0].close()
-                self._connections[0], self._frozen_at = self._connect(now), now
+                self._connections[0] = self._connect(now)
+                self._frozen_at = now
             db = self._connections[writes]
             try:
                 db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")

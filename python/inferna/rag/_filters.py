@@ -55,7 +55,8 @@ def conditions(where: Mapping[str, Any] | None) -> list[Condition]:
 
 def as_sql(tests: list[Condition]) -> tuple[str, list[object]]:
     """An expression over a column called metadata, and its parameters."""
-    clauses, parameters = ["1"], list[object]()
+    clauses = ["1"]
+    parameters = list[object]()
     for key, values, bounds in tests:
         ranges = ["type IN ('integer', 'real')", *(f"atom {RANGES[name]} ?" for name in bounds)]
         test = " AND ".join(ranges) if bounds else f"atom IN ({', '.join('?' * len(values))})"

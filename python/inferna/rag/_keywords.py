@@ -46,7 +46,9 @@ def _phrases(query: str) -> list[str]:
 def scores(db: sqlite3.Connection, query: str, matrix: Matrix, thorough: bool) -> Vectors:
     """For each chunk, from 0 to 1: the share of the query's words that it has, by their rarity."""
     total = len(matrix.ids)
-    found, possible, most = np.zeros(total, np.float32), 0.0, total if thorough else _COMMON
+    found = np.zeros(total, np.float32)
+    possible = 0.0
+    most = total if thorough else _COMMON
 
     def rarity(count: int) -> float:
         return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))

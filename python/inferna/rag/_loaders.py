@@ -107,7 +107,8 @@ def _text(value: object) -> str:
 
 def _records(text: str, by_line: bool) -> Iterator[Document]:
     """One JSON value or one on each line, whatever the file's name says."""
-    values, lines = [], enumerate(text.split("\n"), 1) if by_line else [(1, text)]
+    values = []
+    lines = enumerate(text.split("\n"), 1) if by_line else [(1, text)]
     for number, line in lines:
         try:
             # Numbers stay as they were written.

@@ -29,13 +29,16 @@ class Matrix:
         if version == self._version:
             return
         # If this is interrupted, the next call starts from nothing.
-        known, self.ids, self._version = self.ids, self.ids[:0], None
+        known = self.ids
+        self.ids = self.ids[:0]
+        self._version = None
         last = int(known[-1]) if len(known) else 0
         total = db.execute("SELECT count(*) FROM chunks").fetchone()[0]
         new = ids_of(db.execute("SELECT id FROM chunks WHERE id > ? ORDER BY id", [last]))
         if total - len(new) < len(known):
             kept = np.flatnonzero(np.isin(known, ids_of(db.execute("SELECT id FROM chunks"))))
-            self._rows, known = self._rows[kept], known[kept]
+            self._rows = self._rows[kept]
+            known = known[kept]
         if total > len(self._rows):
             larger = np.empty((total + total // 4, self._rows.shape[1]), np.float32)
             larger[: len(known)] = self._rows[: len(known)]
@@ -46,7 +49,8 @@ class Matrix:
             self._rows[start : start + len(rows)] = np.frombuffer(b"".join(rows), "<f4").reshape(
                 len(rows), -1
             )
-        self.ids, self._version = np.concatenate([known, new]), version
+        self.ids = np.concatenate([known, new])
+        self._version = version
 
     def cosines(self, vector: Vectors) -> Vectors:
         # Not BLAS: its threads spin afterwards, and slow the next model by more than they save.

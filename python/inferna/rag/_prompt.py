@@ -1,4 +1,4 @@
-"""Fits sources and history into the model's window."""
+"""Fits sources and history into the model's context length."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -15,7 +15,8 @@ _REPLY_TOKENS = 512
 
 def label(hit: Hit, whole_path: bool = False) -> str:
     """Where a chunk is from."""
-    fields, source = hit.metadata, str(hit.metadata["source"])
+    fields = hit.metadata
+    source = str(hit.metadata["source"])
     parts = [f"{key} {fields[key]}" for key in ("page", "row") if key in fields]
     return ", ".join(
         [
@@ -55,7 +56,8 @@ def fit(
         or llm._options.get("max_tokens")
         or min(_REPLY_TOKENS, llm.n_ctx // 4)
     )
-    room, bare = llm.n_ctx - min(reply, llm.n_ctx // 2), size([], [])
+    room = llm.n_ctx - min(reply, llm.n_ctx // 2)
+    bare = size([], [])
     kept: Sequence[Message] = []
     for start in reversed(range(len(history))):
         if history[start].get("role") == "user":

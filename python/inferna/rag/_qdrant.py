@@ -42,7 +42,9 @@ class QdrantVectorStore(Store):
         if not isinstance(client, qdrant.QdrantClient):
             raise InvalidArgumentError("client: must be a qdrant_client.QdrantClient")
         super().__init__(embedder, load)
-        self._client, self._name, self._models = client, collection, qdrant.models
+        self._client = client
+        self._name = collection
+        self._models = qdrant.models
         if not client.collection_exists(collection):
             shape = self._models.VectorParams(size=self.embedder.dimension, distance="Dot")
             client.create_collection(collection, vectors_config={"text": shape})

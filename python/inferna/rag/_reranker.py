@@ -57,7 +57,8 @@ class Reranker(LoadedModel):
         truncate: bool = False,
     ) -> list[Ranked]:
         """The documents, best first. With `truncate`, one that is too long is cut, not refused."""
-        texts, most = listed("documents", documents), top_k and whole("top_k", top_k, 0)
+        texts = listed("documents", documents)
+        most = top_k and whole("top_k", top_k, 0)
         return _ranked(texts, self._model.scores(query, texts, truncate).wait())[:most]
 
     async def arerank(
@@ -69,7 +70,8 @@ class Reranker(LoadedModel):
         truncate: bool = False,
     ) -> list[Ranked]:
         """As `rerank`, without blocking the event loop. Cancelling the task stops the work."""
-        texts, most = listed("documents", documents), top_k and whole("top_k", top_k, 0)
+        texts = listed("documents", documents)
+        most = top_k and whole("top_k", top_k, 0)
         work = await asyncio.to_thread(self._model.scores, query, texts, truncate)
         return _ranked(texts, await work.wait_async())[:most]
 

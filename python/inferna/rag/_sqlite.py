@@ -144,7 +144,8 @@ class VectorStore(Store):
     def _delete(self, ids: list[str] | None, tests: list[Condition]) -> int:
         test, parameters = as_sql(tests)
         if ids is not None:
-            test, parameters = _BY_KEYS, [json.dumps(ids)]
+            test = _BY_KEYS
+            parameters = [json.dumps(ids)]
         with self._db.writing() as db:
             db.execute(
                 f"UPDATE files SET digest = '', stamp = '' "
@@ -225,7 +226,9 @@ class HybridStore(VectorStore):
 
         With a `vector_weight` of 0, only chunks that have a word of the query are found.
         """
-        k, tests, query = whole("k", k, 1), conditions(where), expect("query", query, str)
+        k = whole("k", k, 1)
+        tests = conditions(where)
+        query = expect("query", query, str)
         for name, weight in (("vector_weight", vector_weight), ("fts_weight", fts_weight)):
             if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
                 raise InvalidArgumentError(f"{name}: must be a number from 0, not {weight!r}")

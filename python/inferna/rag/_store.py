@@ -65,7 +65,8 @@ class Store(Closing):
 
     def _mismatch(self, stored: str) -> str | None:
         """What is wrong, if a store with this fingerprint was made by another embedder."""
-        theirs, ours = json.loads(stored), json.loads(self._fingerprint)
+        theirs = json.loads(stored)
+        ours = json.loads(self._fingerprint)
         a, b = np.array(theirs["probes"]), np.array(ours["probes"])
         if a.shape == b.shape and (a * b).sum(axis=1).min() >= _SAME_MODEL:
             return None
@@ -96,7 +97,8 @@ class Store(Closing):
 
     def search(self, query: str, k: int = 5, *, where: Metadata | None = None) -> list[Hit]:
         """The `k` chunks that are nearest in meaning, among those whose metadata fits `where`."""
-        k, tests = whole("k", k, 1), conditions(where)
+        k = whole("k", k, 1)
+        tests = conditions(where)
         return self._nearest(self._embed([expect("query", query, str)], "query", True)[0], k, tests)
 
     def delete(self, ids: Iterable[str] | None = None, *, where: Metadata | None = None) -> int:

@@ -145,7 +145,8 @@ class Indexer:
     ) -> SyncReport:
         folder = folder_at(path)
         files, faults, ignored = _native.walk(folder, glob)
-        files, records = without_indexes(files), self._store._records(_inside(folder))
+        files = without_indexes(files)
+        records = self._store._records(_inside(folder))
         report = SyncReport(
             skipped={str(file): why for file, why in faults}, ignored=list(map(str, ignored))
         )

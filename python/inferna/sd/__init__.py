@@ -1,4 +1,4 @@
-"""Pictures and video, from diffusion models."""
+"""Images and video, from diffusion models."""
 
 from pathlib import Path as _Path
 

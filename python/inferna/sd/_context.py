@@ -54,11 +54,11 @@ class SDContext(LoadedModel):
         self.family: str = info["family"]
         """Such as `SDXL`."""
         self.makes_video: bool = info["makes_video"]
-        """Whether it makes video, and not pictures."""
+        """Whether it makes video, and not images."""
         close_at_exit(self)
 
     def generate(self, prompt: str, **request: Unpack[Request]) -> list[SDImage]:
-        """Draws `batch_count` pictures.
+        """Draws `batch_count` images.
 
         `init_image` makes it image to image, `mask_image` with that inpainting, `ref_images`
         editing, and `control_image` guides a ControlNet.
@@ -107,7 +107,7 @@ class Upscaler(LoadedModel):
         close_at_exit(self)
 
     def upscale(self, image: ImageInput, *, on_progress: OnProgress | None = None) -> SDImage:
-        """Enlarges a picture."""
+        """Enlarges an image."""
         job = DrawRequest({"on_progress": on_progress})
         return job.wait(self._model.start(native("image", image)))[0]
 

@@ -34,14 +34,14 @@ def _one(model_path: FilePath | None, prompt: str, given: Mapping[str, Any]) -> 
 def text_to_image(
     model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
 ) -> SDImage:
-    """Draws a picture. The options are those of `SDContext` and of its `generate`."""
+    """Draws an image. The options are those of `SDContext` and of its `generate`."""
     return _one(model_path, prompt, options)
 
 
 def text_to_images(
     model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
 ) -> list[SDImage]:
-    """Draws `batch_count` pictures."""
+    """Draws `batch_count` images."""
     return _once(model_path, prompt, options).frames
 
 
@@ -55,7 +55,7 @@ def text_to_video(
 def image_to_image(
     model_path: FilePath | None, init_image: ImageInput, prompt: str = "", **options: Any
 ) -> SDImage:
-    """Redraws a picture, as far as `strength` says. The options are those of `text_to_image`."""
+    """Redraws an image, as far as `strength` says. The options are those of `text_to_image`."""
     return _one(model_path, prompt, options | {"init_image": init_image})
 
 
@@ -66,7 +66,7 @@ def inpaint(
     prompt: str = "",
     **options: Any,
 ) -> SDImage:
-    """Redraws a picture where the mask is white. The options are those of `text_to_image`."""
+    """Redraws an image where the mask is white. The options are those of `text_to_image`."""
     return _one(model_path, prompt, options | {"init_image": init_image, "mask_image": mask_image})
 
 
@@ -77,7 +77,7 @@ def upscale(
     n_threads: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> SDImage:
-    """Enlarges a picture with an ESRGAN model."""
+    """Enlarges an image with an ESRGAN model."""
     source = SDImage(image)
     with Upscaler(model_path, n_threads=n_threads) as upscaler:
         return upscaler.upscale(source, on_progress=on_progress)

@@ -1,4 +1,4 @@
-"""Pictures and videos in memory."""
+"""Images and videos in memory."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ ImageInput: TypeAlias = "SDImage | FilePath | bytes | IO[bytes] | PIL.Image.Imag
 
 
 class SDImage:
-    """An RGB picture. It shows in Jupyter, and `numpy.asarray` takes it.
+    """An RGB image. It shows in Jupyter, and `numpy.asarray` takes it.
 
     Args:
         source: A path, the bytes of a PNG, JPEG, WebP, GIF or BMP file, a binary file, a PIL

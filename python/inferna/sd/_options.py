@@ -16,7 +16,7 @@ class Request(DrawOptions, total=False):
     """The options, with what to start from and whom to tell."""
 
     init_image: ImageInput | None
-    """The picture to redraw, or a video's first frame."""
+    """The image to redraw, or a video's first frame."""
     mask_image: ImageInput | None
     """White where `init_image` is to be redrawn, and black where it is kept."""
     control_image: ImageInput | None
@@ -24,11 +24,11 @@ class Request(DrawOptions, total=False):
     end_image: ImageInput | None
     """A video's last frame."""
     ref_images: Sequence[ImageInput] | None
-    """The pictures that an editing model works from."""
+    """The images that an editing model works from."""
     on_progress: OnProgress | None
     """Told the phase, what is done of it and its total. An exception from it stops the work."""
     on_preview: OnPreview | None
-    """Given each step's number, and a rough picture at an eighth of the size."""
+    """Given each step's number, and a rough image at an eighth of the size."""
 
 
 class ContextOptions(ImageLoadOptions, DrawOptions, total=False):

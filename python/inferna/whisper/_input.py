@@ -1,4 +1,4 @@
-"""Reduces the ways of giving sound to those that Rust takes."""
+"""Reduces the ways of giving audio to those that Rust takes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 AudioInput: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Audio | ArrayLike"
 
 SAMPLE_RATE = 16_000
-"""The rate at which Whisper hears, in hertz."""
+"""The rate of Whisper's input, in hertz."""
 _MAX_CHANNELS = 8
 # A filter may overshoot 1, but not by this much.
 _LOUDEST = 16

@@ -142,7 +142,7 @@ class LiveTranscription:
         return [Segment._from_data(fields) for fields in found]
 
     def finish(self) -> list[Segment]:
-        """Ends the sound, and returns the last segments."""
+        """Ends the audio, and returns the last segments."""
         with self._lock:
             self.transcript = SegmentStream(self._live.finish(), None).result()
             return self.transcript.segments[self._given :]

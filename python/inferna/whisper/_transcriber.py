@@ -115,7 +115,7 @@ class Transcriber(LoadedModel):
     def live(
         self, sample_rate: int = SAMPLE_RATE, **options: Unpack[TranscribeOptions]
     ) -> LiveTranscription:
-        """Starts to transcribe sound that is pushed as it is recorded."""
+        """Starts to transcribe audio that is pushed as it is recorded."""
         return LiveTranscription(self._model.live(sample_rate, self._per_call(options)), self)
 
     def _start(

@@ -65,7 +65,8 @@ fn xml<'a>(marks: &[Vec<Symbol>], root: &Value, mut text: &'a [Symbol]) -> Read<
     let [open, opened, close, closed] = marks else {
         return None;
     };
-    let (mut fields, schema) = (Map::new(), alternatives(root, root).pop()?);
+    let mut fields = Map::new();
+    let schema = alternatives(root, root).pop()?;
     while let Some(rest) = after(open, text) {
         let (name, rest) = split(opened, rest)?;
         let (raw, rest) = split(close, rest)?;

@@ -35,10 +35,8 @@ impl CallFormat {
     pub fn probe(render: impl Fn(Value, Value) -> Option<String>) -> Self {
         let schema = json!({"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}, "required": ["key"]});
         let tool = json!({"name": "probe", "description": "Qx7Listed", "parameters": schema});
-        let (tool, arguments) = (
-            [Tool::read(&tool).expect("it is valid")],
-            json!({"key": "value"}),
-        );
+        let tool = [Tool::read(&tool).expect("it is valid")];
+        let arguments = json!({"key": "value"});
         let attempt = |(arguments_as_text, null_content): (bool, bool)| {
             let given = if arguments_as_text {
                 arguments.to_string().into()
@@ -174,7 +172,8 @@ fn name_results(messages: &mut [Message]) {
 }
 
 fn as_text(messages: Vec<Message>) -> Vec<Message> {
-    let (mut written, mut after_result) = (Vec::<Message>::new(), false);
+    let mut written = Vec::<Message>::new();
+    let mut after_result = false;
     for mut message in messages {
         let write = |call: &mut Value| {
             HERMES.write(
@@ -211,7 +210,8 @@ fn as_text(messages: Vec<Message>) -> Vec<Message> {
 
 /// A template that has one call to a turn would refuse or drop the others.
 fn one_call_each(messages: Vec<Message>) -> Vec<Message> {
-    let (mut written, mut messages) = (Vec::new(), messages.into_iter().peekable());
+    let mut written = Vec::new();
+    let mut messages = messages.into_iter().peekable();
     while let Some(mut message) = messages.next() {
         let calls: Vec<_> = message.calls_mut().map(|call| call.clone()).collect();
         if calls.len() < 2 {

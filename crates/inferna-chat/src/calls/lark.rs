@@ -34,7 +34,8 @@ pub(crate) fn grammar(patterns: &Patterns, scope: Scope<'_>, parallel: bool) -> 
         Scope::Calls => format!("{} {}", sequence(&patterns.trigger), lark.calls(parallel)?),
         Scope::Text(opening) => format!("{} {}", sequence(opening), lark.text(opening)),
         Scope::CallsOrText(opening) => {
-            let (text, calls) = (lark.text(opening), lark.calls(parallel)?);
+            let text = lark.text(opening);
+            let calls = lark.calls(parallel)?;
             let lead = match patterns.trigger.is_empty() {
                 true => String::new(),
                 false => lark.until(ANYTHING, &patterns.trigger),

@@ -122,7 +122,8 @@ impl Candidates {
 
 /// How many leading probabilities it takes to total `mass`: at least one, at most all.
 fn count_to_reach(probabilities: impl IntoIterator<Item = f64>, mass: f64) -> usize {
-    let (mut total, mut count) = (0.0, 0);
+    let mut total = 0.0;
+    let mut count = 0;
     for probability in probabilities {
         total += probability;
         count += 1;

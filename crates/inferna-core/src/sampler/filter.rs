@@ -102,7 +102,10 @@ pub(super) fn apply(
 
 /// The logit that is `n` standard deviations below the best. Banned tokens do not count.
 fn sigma_floor(logits: impl Iterator<Item = f32>, n: f32) -> f32 {
-    let (mut count, mut sum, mut squares, mut best) = (0.0, 0.0, 0.0, f32::NEG_INFINITY);
+    let mut count = 0.0;
+    let mut sum = 0.0;
+    let mut squares = 0.0;
+    let mut best = f32::NEG_INFINITY;
     for logit in logits.filter(|logit| logit.is_finite()) {
         count += 1.0;
         sum += f64::from(logit);

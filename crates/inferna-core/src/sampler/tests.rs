@@ -123,7 +123,8 @@ fn filters_act_in_the_order_given() {
         let sampler = Sampler::new(&GenerationOptions::new(), Some(filters.into()), 7);
         BTreeSet::from_iter(draws_by(sampler, &SHARES, 500)).len()
     };
-    let (cool, top_p) = (Filter::Temperature(0.5), Filter::TopP(0.6, 1));
+    let cool = Filter::Temperature(0.5);
+    let top_p = Filter::TopP(0.6, 1);
     assert_eq!([seen(&[top_p, cool]), seen(&[cool, top_p])], [2, 1]);
     assert_eq!(seen(&[Filter::TopP(0.1, 3)]), 3);
 }

@@ -1,12 +1,13 @@
-//! Starts waiting requests, each from the longest prefix that can be had.
+//! Starts waiting requests, each from its longest cached prefix.
 
-use super::cache::{Prefix, common_prefix};
-use super::{Running, Scheduler};
+use super::Scheduler;
+use super::batch::Running;
+use super::kv_cache::{Prefix, common_prefix};
 use crate::{Backend, Error, FinishReason, Result, Task};
 
-/// A request waits for another to read their common prefix if that saves this many tokens.
+/// A request waits for another to prefill their common prefix if that saves this many tokens.
 const WORTH_WAITING: usize = 16;
-/// Cells left spare for each running reply, so that a newcomer is not preempted at once.
+/// Cells left spare for each running request, so that a newcomer is not preempted at once.
 const HEADROOM: usize = 8;
 
 impl<B: Backend> Scheduler<B> {
@@ -26,14 +27,18 @@ impl<B: Backend> Scheduler<B> {
                 self.cache.scrub();
             } else if alone {
                 self.cache.reset();
-            } else if self.limits.reuse && !restores {
+            } else if self.limits.prefix_caching && !restores {
                 prefix = self.cache.find(&self.waiting[index]);
-                if self.follows_a_reader(index, prefix.len) {
+                if self.shares_a_prefill(index, prefix.len) {
                     index += 1;
                     continue;
                 }
             }
-            let reserved = self.running.iter().map(|r| self.tail(r) + HEADROOM).sum();
+            let reserved = self
+                .running
+                .iter()
+                .map(|r| self.uncomputed(r) + HEADROOM)
+                .sum();
             let slot = self.cache.open(prefix, &self.waiting[index], reserved)?;
             if slot.is_none() && !self.running.is_empty() {
                 break;
@@ -51,7 +56,7 @@ impl<B: Backend> Scheduler<B> {
                 (Some(slot), _) => {
                     sequence.admit(
                         self.cache.len(slot),
-                        self.limits.speculate && self.cache.rewinds(),
+                        self.limits.speculate && self.cache.rolls_back(),
                     );
                     self.running.push(Running {
                         slot,
@@ -67,17 +72,18 @@ impl<B: Backend> Scheduler<B> {
         Ok(())
     }
 
-    /// Whether a running request is about to read much more of this one's prompt than is
+    /// Whether a running request is about to prefill much more of this one's prompt than is
     /// `available` now.
-    fn follows_a_reader(&mut self, index: usize, available: usize) -> bool {
-        let (waiting, rewinds) = (&self.waiting[index], self.cache.rewinds());
+    fn shares_a_prefill(&mut self, index: usize, available: usize) -> bool {
+        let waiting = &self.waiting[index];
+        let rolls_back = self.cache.rolls_back();
         let tokens = &waiting.tokens[..waiting.tokens.len() - 1];
         for Running { slot, sequence, .. } in &mut self.running {
-            let read = self.cache.len(*slot);
+            let computed = self.cache.len(*slot);
             let shared = waiting.whole_spans(common_prefix(&sequence.tokens, tokens));
-            let reads_it = sequence.key() == waiting.key() && !sequence.has_started();
-            if reads_it && read < shared && shared >= available + WORTH_WAITING {
-                if !rewinds && !sequence.checkpoints.contains(&shared) {
+            let is_prefilling = sequence.key() == waiting.key() && !sequence.is_decoding();
+            if is_prefilling && computed < shared && shared >= available + WORTH_WAITING {
+                if !rolls_back && !sequence.checkpoints.contains(&shared) {
                     sequence.checkpoints.push(shared);
                 }
                 return true;

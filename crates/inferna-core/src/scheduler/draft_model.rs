@@ -1,17 +1,10 @@
-//! Drafts from a smaller model, and rests it while that does not pay.
+//! Speculative decoding with a smaller model as the proposer.
 
-use super::cache::common_prefix;
+use super::kv_cache::common_prefix;
 use crate::sampler::Distribution;
-use crate::{Backend, Share, Token, has_nan};
+use crate::{Backend, BatchEntry, Token, has_nan};
 
-/// A draft model's losses may reach this many of the main model's steps before it rests.
-const OVERDRAFT: f32 = 4.0;
-/// Gains beyond this many steps are forgotten, so that a change for the worse is noticed.
-const SAVINGS: f32 = 16.0;
-const FIRST_REST: usize = 32;
-const LONGEST_REST: usize = 1024;
-
-/// A model that follows one sequence, in the first slot of a cache that rewinds.
+/// A model that follows one sequence, in the first slot of a KV cache that can roll back.
 pub struct DraftModel<B> {
     backend: B,
     held: Vec<Token>,
@@ -30,7 +23,7 @@ impl<B: Backend> DraftModel<B> {
         }
     }
 
-    /// Reads up to `most` more of `tokens`. True once it has the logits that follow them all, and
+    /// Prefills up to `most` more of `tokens`. True once it has the logits that follow them all, and
     /// `None` if it never can.
     pub fn catch_up(&mut self, tokens: &[Token], most: usize) -> Option<bool> {
         let start = common_prefix(&self.held, &tokens[..tokens.len() - 1]);
@@ -43,7 +36,7 @@ impl<B: Backend> DraftModel<B> {
         self.held.truncate(start);
         self.backend.truncate(0, start);
         let end = tokens.len().min(start + most.min(self.batch));
-        self.read(&tokens[start..end])?;
+        self.compute(&tokens[start..end])?;
         Some(end == tokens.len())
     }
 
@@ -62,15 +55,16 @@ impl<B: Backend> DraftModel<B> {
             };
             let (keep, more) = wanted(distribution.logprob(token).exp());
             draft.extend(keep.then_some(token));
-            if !(keep && more && draft.len() < most && self.read(&[token]).is_some()) {
+            if !(keep && more && draft.len() < most && self.compute(&[token]).is_some()) {
                 break;
             }
         }
         draft
     }
 
-    fn read(&mut self, tokens: &[Token]) -> Option<()> {
-        let (start, cells) = (self.held.len(), self.backend.shape().cells);
+    fn compute(&mut self, tokens: &[Token]) -> Option<()> {
+        let start = self.held.len();
+        let cells = self.backend.shape().cells;
         // No cells at all is a backend that was lost while it grew.
         if start + tokens.len() > cells && cells > 0 {
             self.backend
@@ -84,14 +78,14 @@ impl<B: Backend> DraftModel<B> {
         if start + tokens.len() > self.backend.shape().cells {
             return None;
         }
-        let share = Share {
+        let entry = BatchEntry {
             slot: 0,
             start,
             tokens,
             outputs: 1,
         };
         let lease = self.backend.resources().lease();
-        let decoded = self.backend.decode(&lease, &[share], &|| false);
+        let decoded = self.backend.decode(&lease, &[entry], &|| false);
         drop(lease);
         if decoded.is_err() {
             self.backend.truncate(0, start);
@@ -104,56 +98,5 @@ impl<B: Backend> DraftModel<B> {
         }
         self.held.extend(tokens);
         Some(())
-    }
-}
-
-/// The account of what a draft model saves, in steps of the main model.
-#[derive(Debug)]
-pub(super) struct Payoff {
-    balance: f32,
-    resting: usize,
-    next_rest: usize,
-}
-
-impl Payoff {
-    pub fn new() -> Self {
-        Self {
-            balance: 0.0,
-            resting: 0,
-            next_rest: FIRST_REST,
-        }
-    }
-
-    /// Counts a step, and says whether to draft for it.
-    pub fn is_due(&mut self) -> bool {
-        self.resting = self.resting.saturating_sub(1);
-        self.resting == 0
-    }
-
-    pub fn record(&mut self, gain: f32) {
-        self.balance = (self.balance + gain).min(SAVINGS);
-        if self.balance == SAVINGS {
-            self.next_rest = FIRST_REST;
-        } else if self.balance < -OVERDRAFT {
-            (self.balance, self.resting) = (0.0, self.next_rest);
-            self.next_rest = (2 * self.next_rest).min(LONGEST_REST);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn total(payoff: &mut Payoff, gain: f32, steps: usize) -> f32 {
-        let step = |_| payoff.is_due().then(|| payoff.record(gain));
-        gain * (0..steps).filter_map(step).count() as f32
-    }
-
-    #[test]
-    fn a_draft_that_loses_costs_little_and_is_tried_again() {
-        let mut payoff = Payoff::new();
-        assert!(total(&mut payoff, -0.5, 2000) > -40.0);
-        assert!(total(&mut payoff, 1.0, 3000) > 1900.0);
     }
 }

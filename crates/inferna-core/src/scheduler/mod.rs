@@ -1,20 +1,26 @@
-//! Continuous batching: admit, plan, decode, sample.
+//! Continuous batching. Each step is `schedule`, `run`, `postprocess`.
 //!
-//! A sequence is its tokens and a count of how many are cached. A prompt, the token just
-//! sampled, tokens that a grammar forces and work redone after preemption are all the uncached
-//! tail. A draft goes past the tail, and is cut off where it proves wrong. A span of media
-//! is read whole, after the step's text.
+//! There are no separate prefill and decode phases. A sequence is its tokens and a count of how many
+//! are in the KV cache, and the rest are its uncomputed tokens: a prompt, the token just sampled,
+//! tokens that a grammar forces, or work to redo after preemption. One batch mixes decode tokens
+//! with prefill chunks. Speculative decoding adds a draft after a decode token, and rolls the KV
+//! cache back to the first draft token that is rejected. Multimodal input is prefilled one span at a
+//! time, after the step's text.
 
 mod admission;
-mod cache;
-mod draft;
+mod batch;
+mod budget;
+mod cells;
+mod cost;
 mod draft_model;
-mod ledger;
-mod plan;
+mod kv_cache;
+mod limits;
+mod ngram;
 mod quarantine;
 mod sequence;
 mod snapshots;
 mod speculation;
+mod status;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -23,102 +29,28 @@ mod tests;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub use self::cache::common_prefix;
-use self::cache::{Cache, Growth};
-pub use self::draft::{MAX_DRAFT, look_up};
+use self::batch::{Running, Scheduled};
+use self::budget::ChunkSizer;
+use self::cells::CacheKey;
 pub use self::draft_model::DraftModel;
-use self::ledger::CacheKey;
-use self::plan::Pace;
+pub use self::kv_cache::common_prefix;
+use self::kv_cache::{Growth, KvCache};
+pub use self::limits::Limits;
+pub use self::ngram::{MAX_DRAFT, ngram_lookup};
 pub(crate) use self::sequence::Sequence;
 use self::speculation::Speculation;
+pub use self::status::Status;
 use crate::{
-    Adapters, Backend, DecodeError, Error, Event, FinishReason, Result, Share, Slot, Task, Token,
-    has_nan,
+    Adapters, Backend, BatchEntry, DecodeError, Error, Event, FinishReason, Result, Task, has_nan,
 };
 
-/// What an engine may use.
-#[derive(Debug, Clone)]
-pub struct Limits {
-    /// The most cells that the cache may grow to.
-    pub context: usize,
-    /// The longest prompt and reply. It is less than `context` only for learned positions.
-    pub max_len: usize,
-    /// The longest sequence that a LongRoPE model computes with its short factors.
-    pub short_rope: Option<usize>,
-    /// The most tokens in one step.
-    pub batch: usize,
-    /// The most requests that may wait for a slot.
-    pub queue: usize,
-    /// Whether requests reuse each other's tokens.
-    pub reuse: bool,
-    /// Whether to draft tokens from repeats in the text.
-    pub speculate: bool,
-    /// RAM for sequences saved outside the cache.
-    pub snapshot_bytes: usize,
-}
-
-/// What an engine is doing, and has done since it was loaded.
-#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Status {
-    /// Requests in the batch.
-    pub running: usize,
-    /// Requests waiting for a place in it.
-    pub waiting: usize,
-    /// Tokens that the context holds at its present size.
-    pub context_size: usize,
-    /// Tokens in the context, shared ones counted once.
-    pub context_used: usize,
-    /// The memory that the context takes at its present size.
-    pub context_bytes: usize,
-    /// The memory that prompts kept outside the context take.
-    pub prefix_cache_bytes: usize,
-    /// Pictures, tiles of pictures and stretches of sound that have been encoded.
-    pub media_encoded: usize,
-    /// Tokens that have been through the model.
-    pub tokens_processed: usize,
-    /// Steps that the model has run.
-    pub steps: usize,
-    /// Tokens that were guessed ahead.
-    pub drafted_tokens: usize,
-    /// Those of them that proved right.
-    pub accepted_tokens: usize,
-    /// The most requests that shared one step.
-    pub largest_batch: usize,
-    /// How often a request had to make way because the context was full.
-    pub preemptions: usize,
-}
-
-struct Running {
-    slot: Slot,
-    sequence: Sequence,
-    /// The last step that was run with its key.
-    last_step: usize,
-}
-
-/// One request's part of a step.
-struct Part {
-    /// Its place in `running`.
-    index: usize,
-    tokens: Vec<Token>,
-    /// How many of those are a draft.
-    drafted: usize,
-}
-
-impl Part {
-    fn add_draft(&mut self, draft: Vec<Token>) {
-        self.drafted += draft.len();
-        self.tokens.extend(draft);
-    }
-}
-
 pub(crate) struct Scheduler<B> {
-    cache: Cache<B>,
+    cache: KvCache<B>,
     limits: Limits,
     waiting: VecDeque<Sequence>,
     /// Oldest first.
     running: Vec<Running>,
-    pace: Pace,
+    chunk_sizer: ChunkSizer,
     speculation: Speculation<B>,
     totals: Status,
 }
@@ -126,11 +58,11 @@ pub(crate) struct Scheduler<B> {
 impl<B: Backend> Scheduler<B> {
     pub fn new(backend: B, limits: Limits) -> Self {
         Self {
-            cache: Cache::new(backend, &limits),
+            cache: KvCache::new(backend, &limits),
             limits,
             waiting: VecDeque::new(),
             running: Vec::new(),
-            pace: Pace::new(),
+            chunk_sizer: ChunkSizer::new(),
             speculation: Speculation::new(None),
             totals: Status::default(),
         }
@@ -141,9 +73,9 @@ impl<B: Backend> Scheduler<B> {
         self
     }
 
-    /// Drops every cached prompt that no running request holds.
-    pub fn forget(&mut self) {
-        self.cache.forget();
+    /// Drops every cached prefix that no running request holds.
+    pub fn clear_prefix_cache(&mut self) {
+        self.cache.clear_prefix_cache();
     }
 
     pub fn submit(&mut self, mut sequence: Sequence) {
@@ -177,24 +109,39 @@ impl<B: Backend> Scheduler<B> {
         let Some((key, _adapters)) = self.configure_step() else {
             return Ok(());
         };
-        let mut parts = self.plan(key)?;
-        if !parts.is_empty() {
-            // Drafts use only what a step of replies leaves over, so they displace nothing.
-            if self.running.iter().all(|running| self.tail(running) == 1) {
-                let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
-                let room = spare - parts.len();
-                self.speculation.add_drafts(&mut parts, &self.running, room);
+        let batch = self.schedule(key)?;
+        if !batch.is_empty() && self.run(&batch, closing) {
+            // Backwards, so that retiring a request moves none that is still to come.
+            for (entry, scheduled) in batch.iter().enumerate().rev() {
+                self.postprocess(entry, scheduled);
             }
-            self.run(&parts, closing);
         }
-        self.read_media(key)
+        self.prefill_media(key)
+    }
+
+    /// Chooses a step's tokens among the requests with this key.
+    fn schedule(&mut self, key: CacheKey) -> Result<Vec<Scheduled>> {
+        let mut batch = self.allocate(key)?;
+        // Drafts use only what a step of pure decode leaves over, so they displace nothing.
+        if !batch.is_empty()
+            && self
+                .running
+                .iter()
+                .all(|running| self.uncomputed(running) == 1)
+        {
+            let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
+            let room = spare - batch.len();
+            self.speculation.add_drafts(&mut batch, &self.running, room);
+        }
+        Ok(batch)
     }
 
     /// A step serves one key: that of the request that has waited longest.
     fn configure_step(&mut self) -> Option<(CacheKey, Adapters)> {
         let next = &self.running.iter().min_by_key(|r| r.last_step)?.sequence;
         self.cache.configure_for(next);
-        let (key, adapters) = (next.key(), next.adapters.clone());
+        let key = next.key();
+        let adapters = next.adapters.clone();
         for running in self.running.iter_mut().filter(|r| r.sequence.key() == key) {
             running.last_step = self.totals.steps + 1;
         }
@@ -227,58 +174,56 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    fn tail(&self, running: &Running) -> usize {
+    fn uncomputed(&self, running: &Running) -> usize {
         running.sequence.tokens.len() - self.cache.len(running.slot)
     }
 
     /// The checkpoints that this request has to stop at.
     fn checkpoints<'a>(&self, running: &'a Running) -> &'a [usize] {
-        match self.limits.reuse && !self.cache.rewinds() {
+        match self.limits.prefix_caching && !self.cache.rolls_back() {
             true => &running.sequence.checkpoints,
             false => &[],
         }
     }
 
-    /// How much a request can read as text in one step.
-    fn readable(&self, running: &Running) -> usize {
-        let read = self.cache.len(running.slot);
-        let checkpoints = self
-            .checkpoints(running)
-            .iter()
-            .copied()
-            .filter(|&at| at > read);
-        let span = running
-            .sequence
-            .next_span(read)
-            .map(|span| span.cells.start);
+    /// A request's uncomputed tokens, up to its next checkpoint or span of multimodal input.
+    fn schedulable(&self, running: &Running) -> usize {
+        let computed = self.cache.len(running.slot);
+        let checkpoints = self.checkpoints(running).iter().copied();
+        let span = running.sequence.next_span(computed);
         checkpoints
-            .chain(span)
-            .map(|at| at - read)
-            .fold(self.tail(running), usize::min)
+            .filter(|&at| at > computed)
+            .chain(span.map(|span| span.cells.start))
+            .map(|at| at - computed)
+            .fold(self.uncomputed(running), usize::min)
     }
 
-    /// Chooses a step's tokens among the requests with this key, and makes room for them.
-    fn plan(&mut self, key: CacheKey) -> Result<Vec<Part>> {
+    /// Divides the token budget, and preempts requests until the KV cache has cells for the batch.
+    fn allocate(&mut self, key: CacheKey) -> Result<Vec<Scheduled>> {
         loop {
-            let tails = self
+            let wanted = self
                 .running
                 .iter()
                 .map(|running| match running.sequence.key() == key {
-                    true => self.readable(running),
+                    true => self.schedulable(running),
                     false => 0,
                 });
-            let shares = plan::divide(&tails.collect::<Vec<_>>(), self.budget());
-            if self.cache.make_room(shares.iter().sum(), self.growth())? {
-                let part = |(index, count): (usize, usize)| {
+            let counts = budget::divide(&wanted.collect::<Vec<_>>(), self.token_budget());
+            if self.cache.make_room(counts.iter().sum(), self.growth())? {
+                let scheduled = |(index, count): (usize, usize)| {
                     let Running { slot, sequence, .. } = &self.running[index];
                     let tokens = sequence.tokens[self.cache.len(*slot)..][..count].to_vec();
-                    (count > 0).then_some(Part {
+                    (count > 0).then_some(Scheduled {
                         index,
                         tokens,
                         drafted: 0,
                     })
                 };
-                return Ok(shares.into_iter().enumerate().filter_map(part).collect());
+                return Ok(counts
+                    .into_iter()
+                    .enumerate()
+                    .filter_map(scheduled)
+                    .collect());
             }
             self.preempt();
         }
@@ -292,7 +237,7 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    /// Makes the youngest request give up its cells.
+    /// Frees the KV cells of the youngest request, which is swapped out or recomputed later.
     fn preempt(&mut self) {
         let Running { slot, sequence, .. } = self.running.pop().expect("no requests need no room");
         self.cache.evict(slot);
@@ -304,13 +249,13 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    /// Reads one span, so that replies go on between the tiles of a picture.
-    fn read_media(&mut self, key: CacheKey) -> Result<()> {
+    /// Prefills one span, so that decode goes on between the tiles of an image.
+    fn prefill_media(&mut self, key: CacheKey) -> Result<()> {
         let due = |(index, Running { slot, sequence, .. }): (usize, &Running)| {
-            let read = self.cache.len(*slot);
+            let computed = self.cache.len(*slot);
             let span = sequence
-                .next_span(read)
-                .filter(|span| span.cells.start == read)?;
+                .next_span(computed)
+                .filter(|span| span.cells.start == computed)?;
             (sequence.key() == key && !sequence.is_cancelled()).then(|| (index, span.clone()))
         };
         let Some((index, span)) = self.running.iter().enumerate().find_map(due) else {
@@ -348,98 +293,98 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    fn budget(&self) -> usize {
-        let replying = || self.running.iter().filter(|r| r.sequence.has_started());
-        match replying().any(|r| r.sequence.stream && !r.sequence.reproducible) {
-            true => self.pace.budget(replying().count()).min(self.limits.batch),
+    /// Chunked prefill: while a reply is streaming, a step takes only what keeps its latency low.
+    fn token_budget(&self) -> usize {
+        let decoding = || self.running.iter().filter(|r| r.sequence.is_decoding());
+        match decoding().any(|r| r.sequence.stream && !r.sequence.reproducible) {
+            true => self
+                .chunk_sizer
+                .budget(decoding().count())
+                .min(self.limits.batch),
             false => self.limits.batch,
         }
     }
 
-    fn run(&mut self, parts: &[Part], closing: &(dyn Fn() -> bool + Sync)) {
-        let mut shares = Vec::new();
-        for Part {
-            index,
-            tokens,
-            drafted,
-        } in parts
-        {
-            let running = &self.running[*index];
-            shares.push(Share {
+    /// Runs the forward pass. Returns whether it gave logits to sample from.
+    fn run(&mut self, batch: &[Scheduled], closing: &(dyn Fn() -> bool + Sync)) -> bool {
+        let entries = Vec::from_iter(batch.iter().map(|scheduled| {
+            let running = &self.running[scheduled.index];
+            let is_last_chunk = scheduled.tokens.len() >= self.uncomputed(running);
+            BatchEntry {
                 slot: running.slot,
                 start: self.cache.len(running.slot),
-                tokens,
-                outputs: usize::from(tokens.len() >= self.tail(running)) + drafted,
-            });
-        }
-        let callers: Vec<_> = parts
+                tokens: &scheduled.tokens,
+                outputs: usize::from(is_last_chunk) + scheduled.drafted,
+            }
+        }));
+        let callers: Vec<_> = batch
             .iter()
-            .map(|part| self.running[part.index].sequence.sink())
+            .map(|scheduled| self.running[scheduled.index].sequence.sink())
             .collect();
         let abandoned = || closing() || callers.iter().all(|sink| sink.is_closed());
-        match self.cache.decode(&shares, &abandoned) {
+        match self.cache.decode(&entries, &abandoned) {
             Ok(took) => {
-                self.record(parts, took);
-                let mut answered = (0..shares.len()).filter(|&index| shares[index].outputs > 0);
-                if answered.any(|index| has_nan(self.cache.logits(index, 0))) {
-                    return self.quarantine();
+                self.record(batch, took);
+                let mut with_logits = (0..entries.len()).filter(|&i| entries[i].outputs > 0);
+                let gave_nan = with_logits.any(|entry| has_nan(self.cache.logits(entry, 0)));
+                if gave_nan {
+                    self.quarantine();
                 }
-                // Backwards, so that retiring a request moves none that is still to come.
-                for (share, part) in parts.iter().enumerate().rev() {
-                    self.sample(share, part);
-                }
+                !gave_nan
             }
-            Err(DecodeError::Aborted) => {}
+            Err(DecodeError::Aborted) => false,
             Err(DecodeError::Failed(reason)) => {
-                for part in parts.iter().rev() {
-                    self.retire(part.index)
+                for scheduled in batch.iter().rev() {
+                    self.retire(scheduled.index)
                         .finish(Err(Error::Engine(reason.clone())));
                 }
+                false
             }
         }
     }
 
-    fn record(&mut self, parts: &[Part], took: Duration) {
-        let tokens = parts.iter().map(|part| part.tokens.len()).sum();
-        self.pace.record(tokens, took);
-        let replying = self.running[parts[0].index].sequence.has_started();
-        self.speculation.record_step(parts, took, replying);
+    fn record(&mut self, batch: &[Scheduled], took: Duration) {
+        let tokens = batch.iter().map(|scheduled| scheduled.tokens.len()).sum();
+        self.chunk_sizer.record(tokens, took);
+        let decoding = self.running[batch[0].index].sequence.is_decoding();
+        self.speculation.record_step(batch, took, decoding);
         let totals = &mut self.totals;
         totals.steps += 1;
         totals.tokens_processed += tokens;
-        totals.drafted_tokens += parts.iter().map(|part| part.drafted).sum::<usize>();
-        totals.largest_batch = totals.largest_batch.max(parts.len());
+        totals.drafted_tokens += batch.iter().map(|s| s.drafted).sum::<usize>();
+        totals.largest_batch = totals.largest_batch.max(batch.len());
     }
 
-    fn sample(&mut self, share: usize, part: &Part) {
-        self.save_at_checkpoint(part.index);
-        let Running { slot, sequence, .. } = &mut self.running[part.index];
-        let (slot, read) = (*slot, self.cache.len(*slot));
-        if sequence.task == Task::Save && read == sequence.tokens.len() {
+    /// Samples from one batch entry's logits, verifies its draft, and retires it if it is finished.
+    fn postprocess(&mut self, entry: usize, scheduled: &Scheduled) {
+        let index = scheduled.index;
+        self.save_at_checkpoint(index);
+        let Running { slot, sequence, .. } = &mut self.running[index];
+        let slot = *slot;
+        let computed = self.cache.len(slot);
+        if sequence.task == Task::Save && computed == sequence.tokens.len() {
             let state = self.cache.save(slot).map(Event::State);
             sequence
                 .send(state.ok_or_else(|| Error::Engine("the cache could not be copied".into())));
-            return self.retire(part.index).finish(Ok(FinishReason::Stop));
+            return self.retire(index).finish(Ok(FinishReason::Stop));
         }
-        let (known, draft) = (
-            read - part.drafted,
-            &part.tokens[part.tokens.len() - part.drafted..],
-        );
+        let draft = &scheduled.tokens[scheduled.tokens.len() - scheduled.drafted..];
+        let known = computed - draft.len();
         let has_logits = known == sequence.tokens.len();
-        // There are logits for as long as the reply goes the way of the draft.
+        // There are logits for as long as the sampled tokens match the draft.
         let mut outcome = None;
         while outcome.is_none() && draft.starts_with(&sequence.tokens[known..]) {
-            let logits = self.cache.logits(share, sequence.tokens.len() - known);
+            let logits = self.cache.logits(entry, sequence.tokens.len() - known);
             outcome = sequence.advance(logits).transpose();
         }
         let accepted = common_prefix(draft, &sequence.tokens[known..]);
         self.totals.accepted_tokens += accepted;
-        self.speculation.record_accepted(part.index, accepted);
+        self.speculation.record_accepted(index, accepted);
         self.cache.truncate(slot, known + accepted);
         if let Some(outcome) = outcome {
-            self.retire(part.index).finish(outcome);
+            self.retire(index).finish(outcome);
         } else if has_logits {
-            self.discharge(part.index);
+            self.end_quarantine(index);
         }
     }
 

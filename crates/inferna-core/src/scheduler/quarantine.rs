@@ -4,7 +4,8 @@
 //! cache after that sequence has gone. So each request that was running is computed again, alone
 //! and on a zeroed cache, up to its next token. Only one that gives NaN there fails.
 
-use super::{Running, Scheduler};
+use super::Scheduler;
+use super::batch::Running;
 use crate::{Backend, Error};
 
 impl<B: Backend> Scheduler<B> {
@@ -26,8 +27,8 @@ impl<B: Backend> Scheduler<B> {
         self.cache.scrub();
     }
 
-    /// Clears a request that has been given sound logits. It goes on after the others' tests.
-    pub(super) fn discharge(&mut self, index: usize) {
+    /// Clears a request whose logits had no NaN. It goes on once the others have been tested.
+    pub(super) fn end_quarantine(&mut self, index: usize) {
         if !std::mem::take(&mut self.running[index].sequence.quarantined) {
             return;
         }

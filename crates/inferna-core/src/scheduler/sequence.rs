@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use futures_channel::mpsc::UnboundedSender;
 
-use super::draft::Guesser;
-use super::ledger::CacheKey;
+use super::cells::CacheKey;
+use super::ngram::NgramProposer;
 use crate::reply::Reply;
 use crate::sampler::{Distribution, Sampler, fresh_seed};
 use crate::{
-    Adapters, Constraint, Delta, Error, Event, FinishReason, Logprob, Request, Response, Result,
-    Span, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
+    Adapters, Constraint, Delta, Error, Event, FinishReason, Logprob, MediaSpan, Request, Response,
+    Result, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
 };
 
 /// Unbounded, because the engine waits for nobody. A reply is at most one context long.
@@ -20,10 +20,10 @@ pub(crate) type Sink = UnboundedSender<Result<Event>>;
 pub(crate) struct Sequence {
     /// The prompt, then the reply so far.
     pub(super) tokens: Vec<Token>,
-    pub(super) spans: Vec<Span>,
+    pub(super) spans: Vec<MediaSpan>,
     pub(super) task: Task,
     pub(super) adapters: Adapters,
-    /// Lengths at which a cache that cannot rewind is saved.
+    /// Lengths at which a KV cache that cannot roll back is saved.
     pub(super) checkpoints: Vec<usize>,
     pub(super) reproducible: bool,
     /// Whether it was running when the model gave NaN, and has not been cleared since.
@@ -35,7 +35,7 @@ pub(crate) struct Sequence {
     seed: u64,
     sampler: Sampler,
     constraint: Option<Box<dyn Constraint>>,
-    guesser: Option<Guesser>,
+    proposer: Option<NgramProposer>,
     tokenizer: Arc<dyn Tokenizer>,
     reply: Reply,
     logprobs: Option<Vec<TokenLogprob>>,
@@ -54,7 +54,8 @@ impl Sequence {
         tokenizer: Arc<dyn Tokenizer>,
         sink: Sink,
     ) -> Result<Self> {
-        let (options, prompt) = (request.options, request.prompt.len());
+        let options = request.options;
+        let prompt = request.prompt.len();
         match request.prompt.last() {
             None => return Err(Error::argument("prompt", "has no tokens")),
             Some(&last) if is_media(last) => {
@@ -85,7 +86,7 @@ impl Sequence {
             seed,
             sampler: Sampler::new(&options, request.filters, seed),
             constraint: request.grammar.map(|grammar| grammar.start()).transpose()?,
-            guesser: None,
+            proposer: None,
             tokenizer,
             logprobs: options.logprobs.unwrap_or(top_logprobs > 0).then(Vec::new),
             top_logprobs,
@@ -125,19 +126,19 @@ impl Sequence {
         self.reproducible || self.quarantined
     }
 
-    pub(super) fn has_started(&self) -> bool {
+    pub(super) fn is_decoding(&self) -> bool {
         self.samples > 0
     }
 
     pub(super) fn admit(&mut self, cached: usize, speculate: bool) {
         if !std::mem::replace(&mut self.admitted, true) {
             self.stats.cached_tokens = cached;
-            self.guesser = speculate.then(Guesser::new);
+            self.proposer = speculate.then(NgramProposer::new);
         }
     }
 
     /// The first span that starts at or after `len` tokens.
-    pub(super) fn next_span(&self, len: usize) -> Option<&Span> {
+    pub(super) fn next_span(&self, len: usize) -> Option<&MediaSpan> {
         self.spans.iter().find(|span| span.cells.start >= len)
     }
 
@@ -150,7 +151,7 @@ impl Sequence {
     /// How much of `room` a draft may take. Drafts depend on the clock, and they change rounding.
     pub(super) fn room_for_draft(&self, room: usize) -> usize {
         let same_key = self.short_rope.checked_sub(self.tokens.len());
-        match self.has_started() && !self.runs_alone() {
+        match self.is_decoding() && !self.runs_alone() {
             true => room
                 .min(self.max_len - self.tokens.len() - 1)
                 .min(same_key.unwrap_or(room)),
@@ -158,11 +159,11 @@ impl Sequence {
         }
     }
 
-    /// Up to `room` guesses at what comes next that are worth `cost` each.
+    /// Up to `room` draft tokens that are worth `cost` each.
     pub(super) fn draft(&self, room: usize, cost: f32) -> Vec<Token> {
         let mut draft = Vec::new();
-        if let Some(guesser) = &self.guesser {
-            guesser.draft(&self.tokens, self.room_for_draft(room), cost, &mut draft);
+        if let Some(proposer) = &self.proposer {
+            proposer.draft(&self.tokens, self.room_for_draft(room), cost, &mut draft);
         }
         draft
     }
@@ -177,11 +178,11 @@ impl Sequence {
             &*self.tokenizer,
             self.constraint.as_deref_mut(),
         )?;
-        if !self.has_started() {
+        if !self.is_decoding() {
             self.stats.time_to_first_token = self.submitted.elapsed().as_secs_f64();
         }
         let mut ending = self.append(token, distribution.as_ref())?;
-        // A forced token has no logits, so it would have no log-probability.
+        // Jump-forward decoding: a forced token has no logits, and so no log-probability.
         let forces = ending.is_none() && distribution.is_none();
         let forced = self
             .constraint
@@ -212,8 +213,8 @@ impl Sequence {
         }
         self.tokens.push(token);
         self.sampler.count(token);
-        if let Some(guesser) = &mut self.guesser {
-            guesser.observe(&self.tokens);
+        if let Some(proposer) = &mut self.proposer {
+            proposer.observe(&self.tokens);
         }
         if let Some(distribution) = distribution {
             self.record(token, distribution);
@@ -263,7 +264,7 @@ impl Sequence {
     /// Ends a request because memory holds no more than `cells`.
     pub(super) fn run_out_of_room(self, cells: usize) {
         let shortage = format!("free memory holds a context of only {cells} tokens");
-        if self.has_started() {
+        if self.is_decoding() {
             tracing::warn!("a reply was cut short: {shortage}");
             return self.finish(Ok(FinishReason::Length));
         }

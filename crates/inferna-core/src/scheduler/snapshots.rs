@@ -1,8 +1,8 @@
-//! Sequences saved in RAM, outside the backend's cache.
+//! Sequences that are swapped out of the KV cache, into RAM.
 
 use std::collections::VecDeque;
 
-use super::ledger::CacheKey;
+use super::cells::CacheKey;
 use crate::Token;
 
 /// Keeps the scan for a prefix short, and small models from hoarding memory.

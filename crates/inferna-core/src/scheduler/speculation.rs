@@ -1,90 +1,96 @@
-//! Chooses a step's drafts, and keeps the account of what they gain.
+//! Speculative decoding: chooses a step's drafts, from n-grams first and then from a draft model.
 
 use std::time::{Duration, Instant};
 
-use super::draft::{MAX_DRAFT, Price};
-use super::draft_model::{DraftModel, Payoff};
-use super::{Part, Running};
+use super::batch::{Running, Scheduled};
+use super::cost::{CostModel, DraftModelGate};
+use super::draft_model::DraftModel;
+use super::ngram::MAX_DRAFT;
 use crate::Backend;
 
-/// A draft model reads a prompt this many tokens a step, so a short reply pays for little of it.
+/// A draft model prefills a prompt this many tokens a step, so a short reply pays for little of it.
 const CATCH_UP: usize = 64;
 
 pub(super) struct Speculation<B> {
-    price: Price,
+    cost_model: CostModel,
     model: Option<DraftModel<B>>,
-    payoff: Payoff,
+    gate: DraftModelGate,
     /// The request that the model drafted for in this step, and what that cost.
-    owed: Option<(usize, f32)>,
+    pending_cost: Option<(usize, f32)>,
 }
 
 impl<B: Backend> Speculation<B> {
     pub fn new(model: Option<DraftModel<B>>) -> Self {
         Self {
-            price: Price::new(),
+            cost_model: CostModel::new(),
             model,
-            payoff: Payoff::new(),
-            owed: None,
+            gate: DraftModelGate::new(),
+            pending_cost: None,
         }
     }
 
-    /// Adds up to `room` tokens to parts that have one each.
-    pub fn add_drafts(&mut self, parts: &mut [Part], running: &[Running], room: usize) {
-        let (mut room, cost) = (room.min(MAX_DRAFT), self.price.cost(parts.len()));
-        for part in parts.iter_mut() {
-            let draft = running[part.index].sequence.draft(room, cost);
+    /// Adds up to `room` tokens to a batch of decode tokens.
+    pub fn add_drafts(&mut self, batch: &mut [Scheduled], running: &[Running], room: usize) {
+        let mut room = room.min(MAX_DRAFT);
+        let cost = self.cost_model.cost(batch.len());
+        for scheduled in batch.iter_mut() {
+            let draft = running[scheduled.index].sequence.draft(room, cost);
             room -= draft.len();
-            part.add_draft(draft);
+            scheduled.add_draft(draft);
         }
-        self.owed = None;
-        // The model follows the oldest request, since it would read each other one from its start.
-        let replies = parts.len() as f32;
-        if let Some(part) = parts
+        self.pending_cost = None;
+        // The model follows the oldest request, since it would have to prefill each other one anew.
+        let batch_size = batch.len() as f32;
+        if let Some(scheduled) = batch
             .first_mut()
-            .filter(|part| part.index == 0 && part.drafted == 0)
+            .filter(|scheduled| scheduled.index == 0 && scheduled.drafted == 0)
         {
-            self.ask_model(part, &running[0], room, cost, replies);
+            self.ask_model(scheduled, &running[0], room, cost, batch_size);
         }
     }
 
     fn ask_model(
         &mut self,
-        part: &mut Part,
+        scheduled: &mut Scheduled,
         running: &Running,
         room: usize,
         cost: f32,
-        replies: f32,
+        batch_size: f32,
     ) {
-        let (Some(model), Some(step)) = (&mut self.model, self.price.plain_step()) else {
+        let (Some(model), Some(step)) = (&mut self.model, self.cost_model.plain_step()) else {
             return;
         };
-        let (room, started) = (running.sequence.room_for_draft(room), Instant::now());
+        let room = running.sequence.room_for_draft(room);
+        let started = Instant::now();
         let tokens = &running.sequence.tokens;
-        if room == 0 || !self.payoff.is_due() || model.catch_up(tokens, CATCH_UP) != Some(true) {
+        if room == 0 || !self.gate.should_draft() || model.catch_up(tokens, CATCH_UP) != Some(true)
+        {
             return;
         }
         // Everyone in the batch waits while it drafts.
-        let spent = || started.elapsed().as_secs_f32() / step * replies;
-        let (mut chance, mut count) = (1.0, 0.0);
-        part.add_draft(model.propose(room, |probability| {
-            (chance, count) = (chance * probability, count + 1.0);
+        let spent = || started.elapsed().as_secs_f32() / step * batch_size;
+        let mut chance = 1.0;
+        let mut count = 0.0;
+        scheduled.add_draft(model.propose(room, |probability| {
+            chance *= probability;
+            count += 1.0;
             (chance > cost, chance * 0.7 > cost + spent() / count)
         }));
-        self.owed = Some((part.index, spent() + cost * part.drafted as f32));
+        self.pending_cost = Some((scheduled.index, spent() + cost * scheduled.drafted as f32));
     }
 
-    pub fn record_step(&mut self, parts: &[Part], took: Duration, replying: bool) {
-        if let [only] = parts
-            && replying
+    pub fn record_step(&mut self, batch: &[Scheduled], took: Duration, decoding: bool) {
+        if let [only] = batch
+            && decoding
             && only.tokens.len() == only.drafted + 1
         {
-            self.price.record(only.drafted, took);
+            self.cost_model.record(only.drafted, took);
         }
     }
 
     pub fn record_accepted(&mut self, index: usize, accepted: usize) {
-        if let Some((_, cost)) = self.owed.take_if(|(owner, _)| *owner == index) {
-            self.payoff.record(accepted as f32 - cost);
+        if let Some((_, cost)) = self.pending_cost.take_if(|(owner, _)| *owner == index) {
+            self.gate.record(accepted as f32 - cost);
         }
     }
 }

@@ -6,8 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crate::{
-    Adapters, Backend, CacheShape, Constraint, DecodeError, Grammar, Lease, Limits, MAX_DRAFT,
-    Resources, Result, Share, Slot, Span, Token, Tokenizer,
+    Adapters, Backend, BatchEntry, Constraint, DecodeError, Grammar, KvCacheShape, Lease, Limits,
+    MAX_DRAFT, MediaSpan, Resources, Result, Slot, Token, Tokenizer,
 };
 
 pub const VOCABULARY: Token = 26;
@@ -35,14 +35,14 @@ pub fn limits(context: usize) -> Limits {
         short_rope: None,
         batch: 64,
         queue: 4,
-        reuse: true,
+        prefix_caching: true,
         speculate: false,
         snapshot_bytes: 1 << 20,
     }
 }
 
 pub struct Hashing {
-    shape: CacheShape,
+    shape: KvCacheShape,
     slots: Vec<Vec<Arc<Token>>>,
     logits: Vec<Vec<Vec<f32>>>,
     /// The most cells that memory allows.
@@ -63,13 +63,13 @@ pub struct Hashing {
 }
 
 impl Hashing {
-    pub fn new(cells: usize, slots: usize, rewinds: bool) -> Self {
+    pub fn new(cells: usize, slots: usize, rolls_back: bool) -> Self {
         Self {
-            shape: CacheShape {
+            shape: KvCacheShape {
                 cells,
                 bytes: 0,
                 slots,
-                rewinds,
+                rolls_back,
             },
             slots: vec![Vec::new(); slots],
             logits: Vec::new(),
@@ -114,7 +114,7 @@ fn logits_after(cells: &[Arc<Token>]) -> Vec<f32> {
 }
 
 impl Backend for Hashing {
-    fn shape(&self) -> CacheShape {
+    fn shape(&self) -> KvCacheShape {
         self.shape
     }
 
@@ -125,27 +125,27 @@ impl Backend for Hashing {
     fn decode(
         &mut self,
         lease: &Lease,
-        shares: &[Share<'_>],
+        entries: &[BatchEntry<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<(), DecodeError> {
         assert!(lease.covers(&self.resources));
         (self.during_step)();
         self.steps += 1;
         self.logits.clear();
-        for share in shares {
-            assert_eq!(self.slots[share.slot].len(), share.start);
-            assert!(share.tokens.iter().all(|&token| token < VOCABULARY));
+        for entry in entries {
+            assert_eq!(self.slots[entry.slot].len(), entry.start);
+            assert!(entry.tokens.iter().all(|&token| token < VOCABULARY));
             let salt = self.salt();
-            self.append(share.slot, share.tokens.iter().map(|token| token + salt));
+            self.append(entry.slot, entry.tokens.iter().map(|token| token + salt));
             if self.failing.contains(&self.steps) {
                 return Err(DecodeError::Failed("as arranged".into()));
             }
             if abandoned() {
                 return Err(DecodeError::Aborted);
             }
-            let cells = &self.slots[share.slot];
+            let cells = &self.slots[entry.slot];
             self.poisoned |= cells.iter().any(|cell| Some(**cell % 32) == self.poison);
-            let ends = cells.len() + 1 - share.outputs..=cells.len();
+            let ends = cells.len() + 1 - entry.outputs..=cells.len();
             self.logits
                 .push(ends.map(|end| logits_after(&cells[..end])).collect());
         }
@@ -155,12 +155,12 @@ impl Backend for Hashing {
                 .flatten()
                 .for_each(|row| row.fill(f32::NAN));
         }
-        let outputs: usize = shares.iter().map(|share| share.outputs).sum();
+        let outputs: usize = entries.iter().map(|entry| entry.outputs).sum();
         assert!(outputs <= self.shape.slots + MAX_DRAFT);
         Ok(())
     }
 
-    fn decode_media(&mut self, _: &Lease, slot: Slot, span: &Span) -> Result<(), DecodeError> {
+    fn decode_media(&mut self, _: &Lease, slot: Slot, span: &MediaSpan) -> Result<(), DecodeError> {
         assert_eq!(self.slots[slot].len(), span.cells.start);
         let cell = span.media.downcast_ref::<Token>().unwrap() + self.salt();
         self.append(slot, span.cells.clone().map(|_| cell));
@@ -177,17 +177,17 @@ impl Backend for Hashing {
 
     fn set_reproducible(&mut self, _: bool) {}
 
-    fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
-        &mut self.logits[share][output]
+    fn logits(&mut self, entry: usize, output: usize) -> &mut [f32] {
+        &mut self.logits[entry][output]
     }
 
     fn fork(&mut self, from: Slot, to: Slot, len: usize) {
-        assert!(self.shape.rewinds && self.slots[to].is_empty());
+        assert!(self.shape.rolls_back && self.slots[to].is_empty());
         self.slots[to] = self.slots[from][..len].to_vec();
     }
 
     fn truncate(&mut self, slot: Slot, len: usize) {
-        assert!(self.shape.rewinds || len == 0);
+        assert!(self.shape.rolls_back || len == 0);
         self.slots[slot].truncate(len);
     }
 

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::testing::{Hashing, Letters, Pattern, VOCABULARY, limits};
 use super::*;
-use crate::{Delta, GenerationOptions, Grammar, MEDIA_BIT, Request, Response, Span, Token};
+use crate::{Delta, GenerationOptions, Grammar, MEDIA_BIT, MediaSpan, Request, Response, Token};
 
 type Caller = UnboundedReceiver<Result<Event>>;
 
@@ -90,7 +90,7 @@ fn alone_with(mut request: Request, context: usize, short_rope: Option<usize>) -
     request.grammar = request.grammar.map(|_| pattern(false));
     let limits = Limits {
         batch: context,
-        reuse: false,
+        prefix_caching: false,
         short_rope,
         snapshot_bytes: 0,
         ..limits(context)
@@ -100,9 +100,9 @@ fn alone_with(mut request: Request, context: usize, short_rope: Option<usize>) -
 }
 
 #[test]
-fn a_document_asked_about_at_once_is_read_once() {
-    for rewinds in [true, false] {
-        let mut scheduler = Scheduler::new(Hashing::new(64, 8, rewinds), limits(4096));
+fn a_document_asked_about_at_once_is_prefilled_once() {
+    for rolls_back in [true, false] {
+        let mut scheduler = Scheduler::new(Hashing::new(64, 8, rolls_back), limits(4096));
         let question = |i| request([text(300, 1), text(5, i)].concat(), 4);
         let callers: Vec<_> = (2..10).map(|i| scheduler.ask(question(i))).collect();
         scheduler.drain();
@@ -116,8 +116,8 @@ fn a_document_asked_about_at_once_is_read_once() {
 
 #[test]
 fn turns_are_reused_after_other_conversations() {
-    for rewinds in [true, false] {
-        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rewinds), limits(512));
+    for rolls_back in [true, false] {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rolls_back), limits(512));
         let turn = |prompt: Vec<Token>| Request {
             history: Some(prompt.len()),
             ..request([prompt, text(3, 9)].concat(), 10)
@@ -134,18 +134,18 @@ fn turns_are_reused_after_other_conversations() {
 }
 
 #[test]
-fn a_stream_flows_while_a_long_prompt_is_read() {
+fn chunked_prefill_keeps_a_stream_flowing() {
     let mut scheduler = Scheduler::new(Hashing::new(2048, 2, true), limits(2048));
-    let mut talker = scheduler.ask(request(text(4, 1), 100));
+    let mut decoding = scheduler.ask(request(text(4, 1), 100));
     scheduler.steps(1);
-    let mut reader = scheduler.ask(request(text(1000, 2), 1));
+    let mut prefilling = scheduler.ask(request(text(1000, 2), 1));
     scheduler.steps(10);
-    assert_eq!(std::iter::from_fn(|| talker.try_recv().ok()).count(), 11);
-    assert!(reader.try_recv().is_err());
+    assert_eq!(std::iter::from_fn(|| decoding.try_recv().ok()).count(), 11);
+    assert!(prefilling.try_recv().is_err());
 }
 
 #[test]
-fn a_full_cache_preempts_and_nobody_fails() {
+fn a_full_kv_cache_preempts_and_nobody_fails() {
     let mut scheduler = Scheduler::new(Hashing::new(128, 4, true), limits(128));
     let requests = || (1..5).map(|salt| request(text(10, salt), 100));
     let callers: Vec<_> = requests().map(|r| scheduler.ask(r)).collect();
@@ -246,8 +246,8 @@ fn a_reproducible_request_runs_alone_and_cold() {
 
 #[test]
 fn a_failed_step_spoils_no_later_request() {
-    for rewinds in [true, false] {
-        let mut backend = Hashing::new(512, 2, rewinds);
+    for rolls_back in [true, false] {
+        let mut backend = Hashing::new(512, 2, rolls_back);
         backend.failing = vec![2];
         let mut scheduler = Scheduler::new(backend, limits(512));
         let ask = || request(text(200, 1), 5);
@@ -283,12 +283,12 @@ fn drafts_save_steps_and_leave_a_seeded_reply_as_it_was() {
     assert!(status.steps < 300);
 }
 
-/// Puts a picture in the prompt. All pictures start alike, as if their hashes collided.
+/// Puts an image in the prompt. All images start alike, as if their hashes collided.
 fn with_picture(mut request: Request, at: usize, picture: Token) -> Request {
     let at = at.min(request.prompt.len() - 1);
     let cells = (0..9).map(|cell| MEDIA_BIT | (cell * picture));
     request.prompt.splice(at..at, cells);
-    request.spans = vec![Span {
+    request.spans = vec![MediaSpan {
         cells: at..at + 9,
         media: Arc::new(picture),
     }];
@@ -297,8 +297,8 @@ fn with_picture(mut request: Request, at: usize, picture: Token) -> Request {
 
 #[test]
 fn a_picture_is_encoded_once() {
-    for rewinds in [true, false] {
-        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rewinds), limits(512));
+    for rolls_back in [true, false] {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rolls_back), limits(512));
         let ask = |len, picture| with_picture(request(text(len, 1), 5), 4, picture);
         for request in [ask(30, 1), ask(40, 1), ask(40, 2)] {
             assert_eq!(
@@ -325,9 +325,9 @@ fn requests_with_different_adapters_take_turns() {
 }
 
 #[test]
-fn a_saved_prompt_is_not_read_again_by_another_engine() {
-    for rewinds in [true, false] {
-        let new = || Scheduler::new(Hashing::new(16, 2, rewinds), limits(512));
+fn a_saved_prompt_is_not_prefilled_again_by_another_engine() {
+    for rolls_back in [true, false] {
+        let new = || Scheduler::new(Hashing::new(16, 2, rolls_back), limits(512));
         let task = |task| Request {
             task,
             ..request(text(100, 1), 1)
@@ -345,7 +345,7 @@ fn a_saved_prompt_is_not_read_again_by_another_engine() {
             (reply.stats.cached_tokens, reply.text),
             (100, alone(ask(), 512))
         );
-        second.forget();
+        second.clear_prefix_cache();
         assert_eq!(second.answer(ask()).unwrap().stats.cached_tokens, 0);
     }
 }
@@ -414,7 +414,7 @@ fn job() -> impl Strategy<Value = Job> {
         )
 }
 
-/// A key of adapters, and a picture with its place.
+/// A key of adapters, and an image with its place.
 fn extras() -> impl Strategy<Value = (Option<u64>, Option<(usize, Token)>)> {
     (
         prop::option::weighted(0.3, 1..3u64),
@@ -433,18 +433,18 @@ proptest! {
     fn no_schedule_changes_any_reply(
         jobs in prop::collection::vec((job(), prop::bool::weighted(0.3), extras()), 1..12),
         (speculate, drafts) in any::<(bool, bool)>(),
-        (cells, slots, rewinds) in (1..200usize, 1..6usize, any::<bool>()),
+        (cells, slots, rolls_back) in (1..200usize, 1..6usize, any::<bool>()),
         (context, batch) in (130..400usize, 1..70usize),
         snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
         short_rope in prop::option::weighted(0.3, 1..120usize),
         poisoned in prop::collection::vec(prop::bool::weighted(0.05), 12),
     ) {
         let limits = Limits { batch, snapshot_bytes, speculate, short_rope, ..limits(context) };
-        let mut backend = Hashing::new(cells, slots, rewinds);
+        let mut backend = Hashing::new(cells, slots, rolls_back);
         // No reply has the end token in it.
         backend.poison = Some(VOCABULARY - 1);
         let mut scheduler = Scheduler::new(backend, limits);
-        scheduler = scheduler.with_draft_model((drafts && rewinds).then(draft_model));
+        scheduler = scheduler.with_draft_model((drafts && rolls_back).then(draft_model));
         let mut callers = Vec::new();
         for ((mut job, constrain, (adapters, picture)), poisoned) in jobs.into_iter().zip(poisoned) {
             if poisoned {

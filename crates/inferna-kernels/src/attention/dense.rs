@@ -1,10 +1,10 @@
-//! Attention for rows that see mostly the same cells, as a prompt's do.
+//! The prefill kernel: attention for rows that see mostly the same KV cells.
 //!
-//! Each row has a lane, so the softmax needs no sums across lanes and the cache no transposing.
+//! Each row has a lane, so the softmax needs no sums across lanes and the KV cache no transposing.
 
 use std::arch::asm;
 
-use super::{Attention, CHUNK, Partial, ROWS, Unit, biases, cells_equal_to, visible_cells};
+use super::{Attention, CHUNK, ROWS, SoftmaxState, Unit, biases, cells_equal_to, visible_cells};
 use crate::simd::*;
 
 const VECTORS: usize = ROWS / 8;
@@ -23,7 +23,7 @@ pub(super) struct Scratch {
 }
 
 avx2! {
-    pub(super) fn attend(attention: &Attention, unit: &Unit, partial: &mut Partial, scratch: &mut Scratch) {
+    pub(super) fn attend(attention: &Attention, unit: &Unit, partial: &mut SoftmaxState, scratch: &mut Scratch) {
         let (key_size, value_size) = (attention.key_size, attention.value_size);
         let Scratch { queries, sums, cells } = scratch;
         for (lanes, size) in [(&mut *queries, key_size), (&mut *sums, value_size)] {
@@ -51,7 +51,7 @@ avx2! {
                 }
                 accumulate(scores, None, queries, &cells.as_flattened()[4 * index * key_size..], key_size, 1);
             }
-            let decay = soften(&mut scores, partial);
+            let decay = online_softmax(&mut scores, partial);
             for (cell, row) in (first..first + CHUNK).zip(cells.chunks_exact_mut(value_size / 8)) {
                 widen(attention.value(unit.head, cell), row);
             }
@@ -130,22 +130,22 @@ avx2! {
         }
     }
 
-    /// Turns scores into weights. Returns what earlier sums must be multiplied by to match them.
-    fn soften(scores: &mut [Lanes; CHUNK], partial: &mut Partial) -> Lanes {
+    /// Turns scores into weights. Returns the factor that rescales earlier sums to the new maximum.
+    fn online_softmax(scores: &mut [Lanes; CHUNK], partial: &mut SoftmaxState) -> Lanes {
         let mut decay = Lanes::default();
-        let state = partial.peaks.as_chunks_mut().0.iter_mut().zip(partial.totals.as_chunks_mut().0);
-        for (v, (peaks, totals)) in state.enumerate() {
-            let mut peak = load(peaks);
+        let state = partial.maxima.as_chunks_mut().0.iter_mut().zip(partial.totals.as_chunks_mut().0);
+        for (v, (maxima, totals)) in state.enumerate() {
+            let mut maximum = load(maxima);
             for lanes in &*scores {
-                peak = _mm256_max_ps(peak, load(&lanes.0[v]));
+                maximum = _mm256_max_ps(maximum, load(&lanes.0[v]));
             }
-            decay.0[v] = floats(exp2(_mm256_sub_ps(load(peaks), peak)));
+            decay.0[v] = floats(exp2(_mm256_sub_ps(load(maxima), maximum)));
             let mut total = _mm256_mul_ps(load(totals), load(&decay.0[v]));
             for lanes in &mut *scores {
-                let weight = exp2(_mm256_sub_ps(load(&lanes.0[v]), peak));
+                let weight = exp2(_mm256_sub_ps(load(&lanes.0[v]), maximum));
                 (lanes.0[v], total) = (floats(weight), _mm256_add_ps(total, weight));
             }
-            (*peaks, *totals) = (floats(peak), floats(total));
+            (*maxima, *totals) = (floats(maximum), floats(total));
         }
         decay
     }

@@ -1,4 +1,4 @@
-//! Attention over an F16 cache.
+//! Flash attention over an F16 KV cache, with grouped queries (GQA) and an online softmax.
 //!
 //! A unit of work is one KV head and up to 24 rows, a row being one token's query for one of the
 //! heads that share it. So a KV head is read once for its whole group, and cells that the mask
@@ -77,11 +77,11 @@ struct Unit {
     chunks: Range<usize>,
 }
 
-/// A softmax in progress, for each row of a unit.
+/// The state of the online softmax, for each row of a unit.
 #[derive(Default)]
-struct Partial {
-    peaks: [f32; ROWS],
-    /// The sum of the weights, which are relative to the peak.
+struct SoftmaxState {
+    maxima: [f32; ROWS],
+    /// The sum of the weights, which are relative to the maximum.
     totals: [f32; ROWS],
     /// The weighted sum of the values, row after row.
     sums: Vec<f32>,
@@ -89,7 +89,7 @@ struct Partial {
 
 #[derive(Default)]
 struct Scratch {
-    partial: Partial,
+    partial: SoftmaxState,
     dense: dense::Scratch,
     queries: Vec<f32>,
 }
@@ -131,7 +131,8 @@ impl Attention {
         self.kv_heads * (self.tokens * self.group).div_ceil(ROWS)
     }
 
-    /// Too few units to keep the threads even are split by cells, and merged through the work space.
+    /// Flash decoding: too few units to keep the threads even are split along the KV cache, and
+    /// merged through the work space.
     pub fn parts(&self, threads: usize) -> usize {
         let even = (1..=threads).find(|parts| (self.units() * parts).is_multiple_of(threads));
         even.filter(|&parts| {
@@ -173,13 +174,13 @@ impl Attention {
         };
 
         SCRATCH.with_borrow_mut(|scratch| {
-            for item in team.deal(units * parts) {
+            for item in team.dynamic_chunks(units * parts) {
                 let (unit, part) = (item / parts, item % parts);
                 let (head, rows) = place(unit);
                 // SAFETY: the CPU has AVX2.
                 unsafe { self.attend(head, rows.clone(), part, parts, scratch) };
-                let Partial {
-                    peaks,
+                let SoftmaxState {
+                    maxima,
                     totals,
                     sums,
                 } = &scratch.partial;
@@ -191,12 +192,12 @@ impl Attention {
                             self.write(
                                 head,
                                 row,
-                                std::iter::once((peaks[index], totals[index], sums)),
+                                std::iter::once((maxima[index], totals[index], sums)),
                             );
                         } else {
                             let record =
                                 slice::from_raw_parts_mut(saved(unit, part, index), record);
-                            record[..2].copy_from_slice(&[peaks[index], totals[index]]);
+                            record[..2].copy_from_slice(&[maxima[index], totals[index]]);
                             record[2..].copy_from_slice(sums);
                         }
                     }
@@ -206,8 +207,8 @@ impl Attention {
         if parts == 1 {
             return;
         }
-        team.meet();
-        for unit in team.part(units) {
+        team.barrier();
+        for unit in team.static_chunk(units) {
             let (head, rows) = place(unit);
             for (index, row) in rows.enumerate() {
                 // SAFETY: every part is written, and no other thread has this row.
@@ -224,16 +225,16 @@ impl Attention {
     }
 
     avx2! {
-        /// Merges a row's peaks, totals and sums into the output. A row that sees nothing is zero.
+        /// Merges a row's maxima, totals and sums into the output. A row that sees nothing is zero.
         unsafe fn write<'a>(&self, head: usize, row: usize, parts: impl Iterator<Item = (f32, f32, &'a [f32])> + Clone) {
             let index = (row / self.group * self.kv_heads + head) * self.group + row % self.group;
             // SAFETY: the row exists, and the caller has it to itself.
             let output = unsafe { slice::from_raw_parts_mut(self.output.add(index * self.value_size), self.value_size) };
-            let highest = parts.clone().map(|(peak, ..)| peak).fold(NO_SCORE, f32::max);
-            let all: f32 = parts.clone().map(|(peak, total, _)| total * (peak - highest).exp2()).sum();
+            let highest = parts.clone().map(|(maximum, ..)| maximum).fold(NO_SCORE, f32::max);
+            let all: f32 = parts.clone().map(|(maximum, total, _)| total * (maximum - highest).exp2()).sum();
             output.fill(0.0);
-            for (peak, _, sums) in parts.filter(|_| all != 0.0) {
-                let weight = (peak - highest).exp2() / all;
+            for (maximum, _, sums) in parts.filter(|_| all != 0.0) {
+                let weight = (maximum - highest).exp2() / all;
                 for (out, sum) in output.iter_mut().zip(sums) {
                     *out += weight * sum;
                 }
@@ -257,7 +258,7 @@ impl Attention {
             let chunks = first + span * part / parts..first + span * (part + 1) / parts;
 
             let partial = &mut scratch.partial;
-            (partial.peaks, partial.totals) = ([NO_SCORE; ROWS], [0.0; ROWS]);
+            (partial.maxima, partial.totals) = ([NO_SCORE; ROWS], [0.0; ROWS]);
             partial.sums.clear();
             partial.sums.resize(rows.len() * self.value_size, 0.0);
             // The dense kernel is about twice as fast, but computes all its rows for whole chunks.

@@ -1,9 +1,9 @@
-//! Attention one token at a time, over just the cells that it sees, as suits replies.
+//! The decode kernel: attention one token at a time, over just the KV cells that it sees.
 
-use super::{Attention, CHUNK, Partial, Unit, biases, visible_cells};
+use super::{Attention, CHUNK, SoftmaxState, Unit, biases, visible_cells};
 use crate::simd::*;
 
-/// Cells taken at once. Their keys and values stay in the cache between passes.
+/// Cells taken at once. Their keys and values stay in the CPU's cache between passes.
 const BATCH: usize = 64;
 /// How many cells ahead of its use one is fetched.
 const AHEAD: usize = 16;
@@ -15,16 +15,16 @@ struct Cells {
     len: usize,
 }
 
-/// The part of a `Partial` for some heads of one token.
+/// The part of a `SoftmaxState` for some heads of one token.
 struct Heads<'a> {
     queries: &'a [f32],
-    peaks: &'a mut [f32],
+    maxima: &'a mut [f32],
     totals: &'a mut [f32],
     sums: &'a mut [f32],
 }
 
 avx2! {
-    pub(super) fn attend(attention: &Attention, unit: &Unit, partial: &mut Partial, queries: &mut Vec<f32>) {
+    pub(super) fn attend(attention: &Attention, unit: &Unit, partial: &mut SoftmaxState, queries: &mut Vec<f32>) {
         queries.clear();
         for row in unit.rows.clone() {
             queries.extend(attention.query(unit.head, row));
@@ -37,7 +37,7 @@ avx2! {
                 for first in lanes.clone().step_by(3) {
                     let heads = Heads {
                         queries: &queries[first * attention.key_size..],
-                        peaks: &mut partial.peaks[first..],
+                        maxima: &mut partial.maxima[first..],
                         totals: &mut partial.totals[first..],
                         sums: &mut partial.sums[first * attention.value_size..],
                     };
@@ -66,18 +66,18 @@ avx2! {
         let mut decay = [_mm256_setzero_ps(); N];
         for (n, weights) in weights.iter_mut().enumerate() {
             let weights = weights[..cells.len].as_chunks_mut().0;
-            let before = _mm256_set1_ps(heads.peaks[n]);
-            let mut peak = before;
+            let before = _mm256_set1_ps(heads.maxima[n]);
+            let mut maximum = before;
             for eight in &*weights {
-                peak = _mm256_max_ps(peak, load(eight));
+                maximum = _mm256_max_ps(maximum, load(eight));
             }
-            heads.peaks[n] = largest(peak);
-            let (peak, mut added) = (_mm256_set1_ps(heads.peaks[n]), _mm256_setzero_ps());
+            heads.maxima[n] = largest(maximum);
+            let (maximum, mut added) = (_mm256_set1_ps(heads.maxima[n]), _mm256_setzero_ps());
             for eight in weights {
-                *eight = floats(exp2(_mm256_sub_ps(load(eight), peak)));
+                *eight = floats(exp2(_mm256_sub_ps(load(eight), maximum)));
                 added = _mm256_add_ps(added, load(eight));
             }
-            decay[n] = exp2(_mm256_sub_ps(before, peak));
+            decay[n] = exp2(_mm256_sub_ps(before, maximum));
             heads.totals[n] = heads.totals[n] * _mm256_cvtss_f32(decay[n]) + total(added);
         }
 

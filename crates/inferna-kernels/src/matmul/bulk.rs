@@ -1,7 +1,7 @@
 //! Q8_0 products with many columns, for AVX2.
 //!
 //! Many columns repay widening the weights first, to 16 bits with their blocks' scales multiplied
-//! in. A whole stretch of a row is then summed in integers. The rounding is about a tenth of
+//! in. A whole panel of a row is then summed in integers. The rounding is about a tenth of
 //! ggml's.
 //!
 //! Winograd's identity, `a·x + b·y = (a + y)·(b + x) - a·b - x·y`, trades half of the
@@ -11,15 +11,15 @@
 use std::arch::asm;
 use std::{array, slice};
 
-use super::columns::{bound, halves, scales};
+use super::activations::{bound, halves, scales};
 use super::{Format, Product, Q8Pairs};
 use crate::simd::*;
 use crate::team::Team;
 
 type Packed = Q8Pairs<8>;
 
-/// Blocks in a stretch. Widened, those of two groups fit the first-level cache.
-const STRETCH: usize = 20;
+/// Blocks in a panel. Widened, those of two groups fit the first-level cache.
+const PANEL: usize = 20;
 /// Columns that one pass over them serves.
 const TILE: usize = 4;
 /// Widened weights are within plus or minus 2 to this power.
@@ -27,22 +27,22 @@ const WEIGHT_BITS: i32 = 12;
 /// The largest input that any weight can be added to in 16 bits.
 const LARGEST: f32 = (i16::MAX as i32 - (1 << WEIGHT_BITS)) as f32;
 /// The largest sum of the inputs' sizes whose product fits 32 bits, however they are rounded.
-const TOTAL: f32 = ((i32::MAX >> WEIGHT_BITS) - 32 * STRETCH as i32) as f32;
+const TOTAL: f32 = ((i32::MAX >> WEIGHT_BITS) - 32 * PANEL as i32) as f32;
 
-/// A stretch of a column.
+/// A panel of a column.
 #[repr(C)]
 struct Column {
     /// Each block's first and second half, in pairs: `x` and `y`.
-    blocks: [[[i32; 8]; 2]; STRETCH],
+    blocks: [[[i32; 8]; 2]; PANEL],
     /// The sum of `x·y`.
     excess: i32,
     scale: f32,
 }
 
-/// A stretch of two groups of rows.
+/// A panel of two groups of rows.
 struct Rows {
     /// For each block, pair and group, `a` and `b`.
-    blocks: [[[[__m256i; 2]; 2]; 8]; STRETCH],
+    blocks: [[[[__m256i; 2]; 2]; 8]; PANEL],
     /// The sums of `a·b`.
     excess: [__m256i; 2],
     scales: [__m256; 2],
@@ -54,8 +54,8 @@ pub(crate) fn suits(product: &Product) -> bool {
 }
 
 pub(crate) fn work_bytes(product: &Product) -> usize {
-    let stretches = product.width.div_ceil(STRETCH * Packed::VALUES);
-    stretches * product.column_count() * size_of::<Column>()
+    let panels = product.width.div_ceil(PANEL * Packed::VALUES);
+    panels * product.column_count() * size_of::<Column>()
 }
 
 avx2! {
@@ -66,29 +66,29 @@ avx2! {
         assert!(team.work_bytes >= work_bytes(product));
         let (count, blocks) = (product.column_count(), product.width / Packed::VALUES);
         let quantized = team.work.cast::<Column>();
-        for column in team.part(count) {
+        for column in team.static_chunk(count) {
             // SAFETY: the column is in the input.
             let values = unsafe { product.column(column) };
-            for (stretch, values) in values.chunks(STRETCH * Packed::VALUES).enumerate() {
+            for (panel, values) in values.chunks(PANEL * Packed::VALUES).enumerate() {
                 // SAFETY: this place in the work space is this thread's.
-                quantize(values.as_chunks().0, unsafe { &mut *quantized.add(stretch * count + column) });
+                quantize(values.as_chunks().0, unsafe { &mut *quantized.add(panel * count + column) });
             }
         }
 
         // SAFETY: zeros are valid vectors.
         let mut rows: Rows = unsafe { std::mem::zeroed() };
         let groups = product.rows / Packed::GROUP;
-        for first in team.deal(groups.div_ceil(2)).map(|pair| 2 * pair) {
+        for first in team.dynamic_chunks(groups.div_ceil(2)).map(|pair| 2 * pair) {
             let present = (groups - first).min(2);
-            for (stretch, start) in (0..blocks).step_by(STRETCH).enumerate() {
-                let len = (blocks - start).min(STRETCH);
+            for (panel, start) in (0..blocks).step_by(PANEL).enumerate() {
+                let len = (blocks - start).min(PANEL);
                 for side in 0..present {
                     let start = (first + side) * blocks + start;
                     // SAFETY: the group is in the matrix.
                     widen(unsafe { slice::from_raw_parts(product.weights.cast::<Packed>().add(start), len) }, side, &mut rows);
                 }
                 // SAFETY: every column was written before the team met.
-                let columns = unsafe { slice::from_raw_parts(quantized.add(stretch * count), count) };
+                let columns = unsafe { slice::from_raw_parts(quantized.add(panel * count), count) };
                 for column in (0..count).step_by(TILE) {
                     // A short tile repeats its last column.
                     let sums = tile(&rows, len, array::from_fn(|n| &columns[(column + n).min(count - 1)]));
@@ -97,7 +97,7 @@ avx2! {
                         // SAFETY: no other thread has these groups.
                         let output = unsafe { slice::from_raw_parts_mut(product.output.add(offset).cast(), present) };
                         for (output, sums) in output.iter_mut().zip(sums) {
-                            *output = floats(if stretch == 0 { sums } else { _mm256_add_ps(load(output), sums) });
+                            *output = floats(if panel == 0 { sums } else { _mm256_add_ps(load(output), sums) });
                         }
                     }
                 }

@@ -1,11 +1,11 @@
-//! Products of quantised weights and float columns.
+//! Matrix multiplication (GEMM and GEMV) of quantized weights and columns of float activations.
 //!
 //! A group of rows, 8 for AVX2 and 16 for AVX-512, is interleaved a few values at a time, so that
 //! one vector holds a 32-bit lane for each row. Four bytes of a column are broadcast against it,
 //! and no sum ever crosses lanes.
 
+mod activations;
 pub(crate) mod bulk;
-mod columns;
 mod q4_k;
 mod q6_k;
 mod q8_0;
@@ -33,7 +33,7 @@ pub(crate) trait Format: Sized + Send {
     const GROUP: usize = size_of::<Self::Sums>() / size_of::<f32>();
     /// Values in a block.
     const VALUES: usize;
-    /// A block of a column, quantised.
+    /// A block of a column, quantized.
     type Column;
     /// A float for each row.
     type Sums;
@@ -184,7 +184,7 @@ impl Product {
             self.rows / F::GROUP,
         );
         let quantized = team.work.cast::<F::Column>();
-        for column in team.part(count) {
+        for column in team.static_chunk(count) {
             let tile = self.tile_of(column);
             // SAFETY: the column is in the input, and its blocks in the work space are this thread's.
             unsafe {
@@ -197,14 +197,14 @@ impl Product {
         }
         if count <= TILE {
             // One pass is bound by memory, which is fastest read in one long run.
-            team.meet();
+            team.barrier();
             // SAFETY: the columns are written, and no other thread has these groups.
-            return unsafe { self.multiply::<F>(quantized, team.part(groups)) };
+            return unsafe { self.multiply::<F>(quantized, team.static_chunk(groups)) };
         }
         let chunk = (CHUNK_BYTES / (blocks * size_of::<F>()))
             .min(groups / (4 * team.size()))
             .max(2);
-        for index in team.deal(groups.div_ceil(chunk)) {
+        for index in team.dynamic_chunks(groups.div_ceil(chunk)) {
             // SAFETY: as above.
             unsafe {
                 self.multiply::<F>(quantized, index * chunk..groups.min((index + 1) * chunk))

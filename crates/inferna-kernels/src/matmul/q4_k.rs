@@ -1,6 +1,6 @@
 //! Q4_K: 256 values of four bits, in eight runs that each have a six-bit scale and minimum.
 
-use super::columns::{Wide, wide};
+use super::activations::{Act8x256, quantize_8x256};
 use super::{AHEAD, Format, add_products, fours, interleave, widen, widen_512};
 use crate::simd::*;
 
@@ -40,7 +40,7 @@ impl Q4K<8> {
 
 impl Format for Q4K<8> {
     const VALUES: usize = 256;
-    type Column = Wide;
+    type Column = Act8x256;
     type Sums = __m256;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -48,11 +48,11 @@ impl Format for Q4K<8> {
     }
 
     avx2! {
-        unsafe fn quantize(values: &[f32], block: &mut Wide) {
-            wide(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act8x256) {
+            quantize_8x256(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Wide; N]]) -> [__m256; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act8x256; N]]) -> [__m256; N] {
             let mut sums = [_mm256_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 let (run_scales, run_minimums) = block.unpack_runs();
@@ -109,7 +109,7 @@ impl Q4K<16> {
 
 impl Format for Q4K<16> {
     const VALUES: usize = 256;
-    type Column = Wide;
+    type Column = Act8x256;
     type Sums = __m512;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -117,11 +117,11 @@ impl Format for Q4K<16> {
     }
 
     avx512! {
-        unsafe fn quantize(values: &[f32], block: &mut Wide) {
-            wide(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act8x256) {
+            quantize_8x256(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Wide; N]]) -> [__m512; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act8x256; N]]) -> [__m512; N] {
             let mut sums = [_mm512_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 let (run_scales, run_minimums) = block.unpack_runs();

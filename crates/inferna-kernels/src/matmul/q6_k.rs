@@ -1,6 +1,6 @@
 //! Q6_K: 256 values of six bits, less 32, in sixteen runs that each have a signed 8-bit scale.
 
-use super::columns::{Wide, wide};
+use super::activations::{Act8x256, quantize_8x256};
 use super::{AHEAD, Format, add_products, fours, interleave, widen, widen_512};
 use crate::simd::*;
 
@@ -55,7 +55,7 @@ avx2! {
 
 impl Format for Q6K<8> {
     const VALUES: usize = 256;
-    type Column = Wide;
+    type Column = Act8x256;
     type Sums = __m256;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -63,11 +63,11 @@ impl Format for Q6K<8> {
     }
 
     avx2! {
-        unsafe fn quantize(values: &[f32], block: &mut Wide) {
-            wide(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act8x256) {
+            quantize_8x256(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Wide; N]]) -> [__m256; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act8x256; N]]) -> [__m256; N] {
             let mut sums = [_mm256_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 let mut dots = [_mm256_setzero_si256(); N];
@@ -121,7 +121,7 @@ avx512! {
 
 impl Format for Q6K<16> {
     const VALUES: usize = 256;
-    type Column = Wide;
+    type Column = Act8x256;
     type Sums = __m512;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -129,11 +129,11 @@ impl Format for Q6K<16> {
     }
 
     avx512! {
-        unsafe fn quantize(values: &[f32], block: &mut Wide) {
-            wide(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act8x256) {
+            quantize_8x256(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Wide; N]]) -> [__m512; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act8x256; N]]) -> [__m512; N] {
             let mut sums = [_mm512_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 let mut dots = [_mm512_setzero_si512(); N];

@@ -1,6 +1,6 @@
 //! Q8_0: a half-float scale and 32 signed bytes.
 
-use super::columns::{Narrow, NarrowBytes, narrow, narrow_bytes};
+use super::activations::{Act8x32, Act16x32, quantize_8x32, quantize_16x32};
 use super::{AHEAD, Format, add_products, fours, interleave};
 use crate::simd::*;
 
@@ -36,7 +36,7 @@ impl Q8Pairs<8> {
 
 impl Format for Q8Pairs<8> {
     const VALUES: usize = 32;
-    type Column = Narrow;
+    type Column = Act16x32;
     type Sums = __m256;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -44,11 +44,11 @@ impl Format for Q8Pairs<8> {
     }
 
     avx2! {
-        unsafe fn quantize(values: &[f32], block: &mut Narrow) {
-            narrow(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act16x32) {
+            quantize_16x32(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Narrow; N]]) -> [__m256; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act16x32; N]]) -> [__m256; N] {
             let mut sums = [_mm256_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 for line in 0..5 {
@@ -75,7 +75,7 @@ impl Format for Q8Pairs<8> {
 
 impl Format for Q8Pairs<16> {
     const VALUES: usize = 32;
-    type Column = Narrow;
+    type Column = Act16x32;
     type Sums = __m512;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -83,11 +83,11 @@ impl Format for Q8Pairs<16> {
     }
 
     avx512! {
-        unsafe fn quantize(values: &[f32], block: &mut Narrow) {
-            narrow(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act16x32) {
+            quantize_16x32(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Narrow; N]]) -> [__m512; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act16x32; N]]) -> [__m512; N] {
             let mut sums = [_mm512_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 for line in 0..9 {
@@ -123,7 +123,7 @@ pub(crate) struct Q8Fours {
 
 impl Format for Q8Fours {
     const VALUES: usize = 32;
-    type Column = NarrowBytes;
+    type Column = Act8x32;
     type Sums = __m512;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -133,11 +133,11 @@ impl Format for Q8Fours {
     }
 
     avx512! {
-        unsafe fn quantize(values: &[f32], block: &mut NarrowBytes) {
-            narrow_bytes(values, block);
+        unsafe fn quantize(values: &[f32], block: &mut Act8x32) {
+            quantize_8x32(values, block);
         }
 
-        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[NarrowBytes; N]]) -> [__m512; N] {
+        unsafe fn tile<const N: usize>(weights: &[Self], columns: &[[Act8x32; N]]) -> [__m512; N] {
             let mut sums = [_mm512_setzero_ps(); N];
             for (block, columns) in weights.iter().zip(columns) {
                 for line in 0..9 {

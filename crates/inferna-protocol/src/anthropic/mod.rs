@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use self::output::MessageWriter;
 use crate::fields::{TextOr, leave_out, string, text_part};
 use crate::openai::messages::drop_billing_header;
-use crate::{Ask, Dialect, Prompt, Rest, Translate};
+use crate::{Dialect, ExtraFields, Prompt, TextRequest, Translate};
 
 /// Any of inferna's generation options may be added.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -28,7 +28,7 @@ pub struct MessagesRequest {
     output_config: Option<OutputConfig>,
     output_format: Option<Value>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -65,7 +65,7 @@ impl Translate for MessagesRequest {
     const DIALECT: Dialect = Dialect::Anthropic;
     type Answer = MessageObject;
 
-    fn translate(self) -> Result<Ask> {
+    fn translate(self) -> Result<TextRequest> {
         let mut options: GenerationOptions = self.rest.into_options()?;
         let output = self.output_config.unwrap_or_default();
         options.response_format = output
@@ -112,13 +112,13 @@ impl Translate for MessagesRequest {
             add_turn(&mut messages, turn, &format!("messages[{index}]"))?;
         }
         let writer = MessageWriter::new(options.max_tokens);
-        let ask = Ask::new(
+        let ask = TextRequest::new(
             self.model,
             vec![Prompt::Messages(messages)],
             options,
             writer,
         );
-        Ok(Ask {
+        Ok(TextRequest {
             reasons_if_able,
             stream: self.stream == Some(true),
             ..ask
@@ -164,8 +164,10 @@ fn read_tools(
 
 /// Each result in a turn becomes a message of its own, ahead of the rest.
 fn add_turn(messages: &mut Vec<Value>, turn: Turn, at: &str) -> Result<()> {
-    let (mut parts, mut calls, mut thoughts, before) =
-        (Vec::new(), Vec::new(), None::<String>, messages.len());
+    let mut parts = Vec::new();
+    let mut calls = Vec::new();
+    let mut thoughts = None::<String>;
+    let before = messages.len();
     for block in turn.content.into_list(text_part) {
         match string(&block, "type", at)? {
             "thinking" => *thoughts.get_or_insert_default() += string(&block, "thinking", at)?,

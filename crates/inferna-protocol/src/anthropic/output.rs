@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{ApiError, Dialect, Frame, Reply, Stamp, Writer};
+use crate::{ApiError, Dialect, Frame, Reply, ResponseMeta, Writer};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct MessageObject {
@@ -25,7 +25,7 @@ pub struct MessageObject {
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 struct MessageUsage {
-    /// Those that were not in the cache.
+    /// Those that were not in the prefix cache.
     input_tokens: usize,
     cache_read_input_tokens: usize,
     cache_creation_input_tokens: usize,
@@ -64,8 +64,9 @@ impl MessageWriter {
         }
     }
 
-    fn empty(stamp: &Stamp, usage: MessageUsage) -> MessageObject {
-        let (id, model) = (format!("msg_{}", stamp.id), stamp.model.clone());
+    fn empty(meta: &ResponseMeta, usage: MessageUsage) -> MessageObject {
+        let id = format!("msg_{}", meta.id);
+        let model = meta.model.clone();
         MessageObject {
             id,
             kind: "message",
@@ -78,8 +79,9 @@ impl MessageWriter {
         }
     }
 
-    fn message(&self, stamp: &Stamp, reply: &Reply) -> MessageObject {
-        let (response, stats) = (&reply.response, &reply.response.stats);
+    fn message(&self, meta: &ResponseMeta, reply: &Reply) -> MessageObject {
+        let response = &reply.response;
+        let stats = &reply.response.stats;
         let stop_reason = match response.finish_reason {
             FinishReason::ToolCalls => "tool_use",
             FinishReason::Length
@@ -103,7 +105,7 @@ impl MessageWriter {
             content: reply.parts().iter().map(block).collect(),
             stop_reason: Some(stop_reason),
             stop_sequence: response.stop_sequence.clone(),
-            ..Self::empty(stamp, usage)
+            ..Self::empty(meta, usage)
         }
     }
 
@@ -118,19 +120,20 @@ impl MessageWriter {
 }
 
 impl Writer for MessageWriter {
-    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
-        json!(self.message(stamp, &replies[0]))
+    fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value {
+        json!(self.message(meta, &replies[0]))
     }
 
-    fn start(&mut self, stamp: &Stamp, input_tokens: usize) -> Vec<Frame> {
+    fn start(&mut self, meta: &ResponseMeta, input_tokens: usize) -> Vec<Frame> {
         vec![Frame::named(
             "message_start",
-            json!({"message": Self::empty(stamp, MessageUsage { input_tokens, ..MessageUsage::default() })}),
+            json!({"message": Self::empty(meta, MessageUsage { input_tokens, ..MessageUsage::default() })}),
         )]
     }
 
-    fn delta(&mut self, _: &Stamp, _: usize, delta: Delta) -> Vec<Frame> {
-        let (mut frames, mut start) = (Vec::new(), block(&delta));
+    fn delta(&mut self, _: &ResponseMeta, _: usize, delta: Delta) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        let mut start = block(&delta);
         let more = match &delta {
             Delta::ToolCall(_) => {
                 json!({"type": "input_json_delta", "partial_json": std::mem::replace(&mut start["input"], json!({})).to_string()})
@@ -160,13 +163,13 @@ impl Writer for MessageWriter {
         frames
     }
 
-    fn end(&mut self, stamp: &Stamp, replies: &[Reply]) -> Vec<Frame> {
+    fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {
         let MessageObject {
             stop_reason,
             stop_sequence,
             usage,
             ..
-        } = self.message(stamp, &replies[0]);
+        } = self.message(meta, &replies[0]);
         let last = json!({"delta": {"stop_reason": stop_reason, "stop_sequence": stop_sequence}, "usage": usage});
         self.stop()
             .into_iter()
@@ -181,7 +184,7 @@ impl Writer for MessageWriter {
         Frame::named("ping", json!({}))
     }
 
-    fn failure(&mut self, _: &Stamp, error: &ApiError) -> Frame {
+    fn failure(&mut self, _: &ResponseMeta, error: &ApiError) -> Frame {
         Frame::named("error", error.body(Dialect::Anthropic))
     }
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Rest;
+use crate::ExtraFields;
 
 const MAX_SPEECH_CHARACTERS: usize = 4096;
 
@@ -27,7 +27,7 @@ pub struct TranscriptionRequest {
     #[serde(default)]
     pub stream: bool,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -131,7 +131,7 @@ pub struct SpeechRequest {
     pub response_format: SpeechFormat,
     pub speed: Option<f32>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use super::sampling::{self, MAX_N, StreamOptions};
 use super::tools::Kinds;
 use super::{Usage, finish_reason, logprobs};
 use crate::fields::{leave_out, within};
-use crate::{Ask, Frame, Prompt, Reply, Rest, Stamp, Translate, Writer};
+use crate::{ExtraFields, Frame, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer};
 
 /// Any of inferna's generation options may be added.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -27,13 +27,13 @@ pub struct ChatRequest {
     /// `none` turns reasoning off.
     reasoning_effort: Option<String>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 impl Translate for ChatRequest {
     type Answer = ChatCompletion;
 
-    fn translate(mut self) -> Result<Ask> {
+    fn translate(mut self) -> Result<TextRequest> {
         self.rest.only(
             "modalities",
             &[json!(["text"])],
@@ -65,13 +65,13 @@ impl Translate for ChatRequest {
             usage,
             calls: vec![0; n],
         };
-        let ask = Ask::new(
+        let ask = TextRequest::new(
             self.model,
             vec![Prompt::Messages(clean(self.messages)?)],
             options,
             writer,
         );
-        Ok(Ask {
+        Ok(TextRequest {
             n,
             reasons_if_able,
             stream: self.stream == Some(true),
@@ -132,17 +132,17 @@ impl ChatWriter {
         }
     }
 
-    fn chunk(&self, stamp: &Stamp, choices: Value, usage: Option<Usage>) -> Frame {
-        let mut chunk = json!({"id": format!("chatcmpl-{}", stamp.id), "object": "chat.completion.chunk", "created": stamp.created, "model": stamp.model, "choices": choices});
+    fn chunk(&self, meta: &ResponseMeta, choices: Value, usage: Option<Usage>) -> Frame {
+        let mut chunk = json!({"id": format!("chatcmpl-{}", meta.id), "object": "chat.completion.chunk", "created": meta.created, "model": meta.model, "choices": choices});
         if self.usage {
             chunk["usage"] = json!(usage);
         }
         Frame::data(chunk)
     }
 
-    fn more(&self, stamp: &Stamp, index: usize, delta: Value) -> Frame {
+    fn more(&self, meta: &ResponseMeta, index: usize, delta: Value) -> Frame {
         self.chunk(
-            stamp,
+            meta,
             json!([{"index": index, "delta": delta, "finish_reason": null}]),
             None,
         )
@@ -150,7 +150,7 @@ impl ChatWriter {
 }
 
 impl Writer for ChatWriter {
-    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
+    fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value {
         let choices = replies
             .iter()
             .enumerate()
@@ -172,22 +172,22 @@ impl Writer for ChatWriter {
                 logprobs: chat_logprobs(response),
             });
         json!(ChatCompletion {
-            id: format!("chatcmpl-{}", stamp.id),
+            id: format!("chatcmpl-{}", meta.id),
             object: "chat.completion",
-            created: stamp.created,
-            model: stamp.model.clone(),
+            created: meta.created,
+            model: meta.model.clone(),
             choices: choices.collect(),
             usage: Usage::of(replies, replies.len()),
         })
     }
 
-    fn start(&mut self, stamp: &Stamp, _: usize) -> Vec<Frame> {
+    fn start(&mut self, meta: &ResponseMeta, _: usize) -> Vec<Frame> {
         (0..self.calls.len())
-            .map(|index| self.more(stamp, index, json!({"role": "assistant", "content": ""})))
+            .map(|index| self.more(meta, index, json!({"role": "assistant", "content": ""})))
             .collect()
     }
 
-    fn delta(&mut self, stamp: &Stamp, index: usize, delta: Delta) -> Vec<Frame> {
+    fn delta(&mut self, meta: &ResponseMeta, index: usize, delta: Delta) -> Vec<Frame> {
         let delta = match delta {
             Delta::Text(text) => json!({"content": text}),
             Delta::Reasoning(text) => json!({"reasoning_content": text}),
@@ -199,23 +199,23 @@ impl Writer for ChatWriter {
             }
             _ => json!({}),
         };
-        vec![self.more(stamp, index, delta)]
+        vec![self.more(meta, index, delta)]
     }
 
     fn finished(
         &mut self,
-        stamp: &Stamp,
+        meta: &ResponseMeta,
         index: usize,
         Reply { response, .. }: &Reply,
     ) -> Vec<Frame> {
         let choice = json!({"index": index, "delta": {}, "finish_reason": finish_reason(response), "logprobs": chat_logprobs(response)});
-        vec![self.chunk(stamp, json!([choice]), None)]
+        vec![self.chunk(meta, json!([choice]), None)]
     }
 
-    fn end(&mut self, stamp: &Stamp, replies: &[Reply]) -> Vec<Frame> {
+    fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {
         let usage = self
             .usage
-            .then(|| self.chunk(stamp, json!([]), Some(Usage::of(replies, replies.len()))));
+            .then(|| self.chunk(meta, json!([]), Some(Usage::of(replies, replies.len()))));
         usage.into_iter().chain([Frame::done()]).collect()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::sampling::{self, MAX_N, StreamOptions};
 use super::{Usage, finish_reason, finite};
 use crate::fields::{TextOr, within};
-use crate::{Ask, Frame, Prompt, Reply, Rest, Stamp, Translate, Writer};
+use crate::{ExtraFields, Frame, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer};
 
 const DEFAULT_MAX_TOKENS: usize = 16;
 
@@ -26,17 +26,15 @@ pub struct CompletionRequest {
     /// How many alternatives to report beside each token.
     logprobs: Option<usize>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 impl Translate for CompletionRequest {
     type Answer = Completion;
 
-    fn translate(mut self) -> Result<Ask> {
-        let (n, prompts) = (
-            within("n", self.n, MAX_N)?,
-            self.prompt.into_list(|text| text),
-        );
+    fn translate(mut self) -> Result<TextRequest> {
+        let n = within("n", self.n, MAX_N)?;
+        let prompts = self.prompt.into_list(|text| text);
         within("prompt", Some(prompts.len()), 256 / n)?;
         self.rest.only(
             "suffix",
@@ -51,7 +49,8 @@ impl Translate for CompletionRequest {
         if !names_a_limit {
             options.max_tokens.get_or_insert(DEFAULT_MAX_TOKENS);
         }
-        (options.logprobs, options.top_logprobs) = (self.logprobs.map(|_| true), self.logprobs);
+        options.logprobs = self.logprobs.map(|_| true);
+        options.top_logprobs = self.logprobs;
         let echo = self.echo == Some(true);
         if echo && self.logprobs.is_some() {
             return Err(Error::argument(
@@ -68,13 +67,13 @@ impl Translate for CompletionRequest {
             usage,
             echoes: if echo { prompts.clone() } else { Vec::new() },
         };
-        let ask = Ask::new(
+        let ask = TextRequest::new(
             self.model,
             prompts.into_iter().map(Prompt::Text).collect(),
             options,
             writer,
         );
-        Ok(Ask {
+        Ok(TextRequest {
             n,
             stream: self.stream == Some(true),
             ..ask
@@ -102,15 +101,16 @@ struct CompletionChoice {
 
 impl Completion {
     fn new(
-        stamp: &Stamp,
+        meta: &ResponseMeta,
         choices: impl IntoIterator<Item = CompletionChoice>,
         usage: Option<Usage>,
     ) -> Self {
-        let (id, model) = (format!("cmpl-{}", stamp.id), stamp.model.clone());
+        let id = format!("cmpl-{}", meta.id);
+        let model = meta.model.clone();
         Self {
             id,
             object: "text_completion",
-            created: stamp.created,
+            created: meta.created,
             model,
             choices: choices.into_iter().collect(),
             usage,
@@ -144,7 +144,7 @@ struct CompletionWriter {
 }
 
 impl Writer for CompletionWriter {
-    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
+    fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value {
         let choices = replies
             .iter()
             .enumerate()
@@ -156,42 +156,42 @@ impl Writer for CompletionWriter {
                 )
             });
         json!(Completion::new(
-            stamp,
+            meta,
             choices,
             Some(Usage::of(replies, self.n))
         ))
     }
 
-    fn start(&mut self, stamp: &Stamp, _: usize) -> Vec<Frame> {
+    fn start(&mut self, meta: &ResponseMeta, _: usize) -> Vec<Frame> {
         let echo = |index| choice(index, self.echoes[index / self.n].clone(), None);
         (0..self.echoes.len() * self.n)
-            .map(|index| Frame::data(Completion::new(stamp, [echo(index)], None)))
+            .map(|index| Frame::data(Completion::new(meta, [echo(index)], None)))
             .collect()
     }
 
-    fn delta(&mut self, stamp: &Stamp, index: usize, delta: Delta) -> Vec<Frame> {
+    fn delta(&mut self, meta: &ResponseMeta, index: usize, delta: Delta) -> Vec<Frame> {
         let Delta::Text(text) = delta else {
             return Vec::new();
         };
         vec![Frame::data(Completion::new(
-            stamp,
+            meta,
             [choice(index, text, None)],
             None,
         ))]
     }
 
-    fn finished(&mut self, stamp: &Stamp, index: usize, reply: &Reply) -> Vec<Frame> {
+    fn finished(&mut self, meta: &ResponseMeta, index: usize, reply: &Reply) -> Vec<Frame> {
         vec![Frame::data(Completion::new(
-            stamp,
+            meta,
             [choice(index, String::new(), Some(&reply.response))],
             None,
         ))]
     }
 
-    fn end(&mut self, stamp: &Stamp, replies: &[Reply]) -> Vec<Frame> {
+    fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {
         let usage = self
             .usage
-            .then(|| Frame::data(Completion::new(stamp, [], Some(Usage::of(replies, self.n)))));
+            .then(|| Frame::data(Completion::new(meta, [], Some(Usage::of(replies, self.n)))));
         usage.into_iter().chain([Frame::done()]).collect()
     }
 }

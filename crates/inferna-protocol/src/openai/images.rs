@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::fields::within;
-use crate::{Rest, Stamp};
+use crate::{ExtraFields, ResponseMeta};
 
 const MAX_STEPS: u32 = 150;
 
@@ -23,7 +23,7 @@ pub struct ImageRequest {
     response_format: Option<Delivery>,
     output_format: Option<ImageFormat>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -112,8 +112,8 @@ impl ImageRequest {
         }
     }
 
-    /// From each picture's file and seed.
-    pub fn answer(&self, stamp: &Stamp, pictures: Vec<(Vec<u8>, Option<i64>)>) -> Images {
+    /// From each image's file and seed.
+    pub fn answer(&self, meta: &ResponseMeta, pictures: Vec<(Vec<u8>, Option<i64>)>) -> Images {
         let data = pictures.into_iter().map(|(file, seed)| {
             match (BASE64_STANDARD.encode(file), self.response_format) {
                 (text, Some(Delivery::Url)) => EncodedImage {
@@ -129,7 +129,7 @@ impl ImageRequest {
             }
         });
         Images {
-            created: stamp.created,
+            created: meta.created,
             output_format: self.format(),
             data: data.collect(),
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::tools::earlier_chat_call;
-use crate::Rest;
+use crate::ExtraFields;
 use crate::fields::{TextOr, text_part, without_billing_header};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -22,7 +22,7 @@ pub(crate) struct Message {
     tool_call_id: Option<String>,
     /// Clients send back all that they were sent, with notes of their own.
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 pub(crate) fn clean(messages: Vec<Message>) -> Result<Vec<Value>> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::tools::Kinds;
-use crate::{ApiError, Frame, Reply, Stamp, Writer};
+use crate::{ApiError, Frame, Reply, ResponseMeta, Writer};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ResponseObject {
@@ -46,7 +46,12 @@ impl ResponseWriter {
         }
     }
 
-    fn object(&self, stamp: &Stamp, output: Vec<Value>, reply: Option<&Reply>) -> ResponseObject {
+    fn object(
+        &self,
+        meta: &ResponseMeta,
+        output: Vec<Value>,
+        reply: Option<&Reply>,
+    ) -> ResponseObject {
         let cut = reply.is_some_and(|reply| reply.response.finish_reason == FinishReason::Length);
         let usage = reply.map(|Reply { response, reasoning_tokens }| {
             let stats = &response.stats;
@@ -59,10 +64,10 @@ impl ResponseWriter {
             })
         });
         ResponseObject {
-            id: format!("resp_{}", stamp.id),
+            id: format!("resp_{}", meta.id),
             object: "response",
-            created_at: stamp.created,
-            model: stamp.model.clone(),
+            created_at: meta.created,
+            model: meta.model.clone(),
             status: reply.map_or(
                 "in_progress",
                 |_| if cut { "incomplete" } else { "completed" },
@@ -75,7 +80,13 @@ impl ResponseWriter {
         }
     }
 
-    fn item(&self, stamp: &Stamp, index: usize, whole: &Delta, reply: Option<&Reply>) -> Value {
+    fn item(
+        &self,
+        meta: &ResponseMeta,
+        index: usize,
+        whole: &Delta,
+        reply: Option<&Reply>,
+    ) -> Value {
         let mut item = match whole {
             Delta::ToolCall(call) => self.call(call),
             Delta::Reasoning(text) => {
@@ -88,7 +99,7 @@ impl ResponseWriter {
                 json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text_of(other), "annotations": [], "logprobs": logprobs}]})
             }
         };
-        (item["id"], item["status"]) = (item_id(stamp, index).into(), "completed".into());
+        (item["id"], item["status"]) = (item_id(meta, index).into(), "completed".into());
         item
     }
 
@@ -114,16 +125,16 @@ impl ResponseWriter {
     }
 
     /// An event about the item that comes next in the output.
-    fn about(&mut self, stamp: &Stamp, name: &str, mut data: Value) -> Frame {
+    fn about(&mut self, meta: &ResponseMeta, name: &str, mut data: Value) -> Frame {
         data["output_index"] = self.items.len().into();
         if data.get("item").is_none() {
-            data["item_id"] = item_id(stamp, self.items.len()).into();
+            data["item_id"] = item_id(meta, self.items.len()).into();
         }
         self.event(name, data)
     }
 
-    fn open_item(&mut self, stamp: &Stamp, first: &Delta) -> Vec<Frame> {
-        let mut item = self.item(stamp, self.items.len(), first, None);
+    fn open_item(&mut self, meta: &ResponseMeta, first: &Delta) -> Vec<Frame> {
+        let mut item = self.item(meta, self.items.len(), first, None);
         item["status"] = "in_progress".into();
         let part = item
             .get_mut("content")
@@ -133,11 +144,11 @@ impl ResponseWriter {
                 .into_iter()
                 .for_each(|text| *text = "".into());
         }
-        let mut frames = vec![self.about(stamp, "output_item.added", json!({"item": item}))];
+        let mut frames = vec![self.about(meta, "output_item.added", json!({"item": item}))];
         if let Some(mut part) = part {
             part["text"] = "".into();
             frames.push(self.about(
-                stamp,
+                meta,
                 "content_part.added",
                 json!({"content_index": 0, "part": part}),
             ));
@@ -145,26 +156,27 @@ impl ResponseWriter {
         frames
     }
 
-    fn close_item(&mut self, stamp: &Stamp, reply: Option<&Reply>) -> Vec<Frame> {
+    fn close_item(&mut self, meta: &ResponseMeta, reply: Option<&Reply>) -> Vec<Frame> {
         let Some(whole) = self.open.take() else {
             return Vec::new();
         };
-        let item = self.item(stamp, self.items.len(), &whole, reply);
-        let (part, stem) = (&item["content"][0], self.stem(&whole));
+        let item = self.item(meta, self.items.len(), &whole, reply);
+        let part = &item["content"][0];
+        let stem = self.stem(&whole);
         let mut frames = match &whole {
             Delta::ToolCall(_) => {
                 let field = if item.get("input").is_some() { "input" } else { "arguments" };
                 vec![
-                    self.about(stamp, &format!("{stem}.delta"), json!({"delta": item[field]})),
-                    self.about(stamp, &format!("{stem}.done"), json!({field: item[field], "name": item["name"]})),
+                    self.about(meta, &format!("{stem}.delta"), json!({"delta": item[field]})),
+                    self.about(meta, &format!("{stem}.done"), json!({field: item[field], "name": item["name"]})),
                 ]
             }
             _ => vec![
-                self.about(stamp, &format!("{stem}.done"), json!({"content_index": 0, "text": part["text"], "logprobs": part.get("logprobs").unwrap_or(&json!([]))})),
-                self.about(stamp, "content_part.done", json!({"content_index": 0, "part": part})),
+                self.about(meta, &format!("{stem}.done"), json!({"content_index": 0, "text": part["text"], "logprobs": part.get("logprobs").unwrap_or(&json!([]))})),
+                self.about(meta, "content_part.done", json!({"content_index": 0, "part": part})),
             ],
         };
-        frames.push(self.about(stamp, "output_item.done", json!({"item": item})));
+        frames.push(self.about(meta, "output_item.done", json!({"item": item})));
         self.items.push(item);
         frames
     }
@@ -179,8 +191,8 @@ impl ResponseWriter {
     }
 }
 
-fn item_id(stamp: &Stamp, index: usize) -> String {
-    format!("msg_{}{index}", stamp.id)
+fn item_id(meta: &ResponseMeta, index: usize) -> String {
+    format!("msg_{}{index}", meta.id)
 }
 
 fn text_of(delta: &Delta) -> &str {
@@ -191,41 +203,41 @@ fn text_of(delta: &Delta) -> &str {
 }
 
 impl Writer for ResponseWriter {
-    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value {
+    fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value {
         let items = replies[0]
             .parts()
             .into_iter()
             .enumerate()
-            .map(|(index, part)| self.item(stamp, index, &part, replies.first()));
-        json!(self.object(stamp, items.collect(), replies.first()))
+            .map(|(index, part)| self.item(meta, index, &part, replies.first()));
+        json!(self.object(meta, items.collect(), replies.first()))
     }
 
-    fn start(&mut self, stamp: &Stamp, _: usize) -> Vec<Frame> {
+    fn start(&mut self, meta: &ResponseMeta, _: usize) -> Vec<Frame> {
         ["created", "in_progress"]
             .map(|name| {
                 self.event(
                     name,
-                    json!({"response": self.object(stamp, Vec::new(), None)}),
+                    json!({"response": self.object(meta, Vec::new(), None)}),
                 )
             })
             .into()
     }
 
-    fn delta(&mut self, stamp: &Stamp, _: usize, delta: Delta) -> Vec<Frame> {
+    fn delta(&mut self, meta: &ResponseMeta, _: usize, delta: Delta) -> Vec<Frame> {
         let mut frames = Vec::new();
         match (&mut self.open, &delta) {
             (Some(Delta::Text(all)), Delta::Text(more))
             | (Some(Delta::Reasoning(all)), Delta::Reasoning(more)) => *all += more,
             _ => {
-                frames = self.close_item(stamp, None);
-                frames.extend(self.open_item(stamp, &delta));
+                frames = self.close_item(meta, None);
+                frames.extend(self.open_item(meta, &delta));
                 self.open = Some(delta.clone());
             }
         }
         match &delta {
-            Delta::ToolCall(_) => frames.extend(self.close_item(stamp, None)),
+            Delta::ToolCall(_) => frames.extend(self.close_item(meta, None)),
             other => frames.push(self.about(
-                stamp,
+                meta,
                 &format!("{}.delta", self.stem(other)),
                 json!({"content_index": 0, "delta": text_of(other), "logprobs": []}),
             )),
@@ -233,20 +245,20 @@ impl Writer for ResponseWriter {
         frames
     }
 
-    fn end(&mut self, stamp: &Stamp, replies: &[Reply]) -> Vec<Frame> {
-        let mut frames = self.close_item(stamp, replies.first());
-        let response = self.object(stamp, self.items.clone(), replies.first());
+    fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {
+        let mut frames = self.close_item(meta, replies.first());
+        let response = self.object(meta, self.items.clone(), replies.first());
         frames.push(self.event(response.status, json!({"response": response})));
         frames
     }
 
-    fn failure(&mut self, stamp: &Stamp, error: &ApiError) -> Frame {
+    fn failure(&mut self, meta: &ResponseMeta, error: &ApiError) -> Frame {
         let error =
             Some(json!({"code": error.code.unwrap_or("server_error"), "message": error.message}));
         let response = ResponseObject {
             status: "failed",
             error,
-            ..self.object(stamp, self.items.clone(), None)
+            ..self.object(meta, self.items.clone(), None)
         };
         self.event("failed", json!({"response": response}))
     }

@@ -10,7 +10,7 @@ use super::output::ResponseWriter;
 use super::sampling::{self, StreamOptions};
 use super::tools::{Kinds, earlier_call};
 use crate::fields::{TextOr, string, text_part};
-use crate::{Ask, Prompt, Rest, Translate};
+use crate::{ExtraFields, Prompt, TextRequest, Translate};
 
 /// Any of inferna's generation options may be added.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -31,7 +31,7 @@ pub struct ResponseRequest {
     truncation: Option<Truncation>,
     include: Option<Vec<String>>,
     #[serde(flatten)]
-    rest: Rest,
+    rest: ExtraFields,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -55,7 +55,7 @@ enum Truncation {
 impl Translate for ResponseRequest {
     type Answer = ResponseObject;
 
-    fn translate(mut self) -> Result<Ask> {
+    fn translate(mut self) -> Result<TextRequest> {
         for name in [
             "previous_response_id",
             "conversation",
@@ -118,13 +118,13 @@ impl Translate for ResponseRequest {
         {
             add_item(&mut messages, item, &format!("input[{index}]"))?;
         }
-        let ask = Ask::new(
+        let ask = TextRequest::new(
             self.model,
             vec![Prompt::Messages(messages)],
             options,
             ResponseWriter::new(kinds, echo),
         );
-        Ok(Ask {
+        Ok(TextRequest {
             reasons_if_able,
             stream: self.stream == Some(true),
             ..ask

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Rest;
+use crate::ExtraFields;
 
 pub(super) const MAX_N: usize = 16;
 
@@ -17,7 +17,7 @@ pub(super) struct StreamOptions {
 }
 
 /// The fields that OpenAI spells as inferna does, such as `temperature`, are in `rest`.
-pub(super) fn options(rest: Rest) -> Result<GenerationOptions> {
+pub(super) fn options(rest: ExtraFields) -> Result<GenerationOptions> {
     let mut options: GenerationOptions = rest.into_options()?;
     // To OpenAI, a bias of -100 bans a token.
     for bias in options.logit_bias.iter_mut().flat_map(BTreeMap::values_mut) {

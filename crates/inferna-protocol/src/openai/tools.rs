@@ -70,8 +70,8 @@ impl Kinds {
             Some(("custom", fields)) => choice = Some(json!({"name": fields["name"]})),
             _ => {}
         }
-        (options.tools, options.tool_choice) =
-            ((!functions.is_empty()).then_some(functions), choice);
+        options.tools = (!functions.is_empty()).then_some(functions);
+        options.tool_choice = choice;
         Ok(kinds)
     }
 

@@ -102,7 +102,8 @@ fn nothing_is_computed_without_a_lease() {
 
 #[test]
 fn the_meter_counts_time_off_the_cpu() {
-    let (pool, mut meter) = (Pool::private(2).unwrap(), Meter::new());
+    let pool = Pool::private(2).unwrap();
+    let mut meter = Meter::new();
     let earlier = unsafe { meter.read(&pool) };
     std::thread::sleep(Duration::from_millis(50));
     let off_cpu = unsafe { meter.read(&pool) }.off_cpu_since(&earlier);

@@ -19,7 +19,11 @@ use inferna_protocol::openai::audio::{
 use inferna_protocol::{ApiError, Dialect, Frame};
 use serde_json::json;
 
-use super::{App, Refused, blocking, events, form, read};
+use super::bodies::{events, read};
+use super::form;
+use crate::app::App;
+use crate::blocking::blocking;
+use crate::refusal::Refused;
 use crate::served::SpeechModel;
 use crate::voices::{NO_PIPER, Speak};
 
@@ -96,7 +100,8 @@ pub(super) async fn speak(State(app): State<App>, body: Bytes) -> Result<Respons
         .filter(|voice| app.pool.find(Kind::Voice, Some(voice)).is_ok())
         .or(request.model.as_deref());
     let voice = app.pool.lease::<Arc<dyn Speak>>(name).await?;
-    let (mut samples, mut rate) = (Vec::new(), PCM_RATE);
+    let mut samples = Vec::new();
+    let mut rate = PCM_RATE;
     // One at a time, so that a client which leaves stops the rest.
     for sentence in sentences(&request.input)? {
         let voice = Arc::clone(&*voice);

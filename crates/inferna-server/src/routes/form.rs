@@ -36,13 +36,13 @@ pub(super) async fn read<T: serde::de::DeserializeOwned, const N: usize>(
     let broken = |error: axum::extract::multipart::MultipartError| {
         Error::argument("body", error.body_text())
     };
-    let (mut fields, mut found, mut count) = (Map::new(), [const { Vec::new() }; N], 0);
+    let mut fields = Map::new();
+    let mut found = [const { Vec::new() }; N];
+    let mut count = 0;
     while let Some(field) = form.next_field().await.map_err(broken)? {
         let name = field.name().unwrap_or_default().to_owned();
-        let (bytes, stem) = (
-            field.bytes().await.map_err(broken)?,
-            name.trim_end_matches("[]"),
-        );
+        let bytes = field.bytes().await.map_err(broken)?;
+        let stem = name.trim_end_matches("[]");
         count += 1;
         match files.iter().position(|file| *file == stem) {
             _ if count > MAX_FIELDS => {

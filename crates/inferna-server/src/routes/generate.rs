@@ -7,16 +7,21 @@ use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, BoxStream, SelectAll, StreamExt};
 use inferna::{Delta, Error, Generation, GenerationOptions, Llm, Message, Prompt, Result};
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
-use inferna_protocol::{ApiError, Ask, Dialect, Frame, Reply, Stamp, Translate, Writer};
+use inferna_protocol::{
+    ApiError, Dialect, Frame, Reply, ResponseMeta, TextRequest, Translate, Writer,
+};
 
-use super::{App, blocking, events, refusal};
+use super::bodies::events;
+use crate::app::App;
+use crate::blocking::blocking;
 use crate::pool::Lease;
+use crate::refusal::refusal;
 
 /// A request with its model, and with its prompts as the engine takes them.
 async fn prepare<R: Translate + 'static>(
     app: &App,
     body: Bytes,
-) -> Result<(Ask, Vec<Prompt>, Lease<Llm>), ApiError> {
+) -> Result<(TextRequest, Vec<Prompt>, Lease<Llm>), ApiError> {
     let shared = app.clone();
     let read = blocking(move || {
         let mut ask = inferna_protocol::read::<R>(&body)?.translate()?;
@@ -63,7 +68,7 @@ pub(super) async fn answer<R: Translate + 'static>(
 
 async fn run<R: Translate + 'static>(app: App, body: Bytes) -> Result<Response, ApiError> {
     let (
-        Ask {
+        TextRequest {
             n,
             options,
             stream,
@@ -73,19 +78,18 @@ async fn run<R: Translate + 'static>(app: App, body: Bytes) -> Result<Response, 
         prompts,
         llm,
     ) = prepare::<R>(&app, body).await?;
-    let (stamp, engine) = (Stamp::new(llm.name())?, Llm::clone(&llm));
+    let meta = ResponseMeta::new(llm.name())?;
+    let engine = Llm::clone(&llm);
     let waits = app.in_process;
     let generations = blocking(move || start(&engine, prompts, n, &options, stream, waits)).await?;
-    let (first, ping) = (
-        stream.then(|| writer.start(&stamp, generations[0].prompt_tokens())),
-        writer.ping(),
-    );
+    let first = stream.then(|| writer.start(&meta, generations[0].prompt_tokens()));
+    let ping = writer.ping();
     let replies = vec![None; generations.len()];
     let steps = stream::select_all(generations.into_iter().enumerate().map(steps));
     let mut run = Run {
         app: app.clone(),
         llm,
-        stamp,
+        meta,
         writer,
         steps,
         replies,
@@ -95,7 +99,7 @@ async fn run<R: Translate + 'static>(app: App, body: Bytes) -> Result<Response, 
             run.note(&step?)?;
         }
         return Ok(Json(run.writer.whole(
-            &run.stamp,
+            &run.meta,
             &Vec::from_iter(run.replies.into_iter().flatten()),
         ))
         .into_response());
@@ -116,7 +120,8 @@ fn start(
     stream: bool,
     waits: bool,
 ) -> Result<Vec<Generation>> {
-    let (mut generations, several) = (Vec::new(), prompts.len() > 1);
+    let mut generations = Vec::new();
+    let several = prompts.len() > 1;
     for (index, prompt) in prompts.into_iter().enumerate() {
         for (offset, prompt) in (0..).zip(std::iter::repeat_n(prompt, n)) {
             let mut options = options.clone();
@@ -176,7 +181,7 @@ struct Run {
     app: App,
     steps: SelectAll<BoxStream<'static, Result<Step>>>,
     llm: Lease<Llm>,
-    stamp: Stamp,
+    meta: ResponseMeta,
     writer: Box<dyn Writer>,
     replies: Vec<Option<Reply>>,
 }
@@ -205,18 +210,18 @@ impl Run {
             .await
             .map(|step| step.and_then(|step| self.note(&step).map(|()| step)))
         {
-            Some(Ok(Step::More(index, delta))) => self.writer.delta(&self.stamp, index, delta),
+            Some(Ok(Step::More(index, delta))) => self.writer.delta(&self.meta, index, delta),
             Some(Ok(Step::Finished(index, _))) => self.replies[index]
                 .iter()
-                .flat_map(|reply| self.writer.finished(&self.stamp, index, reply))
+                .flat_map(|reply| self.writer.finished(&self.meta, index, reply))
                 .collect(),
             Some(Err(error)) => {
-                return (vec![self.writer.failure(&self.stamp, &error.into())], None);
+                return (vec![self.writer.failure(&self.meta, &error.into())], None);
             }
             None => {
                 return (
                     self.writer.end(
-                        &self.stamp,
+                        &self.meta,
                         &Vec::from_iter(self.replies.into_iter().flatten()),
                     ),
                     None,

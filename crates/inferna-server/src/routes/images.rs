@@ -1,4 +1,4 @@
-//! Pictures.
+//! Images.
 
 use axum::Json;
 use axum::body::Bytes;
@@ -6,13 +6,17 @@ use axum::extract::multipart::MultipartRejection;
 use axum::extract::{Multipart, State};
 use inferna::images::{Image, Sources};
 use inferna::{Error, Result};
-use inferna_protocol::Stamp;
+use inferna_protocol::ResponseMeta;
 use inferna_protocol::openai::images::{ImageRequest, Images};
 
-use super::{App, Refused, blocking, form, read};
+use super::bodies::read;
+use super::form;
+use crate::app::App;
+use crate::blocking::blocking;
+use crate::refusal::Refused;
 use crate::served::DiffusionModel;
 
-/// Of all the pictures that one request uploads.
+/// Of all the images that one request uploads.
 const MAX_SOURCE_PIXELS: u64 = 64 << 20;
 
 pub(super) async fn draw(State(app): State<App>, body: Bytes) -> Result<Json<Images>, Refused> {
@@ -28,7 +32,8 @@ pub(super) async fn edit(
 }
 
 fn sources(files: &[Bytes], mask: Option<Bytes>, as_references: bool) -> Result<Sources> {
-    let (mut sources, mut pixels) = (Sources::default(), 0);
+    let mut sources = Sources::default();
+    let mut pixels = 0;
     for file in files {
         let picture = sources.ref_images.push_mut(Image::from_bytes(file)?);
         pixels += u64::from(picture.width()) * u64::from(picture.height());
@@ -64,12 +69,10 @@ async fn run(
         .pool
         .lease::<DiffusionModel>(request.model.as_deref())
         .await?;
-    let (model, options, prompt, limit) = (
-        lease.model.clone(),
-        options.or(&lease.defaults),
-        request.prompt.clone(),
-        app.config.max_pixels,
-    );
+    let model = lease.model.clone();
+    let options = options.or(&lease.defaults);
+    let prompt = request.prompt.clone();
+    let limit = app.config.max_pixels;
     let as_references = model.info().edits && options.strength.is_none();
     let drawing = blocking(move || {
         let sources = sources(&files, mask, as_references)?;
@@ -85,12 +88,13 @@ async fn run(
             _ => model.submit(&prompt, sources, &options),
         }
     });
-    let (pictures, stamp) = (drawing.await?.await?, Stamp::new(lease.name())?);
+    let pictures = drawing.await?.await?;
+    let meta = ResponseMeta::new(lease.name())?;
     let encode = move || {
         let files = pictures
             .iter()
             .map(|picture| Ok((picture.encode(request.format())?, picture.seed())));
-        Ok(Json(request.answer(&stamp, files.collect::<Result<_>>()?)))
+        Ok(Json(request.answer(&meta, files.collect::<Result<_>>()?)))
     };
     Ok(blocking(encode).await?)
 }

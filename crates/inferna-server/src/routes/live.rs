@@ -8,11 +8,13 @@ use axum::http::Uri;
 use axum::response::Response;
 use inferna::speech::{LiveTranscription, SAMPLE_RATE, Segment, TranscribeOptions};
 use inferna::{Error, Result};
-use inferna_protocol::{ApiError, Dialect, Rest};
+use inferna_protocol::{ApiError, Dialect, ExtraFields};
 use serde_json::{Value, json};
 
-use super::{App, Refused, form};
+use super::form;
+use crate::app::App;
 use crate::intake::Admission;
+use crate::refusal::Refused;
 use crate::served::SpeechModel;
 
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -28,7 +30,7 @@ pub(super) async fn upgrade(
         .max_message_size(MAX_MESSAGE_BYTES);
     let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&uri)
         .map_err(|error| Error::argument("query", error))?;
-    let mut rest = Rest(
+    let mut rest = ExtraFields(
         pairs
             .iter()
             .map(|(name, text)| (name.clone(), form::typed(name, text)))
@@ -44,10 +46,8 @@ pub(super) async fn upgrade(
         .pool
         .lease::<SpeechModel>(model.as_ref().and_then(Value::as_str))
         .await?;
-    let (live, draining) = (
-        lease.model.live(rate, &options.or(&lease.defaults))?,
-        app.tasks.token(),
-    );
+    let live = lease.model.live(rate, &options.or(&lease.defaults))?;
+    let draining = app.tasks.token();
     Ok(socket.on_upgrade(move |mut socket| async move {
         let _held = (lease, admission, draining);
         let last = converse(&app, &mut socket, live)
@@ -72,7 +72,7 @@ async fn send(socket: &mut WebSocket, segment: &Segment) -> Result<()> {
         .map_err(|_| Error::Cancelled)
 }
 
-/// Returns the last event. A server that is stopping ends the sound where it is.
+/// Returns the last event. A server that is stopping ends the audio where it is.
 async fn converse(app: &App, socket: &mut WebSocket, mut live: LiveTranscription) -> Result<Value> {
     // A sample may be split between two messages.
     let mut bytes = Vec::new();

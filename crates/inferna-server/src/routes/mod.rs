@@ -1,32 +1,26 @@
-//! The table of routes, and what their handlers share.
+//! The table of routes.
 
 mod audio;
+mod bodies;
 mod form;
 mod generate;
 mod images;
 mod live;
-mod media;
 mod models;
+mod monitoring;
 mod page;
 mod text;
 
-use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::Duration;
-
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Request};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
-use axum::http::{HeaderName, StatusCode};
+use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use futures_util::{Stream, StreamExt};
+use inferna::GenerationOptions;
 use inferna::embedding::EmbedOptions;
 use inferna::images::DrawOptions;
 use inferna::speech::TranscribeOptions;
-use inferna::{GenerationOptions, Result};
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
 use inferna_protocol::batch::BatchRequest;
 use inferna_protocol::openai::audio::{SpeechRequest, TranscriptionRequest};
@@ -38,36 +32,14 @@ use inferna_protocol::text::{
     Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
     TokenizeRequest, Tokens,
 };
-use inferna_protocol::{ApiError, Dialect, Frame, Translate};
-pub use media::Sources;
+use inferna_protocol::{ApiError, Translate};
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use crate::blocking::blocking;
-use crate::intake::{self, Limits};
-use crate::metrics::{self, Metrics};
+use self::bodies::EVENTS;
+use crate::app::App;
 use crate::openapi::Api;
-use crate::pool::Pool;
-use crate::{Config, guard};
-
-const EVENTS: &str = "text/event-stream";
-
-pub(crate) struct Shared {
-    pub config: Config,
-    pub pool: Arc<Pool>,
-    pub media: Sources,
-    pub limits: Limits,
-    pub metrics: Metrics,
-    pub is_loopback: bool,
-    /// Whether its callers are in this process, and so wait for room instead of being refused.
-    pub in_process: bool,
-    /// What a drain waits for.
-    pub tasks: TaskTracker,
-    pub stopping: CancellationToken,
-}
-
-pub(crate) type App = Arc<Shared>;
+use crate::refusal::{dialect, refusal};
+use crate::{guard, intake};
 
 fn api() -> Api {
     fn generates<R: Translate + 'static>(api: &mut Api, path: &str, summary: &str) {
@@ -164,7 +136,7 @@ pub(crate) fn router(app: &App) -> Router {
     let document = Bytes::from(document.to_string());
     let private = api
         .route_layer(from_fn_with_state(app.clone(), intake::admit))
-        .route("/metrics", get(metrics::expose));
+        .route("/metrics", get(monitoring::expose));
     let refuse = |status, message: &'static str| {
         move |request: Request| async move {
             refusal(&ApiError::new(status, message), dialect(&request))
@@ -201,70 +173,6 @@ pub(crate) fn router(app: &App) -> Router {
     };
     router
         .layer(from_fn_with_state(app.clone(), guard::check_source))
-        .layer(from_fn_with_state(app.clone(), metrics::record))
+        .layer(from_fn_with_state(app.clone(), monitoring::record))
         .with_state(app.clone())
-}
-
-pub(crate) fn dialect(request: &Request) -> Dialect {
-    match request.uri().path().starts_with("/v1/messages")
-        || request.headers().contains_key("anthropic-version")
-    {
-        true => Dialect::Anthropic,
-        false => Dialect::OpenAi,
-    }
-}
-
-pub(crate) fn refusal(error: &ApiError, dialect: Dialect) -> Response {
-    let status = StatusCode::from_u16(error.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    if error.status == 500 {
-        tracing::error!("{}", error.message);
-    }
-    let retry = matches!(error.status, 429 | 503).then_some([(RETRY_AFTER, "1")]);
-    (status, retry, Json(error.body(dialect))).into_response()
-}
-
-/// An error in OpenAI's dialect.
-pub(crate) struct Refused(ApiError);
-
-impl<E: Into<ApiError>> From<E> for Refused {
-    fn from(error: E) -> Self {
-        Self(error.into())
-    }
-}
-
-impl IntoResponse for Refused {
-    fn into_response(self) -> Response {
-        refusal(&self.0, Dialect::OpenAi)
-    }
-}
-
-async fn read<T: serde::de::DeserializeOwned + Send + 'static>(body: Bytes) -> Result<T> {
-    blocking(move || inferna_protocol::read(&body)).await
-}
-
-/// Sends server-sent events, with `ping` whenever there has been none for a while.
-fn events(
-    app: &App,
-    frames: impl Stream<Item = Vec<Frame>> + Send + 'static,
-    ping: Frame,
-) -> Response {
-    let interval = Duration::from_secs_f64(app.config.ping_interval);
-    let pieces = futures_util::stream::unfold(
-        (frames.boxed(), ping),
-        move |(mut frames, ping)| async move {
-            let next = tokio::time::timeout(interval, frames.next())
-                .await
-                .unwrap_or_else(|_| Some(vec![ping.clone()]))?;
-            Some((
-                Ok::<_, Infallible>(String::from_iter(next.into_iter().map(|frame| frame.0))),
-                (frames, ping),
-            ))
-        },
-    );
-    let headers = [
-        (CONTENT_TYPE, EVENTS),
-        (CACHE_CONTROL, "no-cache"),
-        (HeaderName::from_static("x-accel-buffering"), "no"),
-    ];
-    (headers, Body::from_stream(pieces)).into_response()
 }

@@ -8,8 +8,9 @@ use inferna_protocol::ApiError;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{App, dialect, refusal};
+use crate::app::App;
 use crate::pool::Entry;
+use crate::refusal::{dialect, refusal};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Card {
@@ -23,7 +24,7 @@ pub(super) struct Card {
     /// `text`, `embedding`, `reranking`, `transcription`, `voice` or `image`.
     #[schemars(with = "String")]
     kind: inferna::models::Kind,
-    /// Whether it takes pictures in messages.
+    /// Whether it takes images in messages.
     vision: bool,
     loaded: bool,
 }

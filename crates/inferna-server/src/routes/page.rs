@@ -6,7 +6,7 @@ use axum::http::header::{
 };
 use axum::routing::get;
 
-use super::App;
+use crate::app::App;
 
 /// Whatever a model writes, the page can run no other script and reach no other host.
 const POLICY: &str = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";

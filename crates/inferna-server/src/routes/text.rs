@@ -10,7 +10,10 @@ use inferna_protocol::text::{
     TokenizeRequest, Tokens,
 };
 
-use super::{App, Refused, blocking, read};
+use super::bodies::read;
+use crate::app::App;
+use crate::blocking::blocking;
+use crate::refusal::Refused;
 use crate::served::EmbeddingModel;
 
 pub(super) async fn embed(
@@ -23,7 +26,8 @@ pub(super) async fn embed(
         .pool
         .lease::<EmbeddingModel>(request.model.as_deref())
         .await?;
-    let (embedder, options) = (lease.model.clone(), options.or(&lease.defaults));
+    let embedder = lease.model.clone();
+    let options = options.or(&lease.defaults);
     if request
         .dimensions
         .is_some_and(|wanted| wanted != embedder.dimension())
@@ -45,11 +49,9 @@ pub(super) async fn embed(
 
 pub(super) async fn rerank(State(app): State<App>, body: Bytes) -> Result<Json<Ranking>, Refused> {
     let request: RerankRequest = read(body).await?;
-    let (query, texts, truncate) = (
-        request.query.clone(),
-        request.texts()?,
-        request.truncate == Some(true),
-    );
+    let query = request.query.clone();
+    let texts = request.texts()?;
+    let truncate = request.truncate == Some(true);
     let lease = app.pool.lease::<Reranker>(request.model.as_deref()).await?;
     let reranker = Reranker::clone(&lease);
     let logits = blocking(move || reranker.submit(&query, &texts, truncate))

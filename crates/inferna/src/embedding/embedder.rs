@@ -4,15 +4,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inferna_core::{Error, LoadOptions, Packer, Passage, Progress, Result, Token};
+use inferna_core::{Batcher, Error, LoadOptions, Passage, Progress, Result, Token};
 use inferna_llama::{Encoder, Header, Model};
 
-use super::words::Words;
+use super::tokenizer::EncoderTokenizer;
 use super::{EmbedOptions, Embedding, EncoderOptions, Pooling, TextKind};
 
-struct Loaded {
-    packer: Packer,
-    words: Words,
+struct RunningEmbedder {
+    batcher: Batcher,
+    words: EncoderTokenizer,
     dimension: usize,
     pooling: Pooling,
     /// For a query and for a document.
@@ -22,7 +22,7 @@ struct Loaded {
 
 /// A model that turns texts into vectors. Clones are cheap, and their calls share batches.
 #[derive(Clone)]
-pub struct Embedder(Arc<Loaded>);
+pub struct Embedder(Arc<RunningEmbedder>);
 
 impl Embedder {
     /// Loads a model, named in any of the ways that [`models`](crate::models) lists.
@@ -63,16 +63,12 @@ impl Embedder {
             (&options.document_prefix, document),
         ]
         .map(|(given, own)| given.as_deref().unwrap_or(own).into());
-        let (words, encoder) = (
-            Words::new(&model, header)?,
-            Encoder::new(model, header, load, false)?,
-        );
-        let (dimension, packer) = (
-            encoder.dimension(),
-            Packer::start(encoder, load.effective().n_batch)?,
-        );
-        Ok(Self(Arc::new(Loaded {
-            packer,
+        let words = EncoderTokenizer::new(&model, header)?;
+        let encoder = Encoder::new(model, header, load, false)?;
+        let dimension = encoder.dimension();
+        let batcher = Batcher::start(encoder, load.effective().n_batch)?;
+        Ok(Self(Arc::new(RunningEmbedder {
+            batcher,
             words,
             dimension,
             pooling,
@@ -139,10 +135,8 @@ impl Embedder {
         usize,
         impl Future<Output = Result<Vec<Vec<f32>>>> + Send + use<T>,
     )> {
-        let (words, prefix) = (
-            &self.0.words,
-            options.kind.map_or("", |kind| self.prefix(kind)),
-        );
+        let words = &self.0.words;
+        let prefix = options.kind.map_or("", |kind| self.prefix(kind));
         let [before, _, after] = &words.frame;
         let passage = |(index, text): (usize, &T)| {
             let name = if texts.len() == 1 {
@@ -172,8 +166,9 @@ impl Embedder {
             .map(passage)
             .collect::<Result<Vec<_>>>()?;
         let tokens = passages.iter().map(|passage| passage.tokens.len()).sum();
-        let work = self.0.packer.submit(passages)?;
-        let (normalize, owner) = (options.effective().normalize, self.clone());
+        let work = self.0.batcher.submit(passages)?;
+        let normalize = options.effective().normalize;
+        let owner = self.clone();
         Ok((tokens, async move {
             let mut vectors = work.await?;
             drop(owner);
@@ -199,7 +194,7 @@ impl Embedder {
 
     /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].
     pub fn close(&self) {
-        self.0.packer.close();
+        self.0.batcher.close();
     }
 }
 

@@ -12,7 +12,7 @@
 
 mod embedder;
 mod reranker;
-mod words;
+mod tokenizer;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -45,10 +45,12 @@ fn load(
 ) -> Result<(Arc<Model>, Header, LoadOptions)> {
     given.validate()?;
     let mut options = LoadOptions::new();
-    (options.n_threads, options.n_batch) = (given.n_threads, given.n_batch);
-    (options.n_gpu_layers, options.kernels) = (given.n_gpu_layers, given.kernels);
+    options.n_threads = given.n_threads;
+    options.n_batch = given.n_batch;
+    options.n_gpu_layers = given.n_gpu_layers;
+    options.kernels = given.kernels;
     options.adaptive_threads = given.adaptive_threads;
     let (model, header) =
-        crate::low::load_weights(name, &options, Header::check_encodes, on_progress)?;
+        crate::loader::load_weights(name, &options, Header::check_encodes, on_progress)?;
     Ok((model, header, options))
 }

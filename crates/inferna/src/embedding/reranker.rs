@@ -4,21 +4,21 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inferna_core::{Error, Packer, Passage, Progress, Result};
+use inferna_core::{Batcher, Error, Passage, Progress, Result};
 use inferna_llama::Encoder;
 
-use super::words::Words;
+use super::tokenizer::EncoderTokenizer;
 use super::{EncoderOptions, Pooling};
 
-struct Loaded {
-    packer: Packer,
-    words: Words,
+struct RunningReranker {
+    batcher: Batcher,
+    words: EncoderTokenizer,
     path: PathBuf,
 }
 
 /// A model that reads a query with a document. Clones are cheap, and their calls share batches.
 #[derive(Clone)]
-pub struct Reranker(Arc<Loaded>);
+pub struct Reranker(Arc<RunningReranker>);
 
 impl Reranker {
     /// Loads a model, named in any of the ways that [`models`](crate::models) lists.
@@ -57,13 +57,13 @@ impl Reranker {
                 header.path.display()
             )))
         })?;
-        let words = Words::new(&model, &header)?;
-        let packer = Packer::start(
+        let words = EncoderTokenizer::new(&model, &header)?;
+        let batcher = Batcher::start(
             Encoder::new(model, &header, &load, true)?,
             load.effective().n_batch,
         )?;
-        Ok(Self(Arc::new(Loaded {
-            packer,
+        Ok(Self(Arc::new(RunningReranker {
+            batcher,
             words,
             path: header.path,
         })))
@@ -117,7 +117,7 @@ impl Reranker {
                 .then_some(passage)
                 .ok_or_else(|| Error::argument(name, "is empty"))
         };
-        let work = self.0.packer.submit(
+        let work = self.0.batcher.submit(
             documents
                 .iter()
                 .enumerate()
@@ -134,7 +134,7 @@ impl Reranker {
 
     /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].
     pub fn close(&self) {
-        self.0.packer.close();
+        self.0.batcher.close();
     }
 }
 

@@ -19,7 +19,7 @@ use super::Image;
 pub enum Update {
     /// How far one phase has come.
     Progress { phase: Phase, done: u32, total: u32 },
-    /// With the `preview` option: a rough picture at an eighth of the size, as of this step.
+    /// With the `preview` option: a rough image at an eighth of the size, as of this step.
     Preview { step: u32, image: Image },
 }
 
@@ -30,9 +30,9 @@ pub(super) enum Origin {
     Upscaled(Option<String>),
 }
 
-/// Pictures that are being drawn, whether or not anyone looks. Dropping this cancels them.
+/// Images that are being drawn, whether or not anyone looks. Dropping this cancels them.
 ///
-/// As a future it gives the pictures. As an iterator, or through
+/// As a future it gives the images. As an iterator, or through
 /// [`next_update`](Self::next_update), it gives news until they are done.
 #[derive(Debug)]
 #[must_use = "dropping a drawing cancels it"]
@@ -54,7 +54,7 @@ impl Drawing {
         }
     }
 
-    /// Blocks until the pictures are done.
+    /// Blocks until the images are done.
     pub fn wait(self) -> Result<Vec<Image>> {
         pollster::block_on(self)
     }

@@ -1,90 +1,14 @@
 //! Names to the files that the engine reads.
 
-use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use inferna_convert::check_safetensors;
 use inferna_core::{Error, ImageLoadOptions, OnProgress, Result};
-use inferna_hub::{Listing, Source};
-use tempfile::TempDir;
+use inferna_hub::Source;
 
+use super::found::{Found, Place, checked};
 use super::layout::{EXTENSIONS, INDEX, SCHEDULER, holds_diffusers, single};
 use super::pipeline;
 use crate::models::{self, Repository};
-
-/// A model's main file or folder. Its other parts are in the options.
-pub(super) struct Found {
-    pub path: Option<PathBuf>,
-    /// Links that give a pipeline's files the names that the engine looks for.
-    pub links: Option<TempDir>,
-    /// A pipeline's files, each with the option or link that it is given by.
-    pub parts: Vec<(&'static str, PathBuf)>,
-}
-
-impl Found {
-    /// The bytes of these files and of the parts.
-    pub fn size(&self, options: &mut ImageLoadOptions) -> u64 {
-        let linked = self.links.iter().flat_map(|links| {
-            Listing::of_folder(links.path())
-                .files
-                .into_iter()
-                .map(|file| links.path().join(file))
-        });
-        let files = options
-            .parts()
-            .into_iter()
-            .filter_map(|(_, part)| part.clone())
-            .chain(self.path.clone())
-            .chain(linked);
-        files
-            .filter_map(|file| file.metadata().ok())
-            .filter(fs::Metadata::is_file)
-            .map(|facts| facts.len())
-            .sum()
-    }
-
-    /// Puts the name that the user gave in place of the links'.
-    pub fn rename(&self, error: Error, name: Option<&Path>) -> Error {
-        match (error, &self.links, name) {
-            (Error::InvalidModel(reason), Some(links), Some(name)) => Error::InvalidModel(
-                reason.replace(&*links.path().to_string_lossy(), &name.to_string_lossy()),
-            ),
-            (error, ..) => error,
-        }
-    }
-}
-
-/// A folder or a repository.
-pub(super) struct Place {
-    pub name: String,
-    pub repository: Option<Box<Repository>>,
-}
-
-impl Place {
-    /// The folder that holds the files which `choose` picks, and its listing.
-    pub fn fetch(
-        &self,
-        choose: &dyn Fn(&[String]) -> Result<Vec<String>>,
-        on_progress: OnProgress<'_>,
-    ) -> Result<(PathBuf, Listing)> {
-        match &self.repository {
-            Some(repository) => repository.chosen_files(choose, on_progress),
-            None => Ok((
-                PathBuf::from(&self.name),
-                Listing::of_folder(self.name.as_ref()),
-            )),
-        }
-    }
-
-    fn single(&self, wanted: Option<&str>, on_progress: OnProgress<'_>) -> Result<PathBuf> {
-        let (folder, listing) = self.fetch(
-            &|files| Ok(vec![single(&self.name, files, wanted)?]),
-            on_progress,
-        )?;
-        checked(folder.join(single(&self.name, &listing.files, wanted)?))
-    }
-}
 
 enum Named {
     File(PathBuf),
@@ -118,22 +42,6 @@ fn hub_file(name: &Path) -> Option<(String, &str)> {
     let id = format!("{owner}/{repo}");
     (!Path::new(owner).exists() && matches!(Source::parse(id.as_ref()), Ok(Source::Hub(..))))
         .then_some((id, file))
-}
-
-/// The engine reads weights only when it needs them, which is late to learn that they are not there.
-pub(super) fn checked(path: PathBuf) -> Result<PathBuf> {
-    let mut start = Vec::new();
-    fs::File::open(&path)
-        .and_then(|file| file.take(9).read_to_end(&mut start))
-        .map_err(Error::at(&path))?;
-    if matches!(
-        start[..],
-        [] | [b'v', b'e', b'r', b's', ..] | [_, _, _, _, 0, 0, 0, 0, b'{']
-    ) {
-        check_safetensors(&path)?;
-    }
-    // The worker may be started again after this process has changed its folder.
-    std::path::absolute(&path).map_err(Error::at(&path))
 }
 
 /// One file, such as a LoRA or a text encoder.

@@ -1,4 +1,4 @@
-//! Pictures and videos in memory.
+//! Images and videos in memory.
 
 use std::io::Read;
 use std::path::Path;
@@ -10,7 +10,7 @@ use inferna_media::Picture;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// An RGB picture.
+/// An RGB image.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Image {
     pub(super) picture: Picture,
@@ -29,7 +29,8 @@ impl Image {
 
     /// Reads a PNG, JPEG, WebP, GIF or BMP file, upright. What is transparent becomes white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut file) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut file = Vec::new();
         fs::File::open(path)
             .and_then(|opened| opened.take(MAX_FILE_BYTES).read_to_end(&mut file))
             .map_err(Error::at(path))?;

@@ -19,6 +19,7 @@
 
 mod drawing;
 mod files;
+mod found;
 mod image;
 mod layout;
 mod model;
@@ -37,5 +38,5 @@ pub use inferna_diffusion::wire::Phase;
 pub use model::{ImageModel, ImageModelInfo};
 pub use tools::{EngineInfo, Upscaler, convert, engine_info};
 
-/// The pictures that a drawing starts from.
+/// The images that a drawing starts from.
 pub type Sources = inferna_diffusion::Sources<Image>;

@@ -10,7 +10,8 @@ use inferna_diffusion::wire::{Checkpoint, Order, Outcome, Report};
 use inferna_diffusion::{Family, Plan, Worker};
 
 use super::drawing::{Origin, unexpected};
-use super::files::{self, Found};
+use super::files;
+use super::found::Found;
 use super::{DrawOptions, Drawing, Image, ImageLoadOptions, Sources, Video};
 
 /// What a loaded model is.
@@ -19,7 +20,7 @@ use super::{DrawOptions, Drawing, Image, ImageLoadOptions, Sources, Video};
 pub struct ImageModelInfo {
     /// Its family, such as `SDXL`.
     pub family: String,
-    /// Whether it makes video, and not pictures.
+    /// Whether it makes video, and not images.
     pub makes_video: bool,
     /// Whether it is made to edit `ref_images`.
     pub edits: bool,
@@ -29,7 +30,7 @@ pub struct ImageModelInfo {
     pub size: u64,
 }
 
-struct Loaded {
+struct RunningImageModel {
     worker: Worker,
     family: Family,
     size: u64,
@@ -38,7 +39,7 @@ struct Loaded {
 
 /// A loaded image or video model. Clones are cheap and share it, and their drawings take turns.
 #[derive(Clone)]
-pub struct ImageModel(Arc<Loaded>);
+pub struct ImageModel(Arc<RunningImageModel>);
 
 /// Starts a worker, and waits for the outcome of its first order.
 pub(super) fn start(
@@ -82,8 +83,8 @@ impl ImageModel {
         let mut options =
             options.or(&ImageLoadOptions::new().n_threads(inferna_runtime::default_threads()));
         let found = files::model(model, &mut options, &mut on_progress)?;
-        let (has_control_net, size) =
-            (options.control_net_path.is_some(), found.size(&mut options));
+        let has_control_net = options.control_net_path.is_some();
+        let size = found.size(&mut options);
         let has_prediction = options.prediction.is_some();
         let order = Order::Load(Box::new(Checkpoint {
             path: found.path.clone(),
@@ -104,7 +105,7 @@ impl ImageModel {
             let reason = format!("is not used by {}", family.title());
             return Err(Error::argument("prediction", reason));
         }
-        Ok(Self(Arc::new(Loaded {
+        Ok(Self(Arc::new(RunningImageModel {
             worker,
             family,
             size,
@@ -115,7 +116,7 @@ impl ImageModel {
     /// As [`load`](Self::load), on a thread of its own.
     pub async fn load_async(model: impl AsRef<Path>) -> Result<Self> {
         let name = model.as_ref().to_owned();
-        crate::builder::on_thread(move || Self::load(name)).await
+        crate::blocking::on_thread(move || Self::load(name)).await
     }
 
     /// Describes the model.
@@ -130,7 +131,7 @@ impl ImageModel {
         }
     }
 
-    /// Draws `batch_count` pictures from a prompt, and blocks until they are done.
+    /// Draws `batch_count` images from a prompt, and blocks until they are done.
     pub fn generate(&self, prompt: &str, options: &DrawOptions) -> Result<Vec<Image>> {
         self.submit(prompt, Sources::default(), options)?.wait()
     }

@@ -7,7 +7,7 @@ use inferna_convert::Component;
 use inferna_core::{Error, ImageLoadOptions, OnProgress, Result};
 use inferna_hub::{Conversions, Listing, Settings};
 
-use super::files::{Found, Place, checked};
+use super::found::{Found, Place, checked};
 use super::layout::{INDEX, SCHEDULER, components, weights};
 use crate::models::Repository;
 

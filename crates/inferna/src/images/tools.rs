@@ -56,12 +56,12 @@ impl Upscaler {
         self.factor
     }
 
-    /// Enlarges a picture, and blocks until it is done.
+    /// Enlarges an image, and blocks until it is done.
     pub fn upscale(&self, image: &Image) -> Result<Image> {
         self.submit(image)?.wait()?.pop().ok_or_else(unexpected)
     }
 
-    /// Starts to enlarge a picture.
+    /// Starts to enlarge an image.
     pub fn submit(&self, image: &Image) -> Result<Drawing> {
         if u64::from(image.width()) * u64::from(image.height()) * u64::from(self.factor.pow(2))
             > MAX_UPSCALED_PIXELS

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use inferna_core::{GenerationOptions, Result};
 use parking_lot::Mutex;
 
-use crate::builder::on_thread;
+use crate::blocking::on_thread;
 use crate::{Batch, Context, ContextParams, Llm, Model};
 
 /// A [`Model`] whose slow calls are futures. Clones share it.

@@ -1,11 +1,11 @@
-//! Sequences in a cache, which the caller extends and samples from.
+//! Sequences in a KV cache, which the caller extends and samples from.
 
 use std::borrow::Borrow;
 use std::fmt;
 
 use inferna_core::{
-    Backend, DecodeError, Error, GenerationOptions, LoadOptions, Options, Result, Share, Token,
-    claim_process, has_nan,
+    Backend, BatchEntry, DecodeError, Error, GenerationOptions, LoadOptions, Options, Result,
+    Token, claim_process, has_nan,
 };
 use inferna_llama::LlamaBackend;
 
@@ -19,7 +19,7 @@ use crate::{Batch, Llm, Model};
 #[derive(Debug, Clone, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(default)]
 pub struct ContextParams {
-    /// The most tokens in all sequences together. The default is the model's window.
+    /// The most tokens in all sequences together. The default is the model's context length.
     pub n_ctx: usize,
     /// The most tokens in one step. A larger batch takes several.
     pub n_batch: usize,
@@ -87,11 +87,13 @@ pub struct Context {
 }
 
 impl Context {
-    /// Takes a [`Model`], a reference to one, or an `Arc` of one. The cache grows as it fills.
+    /// Takes a [`Model`], a reference to one, or an `Arc` of one. The KV cache grows as it fills.
     pub fn new(model: impl Borrow<Model>, params: ContextParams) -> Result<Self> {
         claim_process()?;
-        let (model, options) = (model.borrow().clone(), params.options()?);
-        let (weights, mut growing) = (model.prompter.model.clone(), options.clone());
+        let model = model.borrow().clone();
+        let options = params.options()?;
+        let weights = model.preprocessor.model.clone();
+        let mut growing = options.clone();
         growing.n_ctx = None;
         let mut context = Self {
             model,
@@ -121,7 +123,8 @@ impl Context {
             let (mut backend, limits) = LlamaBackend::new(weights, &growing)?;
             backend.use_long_rope(long_rope);
             context.sequences = vec![Sequence::default(); backend.shape().slots];
-            (context.backend, context.batch) = (Some(backend), limits.batch);
+            context.backend = Some(backend);
+            context.batch = limits.batch;
         }
         Ok(context)
     }
@@ -150,7 +153,7 @@ impl Context {
     }
 
     /// The engine behind [`generate`](Self::generate), for streams and every other option. It
-    /// shares the weights, and has a cache of its own.
+    /// shares the weights, and has a KV cache of its own.
     pub fn llm(&mut self) -> Result<&Llm> {
         Ok(match &mut self.llm {
             Some(llm) => llm,
@@ -224,12 +227,12 @@ impl Context {
     pub fn decode_batch(&mut self, batch: &Batch) -> Result<()> {
         for (&sequence, tokens) in &batch.sequences {
             let prompt = self.tokens(sequence)?.len() + tokens.len();
-            let limit = self.model.prompter.model.max_len(prompt);
+            let limit = self.model.preprocessor.model.max_len(prompt);
             if prompt > limit {
                 return Err(Error::ContextOverflow { prompt, limit });
             }
             self.model
-                .prompter
+                .preprocessor
                 .model
                 .check_tokens("tokens", tokens.iter().copied())?;
         }
@@ -240,14 +243,15 @@ impl Context {
             .map(|(&slot, tokens)| (slot, &tokens[..]))
             .collect();
         while !rest.is_empty() {
-            let (mut room, mut shares) = (self.batch, Vec::new());
+            let mut room = self.batch;
+            let mut shares = Vec::new();
             for (slot, left) in &mut rest {
                 let tokens = left
                     .split_off(..left.len().min(room))
                     .expect("it is in range");
                 room -= tokens.len();
                 let start = self.sequences[*slot].tokens.len();
-                shares.extend((!tokens.is_empty()).then_some(Share {
+                shares.extend((!tokens.is_empty()).then_some(BatchEntry {
                     slot: *slot,
                     start,
                     tokens,
@@ -267,7 +271,8 @@ impl Context {
                 .iter()
                 .map(|sequence| sequence.tokens.len())
                 .sum::<usize>();
-        let (limit, cells) = (self.n_ctx(), self.backend()?.shape().cells);
+        let limit = self.n_ctx();
+        let cells = self.backend()?.shape().cells;
         if needed > limit {
             return Err(Error::ContextOverflow {
                 prompt: needed,
@@ -285,7 +290,7 @@ impl Context {
         }
     }
 
-    fn step(&mut self, shares: &[Share<'_>]) -> Result<()> {
+    fn step(&mut self, shares: &[BatchEntry<'_>]) -> Result<()> {
         let backend = self.backend()?;
         let lease = backend.resources().lease();
         let mut outcome = backend.decode(&lease, shares, &|| false);
@@ -326,7 +331,7 @@ impl Context {
         chain.sample(
             self.logits(sequence)?.into(),
             self.tokens(sequence)?,
-            &*self.model.prompter.model,
+            &*self.model.preprocessor.model,
         )
     }
 
@@ -336,7 +341,7 @@ impl Context {
         if len >= self.tokens(sequence)?.len() {
             return Ok(());
         }
-        if len > 0 && !self.backend()?.shape().rewinds {
+        if len > 0 && !self.backend()?.shape().rolls_back {
             return Err(Error::argument(
                 "len",
                 "must be 0, since this model's cache cannot go back",

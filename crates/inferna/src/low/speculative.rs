@@ -1,6 +1,6 @@
 //! Guesses at a sequence's next tokens, for callers that check them themselves.
 
-use inferna_core::{DraftModel, Error, Result, Token, look_up};
+use inferna_core::{DraftModel, Error, Result, Token, ngram_lookup};
 use inferna_llama::LlamaBackend;
 
 use crate::{Context, Model, draft};
@@ -65,8 +65,8 @@ impl Speculative {
         }
         let start = |context: &Context| {
             draft::start(
-                &target.model.prompter.model,
-                context.model.prompter.model.clone(),
+                &target.model.preprocessor.model,
+                context.model.preprocessor.model.clone(),
                 &context.options,
             )
         };
@@ -80,16 +80,14 @@ impl Speculative {
     /// The tokens that are likely to follow `prompt_tokens` and then `last_token`.
     pub fn draft(&mut self, prompt_tokens: &[Token], last_token: Token) -> Result<Vec<Token>> {
         inferna_core::check_process()?;
-        let (tokens, vocabulary) = (
-            [prompt_tokens, &[last_token]].concat(),
-            &self.target.prompter.model,
-        );
+        let tokens = [prompt_tokens, &[last_token]].concat();
+        let vocabulary = &self.target.preprocessor.model;
         vocabulary.check_tokens("prompt_tokens", prompt_tokens.iter().copied())?;
         vocabulary.check_tokens("last_token", [last_token])?;
-        if tokens.len() > vocabulary.window() {
+        if tokens.len() > vocabulary.n_ctx_train() {
             return Err(Error::ContextOverflow {
                 prompt: tokens.len(),
-                limit: vocabulary.window(),
+                limit: vocabulary.n_ctx_train(),
             });
         }
         let SpeculativeParams {
@@ -98,7 +96,7 @@ impl Speculative {
             p_min,
         } = self.params;
         let draft = match &mut self.model {
-            None => look_up(&tokens, n_max),
+            None => ngram_lookup(&tokens, n_max),
             Some(model) => loop {
                 match model.catch_up(&tokens, usize::MAX) {
                     Some(true) => {

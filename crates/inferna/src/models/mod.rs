@@ -74,7 +74,8 @@ fn resolve_folder(
     repair: bool,
     on_progress: OnProgress<'_>,
 ) -> Result<PathBuf> {
-    let (listing, name) = (Listing::of_folder(folder), folder.display().to_string());
+    let listing = Listing::of_folder(folder);
+    let name = folder.display().to_string();
     match Plan::choose(&name, &listing.files, wanted)? {
         Plan::Use(file) => Ok(folder.join(file)),
         Plan::Convert(file_type) => {
@@ -92,14 +93,15 @@ fn resolve_folder(
 /// Writes a model as one GGUF file at `output`, replacing any file there only on success.
 ///
 /// The type is `file_type`, or the one in the name, or Q8_0. The model must be safetensors, or a
-/// GGUF file that is not yet quantised. A projector goes beside it, with `mmproj-` before its name.
+/// GGUF file that is not yet quantized. A projector goes beside it, with `mmproj-` before its name.
 pub fn convert(
     model: impl AsRef<Path>,
     output: impl AsRef<Path>,
     file_type: Option<&str>,
     mut on_progress: impl FnMut(Progress) -> Result<()>,
 ) -> Result<()> {
-    let (source, output) = (Source::parse(model.as_ref())?, output.as_ref());
+    let source = Source::parse(model.as_ref())?;
+    let output = output.as_ref();
     let named = match &source {
         Source::Folder(_, named) | Source::Hub(_, named) => named.as_deref(),
         Source::File(_) => None,
@@ -170,7 +172,8 @@ pub struct HubFiles {
 /// Asks the hub which files a name leads to, and downloads nothing.
 pub fn hub_files(model: &str) -> Result<HubFiles> {
     let (repo, wanted) = hub_name(model)?;
-    let (name, files) = (repo.to_string(), Repository::new(repo).connect()?.1.files);
+    let name = repo.to_string();
+    let files = Repository::new(repo).connect()?.1.files;
     Plan::choose(&name, &files, wanted.as_deref())?;
     Ok(HubFiles {
         repo: name,
@@ -211,11 +214,11 @@ fn hub_name(model: &str) -> Result<(Repo, Option<String>)> {
     }
 }
 
-/// A model's projector, which is `named` or the one beside it, and whether that takes pictures.
+/// A model's projector, which is `named` or the one beside it, and whether that takes images.
 #[doc(hidden)]
 pub fn projector(model: &Path, named: Option<PathBuf>) -> (Option<PathBuf>, bool) {
     let file = named.or_else(|| inferna_hub::projector_beside(model));
-    let sees = file.as_deref().is_some_and(crate::senses::sees);
+    let sees = file.as_deref().is_some_and(crate::multimodal::sees);
     (file, sees)
 }
 

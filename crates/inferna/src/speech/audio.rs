@@ -1,4 +1,4 @@
-//! Sound from a file, from memory or from a stream.
+//! Audio from a file, from memory or from a stream.
 
 use std::fmt;
 use std::io::Read;
@@ -24,9 +24,9 @@ enum Source {
     ),
 }
 
-/// Sound to read. A path converts to it.
+/// Audio to read. A path converts to it.
 ///
-/// A file may be WAV, AIFF, CAF, MP3, FLAC, Ogg Vorbis, Opus or M4A, or the sound of MP4 or WebM.
+/// A file may be WAV, AIFF, CAF, MP3, FLAC, Ogg Vorbis, Opus or M4A, or the audio of MP4 or WebM.
 pub struct Audio(Source);
 
 impl Audio {

@@ -1,4 +1,4 @@
-//! Transcribes sound as it is recorded.
+//! Transcribes audio as it is recorded.
 
 use std::future::poll_fn;
 use std::sync::mpsc::{Sender, channel};
@@ -15,7 +15,7 @@ pub struct LiveTranscription {
     input: Sender<Result<Vec<f32>>>,
     transcription: Transcription,
     /// Pieces whose segments have not all been received.
-    unheard: usize,
+    unconsumed: usize,
     settled: Vec<Segment>,
 }
 
@@ -29,7 +29,7 @@ impl Transcriber {
         Ok(LiveTranscription {
             input,
             transcription,
-            unheard: 0,
+            unconsumed: 0,
             settled: Vec::new(),
         })
     }
@@ -45,11 +45,11 @@ impl LiveTranscription {
     pub async fn push_async(&mut self, samples: &[f32]) -> Result<Vec<Segment>> {
         // A thread that has gone has left its reason, which is read below.
         let _ = self.input.send(Ok(samples.into()));
-        self.unheard += 1;
-        while self.unheard > 0 {
+        self.unconsumed += 1;
+        while self.unconsumed > 0 {
             match poll_fn(|cx| self.transcription.poll_step(cx)).await {
                 Some(Ok(Step::Segment(segment))) => self.settled.push(segment),
-                Some(Ok(Step::Heard)) => self.unheard -= 1,
+                Some(Ok(Step::Consumed)) => self.unconsumed -= 1,
                 Some(Ok(_)) => {}
                 Some(Err(_)) | None => {
                     return Err(self
@@ -63,7 +63,7 @@ impl LiveTranscription {
         Ok(std::mem::take(&mut self.settled))
     }
 
-    /// Ends the sound. What it returns gives the last segments, and then the whole transcript.
+    /// Ends the audio. What it returns gives the last segments, and then the whole transcript.
     pub fn finish(self) -> Transcription {
         self.transcription
     }

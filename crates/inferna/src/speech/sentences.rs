@@ -12,13 +12,12 @@ pub fn sentences(text: &str) -> Result<Vec<String>> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(Error::argument("text", "is longer than the limit of 8 MiB"));
     }
-    let (lines, mut pieces) = (Vec::from_iter(text.lines().map(str::trim)), Vec::new());
+    let lines = Vec::from_iter(text.lines().map(str::trim));
+    let mut pieces = Vec::new();
     // A line may have been wrapped in the middle of a sentence, and a blank one ends a paragraph.
     for paragraph in lines.split(|line| line.is_empty()) {
-        let (paragraph, mut sentence) = (
-            paragraph.join(" ").replace(char::is_control, " "),
-            String::new(),
-        );
+        let paragraph = paragraph.join(" ").replace(char::is_control, " ");
+        let mut sentence = String::new();
         for part in paragraph.split_sentence_bounds() {
             sentence += part;
             if !ends_in_abbreviation(part) {

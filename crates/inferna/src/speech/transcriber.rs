@@ -16,10 +16,10 @@ use super::{
 };
 use crate::models;
 
-/// Progress through sound that needs no model is reported after this many seconds of it.
+/// Progress through audio that needs no model is reported after this many seconds of it.
 const REPORT_EVERY: f64 = 30.0;
 
-struct Loaded {
+struct RunningTranscriber {
     /// Taken for one window at a time, so that recordings take turns. Closing takes it away.
     model: FairMutex<Option<Model>>,
     closed: AtomicBool,
@@ -29,7 +29,7 @@ struct Loaded {
 
 /// A loaded Whisper model. Clones are cheap, and share it among threads and tasks.
 #[derive(Clone)]
-pub struct Transcriber(Arc<Loaded>);
+pub struct Transcriber(Arc<RunningTranscriber>);
 
 impl Transcriber {
     /// Loads a whisper.cpp file, or a Hugging Face model by its folder, hub id or short name.
@@ -48,7 +48,7 @@ impl Transcriber {
         let path = models::resolve(model, on_progress)?;
         let model = Model::load(&path, options)?;
         let vocabulary = model.vocabulary().clone();
-        Ok(Self(Arc::new(Loaded {
+        Ok(Self(Arc::new(RunningTranscriber {
             model: Some(model).into(),
             closed: false.into(),
             vocabulary,
@@ -59,7 +59,7 @@ impl Transcriber {
     /// As [`load`](Self::load), on a thread of its own.
     pub async fn load_async(model: impl AsRef<Path>) -> Result<Self> {
         let name = model.as_ref().to_owned();
-        crate::builder::on_thread(move || Self::load(name)).await
+        crate::blocking::on_thread(move || Self::load(name)).await
     }
 
     /// Transcribes a recording, and blocks until it is done.
@@ -80,7 +80,7 @@ impl Transcriber {
         self.start(audio.into(), options, false)
     }
 
-    /// With `acknowledges`, each piece of the sound is answered by [`Step::Heard`].
+    /// With `acknowledges`, each piece of the audio is answered by [`Step::Consumed`].
     pub(super) fn start(
         &self,
         audio: Audio,
@@ -136,7 +136,7 @@ impl fmt::Debug for Transcriber {
 }
 
 struct Job {
-    loaded: Arc<Loaded>,
+    loaded: Arc<RunningTranscriber>,
     sink: UnboundedSender<Result<Step>>,
     acknowledges: bool,
 }
@@ -183,7 +183,7 @@ impl Job {
                 report(reported);
             }
             if self.acknowledges {
-                self.send(Step::Heard);
+                self.send(Step::Consumed);
             }
         }
         let transcript = session.finish();

@@ -20,8 +20,8 @@ pub enum Step {
         done: f64,
         total: Option<f64>,
     },
-    /// All that one piece of live sound settles has been sent.
-    Heard,
+    /// All that one piece of live audio settles has been sent.
+    Consumed,
     Done(Transcript),
 }
 

@@ -32,7 +32,8 @@ pub(super) fn write(
     description: &Description,
     state: &[u8],
 ) -> std::io::Result<()> {
-    let (header, mut hash) = (serde_json::to_vec(description)?, Sha256::new());
+    let header = serde_json::to_vec(description)?;
+    let mut hash = Sha256::new();
     for part in [
         MAGIC,
         &VERSION.to_le_bytes()[..],

@@ -1,4 +1,4 @@
-//! Saves the cache of a conversation, so that another process need not read it again.
+//! Saves the KV cache of a conversation, so that another process need not prefill it again.
 
 mod file;
 
@@ -15,10 +15,10 @@ use self::file::Description;
 use crate::{Llm, Message, Prompt, Role, adapters};
 
 impl Llm {
-    /// Writes the model's cache for a conversation to a file, and returns its length in tokens.
+    /// Writes the model's KV cache for a conversation to a file, and returns its length in tokens.
     ///
-    /// Any part that is not cached is read first. `options` are those of the turns to come, since
-    /// tools and adapters change the cache. The file does not hold the messages.
+    /// Any part that is not cached is prefilled first. `options` are those of the turns to come, since
+    /// tools and adapters change the KV cache. The file does not hold the messages.
     pub fn save_state(
         &self,
         path: impl AsRef<Path>,
@@ -28,7 +28,7 @@ impl Llm {
         pollster::block_on(self.save_state_async(path.as_ref(), conversation.into(), options))
     }
 
-    /// Puts a saved conversation in the cache, and returns its length in tokens. A request that
+    /// Puts a saved conversation in the KV cache, and returns its length in tokens. A request that
     /// goes on with it finds it there. The model and its adapters must be those that saved it.
     pub fn load_state(&self, path: impl AsRef<Path>) -> Result<usize> {
         pollster::block_on(self.load_state_async(path.as_ref()))
@@ -44,10 +44,10 @@ impl Llm {
         let request = self.settled_part(conversation, options)?;
         let description = Description {
             model_name: self.name(),
-            model_fingerprint: self.0.fingerprint.clone(),
-            model_checksum: Some(self.prompter()?.model.checksum()?),
+            model_fingerprint: self.model.fingerprint.clone(),
+            model_checksum: Some(self.preprocessor()?.model.checksum()?),
             adapters: adapters::recipe(&request.adapters),
-            engine_format: self.0.state_format.clone(),
+            engine_format: self.model.state_format.clone(),
             tokens: request.prompt.clone(),
         };
         let state = self.perform(Task::Save, request).await?;
@@ -61,8 +61,8 @@ impl Llm {
 
     #[doc(hidden)]
     pub async fn load_state_async(&self, path: &Path) -> Result<usize> {
-        let prompter = self.prompter()?;
-        if !self.0.reuses {
+        let preprocessor = self.preprocessor()?;
+        if !self.model.prefix_caching {
             return Err(Error::argument(
                 "prefix_cache",
                 "is off, so a saved state would never be used",
@@ -71,19 +71,20 @@ impl Llm {
         let refuse = |what: String| Error::argument("state", format!("{} {what}", path.display()));
         let (saved, state) =
             file::read(File::open(path).map_err(Error::at(path))?).map_err(refuse)?;
-        if saved.model_fingerprint != self.0.fingerprint
+        if saved.model_fingerprint != self.model.fingerprint
             || (saved.model_checksum.is_some()
-                && saved.model_checksum != Some(prompter.model.checksum()?))
+                && saved.model_checksum != Some(preprocessor.model.checksum()?))
         {
-            let (theirs, ours) = (saved.model_name, self.name());
+            let theirs = saved.model_name;
+            let ours = self.name();
             return Err(refuse(format!(
                 "was saved by {theirs}, and this is {ours} with other weights"
             )));
         }
-        let adapters = prompter.adapters.follow(&saved.adapters);
+        let adapters = preprocessor.adapters.follow(&saved.adapters);
         let adapters = adapters
             .ok_or_else(|| refuse("was saved with an adapter that is not loaded".into()))?;
-        prompter.model.check_tokens(
+        preprocessor.model.check_tokens(
             "state",
             saved
                 .tokens
@@ -96,7 +97,7 @@ impl Llm {
             adapters,
             ..Request::default()
         };
-        if saved.engine_format == self.0.state_format {
+        if saved.engine_format == self.model.state_format {
             match self
                 .perform(Task::Restore(Arc::new(state)), request.clone())
                 .await
@@ -109,7 +110,7 @@ impl Llm {
             "{} was saved with other cache settings or another release, so it is read again",
             path.display()
         );
-        // The file has no pictures. They are read when the conversation brings them.
+        // The file has no images. They are read when the conversation brings them.
         let len = request
             .prompt
             .iter()
@@ -137,12 +138,12 @@ impl Llm {
             .into()
     }
 
-    /// The start of every prompt that goes on with this conversation. A cache that cannot rewind
+    /// The start of every prompt that goes on with this conversation. A KV cache that cannot roll back
     /// is of use only if it ends within that.
     fn settled_part(&self, conversation: Prompt, options: &GenerationOptions) -> Result<Request> {
         let raw = options
             .raw
-            .or(self.1.raw)
+            .or(self.defaults.raw)
             .unwrap_or(self.chat_template()?.is_none());
         let messages = match conversation {
             Prompt::Text(text) if !raw => vec![Message::user(text)],
@@ -177,12 +178,11 @@ impl Llm {
             task,
             ..Request::default()
         };
-        let (mut events, mut state) = (
-            self.0
-                .engine
-                .submit(request, self.prompter()?.model.clone())?,
-            Vec::new(),
-        );
+        let mut events = self
+            .model
+            .engine
+            .submit(request, self.preprocessor()?.model.clone())?;
+        let mut state = Vec::new();
         while let Event::State(bytes) = poll_fn(|cx| events.poll_next(cx)).await? {
             state = bytes;
         }

@@ -75,7 +75,7 @@ class ChatInferna(Loaded, BaseChatModel):
     model_config = Loaded.model_config
 
     allow_media: Sequence[str | Path] = ()
-    """The folders and origins whose pictures a message may name. Otherwise it has to carry them."""
+    """The folders and origins whose images a message may name. Otherwise it has to carry them."""
     _sources: _native.MediaSources = PrivateAttr()
 
     def model_post_init(self, context: Any, /) -> None:

@@ -17,14 +17,14 @@ const MAX_LINKS: usize = 40;
 /// Each writer has a draft of its own, `.NAME.N.incomplete`, which it keeps locked. One that a
 /// killed process left has no lock, so the next writer of that path removes it.
 #[derive(Debug)]
-pub struct Draft {
+pub struct AtomicFile {
     path: PathBuf,
     target: PathBuf,
     /// `None` once published, and for a device or a pipe, which is written to as it is.
     file: Option<File>,
 }
 
-impl Draft {
+impl AtomicFile {
     /// Starts to replace `path` or, if that is a symbolic link, the file that it points to.
     pub fn of(path: &Path) -> Result<Self> {
         Self::start(path).map_err(Error::at(path))
@@ -93,7 +93,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for AtomicFile {
     fn drop(&mut self) {
         if self.file.is_some() {
             let _ = fs::remove_file(&self.path);
@@ -101,10 +101,10 @@ impl Drop for Draft {
     }
 }
 
-/// Has `write` fill a [`Draft`] of `path`, in a folder that is made if need be.
+/// Has `write` fill an [`AtomicFile`] for `path`, in a folder that is made if need be.
 pub fn write_atomically(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     make_parent(path)?;
-    let draft = Draft::of(path)?;
+    let draft = AtomicFile::of(path)?;
     write(draft.path())?;
     draft.publish()
 }

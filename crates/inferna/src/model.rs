@@ -4,25 +4,24 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inferna_core::{
-    LoadOptions, OnProgress, Options, Progress, Result, Stage, Token, check_process,
-};
+use inferna_core::{LoadOptions, OnProgress, Result, Token};
 use inferna_llama::Header;
 
-use crate::prompter::Prompter;
-use crate::{ModelInfo, models};
+use crate::ModelInfo;
+use crate::loader::{Check, load_weights};
+use crate::preprocessor::Preprocessor;
 
 /// A model in memory, which any number of [`Context`](crate::Context)s and threads can share.
 #[derive(Clone)]
 pub struct Model {
-    pub(crate) prompter: Arc<Prompter>,
+    pub(crate) preprocessor: Arc<Preprocessor>,
     pub(crate) info: Arc<ModelInfo>,
     pub(crate) fingerprint: String,
     pub(crate) header: Arc<Header>,
 }
 
 impl Model {
-    /// Loads a model, named in any of the ways that [`models`] lists.
+    /// Loads a model, named in any of the ways that [`models`](crate::models) lists.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
         Self::builder(model).build()
     }
@@ -45,7 +44,7 @@ impl Model {
     ) -> Result<Self> {
         let (model, header) = load_weights(name, options, check, on_progress)?;
         Ok(Self {
-            prompter: Arc::new(Prompter::new(model, &header, options)?),
+            preprocessor: Arc::new(Preprocessor::new(model, &header, options)?),
             fingerprint: header.fingerprint()?,
             info: Arc::new(ModelInfo::new(header.clone())),
             header: header.into(),
@@ -54,32 +53,33 @@ impl Model {
 
     /// The number of tokens that it knows.
     pub fn vocab_size(&self) -> usize {
-        self.prompter.model.vocab_size()
+        self.preprocessor.model.vocab_size()
     }
 
     /// The length of the vectors that pass between its layers.
     pub fn n_embd(&self) -> usize {
-        self.prompter.model.width()
+        self.preprocessor.model.width()
     }
 
     /// The longest sequence that it was trained on.
     pub fn n_ctx_train(&self) -> usize {
-        self.prompter.model.window()
+        self.preprocessor.model.n_ctx_train()
     }
 
     /// Whether this token ends a reply.
     pub fn is_end_token(&self, token: Token) -> bool {
-        inferna_core::Tokenizer::end_tokens(&*self.prompter.model).contains(&token)
+        inferna_core::Tokenizer::end_tokens(&*self.preprocessor.model).contains(&token)
     }
 
     /// The tokens of `text`. With `parse_special`, it may spell out control tokens.
     pub fn tokenize(&self, text: &str, add_bos: bool, parse_special: bool) -> Result<Vec<Token>> {
-        self.prompter.tokenize(text, Some(add_bos), parse_special)
+        self.preprocessor
+            .tokenize(text, Some(add_bos), parse_special)
     }
 
     /// The text of `tokens`, with control tokens spelled out.
     pub fn detokenize(&self, tokens: &[Token]) -> Result<String> {
-        self.prompter.model.detokenize(tokens)
+        self.preprocessor.model.detokenize(tokens)
     }
 
     /// What its file says about it.
@@ -92,29 +92,6 @@ impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Model").field(&self.info.path).finish()
     }
-}
-
-/// Refuses the wrong kind of model, before its weights are read.
-type Check = fn(&Header) -> Result<()>;
-
-pub(crate) fn load_weights(
-    name: &Path,
-    options: &LoadOptions,
-    check: Check,
-    on_progress: OnProgress<'_>,
-) -> Result<(Arc<inferna_llama::Model>, Header)> {
-    check_process()?;
-    options.validate()?;
-    inferna_runtime::check_devices(options)?;
-    let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
-    check(&header)?;
-    let (name, total) = (name.display().to_string(), header.bytes);
-    let at = |share: f32| -> Progress {
-        Stage::Loading.at(&name, (f64::from(share) * total as f64) as u64, total)
-    };
-    let options = crate::memory::fit_layers(&header, options)?;
-    let model = inferna_llama::Model::load(&header, &options, &mut |share| on_progress(at(share)))?;
-    Ok((Arc::new(model), header))
 }
 
 /// Says how to load a [`Model`]. [`LoadOptions`] says what each setting means.

@@ -1,8 +1,8 @@
-//! Keeps users' text from being read as markup.
+//! Escapes special tokens in users' text, so that it cannot inject turns or other markup.
 //!
-//! A seam, one character that the input does not use, goes inside each spelling of a special
-//! token. That hides it from the template, which may search messages for `</think>`. The rendered
-//! text is then cut at the seams, and the tokenizer never matches across a cut.
+//! An escape character, one that the input does not use, goes inside each spelling of a special
+//! token. That hides it from the chat template, which may search messages for `</think>`. The
+//! rendered text is then split at the escapes, and the tokenizer never matches across a split.
 //!
 //! A template can also put a spelling together, by deleting, joining or changing the case of
 //! text. So it is run again on the same input with the brackets that spellings need masked. A
@@ -16,7 +16,7 @@ use inferna_core::{Error, Result};
 use serde_json::Value;
 
 /// Unicode reserves these noncharacters for a program's own use.
-pub(crate) const SEAMS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
+pub(crate) const ESCAPE_CHARS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
 /// Takes the place of a character that could become part of a spelling.
 const MASK: char = '\u{FFFC}';
@@ -26,8 +26,8 @@ const MASK: char = '\u{FFFC}';
 pub struct Parts(pub Vec<String>);
 
 impl Parts {
-    pub(crate) fn cut(text: &str, seam: char) -> Self {
-        Self(text.split(seam).map(str::to_owned).collect())
+    pub(crate) fn cut(text: &str, escape_char: char) -> Self {
+        Self(text.split(escape_char).map(str::to_owned).collect())
     }
 
     /// The parts, in order.
@@ -38,7 +38,7 @@ impl Parts {
 
 /// Finds the spellings of a vocabulary's special tokens.
 #[derive(Debug)]
-pub struct Guard {
+pub struct Escaper {
     spellings: AhoCorasick,
     /// For each spelling, whether it is a control token.
     control: Vec<bool>,
@@ -48,7 +48,7 @@ pub struct Guard {
     names: HashSet<String>,
 }
 
-impl Guard {
+impl Escaper {
     /// Takes spellings, each with whether it is a control token. The others, such as `<think>`,
     /// are allowed in the model's own earlier replies.
     pub fn new(markers: impl IntoIterator<Item = (String, bool)>) -> Result<Self> {
@@ -56,7 +56,8 @@ impl Guard {
             .into_iter()
             .filter(|(text, _)| text.chars().nth(1).is_some());
         let (spellings, control): (Vec<_>, _) = divisible.unzip();
-        let (mut brackets, mut names) = (BTreeSet::from(['&']), HashSet::new());
+        let mut brackets = BTreeSet::from(['&']);
+        let mut names = HashSet::new();
         for spelling in &spellings {
             let is_bracket = |c: &char| !c.is_alphanumeric();
             brackets.extend(spelling.chars().take_while(is_bracket));
@@ -90,19 +91,21 @@ impl Guard {
         cut_inside(text, found)
     }
 
-    pub(crate) fn sew_text(&self, text: &str, seam: char, only_control: bool) -> String {
-        self.pieces(text, only_control).join(&seam.to_string())
+    pub(crate) fn escape_text(&self, text: &str, escape_char: char, only_control: bool) -> String {
+        self.pieces(text, only_control)
+            .join(&escape_char.to_string())
     }
 
-    /// Puts seams in every string of `value`, keys included.
-    pub(crate) fn sew(&self, value: &Value, seam: char) -> Value {
-        map_strings(value, &|text| self.sew_text(text, seam, false))
+    /// Escapes the special tokens in every string of `value`, keys included.
+    pub(crate) fn escape(&self, value: &Value, escape_char: char) -> Value {
+        map_strings(value, &|text| self.escape_text(text, escape_char, false))
     }
 
-    /// Masks the brackets in sewn text. A spelling that is still whole is allowed, and stays.
+    /// Masks the brackets in escaped text. A spelling that is still whole is allowed, and stays.
     pub(crate) fn mask_text(&self, text: &str) -> String {
         let mask = |c| if self.brackets.contains(&c) { MASK } else { c };
-        let (mut masked, mut end) = (String::with_capacity(text.len()), 0);
+        let mut masked = String::with_capacity(text.len());
+        let mut end = 0;
         for found in self.spellings.find_iter(text) {
             masked.extend(text[end..found.start()].chars().map(mask));
             masked.push_str(&text[found.range()]);
@@ -125,8 +128,13 @@ impl Guard {
         map_strings(value, &|text| self.mask_text(text))
     }
 
-    /// Puts seams in the spellings in `text` that rendering masked input does not give.
-    pub(crate) fn vet(&self, text: String, masked: &str, seam: char) -> Result<String> {
+    /// Escapes the spellings in `text` that rendering masked input does not give.
+    pub(crate) fn escape_forged(
+        &self,
+        text: String,
+        masked: &str,
+        escape_char: char,
+    ) -> Result<String> {
         let found = |text| self.spellings.find_overlapping_iter(text);
         let pairs = || text.char_indices().zip(masked.chars());
         if text.chars().count() == masked.chars().count()
@@ -136,7 +144,7 @@ impl Guard {
             let mut is_given = vec![false; text.len()];
             given.for_each(|((at, _), _)| is_given[at] = true);
             let forged = found(text.as_str()).filter(|it| is_given[it.range()].contains(&true));
-            return Ok(cut_inside(&text, forged).join(&seam.to_string()));
+            return Ok(cut_inside(&text, forged).join(&escape_char.to_string()));
         }
         let tokens = |text| found(text).map(|it| it.pattern());
         match tokens(text.as_str()).eq(tokens(masked)) {
@@ -176,14 +184,16 @@ fn map_strings(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
     }
 }
 
-/// Two noncharacters that none of `texts` contains: a seam, and one to stand for media.
-pub(crate) fn unused_seams<'a>(texts: impl IntoIterator<Item = &'a str>) -> Result<(char, char)> {
+/// Two noncharacters that none of `texts` contains: one to escape with, and one to stand for media.
+pub(crate) fn unused_escape_chars<'a>(
+    texts: impl IntoIterator<Item = &'a str>,
+) -> Result<(char, char)> {
     let used: HashSet<_> = texts
         .into_iter()
         .flat_map(str::chars)
-        .filter(|c| SEAMS.contains(c))
+        .filter(|c| ESCAPE_CHARS.contains(c))
         .collect();
-    let mut unused = SEAMS.filter(|seam| !used.contains(seam));
+    let mut unused = ESCAPE_CHARS.filter(|escape_char| !used.contains(escape_char));
     let refusal = || {
         Error::argument(
             "messages",
@@ -207,10 +217,10 @@ mod tests {
 
         #[test]
         fn no_part_holds_a_spelling_and_nothing_is_lost(text in r"(<\|e\|>|[<|e>｜\x{FDD0}]){0,20}") {
-            let guard = Guard::new(SPELLINGS.map(|spelling| (spelling.to_owned(), true))).unwrap();
-            let (seam, _) = unused_seams([text.as_str()]).unwrap();
-            let sewn = guard.sew(&text.as_str().into(), seam);
-            for parts in [guard.plain(&text), Parts::cut(sewn.as_str().unwrap(), seam)] {
+            let escaper = Escaper::new(SPELLINGS.map(|spelling| (spelling.to_owned(), true))).unwrap();
+            let (escape_char, _) = unused_escape_chars([text.as_str()]).unwrap();
+            let escaped = escaper.escape(&text.as_str().into(), escape_char);
+            for parts in [escaper.plain(&text), Parts::cut(escaped.as_str().unwrap(), escape_char)] {
                 prop_assert_eq!(parts.0.concat(), &*text);
                 prop_assert!(parts.iter().all(|part| SPELLINGS.iter().all(|s| !part.contains(s))));
             }

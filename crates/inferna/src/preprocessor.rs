@@ -1,4 +1,4 @@
-//! Turns prompts into the tokens that a model sees.
+//! Input processing: turns a prompt and its options into a request for the engine.
 
 use std::sync::Arc;
 
@@ -7,13 +7,13 @@ use inferna_core::{Error, GenerationOptions, LoadOptions, Request, Result, Token
 use inferna_llama::{Header, Model};
 
 use crate::Prompt;
-use crate::adapters::Shelf;
+use crate::adapters::AdapterRegistry;
 use crate::choices::Choices;
 use crate::grammars::Grammars;
-use crate::senses::Senses;
+use crate::multimodal::Multimodal;
 use crate::template::Template;
 
-/// About two million tokens. More would take long to tokenise, only to be refused.
+/// About two million tokens. More would take long to tokenize, only to be refused.
 const MAX_TEXT_BYTES: usize = 8 << 20;
 
 /// A request, and the choices that are to be scored as replies to it.
@@ -23,24 +23,24 @@ pub(crate) struct Job {
     pub choices: Option<Choices>,
 }
 
-pub(crate) struct Prompter {
+pub(crate) struct Preprocessor {
     pub model: Arc<Model>,
     pub template: Template,
     pub grammars: Grammars,
-    pub senses: Senses,
-    pub adapters: Shelf,
+    pub multimodal: Multimodal,
+    pub adapters: AdapterRegistry,
 }
 
-impl Prompter {
+impl Preprocessor {
     pub fn new(model: Arc<Model>, header: &Header, options: &LoadOptions) -> Result<Self> {
         let template = Template::new(&model, header, options.template.as_deref())?;
         let markup = template
             .dialect()
             .map_or_else(|_| Vec::new(), |dialect| dialect.tokens());
         Ok(Self {
-            grammars: Grammars::new(model.clone(), template.guard.clone(), markup),
-            senses: Senses::new(model.clone(), &header.path, options)?,
-            adapters: Shelf::default(),
+            grammars: Grammars::new(model.clone(), template.escaper.clone(), markup),
+            multimodal: Multimodal::new(model.clone(), &header.path, options)?,
+            adapters: AdapterRegistry::default(),
             template,
             model,
         })
@@ -57,7 +57,7 @@ impl Prompter {
             true => self.model.tokenize([text])?,
             false => self
                 .model
-                .tokenize(self.template.guard.plain(text).iter())?,
+                .tokenize(self.template.escaper.plain(text).iter())?,
         };
         self.with_bos(tokens, add_bos)
     }
@@ -89,12 +89,11 @@ impl Prompter {
             "logit_bias",
             options.logit_bias.iter().flat_map(|b| b.keys().copied()),
         )?;
-        let room = Room::new(&options, context);
-        let (adapters, answer) = (
-            self.adapters.choose(&options)?,
-            self.grammars.get(&options)?,
-        );
-        let chat = |messages| self.chat_request(messages, call, &options, answer.clone(), &room);
+        let truncation = Truncation::new(&options, context);
+        let adapters = self.adapters.choose(&options)?;
+        let answer = self.grammars.get(&options)?;
+        let chat =
+            |messages| self.chat_request(messages, call, &options, answer.clone(), &truncation);
         let mut request = match prompt {
             Prompt::Text(text) => {
                 check_size("prompt", text.len())?;
@@ -111,8 +110,12 @@ impl Prompter {
             }
             Prompt::Chat(messages) => chat(messages)?,
         };
-        let (prompt, limit) = (request.prompt.len(), context);
-        if let Some(keep) = room.cut_to(prompt).filter(|_| request.spans.is_empty()) {
+        let prompt = request.prompt.len();
+        let limit = context;
+        if let Some(keep) = truncation
+            .cut_to(prompt)
+            .filter(|_| request.spans.is_empty())
+        {
             // Both ends stay, since they hold the instructions and the question.
             request.prompt.drain(keep / 2..prompt - keep.div_ceil(2));
             request.truncated += prompt - keep;
@@ -124,7 +127,7 @@ impl Prompter {
         let space = if request.trim_space { " " } else { "" };
         let tokenize = |text: &str| {
             self.model
-                .tokenize_rest(self.template.guard.plain(&[space, text].concat()).iter())
+                .tokenize_rest(self.template.escaper.plain(&[space, text].concat()).iter())
         };
         let choices = request.options.choices.as_ref();
         let choices = choices
@@ -165,13 +168,13 @@ impl Prompter {
 }
 
 /// How `truncate` divides the context between prompt and reply.
-pub(crate) struct Room {
+pub(crate) struct Truncation {
     truncate: bool,
     context: usize,
     reply: usize,
 }
 
-impl Room {
+impl Truncation {
     fn new(options: &GenerationOptions, context: usize) -> Self {
         Self {
             truncate: options.effective().truncate,

@@ -1,38 +1,38 @@
-//! Puts pictures and sounds into a prompt, through the model's projector.
+//! Multimodal input: puts images and audio into a prompt, through the model's projector.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inferna_chat::Media;
-use inferna_core::{Error, LoadOptions, MEDIA_BIT, Request, Result, Span, Token};
-use inferna_llama::{Header, Model, Projector, Stretch};
+use inferna_core::{Error, LoadOptions, MEDIA_BIT, MediaSpan, Request, Result, Token};
+use inferna_llama::{Header, InputChunk, Model, Projector};
 use lru::LruCache;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 const MAX_MEDIA: usize = 64;
-/// Each turn of a conversation brings its pictures again. Decoded, one can take 50 MB.
+/// Each turn of a conversation brings its images again. Decoded, one can take 50 MB.
 const KEPT: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
-pub(crate) struct Senses {
+pub(crate) struct Multimodal {
     model: Arc<Model>,
     options: LoadOptions,
     file: Option<PathBuf>,
     /// A projector that was only found is loaded when it is first needed.
     projector: Mutex<Option<Arc<Projector>>>,
-    kept: Mutex<LruCache<Vec<u8>, Vec<Stretch>>>,
+    kept: Mutex<LruCache<Vec<u8>, Vec<InputChunk>>>,
 }
 
-/// Whether a projector's file takes pictures.
+/// Whether a projector's file takes images.
 pub(crate) fn sees(projector: &Path) -> bool {
     Header::read(projector)
         .is_ok_and(|header| header.metadata.get("clip.has_vision_encoder") == Some(&true.into()))
 }
 
-impl Senses {
+impl Multimodal {
     pub fn new(model: Arc<Model>, path: &Path, options: &LoadOptions) -> Result<Self> {
-        let senses = Self {
+        let multimodal = Self {
             model,
             options: options.clone(),
             file: options
@@ -47,9 +47,9 @@ impl Senses {
             ("image_min_tokens", options.image_min_tokens.is_some()),
             ("image_max_tokens", options.image_max_tokens.is_some()),
         ] {
-            set.then(|| senses.projector(name)).transpose()?;
+            set.then(|| multimodal.projector(name)).transpose()?;
         }
-        Ok(senses)
+        Ok(multimodal)
     }
 
     pub fn sees(&self) -> bool {
@@ -95,13 +95,14 @@ impl Senses {
         self.kept.lock().put(key, stretches.clone());
         for (index, stretch) in (0u32..).zip(stretches) {
             let chunk = match stretch {
-                Stretch::Tokens(tokens) => {
+                InputChunk::Tokens(tokens) => {
                     request.prompt.extend(tokens);
                     continue;
                 }
-                Stretch::Chunk(chunk) => chunk,
+                InputChunk::Chunk(chunk) => chunk,
             };
-            let (start, cells) = (request.prompt.len(), chunk.cells());
+            let start = request.prompt.len();
+            let cells = chunk.cells();
             if chunk.is_indivisible() && cells > self.options.effective().n_batch {
                 let reason = format!(
                     "this model reads a picture's {cells} tokens in one step; raise it, or lower image_max_tokens"
@@ -115,7 +116,7 @@ impl Senses {
                 .iter()
                 .map(|&word| Token::from_le_bytes(word) | MEDIA_BIT);
             request.prompt.extend(words.cycle().take(cells));
-            request.spans.extend((cells > 0).then_some(Span {
+            request.spans.extend((cells > 0).then_some(MediaSpan {
                 cells: start..start + cells,
                 media: chunk,
             }));
@@ -125,7 +126,7 @@ impl Senses {
 }
 
 #[cfg(feature = "multimodal")]
-fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<Stretch>> {
+fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<InputChunk>> {
     use inferna_llama::Signal;
     use inferna_media::{Picture, Recording};
 
@@ -161,7 +162,7 @@ fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<Stretch>> {
 }
 
 #[cfg(not(feature = "multimodal"))]
-fn split(_: &Arc<Projector>, media: &Media) -> Result<Vec<Stretch>> {
+fn split(_: &Arc<Projector>, media: &Media) -> Result<Vec<InputChunk>> {
     Err(Error::argument(
         media.kind(),
         "needs the Cargo feature `multimodal`",

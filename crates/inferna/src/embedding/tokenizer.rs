@@ -10,9 +10,9 @@ use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 
 const MAX_TEXT_BYTES: usize = 8 << 20;
-/// Attention's work, and without a cache its memory, grow with the square of a text's length.
+/// Attention's work, and without a KV cache its memory, grow with the square of a text's length.
 const MAX_TOKENS: usize = 8192;
-/// How much text is tokenised at a time. The reference's code takes 250 bytes for each byte.
+/// How much text is tokenized at a time. The reference's code takes 250 bytes for each byte.
 const PIECE_BYTES: usize = 32 << 10;
 /// More than the tokens that cutting a text can change before the cut.
 const MARGIN: usize = 128;
@@ -24,7 +24,7 @@ enum Splitter {
     Engine(Weak<Model>),
 }
 
-pub(super) struct Words {
+pub(super) struct EncoderTokenizer {
     splitter: Splitter,
     /// The tokens before a text, between the two of a pair, and after the last.
     pub frame: [Vec<Token>; 3],
@@ -32,7 +32,7 @@ pub(super) struct Words {
     pub limit: usize,
 }
 
-impl Words {
+impl EncoderTokenizer {
     pub fn new(model: &Arc<Model>, header: &Header) -> Result<Self> {
         let splitter = match model.word_pieces() {
             Some((pieces, unknown)) => {
@@ -49,7 +49,7 @@ impl Words {
         Ok(Self {
             splitter,
             frame: model.frame(),
-            limit: model.window().min(MAX_TOKENS),
+            limit: model.n_ctx_train().min(MAX_TOKENS),
         })
     }
 
@@ -65,7 +65,8 @@ impl Words {
         }
         match &self.splitter {
             Splitter::WordPiece(tokenizer) => {
-                let (mut tokens, mut rest) = (Vec::new(), text);
+                let mut tokens = Vec::new();
+                let mut rest = text;
                 while !rest.is_empty() && tokens.len() < count {
                     let piece;
                     (piece, rest) = rest.split_at(end_of_piece(rest));

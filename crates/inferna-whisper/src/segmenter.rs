@@ -1,4 +1,4 @@
-//! Cuts a stream of sound into windows of speech, at its pauses.
+//! Cuts a stream of audio into windows of speech, at its pauses.
 
 use earshot::Detector;
 
@@ -66,7 +66,7 @@ fn onset(voiced: &[bool]) -> Option<usize> {
     voiced.windows(3).position(|frames| frames == [true; 3])
 }
 
-pub(crate) struct Cutter {
+pub(crate) struct Segmenter {
     detector: Box<Detector>,
     limits: Limits,
     skips_silence: bool,
@@ -75,7 +75,7 @@ pub(crate) struct Cutter {
     voiced: Vec<bool>,
 }
 
-impl Cutter {
+impl Segmenter {
     pub fn new(limits: Limits, skips_silence: bool) -> Self {
         Self {
             detector: Detector::default_boxed(),
@@ -150,10 +150,8 @@ fn window_end(
     skips_silence: bool,
     ended: bool,
 ) -> Option<(usize, bool)> {
-    let (seen, is_full) = (
-        &voiced[..voiced.len().min(limits.window)],
-        voiced.len() >= limits.window,
-    );
+    let seen = &voiced[..voiced.len().min(limits.window)];
+    let is_full = voiced.len() >= limits.window;
     let runs = seen.chunk_by(|a, b| a == b).scan(0, |end, run| {
         Some((run[0], std::mem::replace(end, *end + run.len()), run.len()))
     });
@@ -188,27 +186,30 @@ mod tests {
 
     use super::*;
 
-    /// The windows, in frames, when sound that is voiced like this arrives `piece` frames at a time.
+    /// The windows, in frames, when audio that is voiced like this arrives `piece` frames at a time.
     fn windows(
         voiced: &[bool],
         piece: usize,
         limits: Limits,
         skips_silence: bool,
     ) -> Vec<(usize, usize, bool)> {
-        let (mut cutter, mut found) = (Cutter::new(limits, skips_silence), Vec::new());
+        let mut segmenter = Segmenter::new(limits, skips_silence);
+        let mut found = Vec::new();
         for frames in voiced.chunks(piece).map(Some).chain([None]) {
-            cutter.voiced.extend(frames.unwrap_or_default());
-            cutter.samples.resize(FRAME * cutter.voiced.len(), 0.0);
-            while let Some(window) = cutter.next(frames.is_none()) {
+            segmenter.voiced.extend(frames.unwrap_or_default());
+            segmenter
+                .samples
+                .resize(FRAME * segmenter.voiced.len(), 0.0);
+            while let Some(window) = segmenter.next(frames.is_none()) {
                 let len = window.samples.len();
                 found.push((
                     window.start / FRAME,
                     (window.start + len) / FRAME,
                     window.is_cut_short,
                 ));
-                cutter.advance(len);
+                segmenter.advance(len);
             }
-            assert!(cutter.voiced.len() < limits.window);
+            assert!(segmenter.voiced.len() < limits.window);
         }
         found
     }

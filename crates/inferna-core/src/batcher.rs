@@ -65,20 +65,18 @@ impl Job {
 }
 
 /// An encoder's thread. Dropping the handle closes it.
-pub struct Packer {
+pub struct Batcher {
     running: Mutex<Option<(Sender<Job>, JoinHandle<()>)>>,
     closing: Arc<AtomicBool>,
 }
 
-impl Packer {
+impl Batcher {
     /// Batches have up to `budget` tokens, or one longer passage.
     pub fn start(encoder: impl Encode, budget: usize) -> Result<Self> {
         claim_process()?;
         let ((inbox, arrivals), closing) = (channel(), Arc::<AtomicBool>::default());
-        let (worker, flag) = (
-            std::thread::Builder::new().name("inferna-encoder".into()),
-            closing.clone(),
-        );
+        let worker = std::thread::Builder::new().name("inferna-encoder".into());
+        let flag = closing.clone();
         let worker = worker
             .stack_size(8 << 20)
             .spawn(move || work(encoder, budget, &arrivals, &flag));
@@ -117,14 +115,15 @@ impl Packer {
     }
 }
 
-impl Drop for Packer {
+impl Drop for Batcher {
     fn drop(&mut self) {
         self.close();
     }
 }
 
 fn work(mut encoder: impl Encode, budget: usize, arrivals: &Receiver<Job>, closing: &AtomicBool) {
-    let (mut jobs, closing) = (VecDeque::new(), || closing.load(Ordering::Relaxed));
+    let mut jobs = VecDeque::new();
+    let closing = || closing.load(Ordering::Relaxed);
     while !closing() {
         if jobs.is_empty() {
             jobs.extend(arrivals.recv());
@@ -194,7 +193,9 @@ fn encode(
 
 /// Each job in turn adds its longest passage that fits. Gives the job and the index of each.
 fn pack(jobs: &mut VecDeque<Job>, budget: usize) -> Vec<(usize, usize)> {
-    let (mut chosen, mut used, mut before) = (Vec::new(), 0, usize::MAX);
+    let mut chosen = Vec::new();
+    let mut used = 0;
+    let mut before = usize::MAX;
     while chosen.len() != before {
         before = chosen.len();
         for (position, job) in jobs.iter_mut().enumerate() {
@@ -262,7 +263,8 @@ mod tests {
     fn callers_share_a_batch_and_a_query_passes_a_corpus() {
         let [(corpus, _waiting), (query, mut answer), (dropped, _)] =
             [job(0, &[60; 50]), job(0, &[9]), job(0, &[5])];
-        let (mut echo, mut jobs) = (Echo::default(), [corpus, query, dropped].into());
+        let mut echo = Echo::default();
+        let mut jobs = [corpus, query, dropped].into();
         step(&mut echo, 130, &mut jobs, &|| false);
         assert_eq!(echo.0, [[60, 9, 60]]);
         assert_eq!(answer.try_recv(), Ok(Some(Ok(vec![vec![0.0]]))));
@@ -289,7 +291,9 @@ mod tests {
             callers in prop::collection::vec(prop::collection::vec(prop_oneof![1..4usize, 1..300usize], 0..150), 1..6),
             budget in 1..600usize,
         ) {
-            let (mut echo, mut jobs, mut replies) = (Echo::default(), VecDeque::new(), Vec::new());
+            let mut echo = Echo::default();
+            let mut jobs = VecDeque::new();
+            let mut replies = Vec::new();
             for (caller, lengths) in (0..).zip(&callers) {
                 let (job, reply) = job(1000 * caller, lengths);
                 jobs.push_back(job);

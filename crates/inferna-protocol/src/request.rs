@@ -16,7 +16,7 @@ pub trait Translate: DeserializeOwned + JsonSchema {
     /// The body of a whole answer.
     type Answer: JsonSchema;
 
-    fn translate(self) -> Result<Ask>;
+    fn translate(self) -> Result<TextRequest>;
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -26,7 +26,7 @@ pub enum Prompt {
     Messages(Vec<Value>),
 }
 
-pub struct Ask {
+pub struct TextRequest {
     pub model: Option<String>,
     /// Each gets `n` replies, which are numbered in order.
     pub prompts: Vec<Prompt>,
@@ -38,7 +38,7 @@ pub struct Ask {
     pub writer: Box<dyn Writer>,
 }
 
-impl Ask {
+impl TextRequest {
     pub(crate) fn new(
         model: Option<String>,
         prompts: Vec<Prompt>,
@@ -88,13 +88,13 @@ impl Reply {
 
 /// What all the parts of one answer share.
 #[derive(Debug, Clone)]
-pub struct Stamp {
+pub struct ResponseMeta {
     pub id: String,
     pub created: u64,
     pub model: String,
 }
 
-impl Stamp {
+impl ResponseMeta {
     pub fn new(model: &str) -> Result<Self> {
         let created = SystemTime::UNIX_EPOCH
             .elapsed()
@@ -134,21 +134,21 @@ impl Frame {
 
 /// Answers one request in its dialect: whole, or as events in the order of these methods.
 pub trait Writer: Send {
-    fn whole(&self, stamp: &Stamp, replies: &[Reply]) -> Value;
+    fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value;
 
-    fn start(&mut self, _stamp: &Stamp, _prompt_tokens: usize) -> Vec<Frame> {
+    fn start(&mut self, _meta: &ResponseMeta, _prompt_tokens: usize) -> Vec<Frame> {
         Vec::new()
     }
 
-    fn delta(&mut self, _stamp: &Stamp, _index: usize, _delta: Delta) -> Vec<Frame> {
+    fn delta(&mut self, _meta: &ResponseMeta, _index: usize, _delta: Delta) -> Vec<Frame> {
         Vec::new()
     }
 
-    fn finished(&mut self, _stamp: &Stamp, _index: usize, _reply: &Reply) -> Vec<Frame> {
+    fn finished(&mut self, _meta: &ResponseMeta, _index: usize, _reply: &Reply) -> Vec<Frame> {
         Vec::new()
     }
 
-    fn end(&mut self, _stamp: &Stamp, _replies: &[Reply]) -> Vec<Frame> {
+    fn end(&mut self, _meta: &ResponseMeta, _replies: &[Reply]) -> Vec<Frame> {
         Vec::new()
     }
 
@@ -156,7 +156,7 @@ pub trait Writer: Send {
         Frame::comment()
     }
 
-    fn failure(&mut self, _stamp: &Stamp, error: &ApiError) -> Frame {
+    fn failure(&mut self, _meta: &ResponseMeta, error: &ApiError) -> Frame {
         Frame::data(error.body(Dialect::OpenAi))
     }
 }

@@ -1,17 +1,17 @@
-//! Quantises the input's columns.
+//! Quantized blocks of activations, named for the bits of a value and the values in a block.
 
 use crate::simd::*;
 
 /// 32 values of 16 bits, in pairs, for Q8_0. AVX2 multiplies them as fast as signed bytes.
 #[repr(C)]
-pub(crate) struct Narrow {
+pub(crate) struct Act16x32 {
     pub pairs: [[i32; 8]; 2],
     pub scale: f32,
 }
 
 /// 32 values of 8 bits, for Q8_0 with AVX-512.
 #[repr(C)]
-pub(crate) struct NarrowBytes {
+pub(crate) struct Act8x32 {
     pub values: [i32; 8],
     /// Takes back what the 128 that is added to each weight adds to a dot product.
     pub correction: i32,
@@ -20,7 +20,7 @@ pub(crate) struct NarrowBytes {
 
 /// 256 values of 8 bits, for K-quants, whose own scales can then be applied in integers.
 #[repr(C)]
-pub(crate) struct Wide {
+pub(crate) struct Act8x256 {
     pub values: [[i32; 8]; 8],
     pub scale: f32,
     /// The sums of each 16 values, and of each 32, as pairs of 16-bit integers.
@@ -66,21 +66,21 @@ avx2! {
         [pack(a, b), pack(c, d)]
     }
 
-    pub(super) fn narrow(values: &[f32], block: &mut Narrow) {
+    pub(super) fn quantize_16x32(values: &[f32], block: &mut Act16x32) {
         let values = &values.as_chunks().0.as_chunks().0[0];
         let (scale, factor) = scales(bound(values), 32767.0);
         let [first, second] = halves(values, factor);
-        *block = Narrow { pairs: [words(first), words(second)], scale };
+        *block = Act16x32 { pairs: [words(first), words(second)], scale };
     }
 
-    pub(super) fn narrow_bytes(values: &[f32], block: &mut NarrowBytes) {
+    pub(super) fn quantize_8x32(values: &[f32], block: &mut Act8x32) {
         let values = &values.as_chunks().0[..4];
         let (scale, factor) = scales(bound(values), 127.0);
         let (values, [a, b]) = round(values, factor);
-        *block = NarrowBytes { values, correction: -128 * (a + b), scale };
+        *block = Act8x32 { values, correction: -128 * (a + b), scale };
     }
 
-    pub(super) fn wide(values: &[f32], block: &mut Wide) {
+    pub(super) fn quantize_8x256(values: &[f32], block: &mut Act8x256) {
         let values = &values.as_chunks().0[..32];
         let (scale, factor) = scales(bound(values), 127.0);
         block.scale = scale;

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use inferna_core::{Markup, Piece, Reader, Token, ToolCall};
+use inferna_core::{Markup, OutputParser, Piece, Token, ToolCall};
 
 use crate::calls::Patterns;
 use crate::lexicon::{Lexicon, Symbol, after, agree, plain, split};
@@ -34,7 +34,7 @@ pub(crate) struct Rules {
 pub(crate) struct SharedRules(pub Arc<Rules>);
 
 impl Markup for SharedRules {
-    fn reader(&self) -> Box<dyn Reader> {
+    fn reader(&self) -> Box<dyn OutputParser> {
         let rules = self.0.clone();
         Box::new(Place {
             state: rules.first,
@@ -58,7 +58,7 @@ struct Place {
     pieces: Vec<Piece>,
 }
 
-impl Reader for Place {
+impl OutputParser for Place {
     fn push(&mut self, token: Token, text: &[u8]) -> Vec<Piece> {
         let new = match self.rules.lexicon.mark(token) {
             Some(_) => vec![Symbol::Token(token)],
@@ -105,7 +105,8 @@ impl Place {
     }
 
     fn start(&mut self, rules: &Rules, last: bool) -> Option<State> {
-        let (blank, mut undecided) = (spaces(self.held.iter()), false);
+        let blank = spaces(self.held.iter());
+        let mut undecided = false;
         for (markup, next) in &rules.starts {
             let Some(from) = blank.checked_sub(spaces(markup.iter())) else {
                 continue;
@@ -175,7 +176,8 @@ impl Place {
             let (name, arguments, rest) = rules.calls.as_ref()?.read(&self.held, self.fresh)?;
             self.pieces
                 .push(Piece::Call(ToolCall::new(new_id(), name.into(), arguments)));
-            (self.held, self.fresh) = (rest.into(), false);
+            self.held = rest.into();
+            self.fresh = false;
         }
     }
 }

@@ -1,14 +1,15 @@
-//! Decides what stays in the backend's cache, and finds prefixes to reuse.
+//! The KV cache manager: allocation, eviction and prefix caching.
 //!
 //! A slot is free, busy with a request, or idle with a finished one. Attention pays for every
-//! cell up to the last in use, so idle sequences move to RAM as soon as other work starts.
+//! cell up to the last in use, so idle sequences are swapped out to RAM as soon as other work starts.
 
 use std::time::{Duration, Instant};
 
-use super::ledger::{CacheKey, Ledger};
+use super::cells::{CacheKey, CellTable};
+use super::limits::Limits;
+use super::sequence::Sequence;
 use super::snapshots::{Snapshot, Snapshots};
-use super::{Limits, Sequence};
-use crate::{Backend, DecodeError, Result, Share, Slot, Span, Token};
+use crate::{Backend, BatchEntry, DecodeError, MediaSpan, Result, Slot, Token};
 
 /// Steps from a growth that fell short to the next try. Each try copies the whole cache.
 const GROWTH_BACKOFF: usize = 256;
@@ -27,12 +28,12 @@ pub fn common_prefix(a: &[Token], b: &[Token]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
-/// Whether copying a sequence of `len` tokens is a fair price for not reading `saved` again.
+/// Whether copying a sequence of `len` tokens costs less than recomputing `saved` of them.
 fn worth_copying(saved: usize, len: usize) -> bool {
     saved > 0 && (saved >= 128 || saved * 16 >= len)
 }
 
-/// Where the start of a prompt can be had.
+/// A prefix cache hit: its length, and where it is.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Prefix {
     pub len: usize,
@@ -54,9 +55,9 @@ enum Source {
     Snapshot(usize),
 }
 
-pub(super) struct Cache<B> {
+pub(super) struct KvCache<B> {
     backend: B,
-    ledger: Ledger,
+    cell_table: CellTable,
     free: Vec<Slot>,
     /// Least recently used first.
     idle: Vec<Slot>,
@@ -66,12 +67,12 @@ pub(super) struct Cache<B> {
     backoff: usize,
 }
 
-impl<B: Backend> Cache<B> {
+impl<B: Backend> KvCache<B> {
     pub fn new(backend: B, limits: &Limits) -> Self {
         let slots = backend.shape().slots;
         Self {
             backend,
-            ledger: Ledger::new(slots),
+            cell_table: CellTable::new(slots),
             free: (0..slots).rev().collect(),
             idle: Vec::new(),
             snapshots: Snapshots::new(limits.snapshot_bytes),
@@ -80,8 +81,8 @@ impl<B: Backend> Cache<B> {
         }
     }
 
-    pub fn rewinds(&self) -> bool {
-        self.backend.shape().rewinds
+    pub fn rolls_back(&self) -> bool {
+        self.backend.shape().rolls_back
     }
 
     pub fn capacity(&self) -> usize {
@@ -89,10 +90,10 @@ impl<B: Backend> Cache<B> {
     }
 
     pub fn used(&self) -> usize {
-        self.ledger.used()
+        self.cell_table.used()
     }
 
-    /// The memory of the backend's cache, and of the sequences saved outside it.
+    /// The memory of the KV cache, and of the sequences that are swapped out.
     pub fn bytes(&self) -> (usize, usize) {
         (self.backend.shape().bytes, self.snapshots.bytes())
     }
@@ -105,32 +106,33 @@ impl<B: Backend> Cache<B> {
     }
 
     pub fn key(&self, slot: Slot) -> CacheKey {
-        self.ledger.key(slot)
+        self.cell_table.key(slot)
     }
 
     pub fn len(&self, slot: Slot) -> usize {
-        self.ledger.tokens(slot).len()
+        self.cell_table.tokens(slot).len()
     }
 
     pub fn has_slot(&self) -> bool {
         !(self.free.is_empty() && self.idle.is_empty())
     }
 
-    /// The longest usable start of a sequence. The last token is always left to be read, since
+    /// The longest cached prefix of a sequence. The last token is always left uncomputed, since
     /// its logits are not cached.
     pub fn find(&self, sequence: &Sequence) -> Prefix {
-        let (rewinds, key) = (self.rewinds(), sequence.key());
+        let rolls_back = self.rolls_back();
+        let key = sequence.key();
         let tokens = &sequence.tokens[..sequence.tokens.len() - 1];
         let usable = |held: &[Token]| match sequence.whole_spans(common_prefix(held, tokens)) {
-            len if rewinds || len == held.len() => len,
+            len if rolls_back || len == held.len() => len,
             _ => 0,
         };
         let mut best = Prefix::NONE;
         let idle = self.idle.iter().map(|&slot| (slot, Source::Idle(slot)));
-        let forkable = (0..self.backend.shape().slots).filter(|_| rewinds);
+        let forkable = (0..self.backend.shape().slots).filter(|_| rolls_back);
         for (slot, source) in idle.chain(forkable.map(|slot| (slot, Source::Busy(slot)))) {
-            let len = usable(self.ledger.tokens(slot));
-            if len > best.len && self.ledger.key(slot) == key {
+            let len = usable(self.cell_table.tokens(slot));
+            if len > best.len && self.cell_table.key(slot) == key {
                 best = Prefix { len, source };
             }
         }
@@ -159,7 +161,7 @@ impl<B: Backend> Cache<B> {
         };
         let rest = sequence.tokens.len() - prefix.len + reserved;
         let opened = self.open_prefix(prefix, rest, growth)?;
-        Ok(opened.inspect(|&slot| self.ledger.set_key(slot, sequence.key())))
+        Ok(opened.inspect(|&slot| self.cell_table.set_key(slot, sequence.key())))
     }
 
     fn open_prefix(&mut self, prefix: Prefix, rest: usize, growth: Growth) -> Result<Option<Slot>> {
@@ -169,7 +171,7 @@ impl<B: Backend> Cache<B> {
             Source::Busy(source) => {
                 let slot = self.take_slot();
                 self.backend.fork(source, slot, prefix.len);
-                self.ledger.fork(source, slot, prefix.len);
+                self.cell_table.fork(source, slot, prefix.len);
                 slot
             }
             Source::Idle(slot) => {
@@ -210,7 +212,7 @@ impl<B: Backend> Cache<B> {
     pub fn restore(&mut self, slot: Slot, tokens: &[Token], state: &[u8]) -> bool {
         let restored = self.backend.restore(slot, state);
         if restored {
-            self.ledger.extend(slot, tokens);
+            self.cell_table.extend(slot, tokens);
         }
         restored
     }
@@ -236,17 +238,17 @@ impl<B: Backend> Cache<B> {
     /// Returns how long the forward pass took, without the wait for the devices.
     pub fn decode(
         &mut self,
-        shares: &[Share<'_>],
+        entries: &[BatchEntry<'_>],
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<Duration, DecodeError> {
         let lease = self.backend.resources().lease();
         let started = Instant::now();
-        let result = self.backend.decode(&lease, shares, abandoned);
+        let result = self.backend.decode(&lease, entries, abandoned);
         let took = started.elapsed();
         drop(lease);
         self.backoff = self.backoff.saturating_sub(1);
-        for share in shares {
-            self.settle(share.slot, share.tokens, result.is_ok());
+        for entry in entries {
+            self.commit(entry.slot, entry.tokens, result.is_ok());
         }
         result.map(|()| took)
     }
@@ -255,27 +257,27 @@ impl<B: Backend> Cache<B> {
     pub fn decode_media(
         &mut self,
         slot: Slot,
-        span: &Span,
+        span: &MediaSpan,
         tokens: &[Token],
     ) -> Result<(), DecodeError> {
         let lease = self.backend.resources().lease();
         let result = self.backend.decode_media(&lease, slot, span);
         drop(lease);
-        self.settle(slot, &tokens[span.cells.clone()], result.is_ok());
+        self.commit(slot, &tokens[span.cells.clone()], result.is_ok());
         result
     }
 
-    /// Part of a step that failed may be in the cache.
-    fn settle(&mut self, slot: Slot, tokens: &[Token], decoded: bool) {
+    /// Records a pass that completed, or removes what a failed one left in the KV cache.
+    fn commit(&mut self, slot: Slot, tokens: &[Token], decoded: bool) {
         match decoded {
-            true => self.ledger.extend(slot, tokens),
-            false if self.rewinds() => self.backend.truncate(slot, self.len(slot)),
+            true => self.cell_table.extend(slot, tokens),
+            false if self.rolls_back() => self.backend.truncate(slot, self.len(slot)),
             false => self.truncate(slot, 0),
         }
     }
 
-    pub fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
-        self.backend.logits(share, output)
+    pub fn logits(&mut self, entry: usize, output: usize) -> &mut [f32] {
+        self.backend.logits(entry, output)
     }
 
     /// Ends a request's use of its slot, and keeps the tokens for later ones.
@@ -283,7 +285,7 @@ impl<B: Backend> Cache<B> {
         self.idle.push(slot);
     }
 
-    /// Frees a busy slot, saving its tokens to RAM if they are worth it.
+    /// Frees a busy slot, swapping its tokens out to RAM if they are worth it.
     pub fn evict(&mut self, slot: Slot) {
         self.shorten(slot, 0);
         self.free.push(slot);
@@ -294,7 +296,7 @@ impl<B: Backend> Cache<B> {
     }
 
     /// Drops all that no running request holds.
-    pub fn forget(&mut self) {
+    pub fn clear_prefix_cache(&mut self) {
         for slot in std::mem::take(&mut self.idle) {
             self.truncate(slot, 0);
             self.free.push(slot);
@@ -310,21 +312,22 @@ impl<B: Backend> Cache<B> {
 
     /// Drops everything, and zeroes the cells. No slot may be busy.
     pub fn scrub(&mut self) {
-        self.forget();
+        self.clear_prefix_cache();
         self.backend.scrub();
     }
 
     /// Saves a slot to RAM as it is now.
     pub fn checkpoint(&mut self, slot: Slot) {
-        let (tokens, rewinds) = (self.ledger.tokens(slot), self.rewinds());
-        let key = self.ledger.key(slot);
+        let tokens = self.cell_table.tokens(slot);
+        let rolls_back = self.rolls_back();
+        let key = self.cell_table.key(slot);
         let covers =
-            |(_, held): (_, &[Token])| held == tokens || (rewinds && held.starts_with(tokens));
+            |(_, held): (_, &[Token])| held == tokens || (rolls_back && held.starts_with(tokens));
         if self.snapshots.tokens(key).any(covers) {
             return;
         }
         if let Some(state) = self.backend.save(slot, self.snapshots.max_bytes()) {
-            if rewinds {
+            if rolls_back {
                 self.snapshots.drop_prefixes_of(key, tokens);
             }
             let tokens = tokens.to_vec();
@@ -350,7 +353,7 @@ impl<B: Backend> Cache<B> {
 
     /// Truncates a slot, after a checkpoint if much would be lost.
     fn shorten(&mut self, slot: Slot, len: usize) {
-        let lost = self.ledger.own_cells(slot).min(self.len(slot) - len);
+        let lost = self.cell_table.own_cells(slot).min(self.len(slot) - len);
         if worth_copying(lost, self.len(slot)) {
             self.checkpoint(slot);
         }
@@ -360,13 +363,13 @@ impl<B: Backend> Cache<B> {
     pub fn truncate(&mut self, slot: Slot, len: usize) {
         if len == 0 || len < self.len(slot) {
             self.backend.truncate(slot, len);
-            self.ledger.truncate(slot, len);
+            self.cell_table.truncate(slot, len);
         }
     }
 }
 
 #[cfg(test)]
-impl<B> Cache<B> {
+impl<B> KvCache<B> {
     pub fn backend(&mut self) -> &mut B {
         &mut self.backend
     }

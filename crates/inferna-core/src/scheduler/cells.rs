@@ -1,4 +1,4 @@
-//! Which tokens each slot holds, and how many cells that takes once sharing is counted.
+//! Which tokens each slot holds, and how many KV cells that takes once sharing is counted.
 
 use std::rc::Rc;
 
@@ -19,12 +19,12 @@ struct Entry {
     cells: Vec<Rc<()>>,
 }
 
-pub(super) struct Ledger {
+pub(super) struct CellTable {
     entries: Vec<Entry>,
     used: usize,
 }
 
-impl Ledger {
+impl CellTable {
     pub fn new(slots: usize) -> Self {
         Self {
             entries: vec![Entry::default(); slots],

@@ -1,4 +1,4 @@
-//! Pictures that a message names instead of carrying, from the places that the operator allowed.
+//! Images that a message names instead of carrying, from the places that the operator allowed.
 
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -10,7 +10,7 @@ use inferna::{Error, Result};
 use inferna_core::without_secrets;
 use serde_json::Value;
 
-/// For all the pictures of one conversation.
+/// For all the images of one conversation.
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_PICTURES: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -79,7 +79,8 @@ impl Sources {
             .filter(|url| url.as_str().is_some_and(|url| !url.starts_with("data:")))
             .enumerate()
         {
-            let (source, mut file) = (url.as_str().unwrap_or_default(), Vec::new());
+            let source = url.as_str().unwrap_or_default();
+            let mut file = Vec::new();
             let refuse = |reason: &dyn std::fmt::Display| Error::argument("image_url", reason);
             self.open(source)
                 .map_err(|reason| refuse(&reason))?

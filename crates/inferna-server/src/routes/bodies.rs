@@ -1,0 +1,50 @@
+//! A JSON request body, and a response body of server-sent events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::HeaderName;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, StreamExt};
+use inferna::Result;
+use inferna_protocol::Frame;
+
+use crate::app::App;
+use crate::blocking::blocking;
+
+pub(super) const EVENTS: &str = "text/event-stream";
+
+pub(super) async fn read<T: serde::de::DeserializeOwned + Send + 'static>(
+    body: Bytes,
+) -> Result<T> {
+    blocking(move || inferna_protocol::read(&body)).await
+}
+
+/// Sends server-sent events, with `ping` whenever there has been none for a while.
+pub(super) fn events(
+    app: &App,
+    frames: impl Stream<Item = Vec<Frame>> + Send + 'static,
+    ping: Frame,
+) -> Response {
+    let interval = Duration::from_secs_f64(app.config.ping_interval);
+    let pieces = futures_util::stream::unfold(
+        (frames.boxed(), ping),
+        move |(mut frames, ping)| async move {
+            let next = tokio::time::timeout(interval, frames.next())
+                .await
+                .unwrap_or_else(|_| Some(vec![ping.clone()]))?;
+            Some((
+                Ok::<_, Infallible>(String::from_iter(next.into_iter().map(|frame| frame.0))),
+                (frames, ping),
+            ))
+        },
+    );
+    let headers = [
+        (CONTENT_TYPE, EVENTS),
+        (CACHE_CONTROL, "no-cache"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    (headers, Body::from_stream(pieces)).into_response()
+}

@@ -1,0 +1,33 @@
+//! Loads the weights of any text or embedding model, from its name.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use inferna_core::{LoadOptions, OnProgress, Options, Progress, Result, Stage, check_process};
+use inferna_llama::Header;
+
+use crate::models;
+
+/// Refuses the wrong kind of model, before its weights are read.
+pub(crate) type Check = fn(&Header) -> Result<()>;
+
+pub(crate) fn load_weights(
+    name: &Path,
+    options: &LoadOptions,
+    check: Check,
+    on_progress: OnProgress<'_>,
+) -> Result<(Arc<inferna_llama::Model>, Header)> {
+    check_process()?;
+    options.validate()?;
+    inferna_runtime::check_devices(options)?;
+    let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
+    check(&header)?;
+    let name = name.display().to_string();
+    let total = header.bytes;
+    let at = |share: f32| -> Progress {
+        Stage::Loading.at(&name, (f64::from(share) * total as f64) as u64, total)
+    };
+    let options = crate::memory::fit_layers(&header, options)?;
+    let model = inferna_llama::Model::load(&header, &options, &mut |share| on_progress(at(share)))?;
+    Ok((Arc::new(model), header))
+}

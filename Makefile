@@ -41,7 +41,7 @@ FUZZ_SECONDS ?= 60
 COVERAGE := -Cpasses=sancov-module -Cdebug-assertions $(addprefix -Cllvm-args=-sanitizer-coverage-,\
 	level=4 inline-8bit-counters pc-table trace-compares)
 
-.PHONY: module build server run test test-full test-gpu test-package lint typecheck generate format qa bench leaks fuzz \
+.PHONY: module build server run test test-quick test-full test-gpu test-package lint typecheck generate format qa bench leaks fuzz \
 	docs docs-serve wheel dist server-archive download clean remake
 .NOTPARALLEL:
 
@@ -64,8 +64,12 @@ run: module
 
 # Clippy configures PyO3 otherwise than maturin does, so nothing builds the module after it.
 test: .venv/ready build server typecheck lint docs
-	$(WITH_TOOLS) cargo test $(WORKSPACE)
+	$(WITH_TOOLS) cargo test $(WORKSPACE) -- $(if $(wildcard ../shared),--include-ignored)
 	$(BIN)/pytest
+
+# The Python tests that download nothing and are not slow, on whatever was built last.
+test-quick: .venv/ready
+	$(BIN)/pytest -m "not (download or slow or full)"
 
 # Also what needs large downloads or many minutes, and so is left out of CI.
 test-full: .venv/full test leaks
@@ -90,9 +94,11 @@ typecheck: .venv/ready module
 	$(BIN)/mypy
 	$(BIN)/stubtest inferna._native
 
-# The Python types and the manual's tables of options, and the snapshot of the public API.
+# A test fails while any of these is stale.
 generate: .venv/ready module
 	$(BIN)/python tools/generate_options.py
+	$(BIN)/python -m benches.report
+	PYTHONPATH=tests $(BIN)/python -m support.surface
 
 format: .venv/ready
 	cargo fmt --all

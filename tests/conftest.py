@@ -7,6 +7,7 @@ import pytest
 from inferna.models import resolve_model
 from support import MODEL, diffusion, tiny
 from support.hub import Hub, serving
+from support.selection import skip_for_lack_of
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +37,8 @@ def tiny_file(tmp_path_factory):
 def needs_avx2(tiny_file):
     try:
         inferna.LLM(tiny_file, kernels=True).close()
-    except inferna.InvalidArgumentError as error:
-        pytest.skip(str(error))
+    except inferna.InvalidArgumentError:
+        skip_for_lack_of("AVX2")
 
 
 @pytest.fixture

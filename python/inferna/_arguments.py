@@ -42,22 +42,25 @@ def check_names(given: Mapping[str, object], options: Any) -> None:
 def normalize(options: Mapping[str, object]) -> dict[str, Any]:
     """As `TEXT.normalize`, but a type stays one, so that the reply can be parsed as it."""
     normal = TEXT.normalize(plain(options))
-    if _is_type(options.get("response_format")):
-        normal["response_format"] = options["response_format"]
+    for kind in _reply_types(options).values():
+        normal["response_format"] = kind
     return normal
 
 
-def _is_type(response_format: object) -> bool:
-    return response_format is not None and not isinstance(response_format, Mapping)
+def _reply_types(options: Mapping[str, object]) -> dict[str, object]:
+    """The `response_format`, under whichever name it has, if it is a type and not a schema."""
+    spec = TEXT.call["response_format"]
+    given = {name: options.get(name) for name in (spec.name, *spec.aliases)}
+    return {k: v for k, v in given.items() if v is not None and not isinstance(v, Mapping)}
 
 
 def plain(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options as data, with a schema in place of a type."""
-    if not _is_type(options.get("response_format")):
+    if not (kinds := _reply_types(options)):
         return dict(options)
     from ._typed import schema_of
 
-    return {**options, "response_format": schema_of(options["response_format"])}
+    return {**options, **{name: schema_of(kind) for name, kind in kinds.items()}}
 
 
 def check(options: Mapping[str, object]) -> None:

@@ -124,11 +124,13 @@ class Translator:
     @staticmethod
     def _one_of(members: Collection[Any]) -> Any:
         """Lists an enum's values in place, since small models do not follow a `$ref`."""
-        by_value = {m.value if isinstance(m, enum.Enum) else m: m for m in members}
+        values = [m.value if isinstance(m, enum.Enum) else m for m in members]
+        # By type too, since 1 equals True.
+        known = {(type(value), value): m for value, m in zip(values, members, strict=True)}
         return _Annotated[
-            _Literal[*by_value],
-            pydantic.AfterValidator(by_value.get),
-            pydantic.WithJsonSchema({"enum": list(by_value)}),
+            _Literal[*values],
+            pydantic.AfterValidator(lambda value: known[type(value), value]),
+            pydantic.WithJsonSchema({"enum": values}),
         ]
 
     def _record(self, kind: Any) -> Any:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -12,6 +12,9 @@ from pydantic_core.core_schema import TypedDictSchema
 
 from ._hints import Translator
 from .errors import InvalidArgumentError, ParseError
+
+_Compiled: TypeAlias = tuple[pydantic.TypeAdapter[Any], dict[str, Any]]
+"""What reads a type, and its schema."""
 
 _REASONS = {"missing": "is missing", "extra_forbidden": "is not known"}
 
@@ -31,18 +34,23 @@ class _Brief(GenerateJsonSchema):
         return value
 
 
-def _compile(translator: Translator, hint: Any) -> tuple[pydantic.TypeAdapter[Any], dict[str, Any]]:
+def _compile(translator: Translator, hint: Any) -> _Compiled:
     try:
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
         adapter.rebuild(_types_namespace=translator.records)
         return adapter, adapter.json_schema(schema_generator=_Brief)
     except (pydantic.PydanticUserError, NameError) as error:
-        reason = str(error).split(". ")[0]
+        reason = str(error).partition("\n")[0].partition(". ")[0]
         raise translator.refusal(f"cannot describe a type in JSON: {reason}") from error
 
 
+def _reply_type(kind: Any) -> _Compiled:
+    # Unions in different orders are equal, but are not read alike.
+    return _cached_reply_type(kind, repr(kind))
+
+
 @lru_cache(256)
-def _reply_type(kind: Any) -> tuple[pydantic.TypeAdapter[Any], dict[str, Any]]:
+def _cached_reply_type(kind: Any, _spelling: str) -> _Compiled:
     if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel):
         return pydantic.TypeAdapter(kind), kind.model_json_schema()
     translator = Translator("response_format")

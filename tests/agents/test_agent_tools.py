@@ -224,6 +224,7 @@ def test_methods_and_partials_are_tools_and_what_cannot_be_one_is_refused():
 
 
 @pytest.mark.parametrize("kind", [ConstrainedAgent, ReActAgent])
+@pytest.mark.slow
 def test_even_random_weights_make_only_valid_calls(tmp_path, kind):
     with inferna.LLM(tiny.random_model(tmp_path / "m.gguf", suppress=False)) as llm:
         steps = [

@@ -365,7 +365,7 @@ def test_each_kind_in_turn_on_one_model_reuses_its_cache():
 def test_the_agents_and_integrations_need_no_other_package():
     code = """
     import sys
-    sys.modules.update(dict.fromkeys(["langchain_core", "mcp", "openai", "pydantic"]))
+    sys.modules.update(dict.fromkeys(["langchain_core", "mcp", "openai"]))
     import inferna.agents
     from inferna.integrations import OpenAIClient
     try:

@@ -59,6 +59,7 @@ def connection(request):
         child.kill()
 
 
+@pytest.mark.slow
 def test_results_errors_and_bad_arguments_reach_the_model(connection):
     script = [
         calls("s_price", product="kettle") + calls("s_secret"),
@@ -83,6 +84,7 @@ def test_results_errors_and_bad_arguments_reach_the_model(connection):
         price(product="kettle")
 
 
+@pytest.mark.slow
 def test_async_runs_and_timeouts(connection):
     async def main():
         async with MCPTools(**connection) as tools:

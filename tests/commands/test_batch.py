@@ -154,6 +154,7 @@ def test_what_is_wrong_with_a_whole_file_is_named_at_once(batch, tmp_path, name,
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
+@pytest.mark.slow
 def test_a_file_that_ends_at_any_byte_is_finished_exactly(batch, tmp_path, out):
     run = ("in.csv", table(CLEAN), out, "-p", "{text}")
     batch(*run)
@@ -186,6 +187,7 @@ def test_it_resumes_only_the_same_work(batch, tmp_path):
     assert longer == (0, "4 of 4 rows (3 from an earlier run), 0 failed: out.csv\n")
 
 
+@pytest.mark.slow
 def test_a_kill_loses_and_doubles_no_row(tiny_file, tmp_path):
     source, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
     source.write_text(lines({"id": i, "prompt": f"row {i}"} for i in range(3000)))

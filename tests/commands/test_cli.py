@@ -82,6 +82,7 @@ def test_every_option_that_suits_one_conversation_has_a_flag():
     ],
     ids=" ".join,
 )
+@pytest.mark.slow
 def test_a_failure_is_one_line(empty_cache, args, says):
     result = cli(*args)
     assert result.returncode != 0 and result.stdout == ""

@@ -8,6 +8,7 @@ import inferna
 import pytest
 from inferna._internal import build_config
 from support import ROOT, cli, output
+from support.selection import skip_for_lack_of
 
 
 def test_the_build_is_described_alike_everywhere():
@@ -29,9 +30,10 @@ def test_the_build_is_described_alike_everywhere():
         ([], {"GGML_VULKAN": "1"}, "", "turn on the Cargo feature `vulkan`"),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_toolkit_is_named(tmp_path_factory, flags, env, program, advice):
     if shutil.which(program) or "CUDA_PATH" in os.environ:
-        pytest.skip("a toolkit is installed")
+        skip_for_lack_of("a back end whose toolkit is absent")
     target = tmp_path_factory.getbasetemp() / "target"
     command = ["cargo", "check", "-p", "inferna-backends", "--target-dir", target, *flags]
     result = subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True)

@@ -11,6 +11,7 @@ import pytest
 from inferna.models import convert_model
 from inferna.rag import Embedder
 from support import QUESTION, letters, sound, tiny, wait_until
+from support.selection import skip_for_lack_of
 
 REPRODUCIBLE = {"reproducible": True, "seed": 1, "logprobs": 5, "max_tokens": 12}
 
@@ -19,7 +20,7 @@ REPRODUCIBLE = {"reproducible": True, "seed": 1, "logprobs": 5, "max_tokens": 12
 def two_cores(caplog):
     """Threads and processes that start from here on share two cores."""
     if not hasattr(os, "sched_getaffinity") or len(allowed := os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs Linux and two cores")
+        skip_for_lack_of("Linux or a second core")
     caplog.set_level("DEBUG", "inferna")
     os.sched_setaffinity(0, sorted(allowed)[:2])
     yield
@@ -57,6 +58,7 @@ def test_a_reply_is_the_same_as_threads_give_way_and_come_back(model_file, caplo
 
 
 @pytest.mark.usefixtures("two_cores")
+@pytest.mark.download
 def test_embeddings_and_speech_give_way_too(caplog):
     with Embedder(n_threads=2) as embedder, inferna.Transcriber(sound.TINY, n_threads=2) as whisper:
         vector = embedder.embed(QUESTION)
@@ -77,6 +79,7 @@ def test_adapting_can_be_turned_off(tiny_file, caplog):
 
 @pytest.mark.parametrize("arch", ["llama", "gemma3", "mamba", "jamba", "deepseek2"])
 @pytest.mark.parametrize("kind", ["F16", "Q4_0"])
+@pytest.mark.slow
 def test_ggml_gives_a_reproducible_reply_on_any_number_of_threads(tmp_path, arch, kind):
     source, file = tmp_path / "f32.gguf", tmp_path / "m.gguf"
     tiny.deepseek_model(source) if arch == "deepseek2" else tiny.random_model(source, arch)

@@ -6,6 +6,7 @@ import inferna
 import pytest
 from inferna.rag import Embedder
 from support import EXACT, letters, output, python, tiny
+from support.selection import needs
 
 ORIGINAL = 1500
 RAW = EXACT | {"raw": True}
@@ -90,7 +91,7 @@ def test_learned_positions_limit_each_sequence_and_not_the_context(tmp_path, tin
         assert len(llm(letters(200), max_tokens=100)) == 100
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@needs("Linux", sys.platform == "linux")
 def test_the_context_takes_what_memory_allows_and_grows_again_later(model_file):
     code = """
         import pathlib, resource, sys, inferna

@@ -85,6 +85,7 @@ def test_a_cancelled_prompt_spoils_nothing(any_cache):
     check(any_cache, [long], [reply])
 
 
+@pytest.mark.slow
 def test_the_context_grows_to_40_000_tokens(tiny_file):
     text = letters(40_000)
     with inferna.LLM(tiny_file, raw=True, max_tokens=3, temperature=0, logprobs=True) as model:

@@ -9,15 +9,16 @@ import sys
 
 import pytest
 from support import ANSWER, QUESTION, output, python
+from support.selection import needs, skip_for_lack_of
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+pytestmark = needs("Linux", sys.platform == "linux")
 
 THREADS = "from inferna.cli import main; main(['info', '--json'])"
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
-)
+@needs("an x86-64 CPU", platform.machine() == "x86_64")
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="qemu-user is not installed")
+@pytest.mark.slow
 def test_a_cpu_without_avx2_gets_an_error(tiny_file):
     code = """
         import sys, inferna
@@ -39,7 +40,7 @@ def test_threads_follow_the_affinity_mask():
 def test_threads_follow_a_container_quota(tmp_path):
     """The child gets a mount namespace of its own, in which a folder of ours is its cgroup."""
     if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
-        pytest.skip("needs user namespaces")
+        skip_for_lack_of("user namespaces")
     (tmp_path / "cgroup.controllers").write_text("cpu\n")
     (tmp_path / "cpu.max").write_text("100000 100000\n")
     (tmp_path / "membership").write_text("0::/\n")
@@ -126,6 +127,7 @@ def test_a_fork_is_told_to_spawn_and_can_exit(tiny_file):
     ],
     ids=["stream", "one-shot", "astream", "pending tasks", "daemon thread"],
 )
+@pytest.mark.slow
 def test_a_script_may_end_in_the_middle_of_a_reply(tiny_file, ending):
     code = (
         f"import asyncio, sys, threading, time, inferna\nllm = inferna.LLM(sys.argv[1])\n{ending}"
@@ -165,15 +167,17 @@ def test_ctrl_c_stops_a_long_prompt_at_once(model_file, call):
         long = "word " * 7000
 
         def interrupt():
-            global sent
-            sent = time.monotonic()
+            while not (llm.status().running or llm.status().waiting):
+                time.sleep(0.01)
+            time.sleep(0.1)
             os.kill(os.getpid(), signal.SIGINT)
 
-        threading.Timer(0.5, interrupt).start()
+        threading.Thread(target=interrupt).start()
         try:
             {call}
         except KeyboardInterrupt:
-            print(time.monotonic() - sent < 1, llm(sys.argv[2], temperature=0))
+            print(llm(sys.argv[2], temperature=0))
+            # Not even the first batch of the long prompt was finished.
             print(llm.status().tokens_processed < 100)
     """
-    assert output(python(code, model_file, QUESTION)) == f"True {ANSWER}\nTrue"
+    assert output(python(code, model_file, QUESTION)) == f"{ANSWER}\nTrue"

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import inferna
 import psutil
@@ -110,10 +109,10 @@ except KeyboardInterrupt:
 def test_ctrl_c_stops_a_drawing_at_once_and_the_context_still_works(sdxs):
     with drawing_child(sdxs) as child:
         os.killpg(child.pid, signal.SIGINT)
-        sent = time.monotonic()
-        assert "interrupted\n" in iter(child.stdout.readline, "")
-        assert time.monotonic() - sent < 1
-        assert (child.stdout.read(), child.wait()) == ("[SDImage(64x64)]\n", 0)
+        *steps, interrupted, drawn = child.stdout.read().splitlines()
+        assert (interrupted, drawn, child.wait()) == ("interrupted", "[SDImage(64x64)]", 0)
+        # A few steps, of its thousand, may have ended while the signal was on its way.
+        assert len(steps) < 10
 
 
 @pytest.mark.parametrize("paused", [False, True])

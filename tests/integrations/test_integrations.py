@@ -127,6 +127,7 @@ class Chat:
         )
 
 
+@pytest.mark.download
 class TestChatUnits(unit_tests.ChatModelUnitTests):
     chat_model_class = ChatInferna
     chat_model_params = property(lambda _: {"model": "smollm2:135m"})
@@ -141,9 +142,11 @@ class Embeddings:
     embeddings_class = InfernaEmbeddings
 
 
+@pytest.mark.download
 class TestEmbeddingUnits(Embeddings, unit_tests.EmbeddingsUnitTests):
     pass
 
 
+@pytest.mark.download
 class TestEmbeddings(Embeddings, integration_tests.EmbeddingsIntegrationTests):
     pass

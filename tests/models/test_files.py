@@ -72,6 +72,7 @@ def test_another_kind_of_gguf_says_what_it_is(tmp_path, edit, says):
         inferna.LLM(tiny.random_model(tmp_path / "m.gguf", edit=edit))
 
 
+@pytest.mark.slow
 def test_no_damage_to_a_header_kills_the_process(tmp_path, tiny_file):
     whole, chance = tiny_file.read_bytes(), random.Random(1)
     settings, tail = whole.index(b"tokenizer.ggml.tokens"), whole.index(b"tokenizer.ggml.bos")

@@ -14,11 +14,13 @@ from huggingface_hub import hf_hub_download
 from inferna.models import resolve_model
 from inferna.rag import DEFAULT_MODEL, DEFAULT_RERANKER, Embedder, Reranker
 from support import ROOT, cli, output, python
+from support.selection import needs_shared
 from support.sound import SENTENCES
 from tokenizers import Tokenizer
 
+pytestmark = pytest.mark.download
+
 REFERENCE = ROOT.parent / "shared" / "reference" / "text.json"
-needs_reference = pytest.mark.skipif(not REFERENCE.exists(), reason=f"there is no {REFERENCE}")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +33,7 @@ def cosines(a, b):
     return (np.asarray(a) * np.asarray(b)).sum(axis=-1)
 
 
-@needs_reference
+@needs_shared
 @pytest.mark.parametrize(("kind", "least"), [("F16", 0.999), ("Q8_0", 0.995)])
 @pytest.mark.parametrize("kernels", [None, False])
 def test_vectors_match_the_reference(kind, least, kernels):

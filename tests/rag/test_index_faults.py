@@ -8,6 +8,7 @@ import inferna
 import pytest
 from inferna.rag import RAG, Embedder, HybridStore, load_document
 from support import output, python
+from support.selection import skip_for_lack_of
 
 ADD = """
 import sys
@@ -150,7 +151,7 @@ def test_a_read_only_index_is_searched_and_refuses_a_write(embedder, tiny_file, 
     script = 'mount --bind "$0" "$0" && mount -o remount,ro,bind "$0" && exec "$@"'
     prefix = ["unshare", "-rm", "sh", "-c", script, tmp_path]
     if sys.platform != "linux" or subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        pytest.skip("this machine cannot mount a folder read-only")
+        skip_for_lack_of("a way to mount a folder read-only")
     code = """
         import inferna.rag, sys
         store = inferna.rag.HybridStore(sys.argv[1], inferna.rag.Embedder(sys.argv[2]))

@@ -35,6 +35,7 @@ def texts(path, data):
     return [document.text for document in load_document(path)]
 
 
+@pytest.mark.download
 def test_a_mixed_folder_is_indexed_or_accounted_for(tmp_path):
     encodings = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
     for encoding in encodings:

@@ -16,6 +16,8 @@ from inferna.rag import RAG, Document, Embedder, load_directory
 from support import cli, cli_command, user, wait_until
 from support.sound import SENTENCES
 
+pytestmark = pytest.mark.download
+
 BRIEF = {"temperature": 0, "max_tokens": 40}
 
 

@@ -13,7 +13,10 @@ import pytest
 from inferna.rag import DEFAULT_MODEL, RAG, Embedder, HybridStore, QdrantVectorStore, VectorStore
 from qdrant_client import QdrantClient
 from support import DATA
+from support.selection import skip_for_lack_of
 from support.sound import SENTENCES
+
+pytestmark = pytest.mark.download
 
 FIELDS = [
     {"n": n, "even": n % 2 == 0, "tags": ["all", f"t{n % 3}"], "a.b": str(n)} for n in range(20)
@@ -221,7 +224,7 @@ def test_sqlite_vector_can_query_our_file(embedder, tmp_path):
         p for p in pythons if not subprocess.run([p, "-c", probe], capture_output=True).returncode
     ]
     if not able:
-        pytest.skip("no Python here loads SQLite extensions")
+        skip_for_lack_of("a Python that loads SQLite extensions")
     with VectorStore(tmp_path / "a.db", embedder) as store:
         store.add_texts(SENTENCES)
         wanted = [hit.text for hit in store.search("bad weather", 3)]

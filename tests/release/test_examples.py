@@ -14,10 +14,10 @@ import pytest
 from inferna.models import convert_model, resolve_model
 from langchain_core.prompts import PromptTemplate
 from support import ROOT, cli, output, python, sound, tiny
+from support.selection import needs_shared
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SPEC = ROOT.parent / "shared" / "spec"
-needs_spec = pytest.mark.skipif(not SPEC.exists(), reason=f"there is no specification in {SPEC}")
 
 
 @pytest.mark.parametrize(
@@ -26,11 +26,6 @@ needs_spec = pytest.mark.skipif(not SPEC.exists(), reason=f"there is no specific
 def test_a_page_of_the_docs(page, model_file):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert output(python(code.replace("smollm2:360m", "smollm2:135m")))
-
-
-def test_the_docs_name_every_option():
-    text = "".join(page.read_text() for page in PAGES)
-    assert [name for name in vars(inferna.GenerationConfig()) if f"`{name}`" not in text] == []
 
 
 @pytest.fixture(scope="session")
@@ -81,21 +76,26 @@ def statements(document, first, last):
     return [compile(ast.Module([statement], []), document, "exec") for statement in found]
 
 
-@needs_spec
+@needs_shared
 @pytest.mark.parametrize(
-    ("document", "first", "last"),
+    ("document", "first", "last", "holds"),
     [
-        ("inferna-readme", "Quick start", "Framework integrations"),
-        ("inferna-readme", "Utilities", "Multi-GPU"),
-        ("mullama-guide", "Model", "Design Patterns"),
-        ("inferna-readme", "RAG", "RAG as an agent tool:"),
-        ("mullama-guide", "Builder Pattern", "Result-Based Error Handling"),
-        ("cyllama-guide", "Quick Start", "Framework Integrations"),
-        ("cyllama-guide", "Configuration Options", "How LLM Generation Works"),
-        ("cyllama-guide", "Performance Optimization", "Import Errors"),
+        ("inferna-readme", "Quick start", "Framework integrations", "responses == [REPLY] * 3"),
+        ("inferna-readme", "Utilities", "Multi-GPU", "metadata['general.name'] == 'Tiny'"),
+        ("mullama-guide", "Model", "Design Patterns", "(response, len(embedding)) == (REPLY, 384)"),
+        ("inferna-readme", "RAG", "RAG as an agent tool:", "response.text == REPLY and results"),
+        ("mullama-guide", "Builder Pattern", "Result-Based Error Handling", "model.tokenize('a')"),
+        ("cyllama-guide", "Quick Start", "Framework Integrations", "''.join(chunks) == REPLY"),
+        (
+            "cyllama-guide",
+            "Configuration Options",
+            "How LLM Generation Works",
+            "config.top_k == 40",
+        ),
+        ("cyllama-guide", "Performance Optimization", "Import Errors", "config.repeat_penalty > 1"),
     ],
 )
-def test_python_in_the_specification(workplace, document, first, last):
+def test_python_in_the_specification(workplace, document, first, last, holds):
     # The examples take these for granted.
     names = {"LLM": inferna.LLM, "ctx_target": inferna.Context(inferna.Model("model.gguf"))}
     names |= dict.fromkeys(
@@ -104,9 +104,10 @@ def test_python_in_the_specification(workplace, document, first, last):
     names |= {"last_token": 7, "Model": inferna.Model}
     for statement in statements(document, first, last):
         exec(statement, names)
+    assert eval(holds, names | {"REPLY": "green blue"})
 
 
-@needs_spec
+@needs_shared
 def test_the_specifications_gpu_examples_are_refused_only_for_absent_gpus(workplace):
     names, refused = {}, []
     for statement in statements("inferna-readme", "Multi-GPU", "Split modes:"):
@@ -117,7 +118,7 @@ def test_the_specifications_gpu_examples_are_refused_only_for_absent_gpus(workpl
     assert refused == ["main_gpu", "split_mode", "tensor_split", "tensor_split"]
 
 
-@needs_spec
+@needs_shared
 def test_commands_in_the_specification(workplace):
     text = read("inferna-readme") + read("mullama-guide")
     pattern = r"^inferna ((?:gen|chat|run|show|info|memory|embed|rag)\b.*)"
@@ -128,7 +129,8 @@ def test_commands_in_the_specification(workplace):
         assert result.returncode == 0 and result.stdout, (command, result.stderr)
 
 
-@needs_spec
+@needs_shared
+@pytest.mark.download
 def test_speech_in_the_specification(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models").mkdir()
@@ -142,7 +144,7 @@ def test_speech_in_the_specification(tmp_path, monkeypatch, capsys):
     assert sound.words(output(cli(*command.split()))) == sound.words(sound.JFK_TEXT)
 
 
-@needs_spec
+@needs_shared
 @pytest.mark.full
 def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -164,7 +166,7 @@ def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
         assert output(cli(*shlex.split(line), *(["-W", 64, "-H", 64] if "txt2img" in line else [])))
 
 
-@needs_spec
+@needs_shared
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     ("document", "first", "last"),
@@ -176,7 +178,9 @@ def test_images_in_the_specification(sdxs, tmp_path, monkeypatch):
         ),
     ],
 )
-def test_agents_and_integrations_in_the_specification(workplace, model_file, document, first, last):
+def test_agents_and_integrations_in_the_specification(
+    workplace, model_file, monkeypatch, document, first, last
+):
     for name in ("model.gguf", "models/llama.gguf", "models/strong.gguf"):
         Path(name).unlink(missing_ok=True)
         Path(name).symlink_to(model_file)
@@ -186,9 +190,24 @@ def test_agents_and_integrations_in_the_specification(workplace, model_file, doc
         "coder": worker,
         "prompt_template": PromptTemplate.from_template("Define {topic} in five words."),
     }
+    replies, results, read_reply = [], {}, inferna.Response._from_json
+
+    def recorded(*args):
+        replies.append(read_reply(*args))
+        return replies[-1]
+
+    monkeypatch.setattr(inferna.Response, "_from_json", recorded)
     for statement in statements(document, first, last):
         exec(statement, names)
-    assert isinstance(names["result"], str) or names["result"].metrics.iterations
+        if "result" in names:
+            results[id(names["result"])] = names["result"]
+    assert results
+    for result in results.values():
+        if isinstance(result, str):
+            assert result and result in replies
+        else:
+            # The model is too small to be right, but each run took a well-formed step.
+            assert result.metrics.generated_tokens > 0 and result.stop_reason != "invalid"
 
 
 @pytest.mark.parametrize(

@@ -1,109 +1,54 @@
-"""Whatever was once public stays: names, arguments, flags, routes and the Rust crates' items.
+"""What is generated or written twice agrees with its source."""
 
-`python tests/release/test_surface.py` adds what is new to the snapshot.
-"""
-
-import argparse
-import importlib
-import inspect
-import pkgutil
 import re
-import tempfile
-from pathlib import Path
+import runpy
+import tomllib
 
-import inferna
-from inferna.cli import _parser
-from support import DATA, ROOT, cli, servers, tiny
-
-SNAPSHOT = DATA / "surface.txt"
+import pytest
+from support import ROOT, rustdoc, surface
 
 
-def arguments(name, function):
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return
-    for index, p in enumerate(p for p in parameters if p.name not in ("self", "cls")):
-        place = f" at {index}" if p.kind <= p.POSITIONAL_OR_KEYWORD else ""
-        if p.kind == p.VAR_KEYWORD:
-            yield f"{name}(**)"
-        elif not p.name.startswith("_"):
-            yield f"{name}({p.name}{place}{'' if p.default is p.empty else ', optional'})"
+def assert_as_in_the_snapshot(now, is_rust):
+    kept = {line for line in surface.read_snapshot() if line.startswith("rust ") == is_rust}
+    assert sorted(kept - now) == [], "a break needs an upgrade step; see docs/contributing.md"
+    assert sorted(now - kept) == [], "if these are meant to be public, run `make generate`"
 
 
-def members(name, kind):
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("inferna")]
-    fields = {field for base in ours for field in [*vars(base), *inspect.get_annotations(base)]}
-    for field in fields:
-        if field == "__call__" or not field.startswith(("_", "model_config")):
-            yield f"{name}.{field}"
-            if inspect.isroutine(value := getattr(kind, field, None)):
-                yield from arguments(f"{name}.{field}", value)
+def test_pythons_names_the_flags_and_the_routes_are_those_of_the_snapshot(tiny_file):
+    assert_as_in_the_snapshot(surface.outside_rust(tiny_file), is_rust=False)
 
 
-def python_api():
-    found = [module.name for module in pkgutil.walk_packages(inferna.__path__, "inferna.")]
-    seen = {}
-    for path in ["inferna", *(m for m in found if "._" not in m.replace("._internal.", "."))]:
-        module = importlib.import_module(path)
-        for key in getattr(module, "__all__", ()):
-            name, value = f"{path}.{key}", getattr(module, key)
-            yield name
-            # A name that is exported twice is described under the first.
-            if not callable(value) or seen.setdefault(id(value), name) != name:
-                continue
-            if inspect.isclass(value):
-                yield from members(name, value)
-                value = value.__init__
-            if getattr(value, "__module__", "").startswith("inferna"):
-                yield from arguments(name, value)
+@pytest.mark.slow
+def test_the_rust_api_is_that_of_the_snapshot():
+    now = set(rustdoc.public_api())
+    assert any(line.startswith("rust inferna::Message: pub fn user(") for line in now)
+    assert_as_in_the_snapshot(now, is_rust=True)
 
 
-def flags(command, parser):
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for name, inner in action.choices.items():
-                yield from flags(f"{command} {name}", inner)
-        else:
-            yield from (f"{command} {flag}" for flag in action.option_strings or [action.dest])
+@pytest.mark.parametrize("generator", ["tools/generate_options.py", "benches/report.py"])
+def test_generated_files_are_fresh(generator):
+    files = runpy.run_path(str(ROOT / generator))["files"]()
+    stale = [path.name for path, text in files.items() if path.read_text("utf-8") != text]
+    assert files and stale == [], "run `make generate`"
 
 
-def served(model):
-    listed = re.findall(r"(?:^ +|, |Also )(--?[a-z][a-z-]*)", cli("serve", "--help").stdout, re.M)
-    yield from (f"inferna serve {flag}" for flag in listed)
-    with servers.serve(model) as client:
-        for path, methods in client.get("/openapi.json").json()["paths"].items():
-            yield from (f"{method.upper()} {path}" for method in methods)
+def dependencies(crate):
+    manifest = tomllib.loads((ROOT / "crates" / crate / "Cargo.toml").read_text())
+    return manifest.get("dependencies", {})
 
 
-def rust_api():
-    """The names that are exported, and the methods of the two public crates."""
-    for crate in ("inferna", "inferna-server"):
-        for file in (ROOT / "crates" / crate / "src").rglob("*.rs"):
-            text = re.sub(r"#\[doc\(hidden\)\]\s*pub", "", file.read_text())
-            if file.name in ("lib.rs", "mod.rs"):
-                for used in re.findall(r"^pub use ([^;]+);", text, re.M):
-                    names = re.findall(r"(\w+)\s*(?:[,}]|$)", used)
-                    yield from (f"rust {crate} {name}" for name in names)
-            blocks = re.findall(r"^impl(?:<.*?>)? (\w+)[^\n]*\{\n(.*?)^\}", text, re.M | re.S)
-            public = set(re.findall(r"^pub (?:struct|enum) (\w+)", text, re.M)) | {"Llm"}
-            for owner, body in blocks:
-                names = re.findall(r"^    pub (?:async )?fn (\w+)", body, re.M)
-                yield from (f"rust {crate} {owner}::{name}" for name in names if owner in public)
+def test_the_diagram_has_every_crate_above_those_it_uses():
+    diagram = (ROOT / "docs/architecture.md").read_text("utf-8").split("```")[1]
+    rows = {
+        crate: row
+        for row, line in enumerate(diagram.splitlines())
+        for crate in re.findall(r"inferna[a-z-]*", line)
+    }
+    assert {*rows, "inferna-text-only"} == {path.name for path in (ROOT / "crates").iterdir()}
+    upward = [(a, b) for a in rows for b in dependencies(a) if b in rows and rows[b] <= rows[a]]
+    assert upward == []
 
 
-def surface(model):
-    return {*python_api(), *flags("inferna", _parser()), *served(model), *rust_api()}
-
-
-def test_nothing_public_is_lost_and_nothing_is_public_by_accident(tiny_file):
-    now, promised = surface(tiny_file), set(SNAPSHOT.read_text().splitlines())
-    assert sorted(promised - now) == [], "programs rely on these"
-    assert sorted(now - promised) == [], f"if these are meant to be public, run {__file__}"
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        lines = surface(tiny.random_model(Path(folder, "tiny.gguf")))
-    lines |= set(SNAPSHOT.read_text().splitlines() if SNAPSHOT.exists() else ())
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)))
+def test_the_text_only_check_has_just_the_required_dependencies():
+    required = {name for name, how in dependencies("inferna").items() if not how.get("optional")}
+    assert dependencies("inferna-text-only").keys() == required

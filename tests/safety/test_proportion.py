@@ -52,6 +52,7 @@ def test_too_many_json_values_are_refused(tiny_llm):
     assert reply.status_code == 413 and "body: has about" in reply.text
 
 
+@pytest.mark.download
 def test_only_the_start_of_a_long_text_is_tokenised():
     with Embedder(EMBEDDER) as embedder:
         long, short = (embedder.embed(prose(size), truncate=True) for size in (8_000_000, 8000))
@@ -67,6 +68,7 @@ def test_a_long_header_is_not_repeated_for_empty_cells(tmp_path):
     assert sum(len(document.text) for document in load_document(path)) < 100_000
 
 
+@pytest.mark.download
 def test_a_thin_picture_costs_no_more_than_a_square():
     def tokens(*size):
         return llm.count_tokens([user([{"type": "image", "image": Image.new("RGB", size)}])])

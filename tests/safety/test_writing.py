@@ -9,6 +9,7 @@ import inferna
 import pytest
 from inferna._files import unused
 from support import ROOT, python
+from support.selection import needs
 from support.writers import Writers
 
 
@@ -17,7 +18,8 @@ def writers(tmp_path_factory):
     return Writers(tmp_path_factory.mktemp("inputs"))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it preloads a library")
+@needs("Linux, to preload a library", sys.platform == "linux")
+@pytest.mark.slow
 def test_each_write_sync_and_rename_may_fail(tmp_path):
     library, inputs, out = tmp_path / "faults.so", tmp_path / "inputs", tmp_path / "out"
     source = ROOT / "tests" / "support" / "faults.c"

@@ -11,6 +11,7 @@ import httpx
 import inferna
 import pytest
 from support import ANSWER, QUESTION, ROOT, output, python, tiny, user, wait_until, wait_until_idle
+from support.selection import skip_for_lack_of
 from support.servers import (
     CHAT,
     ENDLESS,
@@ -292,7 +293,7 @@ def test_a_script_may_end_while_its_server_streams(tiny_file):
 def test_the_specifications_commands(tiny_file, tmp_path, monkeypatch):
     spec = ROOT.parent / "shared" / "spec" / "inferna-readme.txt"
     if not spec.exists():
-        pytest.skip(f"there is no {spec}")
+        skip_for_lack_of("../shared")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models").mkdir()
     tiny.scripted_model(tmp_path / "models" / "llama.gguf")

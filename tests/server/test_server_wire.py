@@ -57,7 +57,7 @@ def test_usage_is_streamed_only_when_asked(client, path):
         (CHAT, {"top_p": 1.5}, "top_p: must be"),
         (CHAT, {"n": 0}, "n: must be from 1 to 16"),
         (CHAT, {"n": "two"}, "n: invalid type"),
-        (CHAT, {"max_completion_tokens": 5}, "max_completion_tokens: differs from max_tokens"),
+        (CHAT, {"max_completion_tokens": 5}, "max_completion_tokens: also sets max_tokens"),
         (CHAT, {"logit_bias": {"99999999": 1}}, "logit_bias"),
         (CHAT, {"modalities": ["audio"]}, "modalities"),
         (CHAT, {"messages": []}, "messages"),

@@ -16,6 +16,8 @@ from inferna.whisper import load_audio
 from support import ANSWER, INTERRUPTIBLE, QUESTION, ROOT, cli, cli_command, output, python, sound
 from support.sound import JFK, JFK_TEXT, RATE, TINY, error_rate, ffmpeg, silence, words
 
+pytestmark = pytest.mark.download
+
 SAID = words(JFK_TEXT)
 
 

@@ -7,6 +7,8 @@ import pytest
 from support import cli, companions, output, python, tiny
 from support.sound import SENTENCES, TINY, error_rate
 
+pytestmark = pytest.mark.download
+
 
 @pytest.fixture(scope="module")
 def voice():

@@ -70,6 +70,11 @@ def test_each_form_of_response_format(llm, response_format, make):
     assert pickle.loads(pickle.dumps(reply)).parsed == reply.parsed
 
 
+def test_an_alias_takes_a_type_too(llm):
+    reply = llm(ADA, json_schema=Person, temperature=0, max_tokens=60)
+    assert reply.parsed == Person("Ada Lovelace", 36)
+
+
 def test_streams_batches_and_tasks_are_typed_too(llm):
     options = {"response_format": Person, "temperature": 0, "max_tokens": 60}
     stream = llm.chat([user(ADA)], stream=True, **options)

@@ -131,6 +131,7 @@ def test_a_draft_model_that_cannot_work_is_refused(model_file, tiny_file, tmp_pa
 
 
 @pytest.mark.parametrize("arch", ["llama", "gemma3", "mamba", "jamba"])
+@pytest.mark.slow
 def test_no_sequence_of_calls_aborts(tmp_path, arch):
     code = """
         import random, sys

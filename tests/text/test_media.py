@@ -36,10 +36,11 @@ def ask(image, text=QUESTION, kind="image"):
     return user([{"type": kind, kind: image}, {"type": "text", "text": text}])
 
 
-def scores(reply):
-    return pytest.approx([token.logprob for token in reply.logprobs], abs=0.02)
+def scores(reply, bound=0.02):
+    return pytest.approx([token.logprob for token in reply.logprobs], abs=bound)
 
 
+@pytest.mark.download
 def test_smolvlm_names_the_colour_and_encodes_the_picture_once():
     with inferna.LLM(SEEING_MODEL, temperature=0, max_tokens=20) as llm:
         turns = [ask(circle("red"))]
@@ -104,18 +105,23 @@ def test_every_form_of_a_picture_is_the_same_picture(seer, tmp_path):
     assert [token.logprob for token in seer([ask(circle("blue", (64, 32)))]).logprobs] != expected
 
 
-@pytest.mark.usefixtures("needs_avx2")
+# Over 1,100 tokens, ggml's flash attention rounds more than ours, since it sums in half floats.
+@pytest.mark.parametrize(("kernels", "bound"), [(True, 0.02), (False, 0.1)])
 @pytest.mark.parametrize(
     ("arch", "kind"), [("qwen2vl", "qwen2vl_merger"), ("gemma3", "gemma3"), ("jamba", "gemma3")]
 )
-def test_the_cache_changes_no_reply_about_pictures(tmp_path, arch, kind):
-    # Over 1,100 tokens, the rounding of ggml's flash attention alone would exceed the tolerance.
-    model, options = pair(tmp_path, arch, kind), OPTIONS | {"kernels": True}
+def test_the_cache_changes_no_reply_about_pictures(request, tmp_path, arch, kind, kernels, bound):
+    if kernels:
+        request.getfixturevalue("needs_avx2")
+    model, options = pair(tmp_path, arch, kind), OPTIONS | {"kernels": kernels}
     first = [ask(circle("red", (64, 48)))]
     later = [*first, {"role": "assistant", "content": "red"}, ask(circle("blue", (40, 40)), "And?")]
     prompts = [first, later, [ask(circle("red", (64, 48)), "Why?")], [user("x" * 1100)], later]
     with inferna.LLM(model, prefix_cache=False, **options) as cold:
-        expected = [scores(cold(prompt)) for prompt in prompts]
+        expected = [scores(cold(prompt), bound) for prompt in prompts]
+        # The bound is tight enough to show the wrong image's cells.
+        other = cold([ask(circle("blue", (64, 48)))])
+        assert [token.logprob for token in other.logprobs] != expected[0]
     with inferna.LLM(model, **options) as llm:
         replies = [*map(llm, prompts), *llm.batch(prompts)]
         assert [[token.logprob for token in reply.logprobs] for reply in replies] == expected * 2

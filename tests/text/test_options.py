@@ -1,7 +1,6 @@
 """Every option has an effect, or is refused by name."""
 
 import math
-import runpy
 import time
 from pathlib import Path
 
@@ -9,13 +8,8 @@ import inferna
 import numpy as np
 import pytest
 from inferna import GenerationConfig
-from support import QUESTION, ROOT, tiny, user
-
-
-def test_the_generated_types_and_tables_are_fresh():
-    files = runpy.run_path(ROOT / "tools/generate_options.py")["files"]()
-    stale = [path.name for path, text in files.items() if path.read_text("utf-8") != text]
-    assert stale == [], "run `make generate`"
+from support import QUESTION, tiny, user
+from support.selection import needs
 
 
 def nested(depth):
@@ -194,7 +188,7 @@ def test_load_options_reach_llama_cpp(tiny_file, caplog, option, logged):
     assert logged in " ".join(caplog.text.split())
 
 
-@pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs Linux")
+@needs("Linux", Path("/proc/self").exists())
 def test_mmap_and_threads_show_in_the_process(tmp_path):
     file = tiny.random_model(tmp_path / "m.gguf")
     for mapped in (True, False):

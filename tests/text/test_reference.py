@@ -7,6 +7,8 @@ import pytest
 from inferna.api import apply_chat_template
 from support import DATA, MODEL
 
+pytestmark = pytest.mark.download
+
 REFERENCE = json.loads((DATA / "reference.json").read_text())
 CHATS = REFERENCE["chat"]["cases"]
 

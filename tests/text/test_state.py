@@ -120,13 +120,11 @@ def test_a_model_reports_its_cache_and_clears_it(tiny_llm):
 
 
 @pytest.mark.parametrize("n_ctx", [1024, 8192])
-@pytest.mark.parametrize("name", ["smollm2:135m", "smollm2:1.7b"])
+@pytest.mark.parametrize(
+    "name", ["smollm2:135m", pytest.param("smollm2:1.7b", marks=pytest.mark.full)]
+)
+@pytest.mark.download
 def test_the_estimate_is_near_the_engines_buffers(caplog, name, n_ctx):
-    if "1.7b" in name and not any(
-        "1.7B" in model["name"] and "Q8_0" in model["name"]
-        for model in inferna.list_cached_models()
-    ):
-        pytest.skip(f"it is a 3 GB download; run `inferna pull {name}` to include it")
     file = resolve_model(name)
     estimate = inferna.estimate_memory_usage(file, n_ctx=n_ctx)
     caplog.set_level(logging.DEBUG, "inferna")

@@ -9,6 +9,7 @@ import pytest
 from inferna import InvalidArgumentError, ReasoningDelta, TextDelta, ToolCall
 from inferna.api import apply_chat_template
 from support import ROOT, cli, output, tiny, user
+from support.selection import needs_shared
 
 TEMPLATES = ROOT.parent / "shared" / "reference" / "templates"
 WEATHER = {
@@ -93,7 +94,7 @@ def test_a_stop_string_does_not_cut_a_call(llm):
     assert_valid(llm.chat(ASK, tools=TOOLS, tool_choice="weather", stop=["\n", "city"]))
 
 
-@pytest.mark.skipif(not TEMPLATES.exists(), reason=f"there are no templates in {TEMPLATES}")
+@needs_shared
 @pytest.mark.parametrize("name", sorted(path.stem for path in TEMPLATES.glob("*.jinja")))
 def test_each_format_on_the_engine(tmp_path, name):
     model = tiny.random_model(tmp_path / "m.gguf", suppress=False)

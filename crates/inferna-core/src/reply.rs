@@ -32,7 +32,7 @@ pub trait OutputParser: Send {
 #[derive(Default)]
 pub(crate) struct Reply {
     reader: Option<Box<dyn OutputParser>>,
-    /// Whether a space is still to be dropped. The reader sees it, since markup may start with one.
+    /// Whether a space is still to be dropped. The parser sees it, since markup may start with one.
     trim_space: bool,
     pub answer: ReplyText,
     pub reasoning: ReplyText,

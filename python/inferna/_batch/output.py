@@ -9,8 +9,9 @@ import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO
 
+from .._closing import Closing
 from .._files import replacing
 from .._rows import Row
 from ..errors import FileError, InvalidArgumentError
@@ -20,7 +21,7 @@ _VERSION = 2
 _SYNC_SECONDS = 5
 
 
-class Output:
+class Output(Closing):
     def __init__(
         self,
         path: Path,
@@ -119,10 +120,7 @@ class Output:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         with self._file:
             os.fsync(self._file.fileno())
             if self._again:

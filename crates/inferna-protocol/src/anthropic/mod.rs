@@ -112,7 +112,7 @@ impl Translate for MessagesRequest {
             add_turn(&mut messages, turn, &format!("messages[{index}]"))?;
         }
         let writer = MessageWriter::new(options.max_tokens);
-        let ask = TextRequest::new(
+        let request = TextRequest::new(
             self.model,
             vec![Prompt::Messages(messages)],
             options,
@@ -121,7 +121,7 @@ impl Translate for MessagesRequest {
         Ok(TextRequest {
             reasons_if_able,
             stream: self.stream == Some(true),
-            ..ask
+            ..request
         })
     }
 }

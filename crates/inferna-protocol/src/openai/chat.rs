@@ -65,7 +65,7 @@ impl Translate for ChatRequest {
             usage,
             calls: vec![0; n],
         };
-        let ask = TextRequest::new(
+        let request = TextRequest::new(
             self.model,
             vec![Prompt::Messages(clean(self.messages)?)],
             options,
@@ -75,7 +75,7 @@ impl Translate for ChatRequest {
             n,
             reasons_if_able,
             stream: self.stream == Some(true),
-            ..ask
+            ..request
         })
     }
 }

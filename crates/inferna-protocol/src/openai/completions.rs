@@ -67,7 +67,7 @@ impl Translate for CompletionRequest {
             usage,
             echoes: if echo { prompts.clone() } else { Vec::new() },
         };
-        let ask = TextRequest::new(
+        let request = TextRequest::new(
             self.model,
             prompts.into_iter().map(Prompt::Text).collect(),
             options,
@@ -76,7 +76,7 @@ impl Translate for CompletionRequest {
         Ok(TextRequest {
             n,
             stream: self.stream == Some(true),
-            ..ask
+            ..request
         })
     }
 }

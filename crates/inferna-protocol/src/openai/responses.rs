@@ -118,7 +118,7 @@ impl Translate for ResponseRequest {
         {
             add_item(&mut messages, item, &format!("input[{index}]"))?;
         }
-        let ask = TextRequest::new(
+        let request = TextRequest::new(
             self.model,
             vec![Prompt::Messages(messages)],
             options,
@@ -127,7 +127,7 @@ impl Translate for ResponseRequest {
         Ok(TextRequest {
             reasons_if_able,
             stream: self.stream == Some(true),
-            ..ask
+            ..request
         })
     }
 }

@@ -24,7 +24,7 @@ async fn prepare<R: Translate + 'static>(
 ) -> Result<(TextRequest, Vec<Prompt>, Lease<Llm>), ApiError> {
     let shared = app.clone();
     let read = blocking(move || {
-        let mut ask = inferna_protocol::read::<R>(&body)?.translate()?;
+        let mut request = inferna_protocol::read::<R>(&body)?.translate()?;
         let prompt = |prompt| match prompt {
             inferna_protocol::Prompt::Text(text) => Ok(Prompt::Text(text)),
             inferna_protocol::Prompt::Messages(mut messages) => {
@@ -32,24 +32,24 @@ async fn prepare<R: Translate + 'static>(
                 Message::list_from_json(messages.into()).map(Prompt::Chat)
             }
         };
-        let prompts = std::mem::take(&mut ask.prompts)
+        let prompts = std::mem::take(&mut request.prompts)
             .into_iter()
             .map(prompt)
             .collect::<Result<Vec<_>>>()?;
-        Ok((ask, prompts))
+        Ok((request, prompts))
     });
-    let (mut ask, prompts) = read.await?;
-    let llm = app.pool.lease::<Llm>(ask.model.as_deref()).await?;
-    if ask.reasons_if_able && llm.reasons() {
-        ask.options.reasoning.get_or_insert(true);
+    let (mut request, prompts) = read.await?;
+    let llm = app.pool.lease::<Llm>(request.model.as_deref()).await?;
+    if request.reasons_if_able && llm.reasons() {
+        request.options.reasoning.get_or_insert(true);
     }
-    Ok((ask, prompts, llm))
+    Ok((request, prompts, llm))
 }
 
 pub(super) async fn count(State(app): State<App>, body: Bytes) -> Response {
     let counted = async {
-        let (ask, mut prompts, llm) = prepare::<MessagesRequest>(&app, body).await?;
-        Ok(blocking(move || llm.count_tokens(prompts.remove(0), &ask.options)).await?)
+        let (request, mut prompts, llm) = prepare::<MessagesRequest>(&app, body).await?;
+        Ok(blocking(move || llm.count_tokens(prompts.remove(0), &request.options)).await?)
     };
     counted.await.map_or_else(
         |error| refusal(&error, Dialect::Anthropic),

@@ -18,7 +18,7 @@ from ...streams import AsyncStream, Stream
 _S = TypeVar("_S", Stream, AsyncStream)
 
 
-class Loaded(BaseModel):
+class InfernaBase(BaseModel):
     """Any option of `LLM` may be given beside these fields."""
 
     model_config = ConfigDict(

@@ -27,7 +27,7 @@ from ... import _media, _native
 from ...errors import InvalidArgumentError, ParseError
 from ...response import Response, ToolCall
 from ...streams import ReasoningDelta, TextDelta
-from ._base import Loaded
+from ._base import InfernaBase
 
 _FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
 
@@ -68,11 +68,11 @@ def _chunk(
     return ChatGenerationChunk(message=AIMessageChunk(**fields))
 
 
-class ChatInferna(Loaded, BaseChatModel):
+class ChatInferna(InfernaBase, BaseChatModel):
     """A chat model whose tool calls and structured output are enforced by the sampler."""
 
     # LangChain's own would drop unknown fields.
-    model_config = Loaded.model_config
+    model_config = InfernaBase.model_config
 
     allow_media: Sequence[str | Path] = ()
     """The folders and origins whose images a message may name. Otherwise it has to carry them."""

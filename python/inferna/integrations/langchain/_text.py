@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseLLM
 from langchain_core.outputs import Generation, GenerationChunk, LLMResult
 
 from ...response import Response
-from ._base import Loaded
+from ._base import InfernaBase
 
 
 def _result(replies: list[Response]) -> LLMResult:
@@ -21,11 +21,11 @@ def _result(replies: list[Response]) -> LLMResult:
     )
 
 
-class InfernaLLM(Loaded, BaseLLM):
+class InfernaLLM(InfernaBase, BaseLLM):
     """A prompt goes through the chat template unless `raw=True`; batches run together."""
 
     # LangChain's own would drop unknown fields.
-    model_config = Loaded.model_config
+    model_config = InfernaBase.model_config
 
     @property
     def _llm_type(self) -> str:

@@ -14,10 +14,10 @@ nav:
       - vision.md
       - adapters-and-state.md
       - low-level.md
-  - Sound and pictures: [speech.md, images.md]
+  - Audio and images: [speech.md, images.md]
   - Search and agents: [embeddings.md, rag.md, agents.md, integrations.md]
   - Running: [cli.md, batch.md, server.md, cluster.md, backends.md, performance.md]
-  - Reference: [api.md, rust.md, differences.md, architecture.md, contributing.md]
+  - Reference: [options.md, api.md, rust.md, support.md, differences.md, architecture.md, contributing.md]
 
 validation:
   anchors: warn

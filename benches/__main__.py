@@ -13,7 +13,7 @@ from pathlib import Path
 import inferna
 from inferna.models import resolve_model
 
-from . import busy, decoding, drafts, latency, peer, process, quality
+from . import busy, decoding, drafts, latency, peer, process, quality, report
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
 # A setting of the peer's that takes this many times as long as its best is not run again.
@@ -47,7 +47,13 @@ def _arguments() -> argparse.Namespace:
         choices=["adaptive-threads", "kernels", "speculate", "prefix-cache"],
         help="also run inferna with this option off",
     )
-    return parser.parse_args()
+    parser.add_argument(
+        "--save", metavar="MACHINE", help="keep the ratios in benches/results/MACHINE.csv"
+    )
+    args = parser.parse_args()
+    if args.save and not args.peers:
+        parser.error("--save: needs a peer")
+    return args
 
 
 def _measure(
@@ -95,6 +101,10 @@ def _compare(args: argparse.Namespace, file: Path, threads: int) -> None:
             if args.peers:
                 best = min(medians[engine] for engine in args.peers)
                 row.append(f"{best / medians['inferna']:9.2f}x")
+                if args.save:
+                    figures = (medians["inferna"], best, best / medians["inferna"])
+                    shown = (f"{figure:.2f}" for figure in figures)
+                    report.save(args.save, report.Result(args.model, name, "s", *shown))
             print(f"{name:10}", *row, flush=True)
         if "latency" in args.workloads:
             latency.report(llm, servers, args.rounds)

@@ -106,6 +106,7 @@ def test_a_real_model_calls_them():
 
 
 @pytest.mark.parametrize("command", [["no-such-program"], [sys.executable, "-c", "pass"]])
+@pytest.mark.slow
 def test_a_server_that_does_not_start_is_named(command):
     with (
         pytest.raises(inferna.InfernaError, match="cannot connect to the MCP server"),

@@ -43,6 +43,7 @@ def test_the_system_message_and_a_file_join_the_prompt(tiny_file):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.slow
 def test_a_prompt_file_as_editors_save_it(tiny_file, tmp_path, encoding):
     text = "Crème brûlée à São Paulo\nest très appréciée"
     (tmp_path / "p.txt").write_text(text + "\n", encoding, newline="\r\n")

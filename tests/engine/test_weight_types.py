@@ -62,6 +62,7 @@ def check_alike(path, reference):
 
 
 @pytest.mark.parametrize("name", NAMES.split())
+@pytest.mark.slow
 def test_a_type_computes_what_its_weights_decode_to(tmp_path, name):
     check_alike(*(write(tmp_path / f"{plain}.gguf", Type[name], plain) for plain in (False, True)))
 

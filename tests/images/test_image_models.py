@@ -24,6 +24,7 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_a_missing_part_is_named(tmp_path, family):
     tensors, parts = FAMILIES[family]
     with pytest.raises(inferna.InvalidModelError, match=f"is a {family} model.*{parts}"):

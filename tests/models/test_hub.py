@@ -242,6 +242,7 @@ def test_the_systems_certificates_decide_what_is_trusted(hub, tmp_path, monkeypa
         assert output(cli("pull", REPO)).endswith("tiny-Q4_K_M.gguf")
 
 
+@pytest.mark.slow
 def test_removing_a_type_and_then_the_rest(empty_cache, weights, tiny_file):
     output(cli("pull", REPO))
     output(cli("pull", f"{REPO}:Q8_0"))

@@ -84,6 +84,7 @@ def test_only_the_folders_own_repository_hides_files(rag, notes, tmp_path):
     assert report.ignored == [str(notes / "3.txt")] and str(report).endswith("1 ignored")
 
 
+@pytest.mark.slow
 def test_an_index_inside_its_folder_loses_no_write(embedder, tiny_file, notes):
     path = notes / "index.db"
     with RAG(embedder, db_path=path) as rag:

@@ -17,6 +17,7 @@ def test_other(): pytest.importorskip("not_installed")
 
 
 @pytest.mark.parametrize(("ci", "summary"), [("true", "1 failed, 1 skipped"), ("", "2 skipped")])
+@pytest.mark.slow
 def test_an_unexpected_skip_fails_in_ci(tmp_path, ci, summary):
     (tmp_path / "text").mkdir()
     (tmp_path / "text" / "test_skips.py").write_text(TESTS)

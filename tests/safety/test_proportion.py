@@ -37,6 +37,7 @@ def test_a_text_with_many_control_tokens_has_the_tokens_of_its_parts(llm):
     assert llm.tokenize("".join(turns)) == [token for turn in turns for token in llm.tokenize(turn)]
 
 
+@pytest.mark.slow
 def test_too_many_json_values_are_refused(tiny_llm):
     many = {"x": [0] * 300_001}
     call = {"function": {"name": "f", "arguments": json.dumps(many)}}

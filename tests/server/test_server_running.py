@@ -62,6 +62,7 @@ def test_a_shared_model_takes_the_servers_defaults_and_keeps_its_own(tiny_file):
             serve({"model": llm, "n_ctx": 512}).__enter__()
 
 
+@pytest.mark.slow
 def test_models_load_on_first_use_and_unload_when_idle(tiny_file):
     with serve(
         {"model": tiny_file, "name": "a"}, {"model": tiny_file, "name": "b"}, idle_timeout=0.5
@@ -188,6 +189,7 @@ def test_a_full_queue_says_when_to_try_again(tiny_file, limit):
         wait_until(lambda: client.post(CHAT, json=HELLO).is_success)
 
 
+@pytest.mark.slow
 def test_slow_clients_time_out(tiny_llm):
     with serve(tiny_llm, client_timeout=0.3) as client:
         with connect(client.url) as socket:

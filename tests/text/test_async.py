@@ -20,6 +20,7 @@ def test_every_async_call_gives_the_same_text(llm):
     assert asyncio.run(main()) == [ANSWER] * 5
 
 
+@pytest.mark.slow
 def test_tasks_share_a_batch_and_leave_the_loop_free(tiny_llm):
     async def main():
         replies = asyncio.gather(*(tiny_llm.acomplete("a", max_tokens=200) for _ in range(300)))

@@ -283,7 +283,8 @@ mod tests {
         }
     }
 
-    /// A grammar whose mask waits at the test's barrier twice: to say that it has begun, and to be let go.
+    /// A grammar whose mask waits at the test's barrier twice: to say that it has begun, and to
+    /// be let go.
     #[derive(Debug, Clone)]
     struct Stalling(Arc<Barrier>);
 

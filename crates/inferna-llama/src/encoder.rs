@@ -25,7 +25,7 @@ pub struct Encoder {
     compute: Compute,
     /// With the most tokens that it holds. It is replaced when a longer text comes.
     context: Option<(Context, usize)>,
-    /// Whether a token sees only those before it (causal attention), so that a text can be read in parts.
+    /// Whether attention is causal, so that a text can be encoded in chunks.
     causal: bool,
     scores: bool,
     segments: Option<Segments>,

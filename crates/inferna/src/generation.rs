@@ -32,7 +32,8 @@ enum State {
 /// A reply that the engine is generating, whether or not anyone reads it. Dropping this cancels it.
 ///
 /// As a future it gives the whole [`Response`]. As an iterator, or through
-/// [`next_chunk`](Self::next_chunk), it gives the pieces of text of a reply from [`Llm::stream`](crate::Llm::stream).
+/// [`next_chunk`](Self::next_chunk), it gives the pieces of text of a reply from
+/// [`Llm::stream`](crate::Llm::stream).
 #[derive(Debug)]
 #[must_use = "dropping a generation cancels it"]
 pub struct Generation(State);

@@ -32,7 +32,7 @@ impl CostModel {
         self.plain_step
     }
 
-    /// A drafted token's cost, as a share of the time that each of `batch_size` sequences takes for a token.
+    /// A drafted token's cost, as a share of the time that each sequence of a batch takes for a token.
     pub fn cost(&self, batch_size: usize) -> f32 {
         // The margin covers what a step with any draft costs more than one with none.
         let extra = self.extra + 0.05;

@@ -17,8 +17,8 @@ use crate::{Llm, Message, Prompt, Role, adapters};
 impl Llm {
     /// Writes the model's KV cache for a conversation to a file, and returns its length in tokens.
     ///
-    /// Any part that is not cached is prefilled first. `options` are those of the turns to come, since
-    /// tools and adapters change the KV cache. The file does not hold the messages.
+    /// Any part that is not cached is prefilled first. `options` are those of the turns to come,
+    /// since tools and adapters change the KV cache. The file does not hold the messages.
     pub fn save_state(
         &self,
         path: impl AsRef<Path>,
@@ -138,8 +138,8 @@ impl Llm {
             .into()
     }
 
-    /// The start of every prompt that goes on with this conversation. A KV cache that cannot roll back
-    /// is of use only if it ends within that.
+    /// The start of every prompt that goes on with this conversation. A KV cache that cannot roll
+    /// back is of use only if it ends within that.
     fn settled_part(&self, conversation: Prompt, options: &GenerationOptions) -> Result<Request> {
         let raw = options
             .raw

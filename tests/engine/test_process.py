@@ -83,7 +83,8 @@ def test_a_fork_after_an_estimate_is_told_to_spawn(tiny_file):
 def test_generating_is_quiet_and_imports_no_numpy(model_file):
     code = """
         import sys, inferna
-        print(inferna.complete(sys.argv[2], sys.argv[1], temperature=0), "numpy" in sys.modules)
+        reply = inferna.complete(sys.argv[2], sys.argv[1], temperature=0)
+        print(reply, any(name in sys.modules for name in ("numpy", "pydantic")))
     """
     assert output(python(code, model_file, QUESTION)) == f"{ANSWER} False"
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, Self, TypedDict
 
 from .. import _native
-from .._typed import schema_of
 
 
 class TensorInfo(TypedDict):
@@ -68,4 +67,8 @@ def json_schema_to_grammar(schema: Mapping[str, object] | type[object]) -> str:
     A keyword that GBNF cannot enforce is refused by name. `response_format` enforces more of them,
     and is faster.
     """
-    return _native.json_schema_to_grammar(schema_of(schema) if isinstance(schema, type) else schema)
+    if isinstance(schema, type):
+        from .._typed import schema_of
+
+        schema = schema_of(schema)
+    return _native.json_schema_to_grammar(schema)

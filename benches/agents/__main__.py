@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import inferna
 from inferna import agents
+from inferna.agents._calls import _SKIPPED
 
 from . import more_tuning, scored, tuning
 from .task import Task
@@ -39,8 +40,11 @@ def main() -> None:
             valid = []
             for task, result in runs:
                 solved[len(task.results) > 1].append(task.is_solved(result))
+                # A call that follows a failed one is not made, however well formed it is.
                 rejected = [
-                    step.call for step in result.steps if isinstance(step, agents.ToolRejected)
+                    step.call
+                    for step in result.steps
+                    if isinstance(step, agents.ToolRejected) and step.reason != _SKIPPED
                 ]
                 calls = [step.call for step in result.steps if isinstance(step, agents.ToolCalled)]
                 # A call that was cut short leaves no answer.

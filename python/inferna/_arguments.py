@@ -12,6 +12,9 @@ ModelName: TypeAlias = str | os.PathLike[str]
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 Prompt: TypeAlias = str | Messages
 
+# The options that constrain a reply. One given for a call replaces any that is a default.
+CONSTRAINTS = frozenset({"response_format", "grammar", "regex", "choices"})
+
 _T = TypeVar("_T")
 
 

@@ -286,7 +286,7 @@ class LLM(LoadedModel):
         for name, value in load.items():
             if value != self._options.get(name):
                 raise InvalidArgumentError(f"{name}: is fixed when the model loads; give it to LLM")
-        constrained = options.keys() & {"response_format", "grammar", "regex", "choices"}
+        constrained = options.keys() & _arguments.CONSTRAINTS
         kind = (options if constrained else self._options).get("response_format")
         return _arguments.plain(options), kind
 

@@ -50,7 +50,7 @@ pub type Slot = usize;
 /// The size and abilities of a backend's KV cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct KvCacheShape {
-    /// Token positions that all sequences entry between them.
+    /// Token positions that all sequences share between them.
     pub cells: usize,
     /// The memory that it takes.
     pub bytes: usize,

@@ -49,7 +49,7 @@ pub(crate) struct Context {
     slots: usize,
     /// The size of its KV cache.
     pub bytes: usize,
-    /// For each share of the last step, the rows that have logits.
+    /// For each entry of the last step, the rows that have logits.
     rows: Vec<Range<usize>>,
     /// The LongRoPE factors that it was last told to use.
     long_rope: Option<bool>,
@@ -198,27 +198,27 @@ impl Context {
         unsafe { sys::llama_get_memory(self.raw.as_ptr()) }
     }
 
-    /// Here a share starts at a position. If there are `vectors`, they go in as the tokens' own.
+    /// Here an entry starts at a position. If there are `vectors`, they go in as the tokens' own.
     pub fn decode(
         &mut self,
         forward: Forward<'_>,
-        shares: &[BatchEntry<'_>],
+        entries: &[BatchEntry<'_>],
         vectors: Option<&mut [f32]>,
     ) -> Result<(), DecodeError> {
         let (mut tokens, mut positions, mut ids, mut wanted) = (vec![], vec![], vec![], vec![]);
         self.rows.clear();
-        for share in shares {
+        for entry in entries {
             if let Some(table) = self.model.learned_positions
-                && share.start + share.tokens.len() > table
+                && entry.start + entry.tokens.len() > table
             {
                 return Err(DecodeError::Failed(format!(
                     "the model has only {table} positions"
                 )));
             }
-            tokens.extend(share.tokens.iter().map(|&token| token as sys::llama_token));
-            positions.extend((share.start as sys::llama_pos..).take(share.tokens.len()));
-            ids.resize(tokens.len(), self.id(share.slot));
-            wanted.resize(tokens.len() - share.outputs, 0);
+            tokens.extend(entry.tokens.iter().map(|&token| token as sys::llama_token));
+            positions.extend((entry.start as sys::llama_pos..).take(entry.tokens.len()));
+            ids.resize(tokens.len(), self.id(entry.slot));
+            wanted.resize(tokens.len() - entry.outputs, 0);
             self.rows.push(wanted.len()..tokens.len());
             wanted.resize(tokens.len(), 1);
         }
@@ -294,12 +294,12 @@ impl Context {
     }
 
     /// The row borrows the context, so it cannot outlive the next decode.
-    pub fn logits(&mut self, share: usize, output: usize) -> &mut [f32] {
-        let row = self.rows[share]
+    pub fn logits(&mut self, entry: usize, output: usize) -> &mut [f32] {
+        let row = self.rows[entry]
             .clone()
             .nth(output)
-            .expect("the share asked for these logits") as i32;
-        // SAFETY: the last step computed this row, which has an entry for each token.
+            .expect("the entry asked for these logits") as i32;
+        // SAFETY: the last step computed this row, which has a logit for each token.
         unsafe {
             let logits = sys::llama_get_logits_ith(self.raw.as_ptr(), row);
             assert!(!logits.is_null());

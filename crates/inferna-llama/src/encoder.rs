@@ -128,11 +128,11 @@ impl Encode for Encoder {
                 .iter()
                 .map(|passage| &passage.tokens[start..])
                 .chain((padding > 0).then_some(&PADDING[..padding]));
-            let share = |(slot, tokens): (usize, &'_ [Token])| (slot, tokens.len().min(step));
-            let shares: Vec<_> = parts
+            let entry = |(slot, tokens): (usize, &'_ [Token])| (slot, tokens.len().min(step));
+            let entries: Vec<_> = parts
                 .clone()
                 .enumerate()
-                .map(share)
+                .map(entry)
                 .zip(parts)
                 .map(|((slot, len), tokens)| BatchEntry {
                     slot,
@@ -151,15 +151,15 @@ impl Encode for Encoder {
                 lease: &lease,
                 abandoned,
             };
-            let decoded = context.decode(forward, &shares, vectors.as_deref_mut());
+            let decoded = context.decode(forward, &entries, vectors.as_deref_mut());
             drop(lease);
             decoded.map_err(|error| match error {
                 DecodeError::Aborted => Error::Cancelled,
                 DecodeError::Failed(reason) => Error::Engine(reason),
             })?;
             let mut rows = 0..;
-            for ((share, passage), result) in shares.iter().zip(batch).zip(&mut results) {
-                for (position, row) in (start..start + share.tokens.len()).zip(&mut rows) {
+            for ((entry, passage), result) in entries.iter().zip(batch).zip(&mut results) {
+                for (position, row) in (start..start + entry.tokens.len()).zip(&mut rows) {
                     let weight = match passage.pooling {
                         Pooling::Mean if !self.scores => 1.0 / passage.tokens.len() as f32,
                         Pooling::Last if !self.scores => {
@@ -169,7 +169,7 @@ impl Encode for Encoder {
                     };
                     if weight > 0.0 {
                         let output =
-                            output(context, self.scores.then_some(share.slot), row, dimension)?;
+                            output(context, self.scores.then_some(entry.slot), row, dimension)?;
                         result
                             .iter_mut()
                             .zip(output)

@@ -71,7 +71,8 @@ impl MemoryEstimate {
                 .clamp(2, USUAL_CONTEXT) as usize,
         );
         let Buffers { cache, compute } = Buffers::estimate(header, options, n_ctx)?;
-        let stays = |name: &str| options.effective().cpu_moe && name.contains("_exps");
+        let cpu_moe = options.effective().cpu_moe;
+        let stays = |name: &str| cpu_moe && name.contains("_exps");
         let size = |prefix: &str| {
             let named = header
                 .tensors

@@ -7,14 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 from .. import _json
-from .._arguments import Prompt
+from .._arguments import CONSTRAINTS, Prompt
 from .._rows import normal
 from .._specs import TEXT
 from ..errors import InvalidArgumentError
 from ..response import Response
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
-_CONSTRAINTS = {"response_format", "grammar", "regex", "choices"}
 # The results that only some options give.
 _EXTRAS = {
     "reasoning": {"reasoning"},
@@ -145,6 +144,6 @@ def _with_options(options: dict[str, Any], fields: Mapping[str, Any]) -> dict[st
     for name in map(normal, fields):
         if name not in TEXT.names and (near := _nearest(name)):
             raise InvalidArgumentError(f"{name}: no such option; did you mean {near[0]}?")
-    if own.keys() & _CONSTRAINTS:
-        options = {name: value for name, value in options.items() if name not in _CONSTRAINTS}
+    if own.keys() & CONSTRAINTS:
+        options = {name: value for name, value in options.items() if name not in CONSTRAINTS}
     return options | own

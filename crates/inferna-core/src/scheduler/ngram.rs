@@ -1,8 +1,7 @@
 //! The n-gram proposer of speculative decoding, also known as prompt lookup.
 //!
 //! It drafts what followed the last tokens where they occurred before. A draft token is accepted
-//! only if the sampler then
-//! chooses the same one. So the distribution of a reply does not change.
+//! only if the sampler then chooses the same one, so the distribution of a reply does not change.
 
 use crate::{Token, is_media};
 

@@ -16,6 +16,8 @@ fn main() {
         .cpp(true)
         .std("c++17")
         .warnings(false)
+        // Without it, MSVC does not unwind, and takes it that no C function throws.
+        .flag_if_supported("-EHs")
         .include(folder("DEP_LLAMA_ROOT").join("include"));
     build
         .clone()

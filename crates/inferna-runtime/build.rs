@@ -13,6 +13,8 @@ fn main() {
         .cpp(true)
         .std("c++17")
         .warnings(false)
+        // Without it, MSVC does not unwind, and takes it that no C function throws.
+        .flag_if_supported("-EHs")
         .includes(["include", "src"].map(|part| ggml.join(part)))
         .files(["cpp/shim.cpp", "cpp/buffer_types.cpp"])
         .compile("inferna_runtime");

@@ -62,6 +62,11 @@ impl Process {
         // Ctrl-C in a terminal is then the parent's to act on.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        {
+            const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+            std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NO_WINDOW);
+        }
         let mut child = command.spawn().map_err(|error| {
             Error::Engine(format!(
                 "cannot start {}: {error}; {ADVICE}",
@@ -176,8 +181,9 @@ fn signal(status: &ExitStatus) -> Option<i32> {
 }
 
 #[cfg(not(unix))]
-fn signal(_: &ExitStatus) -> Option<i32> {
-    None
+fn signal(status: &ExitStatus) -> Option<i32> {
+    const STATUS_ILLEGAL_INSTRUCTION: u32 = 0xC000_001D;
+    (status.code() == Some(STATUS_ILLEGAL_INSTRUCTION.cast_signed())).then_some(4)
 }
 
 impl Drop for Process {

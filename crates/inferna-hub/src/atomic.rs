@@ -150,6 +150,8 @@ fn claim(path: &Path, private: bool) -> io::Result<Option<File>> {
         let _ = fs::remove_file(path);
     }
     let mut options = File::options();
+    #[cfg(not(unix))]
+    let _ = private;
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, if private { 0o600 } else { 0o666 });
     let file = match options.write(true).create_new(true).open(path) {

@@ -15,9 +15,11 @@ pub(crate) fn make_parent(path: &Path) -> Result<()> {
 /// file is dropped or its process dies.
 pub fn lock(path: &Path, name: &str, on_progress: OnProgress<'_>) -> Result<File> {
     make_parent(path)?;
+    // Windows locks no file that is open only for appending.
     let file = File::options()
         .create(true)
-        .append(true)
+        .write(true)
+        .truncate(false)
         .open(path)
         .map_err(Error::at(path))?;
     loop {
@@ -32,7 +34,7 @@ pub fn lock(path: &Path, name: &str, on_progress: OnProgress<'_>) -> Result<File
 
 /// Puts a finished download in its place.
 pub(crate) fn publish(draft: &Path, path: &Path) -> Result<()> {
-    let file = File::options().append(true).open(draft);
+    let file = File::options().write(true).open(draft);
     file.and_then(|file| file.sync_all())
         .map_err(Error::at(draft))?;
     fs::rename(draft, path).map_err(Error::at(path))

@@ -52,7 +52,7 @@ fn is_gguf(file: &str) -> bool {
 pub(crate) fn models(files: &[String]) -> impl Iterator<Item = &str> {
     files.iter().map(String::as_str).filter(|file| {
         let lower = file.to_lowercase();
-        let later_shard = inferna_core::shards(file.as_ref())[0].as_os_str() != *file;
+        let later_shard = inferna_core::shards(file.as_ref())[0] != Path::new(file);
         is_gguf(file) && !later_shard && !COMPANIONS.iter().any(|word| lower.contains(word))
     })
 }

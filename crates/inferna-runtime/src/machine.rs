@@ -1,35 +1,38 @@
 //! What this machine offers: instructions, cores and memory.
 
 use inferna_core::{Error, Result};
-use llama_cpp_sys_2 as sys;
 use sysinfo::System;
 
-/// Each extension that ggml was built to use, and whether this CPU has it.
-#[cfg(target_arch = "x86_64")]
+/// Of these extensions, each that ggml was built to use, and whether this CPU has it.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", unix)))]
+macro_rules! table {
+    ($detected:ident: $($name:tt $built:ident),*) => {{
+        // SAFETY: these functions return a constant, and use no extension to do it.
+        let built = unsafe { [$(llama_cpp_sys_2::$built() != 0),*] };
+        let present = [$(($name, std::arch::$detected!($name))),*];
+        present.into_iter().zip(built).filter(|(_, built)| *built).map(|(row, _)| row).collect()
+    }};
+}
+
 fn required() -> Vec<(&'static str, bool)> {
-    macro_rules! table {
-        ($($name:tt $built:ident),*) => {{
-            // SAFETY: these functions return a constant, and use no extension to do it.
-            let built = unsafe { [$(sys::$built() != 0),*] };
-            let present = [$(($name, std::arch::is_x86_feature_detected!($name))),*];
-            present.into_iter().zip(built).filter(|(_, built)| *built).map(|(row, _)| row).collect()
-        }};
+    std::cfg_select! {
+        target_arch = "x86_64" => { table!(is_x86_feature_detected:
+            "ssse3" ggml_cpu_has_ssse3, "avx" ggml_cpu_has_avx, "avx2" ggml_cpu_has_avx2,
+            "fma" ggml_cpu_has_fma, "f16c" ggml_cpu_has_f16c, "bmi2" ggml_cpu_has_bmi2,
+            "avxvnni" ggml_cpu_has_avx_vnni, "avx512f" ggml_cpu_has_avx512,
+            "avx512vbmi" ggml_cpu_has_avx512_vbmi, "avx512vnni" ggml_cpu_has_avx512_vnni,
+            "avx512bf16" ggml_cpu_has_avx512_bf16
+        ) }
+        // Rust can detect few of them on Windows.
+        all(target_arch = "aarch64", unix) => { table!(is_aarch64_feature_detected:
+            "dotprod" ggml_cpu_has_dotprod, "fp16" ggml_cpu_has_fp16_va,
+            "i8mm" ggml_cpu_has_matmul_int8, "sve" ggml_cpu_has_sve
+        ) }
+        _ => { Vec::new() }
     }
-    table!(
-        "ssse3" ggml_cpu_has_ssse3, "avx" ggml_cpu_has_avx, "avx2" ggml_cpu_has_avx2,
-        "fma" ggml_cpu_has_fma, "f16c" ggml_cpu_has_f16c, "bmi2" ggml_cpu_has_bmi2,
-        "avxvnni" ggml_cpu_has_avx_vnni, "avx512f" ggml_cpu_has_avx512,
-        "avx512vbmi" ggml_cpu_has_avx512_vbmi, "avx512vnni" ggml_cpu_has_avx512_vnni,
-        "avx512bf16" ggml_cpu_has_avx512_bf16
-    )
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-fn required() -> Vec<(&'static str, bool)> {
-    Vec::new()
-}
-
-/// The x86 extensions that this build needs.
+/// The extensions of the instruction set that this build needs.
 pub fn cpu_features() -> Vec<&'static str> {
     required().into_iter().map(|(name, _)| name).collect()
 }

@@ -17,6 +17,9 @@ use crate::pool::Pool;
 /// ggml's `GGML_N_TASKS_MAX`.
 const EVERY_THREAD: c_int = -1;
 
+/// How far a thread's clock may lag. Windows adds to it only at its timer's ticks.
+const TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 0 });
+
 /// Each thread's wall clock and CPU clock, read together.
 pub(crate) struct Clocks(Vec<Mutex<Option<(Instant, Duration)>>>);
 
@@ -27,7 +30,7 @@ impl Clocks {
         for (now, then) in self.0.iter().zip(&earlier.0) {
             if let Some((now, then)) = now.lock().zip(*then.lock()) {
                 wall += now.0 - then.0;
-                cpu += now.1.saturating_sub(then.1);
+                cpu += now.1.saturating_sub(then.1) + TICK;
             }
         }
         wall.saturating_sub(cpu)

@@ -17,9 +17,15 @@ fn take_stdout() -> std::io::Result<Box<dyn Write + Send>> {
     Ok(Box::new(std::fs::File::from(pipe)))
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 fn take_stdout() -> std::io::Result<Box<dyn Write + Send>> {
-    Ok(Box::new(std::io::stdout()))
+    use std::os::windows::io::AsHandle;
+    let pipe = std::io::stdout().as_handle().try_clone_to_owned()?;
+    // SAFETY: both are the C runtime's own, and nothing is writing to them yet.
+    match unsafe { libc::dup2(2, 1) } {
+        0 => Ok(Box::new(std::fs::File::from(pipe))),
+        _ => Err(std::io::Error::last_os_error()),
+    }
 }
 
 pub fn send(message: &impl serde::Serialize) {

@@ -126,7 +126,9 @@ impl Sources {
                 )),
             };
         }
-        let path = Path::new(source.strip_prefix("file://").unwrap_or(source));
+        // On Windows a drive's letter follows the third slash.
+        let scheme = if cfg!(windows) { "file:///" } else { "file://" };
+        let path = Path::new(source.strip_prefix(scheme).unwrap_or(source));
         // By its spelling first, so that nothing is learnt of the files outside.
         let inside = |path: &Path| {
             self.folders

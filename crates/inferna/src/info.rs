@@ -72,7 +72,7 @@ pub struct SystemInfo {
     pub whisper_cpp: Option<&'static str>,
     /// ggml's version.
     pub ggml: String,
-    /// The x86 extensions that this build needs.
+    /// The extensions of the instruction set that this build needs.
     pub cpu_features: Vec<&'static str>,
     /// Whether inferna's CPU kernels are the default on this machine.
     pub kernels: bool,

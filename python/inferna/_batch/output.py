@@ -112,6 +112,9 @@ class Output(Closing):
             file.write(self._file.read(len(self._form.header)))
             for place, record in enumerate(self._form.records(self._file)):
                 file.write(self._again.get(place, record))
+            if sys.platform == "win32":
+                # It replaces no file that is open.
+                self._file.close()
 
     def _write(self, data: bytes) -> None:
         self._file.write(data)
@@ -128,7 +131,16 @@ class Output(Closing):
 
 
 def _lock(file: BinaryIO, path: Path) -> None:
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        import msvcrt
+
+        try:
+            # A lock there keeps readers out too, so it is on a byte far past the end.
+            file.seek(1 << 40)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise FileError(f"{path}: another run is writing it") from None
+    else:
         import fcntl
 
         try:

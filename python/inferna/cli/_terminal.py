@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 from ..errors import ContextOverflowError, DownloadError, FileError, InvalidArgumentError
@@ -89,7 +90,7 @@ def _note(text: str) -> None:
 @contextmanager
 def _line_editing() -> Iterator[None]:
     try:
-        import readline
+        readline = import_module("readline")
     except ImportError:
         yield
         return

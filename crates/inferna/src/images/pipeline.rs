@@ -90,8 +90,11 @@ pub(super) fn find(
 fn link(file: &Path, name: &Path) -> std::io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(file, name);
-    #[cfg(not(unix))]
-    fs::hard_link(file.canonicalize()?, name)
+    // The first needs a privilege, and the second the same drive.
+    #[cfg(windows)]
+    std::os::windows::fs::symlink_file(file, name)
+        .or_else(|_| fs::hard_link(file.canonicalize()?, name))
+        .or_else(|_| fs::copy(file, name).map(drop))
 }
 
 /// A folder of a pipeline as a file that the engine reads, made in the cache if need be.

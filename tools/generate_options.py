@@ -26,7 +26,7 @@ _CPU = {name: TEXT.load[name] for name in TEXT.load if name in SPEECH.load}
 _KEYWORDS = [
     ("GenerationOptions", "how to generate one reply", TEXT.call),
     ("LoadOptions", "how to load a text model", TEXT.load),
-    ("CpuOptions", "how any model but an image model uses the CPU", _CPU),
+    ("CpuOptions", "where any model but an image model computes", _CPU),
     ("EmbedOptions", "how to embed", EMBEDDING.call),
     ("EncoderOptions", "how to load an embedder or a reranker", EMBEDDING.load),
     ("TranscribeOptions", "how to transcribe audio", SPEECH.call),

@@ -76,6 +76,10 @@ fn has_headers(source: &str, toolkit: &str, folder: &str) -> bool {
 }
 
 fn main() {
+    // For wheels, which take cuBLAS from NVIDIA's package. `inferna_build.py` hides the static one.
+    if cfg!(feature = "cuda") && is_on("INFERNA_SHARED_CUBLAS") {
+        println!("cargo::rustc-link-lib=cublas");
+    }
     for backend in ["cuda", "metal", "opencl", "rocm", "sycl", "vulkan"] {
         let upper = backend.to_uppercase();
         let switch = format!("GGML_{}", upper.replace("ROCM", "HIP"));

@@ -129,6 +129,9 @@ class LoadOptions(TypedDict, total=False):
     kernels: bool | None
     """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
     x86-64 CPU with AVX2."""
+    devices: str | Sequence[str] | None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. By default,
+    every GPU. A speech model takes the first."""
     n_ctx: int | None
     """Fixes the context size, which all requests share, at this many tokens. By default the KV
     cache starts small and grows up to the model's context length. From 2 to 16777216."""
@@ -151,6 +154,8 @@ class LoadOptions(TypedDict, total=False):
     """Each GPU's share of the model. At least 0."""
     cpu_moe: bool | None
     """Keeps the expert weights of a mixture of experts (MoE) on the CPU."""
+    n_cpu_moe: int | None
+    """Keeps the experts of at least this many layers, from the first, on the CPU. Default 0."""
     cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None
     """The number format of the KV cache. A quantized one needs flash attention. One of f32, f16,
     bf16, q8_0, q4_0. Default f16."""
@@ -187,7 +192,7 @@ class LoadOptions(TypedDict, total=False):
 
 
 class CpuOptions(TypedDict, total=False):
-    """Keyword arguments that say how any model but an image model uses the CPU."""
+    """Keyword arguments that say where any model but an image model computes."""
 
     n_threads: int | None
     """The most CPU threads. The default is the least of physical cores, affinity mask and quota.
@@ -197,6 +202,9 @@ class CpuOptions(TypedDict, total=False):
     kernels: bool | None
     """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
     x86-64 CPU with AVX2."""
+    devices: str | Sequence[str] | None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. By default,
+    every GPU. A speech model takes the first."""
 
 
 class EmbedOptions(TypedDict, total=False):
@@ -225,6 +233,9 @@ class EncoderOptions(TypedDict, total=False):
     kernels: bool | None
     """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
     x86-64 CPU with AVX2."""
+    devices: str | Sequence[str] | None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. By default,
+    every GPU. A speech model takes the first."""
     n_batch: int | None
     """The tokens in one batch. A longer text gets a batch of its own. From 1 to 8192. Default
     512."""
@@ -271,6 +282,9 @@ class SpeechLoadOptions(TypedDict, total=False):
     kernels: bool | None
     """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
     x86-64 CPU with AVX2."""
+    devices: str | Sequence[str] | None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. By default,
+    every GPU. A speech model takes the first."""
     use_gpu: bool | None
     """Whether to run on the GPU, where there is one. Default true."""
 
@@ -358,6 +372,9 @@ class ImageLoadOptions(TypedDict, total=False):
     n_threads: int | None
     """CPU threads. The default is the least of physical cores, affinity mask and quota. From 1 to
     512."""
+    devices: str | Sequence[str] | None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. It takes
+    the first GPU among them."""
     wtype: str | None
     """Quantizes the weights to this type as they load. One of f32, f16, bf16, q8_0, q5_1, q5_0,
     q4_1, q4_0, q6_k, q5_k, q4_k, q3_k, q2_k."""
@@ -492,6 +509,9 @@ class TextFields:
     kernels: bool | None = None
     """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
     x86-64 CPU with AVX2."""
+    devices: str | Sequence[str] | None = None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. By default,
+    every GPU. A speech model takes the first."""
     n_ctx: int | None = None
     """Fixes the context size, which all requests share, at this many tokens. By default the KV
     cache starts small and grows up to the model's context length. From 2 to 16777216."""
@@ -514,6 +534,8 @@ class TextFields:
     """Each GPU's share of the model. At least 0."""
     cpu_moe: bool | None = None
     """Keeps the expert weights of a mixture of experts (MoE) on the CPU."""
+    n_cpu_moe: int | None = None
+    """Keeps the experts of at least this many layers, from the first, on the CPU. Default 0."""
     cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] | None = None
     """The number format of the KV cache. A quantized one needs flash attention. One of f32, f16,
     bf16, q8_0, q4_0. Default f16."""
@@ -599,6 +621,9 @@ class ImageLoadFields:
     n_threads: int | None = None
     """CPU threads. The default is the least of physical cores, affinity mask and quota. From 1 to
     512."""
+    devices: str | Sequence[str] | None = None
+    """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. It takes
+    the first GPU among them."""
     wtype: str | None = None
     """Quantizes the weights to this type as they load. One of f32, f16, bf16, q8_0, q5_1, q5_0,
     q4_1, q4_0, q6_k, q5_k, q4_k, q3_k, q2_k."""

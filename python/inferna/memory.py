@@ -47,11 +47,14 @@ class GpuEstimate:
     n_ctx: int
     """The context, in tokens."""
     n_gpu_layers: int
-    """The most layers that fit, as a value for the option of that name."""
+    """The most whole layers that fit, as a value for the option of that name."""
     n_layers: int
     """The model's layers, the output layer included."""
+    n_cpu_moe: int | None = None
+    """For a mixture of experts that does not fit, the value of that option with which all its
+    layers do. By default it is loaded so, since that is faster than with fewer layers."""
     gpu_memory_mb: float
-    """What they take on the GPU, with their KV cache and the work space."""
+    """What the whole layers take on the GPU, with their KV cache and the work space."""
     cpu_memory_mb: float
     """What stays in main memory."""
 
@@ -97,6 +100,7 @@ def estimate_gpu_layers(
         n_ctx=whole["n_ctx"],
         n_gpu_layers=split["n_gpu_layers"],
         n_layers=split["n_layers"],
+        n_cpu_moe=split["n_cpu_moe"],
         gpu_memory_mb=split["gpu"] / _MIB,
         cpu_memory_mb=split["cpu"] / _MIB,
     )

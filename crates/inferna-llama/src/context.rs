@@ -7,7 +7,7 @@ use std::sync::Arc;
 use inferna_core::{
     BatchEntry, CacheType, DecodeError, Error, Lease, LoadOptions, MAX_DRAFT, Result, Slot,
 };
-use inferna_runtime::{Compute, Placement};
+use inferna_runtime::Compute;
 use llama_cpp_sys_2 as sys;
 
 use crate::ffi::{
@@ -93,8 +93,6 @@ impl Context {
             pooling_type: settings
                 .pooling
                 .unwrap_or(sys::LLAMA_POOLING_TYPE_UNSPECIFIED),
-            // A model that is kept on the CPU has no lease on a GPU.
-            op_offload: model.placement != Placement::CPU,
             type_k: cache_type,
             type_v: cache_type,
             flash_attn_type: match settings.flash_attention {

@@ -15,7 +15,11 @@ unsafe extern "C" {
         model: *mut sys::llama_model,
         params: &sys::llama_context_params,
     ) -> *mut sys::llama_context;
-    pub(crate) fn inferna_device_name(model: *const sys::llama_model, index: i32) -> *const c_char;
+    pub(crate) fn inferna_tensor_use(
+        model: *const sys::llama_model,
+        index: usize,
+        bytes: &mut u64,
+    ) -> *const c_char;
     pub(crate) fn inferna_set_rope_length(context: *mut sys::llama_context, length: u32);
     pub(crate) fn inferna_tokenize(
         vocab: *const sys::llama_vocab,

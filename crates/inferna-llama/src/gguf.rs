@@ -31,7 +31,7 @@ pub struct TensorInfo {
 
 /// The header of one GGUF file.
 pub struct Gguf {
-    raw: NonNull<sys::gguf_context>,
+    pub(crate) raw: NonNull<sys::gguf_context>,
     path: PathBuf,
 }
 
@@ -133,6 +133,26 @@ impl Gguf {
                 "is truncated, at {bytes} of {needed} bytes; download it again"
             ))),
             _ => Ok(file),
+        }
+    }
+
+    /// One with no keys and no tensors.
+    pub(crate) fn empty() -> Result<Self> {
+        inferna_runtime::enter()?;
+        Ok(Self {
+            // SAFETY: it takes nothing.
+            raw: NonNull::new(unsafe { sys::gguf_init_empty() }).expect("it is allocated"),
+            path: PathBuf::new(),
+        })
+    }
+
+    /// All that comes before the tensors' data.
+    pub(crate) fn header(&self) -> Vec<u8> {
+        // SAFETY: the context is live, and the buffer has the size that it asked for.
+        unsafe {
+            let mut header = vec![0u8; sys::gguf_get_meta_size(self.raw.as_ptr())];
+            sys::gguf_get_meta_data(self.raw.as_ptr(), header.as_mut_ptr().cast());
+            header
         }
     }
 
@@ -333,17 +353,11 @@ impl Gguf {
                 empty.name
             )));
         }
-        // SAFETY: the context is live, and the buffer has the size that it asked for.
-        let header = unsafe {
-            let mut header = vec![0u8; sys::gguf_get_meta_size(self.raw.as_ptr())];
-            sys::gguf_get_meta_data(self.raw.as_ptr(), header.as_mut_ptr().cast());
-            header
-        };
         let mut data = File::open(&self.path).map_err(Error::at(&self.path))?;
         data.seek(SeekFrom::Start(source.data_offset()))
             .map_err(Error::at(&self.path))?;
         let mut out = File::create(path).map_err(Error::at(path))?;
-        out.write_all(&header)
+        out.write_all(&self.header())
             .and_then(|()| std::io::copy(&mut data, &mut out))
             .map(drop)
             .map_err(Error::at(path))

@@ -128,6 +128,12 @@ impl Header {
         self.metadata.get(&format!("{}.{key}", self.architecture()))
     }
 
+    /// Its layers, without those of input and output.
+    pub fn block_count(&self) -> usize {
+        let count = self.property("block_count").and_then(Value::as_u64);
+        count.unwrap_or(0) as usize
+    }
+
     /// Whether it has a tensor of this name.
     pub fn has_tensor(&self, name: &str) -> bool {
         self.tensors.iter().any(|(_, tensor)| tensor.name == name)

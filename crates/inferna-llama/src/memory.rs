@@ -7,7 +7,7 @@ use inferna_runtime::available_memory;
 use serde_json::Value;
 
 use crate::context::{Buffers, Context, Settings};
-use crate::{Header, Model};
+use crate::{Header, Model, Offload};
 
 impl Buffers {
     /// Has llama.cpp lay out a context of `cells` tokens, without allocating it.
@@ -29,15 +29,14 @@ impl Model {
     pub fn load(
         header: &Header,
         options: &LoadOptions,
+        offload: Offload,
         on_progress: &mut dyn FnMut(f32) -> Result<()>,
     ) -> Result<Self> {
         header.check_encodes()?;
-        let gpus = inferna_runtime::check_devices(options)?;
-        let on_cpu = gpus == 0 || options.n_gpu_layers == Some(0);
-        if on_cpu && header.check_generates_text().is_ok() {
+        if offload.gpus.is_empty() && header.check_generates_text().is_ok() {
             check_fit(header, options)?;
         }
-        Self::load_weights(header, options, on_progress)
+        Self::load_weights(header, options, offload, on_progress)
     }
 }
 

@@ -1,19 +1,21 @@
 //! A loaded model's weights and vocabulary.
 
-use std::ffi::c_void;
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_void};
 use std::ptr::{NonNull, null, null_mut};
 
 use inferna_core::{Error, LoadOptions, Result, Token};
 use inferna_kernels::Precision;
-use inferna_runtime::{Compute, Placement, Threads, c_path, catch_panic, enter, owned};
+use inferna_runtime::{Compute, Device, Placement, Threads, c_path, catch_panic, enter, owned};
 use llama_cpp_sys_2 as sys;
 use parking_lot::RwLock;
 use serde_json::Value;
 
-use crate::Header;
 use crate::checksum::Checksum;
-use crate::ffi::{inferna_device_name, inferna_free_model, inferna_load_model};
+use crate::ffi::{inferna_free_model, inferna_load_model, inferna_tensor_use};
+use crate::fit::EXPERTS;
 use crate::specials::Specials;
+use crate::{Header, Offload};
 
 /// A model in memory, which any number of threads and contexts may read.
 pub struct Model {
@@ -28,7 +30,7 @@ pub struct Model {
     /// Whether it runs on our kernels.
     pub(crate) kernels: bool,
     repacked_bytes: usize,
-    pub(crate) placement: Placement,
+    pub(crate) offload: Offload,
     /// The size of its table of positions, if it has one. It cannot run past that.
     pub(crate) learned_positions: Option<usize>,
     /// The longest sequence for its short factors, if it uses LongRoPE.
@@ -50,40 +52,55 @@ unsafe extern "C" fn report(share: f32, progress: *mut c_void) -> bool {
     outcome.is_ok()
 }
 
+/// Where experts stay on the CPU. Our kernels do not take them, and in a GPU's host buffer they are
+/// not repacked, so that the GPU can borrow them for a large batch.
+fn host_buffer(offload: &Offload) -> sys::ggml_backend_buffer_type_t {
+    // SAFETY: both only look a buffer type up.
+    unsafe {
+        let host = |gpu: &Device| NonNull::new(sys::ggml_backend_dev_host_buffer_type(gpu.raw()));
+        let host = offload.gpus.first().and_then(host);
+        host.map_or_else(|| sys::ggml_backend_cpu_buffer_type(), NonNull::as_ptr)
+    }
+}
+
 impl Model {
     /// As `load`, with no check of memory.
     pub(crate) fn load_weights(
         header: &Header,
         options: &LoadOptions,
+        offload: Offload,
         on_progress: &mut dyn FnMut(f32) -> Result<()>,
     ) -> Result<Self> {
-        let gpus = inferna_runtime::check_devices(options)?;
-        if options.n_gpu_layers != Some(0) {
-            inferna_runtime::expect_gpu()?;
-        }
         let kernels = inferna_runtime::uses_kernels(options.kernels)?;
         let generates = header.check_generates_text().is_ok();
+        // A mapped file can be larger than memory, and a repacked copy cannot.
+        let memory = inferna_runtime::available_memory() as u64;
+        let repack = kernels && offload.host_bytes(header) < memory / 10 * 9;
 
         // SAFETY: these only return constants.
-        let (mut params, most_devices, cpu) = unsafe {
-            (
-                sys::llama_model_default_params(),
-                sys::llama_max_devices(),
-                sys::ggml_backend_cpu_buffer_type(),
-            )
-        };
-        let mut shares = options.tensor_split.clone().unwrap_or_default();
+        let (mut params, most_devices) =
+            unsafe { (sys::llama_model_default_params(), sys::llama_max_devices()) };
+        let mut devices = Vec::from_iter(offload.gpus.iter().map(Device::raw).chain([null_mut()]));
+        params.devices = devices.as_mut_ptr();
+        let mut shares = offload.shares.clone().unwrap_or_default();
         shares.resize(most_devices, 0.0);
-        if gpus > 0 {
-            params.n_gpu_layers = options.n_gpu_layers.unwrap_or(-1);
-            params.main_gpu = options.effective().main_gpu as i32;
+        params.n_gpu_layers = 0;
+        if !offload.gpus.is_empty() {
+            params.n_gpu_layers = offload.layers.map_or(-1, |count| count as i32);
             params.split_mode = usize::from(options.effective().split_mode) as _;
             params.tensor_split = shares.as_ptr();
         }
-        let experts = c"\\.ffn_[a-z_]+exps".as_ptr();
-        let overrides = [(experts, cpu), (null(), null_mut())]
-            .map(|(pattern, buft)| sys::llama_model_tensor_buft_override { pattern, buft });
-        if options.effective().cpu_moe {
+        // Otherwise the layers on the CPU go in a GPU's host buffers, which come before ours.
+        params.no_host = repack;
+        let blocks = Vec::from_iter(offload.cpu_experts.iter().map(usize::to_string));
+        let experts = CString::new(format!(r"^blk\.({})\..*{EXPERTS}", blocks.join("|")))
+            .expect("it has no NUL");
+        let overrides = [
+            (experts.as_ptr(), host_buffer(&offload)),
+            (null(), null_mut()),
+        ]
+        .map(|(pattern, buft)| sys::llama_model_tensor_buft_override { pattern, buft });
+        if !blocks.is_empty() {
             params.tensor_buft_overrides = overrides.as_ptr();
         }
         params.load_mode = match options.use_mmap {
@@ -95,8 +112,6 @@ impl Model {
         params.progress_callback = Some(report);
         params.progress_callback_user_data = (&raw mut progress).cast();
 
-        // A mapped file can be larger than memory, and a repacked copy cannot.
-        let repack = kernels && header.bytes < inferna_runtime::available_memory() as u64 / 10 * 9;
         let precision = match generates {
             true => Precision::Coarse,
             false => Precision::Fine,
@@ -111,12 +126,7 @@ impl Model {
         model.kernels = kernels;
         model.repacked_bytes =
             repacked_bytes.ok_or_else(|| Error::Engine("repacking the weights panicked".into()))?;
-        if gpus > 0 && params.n_gpu_layers != 0 {
-            let layers = header.property("block_count").and_then(Value::as_i64);
-            let all_layers = params.n_gpu_layers < 0 || layers < Some(params.n_gpu_layers.into());
-            let cpu = !all_layers || options.effective().cpu_moe;
-            model.placement = Placement::on(&model.gpu_names(), cpu)?;
-        }
+        model.offload = offload;
         model.refuse_other_loops(header)
     }
 
@@ -125,16 +135,29 @@ impl Model {
         self.checksum.get()
     }
 
-    fn gpu_names(&self) -> Vec<String> {
-        // SAFETY: the model is live, and the shim gives a C string or null.
-        let names = (0..).map(|index| unsafe { owned(inferna_device_name(self.raw(), index)) });
-        names.take_while(|name| !name.is_empty()).collect()
+    /// How it is divided among devices.
+    pub fn offload(&self) -> &Offload {
+        &self.offload
+    }
+
+    /// The bytes of weights that decoding one token reads, by the name of their device.
+    pub fn bytes_per_token(&self) -> BTreeMap<String, u64> {
+        let (mut found, mut bytes) = (BTreeMap::new(), 0);
+        for index in 0.. {
+            // SAFETY: the model is live, and the shim gives a C string or null.
+            match unsafe { owned(inferna_tensor_use(self.raw(), index, &mut bytes)) } {
+                device if device.is_empty() => break,
+                device => *found.entry(device).or_default() += bytes,
+            }
+        }
+        found
     }
 
     /// Starts the threads for one of its contexts.
     pub(crate) fn compute(&self, options: &LoadOptions) -> Result<Compute> {
         let threads = Threads::new(options.n_threads, options.effective().adaptive_threads);
-        Compute::new(&self.placement, threads, self.kernels)
+        let placement = Placement::on(&self.offload.gpus, !self.offload.is_whole());
+        Compute::new(&placement, threads, self.kernels)
     }
 
     /// Loads only the vocabulary, which is enough to tokenize.
@@ -142,7 +165,7 @@ impl Model {
         // SAFETY: it only returns constants.
         let mut params = unsafe { sys::llama_model_default_params() };
         params.vocab_only = true;
-        Self::open(header, &params)
+        Self::open_on_cpu(header, params)
     }
 
     /// Loads the shapes of the weights, which is enough to lay out a context.
@@ -153,6 +176,13 @@ impl Model {
         params.no_alloc = true;
         params.load_mode = sys::LLAMA_LOAD_MODE_NONE;
         params.n_gpu_layers = 0;
+        Self::open_on_cpu(header, params)
+    }
+
+    /// Given no list of devices, llama.cpp would start every GPU.
+    fn open_on_cpu(header: &Header, mut params: sys::llama_model_params) -> Result<Self> {
+        let mut devices = [null_mut()];
+        params.devices = devices.as_mut_ptr();
         Self::open(header, &params)
     }
 
@@ -173,7 +203,7 @@ impl Model {
             adapter_list: RwLock::new(()),
             kernels: false,
             repacked_bytes: 0,
-            placement: Placement::CPU,
+            offload: Offload::default(),
             learned_positions: None,
             short_rope: None,
         };

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use inferna_core::{Error, LoadOptions, Result, Token};
-use inferna_runtime::{c_path, enter, take_error};
+use inferna_runtime::{Device, c_path, enter, receive_log, take_error};
 use llama_cpp_sys_2 as sys;
 use parking_lot::Mutex;
 
@@ -17,6 +17,7 @@ unsafe extern "C" {
         model: *const sys::llama_model,
         params: &sys::mtmd_context_params,
     ) -> *mut sys::mtmd_context;
+    fn inferna_projector_bytes(path: *const c_char, params: &sys::mtmd_context_params) -> u64;
     fn inferna_split_media(
         projector: *const sys::mtmd_context,
         bitmap: *const sys::mtmd_bitmap,
@@ -81,7 +82,56 @@ unsafe impl Send for Chunk {}
 // SAFETY: as above.
 unsafe impl Sync for Chunk {}
 
+fn cuts_tiles(header: &Header) -> bool {
+    header.text("clip.projector_type") == Some("idefics3")
+}
+
+/// The fewest and the most tokens of an image.
+fn token_limits(header: &Header, options: &LoadOptions) -> [Option<usize>; 2] {
+    // Without a size of its own, Idefics3 would cut a photograph into any number of tiles.
+    let unbounded = cuts_tiles(header) && header.property("vision.preproc_image_size").is_none();
+    let sixteen_tiles = options.image_min_tokens.unwrap_or(0).max(1024);
+    [
+        options.image_min_tokens.or(unbounded.then_some(1)),
+        options
+            .image_max_tokens
+            .or(unbounded.then_some(sixteen_tiles)),
+    ]
+}
+
+fn params(limits: [Option<usize>; 2]) -> sys::mtmd_context_params {
+    let [image_min_tokens, image_max_tokens] = limits.map(|limit| limit.map_or(-1, |n| n as i32));
+    sys::mtmd_context_params {
+        use_gpu: false,
+        print_timings: false,
+        warmup: false,
+        image_min_tokens,
+        image_max_tokens,
+        // SAFETY: it only returns constants.
+        ..unsafe { sys::mtmd_context_params_default() }
+    }
+}
+
 impl Projector {
+    /// The bytes of its weights and work space, worked out without loading it.
+    pub fn estimate(header: &Header, options: &LoadOptions) -> Result<u64> {
+        // mtmd puts the log aside meanwhile, and does not bring it back after a failed assertion.
+        static LOG: Mutex<()> = Mutex::new(());
+        let path = c_path(&header.path)?;
+        let params = sys::mtmd_context_params {
+            warmup: true,
+            ..params(token_limits(header, options))
+        };
+        let _log = LOG.lock();
+        // SAFETY: the path is a C string, and the log's function lives for ever.
+        let bytes = unsafe {
+            let bytes = inferna_projector_bytes(path.as_ptr(), &params);
+            sys::mtmd_log_set(Some(receive_log), std::ptr::null_mut());
+            bytes
+        };
+        Ok(bytes.max(header.weight_bytes()))
+    }
+
     /// Refuses a projector that was made for another model.
     pub fn load(model: Arc<Model>, header: &Header, options: &LoadOptions) -> Result<Self> {
         enter()?;
@@ -94,26 +144,12 @@ impl Projector {
         if header.architecture() != "clip" {
             return Err(refuse("it is not an mmproj file"));
         }
-        // Without a size of its own, Idefics3 would cut a photograph into any number of tiles.
-        let tiles = header.text("clip.projector_type") == Some("idefics3");
-        let unbounded = tiles && header.property("vision.preproc_image_size").is_none();
-        let sixteen_tiles = options.image_min_tokens.unwrap_or(0).max(1024);
-        let limits = [
-            options.image_min_tokens.or(unbounded.then_some(1)),
-            options
-                .image_max_tokens
-                .or(unbounded.then_some(sixteen_tiles)),
-        ];
-        let [image_min_tokens, image_max_tokens] =
-            limits.map(|limit| limit.map_or(-1, |n| n as i32));
+        let limits = token_limits(header, options);
+        let gpu = model.offload.gpus.first();
         let params = sys::mtmd_context_params {
-            use_gpu: options.n_gpu_layers != Some(0),
-            print_timings: false,
-            warmup: false,
-            image_min_tokens,
-            image_max_tokens,
-            // SAFETY: it only returns constants.
-            ..unsafe { sys::mtmd_context_params_default() }
+            use_gpu: gpu.is_some(),
+            device: gpu.map_or(std::ptr::null_mut(), Device::raw),
+            ..params(limits)
         };
         let fingerprint = format!("{} {limits:?}", header.fingerprint()?);
         // SAFETY: the path is a C string, and we keep the model alive.
@@ -124,7 +160,7 @@ impl Projector {
             raw,
             encoding: Mutex::new(()),
             fingerprint,
-            max_aspect: if tiles { 16 } else { 200 },
+            max_aspect: if cuts_tiles(header) { 16 } else { 200 },
             _model: model,
         })
     }

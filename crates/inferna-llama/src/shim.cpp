@@ -5,6 +5,7 @@
 #include "llama-context.h"
 #include "llama-ext.h"
 #include "llama-grammar.h"
+#include "llama-model.h"
 #include "llama.h"
 #include "mtmd-helper.h"
 #include "mtmd.h"
@@ -39,12 +40,24 @@ llama_context * inferna_new_context(llama_model * model, const llama_context_par
     return guarded<llama_context *>(true, nullptr, [&] { return llama_init_from_model(model, *params); });
 }
 
-// Null past the last.
-const char * inferna_device_name(const llama_model * model, int index) {
-    return index < llama_model_n_devices(model) ? ggml_backend_dev_name(llama_model_get_device(model, index)) : nullptr;
+// The device of a tensor, or null past the last, and how much of it decoding one token reads.
+const char * inferna_tensor_use(const llama_model * model, size_t index, uint64_t * bytes) {
+    if (index >= model->tensors_by_name.size()) {
+        return nullptr;
+    }
+    const auto & [name, tensor] = model->tensors_by_name[index];
+    *bytes = ggml_nbytes(tensor);
+    if (name.find("_embd.") != name.npos && tensor != model->output) {
+        *bytes = tensor->nb[1];
+    } else if (name.find("exps") != name.npos && model->hparams.n_expert > 0) {
+        *bytes = *bytes * model->hparams.n_expert_used_max() / model->hparams.n_expert;
+    }
+    const bool is_placed = tensor->buffer && !ggml_backend_buffer_is_host(tensor->buffer);
+    const auto device = is_placed ? ggml_backend_buft_get_device(ggml_backend_buffer_get_type(tensor->buffer)) : nullptr;
+    return device ? ggml_backend_dev_name(device) : "CPU";
 }
 
-// llama.cpp picks LongRoPE's factors by `n_ctx_seq`, which it reads for nothing else once the KV
+// llama.cpp picks LongRoPE's factors by `n_ctx_seq`, which it reads for nothing else once the
 // KV cache is made. Reserving a graph keeps the last one, with the other factors, from being reused.
 void inferna_set_rope_length(llama_context * context, uint32_t length) {
     const_cast<llama_cparams &>(context->get_cparams()).n_ctx_seq = length;
@@ -110,6 +123,17 @@ llama_adapter_lora * inferna_load_adapter(llama_model * model, const char * path
 
 mtmd_context * inferna_load_projector(const char * path, const llama_model * model, const mtmd_context_params * params) {
     return guarded<mtmd_context *>(true, nullptr, [&] { return mtmd_init_from_file(path, model, *params); });
+}
+
+// Its weights and work space, or 0 if it cannot be read.
+uint64_t inferna_projector_bytes(const char * path, const mtmd_context_params * params) {
+    return guarded<uint64_t>(true, 0, [&] {
+        uint64_t bytes = 0;
+        for (const auto & [device, size] : mtmd_get_memory_usage(path, *params).backend_mem_usage) {
+            bytes += size;
+        }
+        return bytes;
+    });
 }
 
 int32_t inferna_split_media(const mtmd_context * projector, const mtmd_bitmap * bitmap, mtmd_input_chunks * chunks) {

@@ -10,7 +10,7 @@ use inferna_runtime::{Compute, take_error};
 use llama_cpp_sys_2 as sys;
 
 use crate::context::{Context, Settings};
-use crate::{Header, Model, Projector};
+use crate::{Header, Model, Offload, Projector};
 
 type Generator = *mut sys::mtmd_helper_gen_audio;
 
@@ -50,7 +50,12 @@ unsafe impl Send for Speaker {}
 
 impl Speaker {
     /// Without a `vocoder`, it says that one is needed, unless the model is at fault itself.
-    pub fn load(header: &Header, vocoder: Option<&Path>, options: &LoadOptions) -> Result<Self> {
+    pub fn load(
+        header: &Header,
+        vocoder: Option<&Path>,
+        options: &LoadOptions,
+        offload: Offload,
+    ) -> Result<Self> {
         let refuse = |header: &Header, what: &str| {
             Error::InvalidModel(format!("{} {what}; {ADVICE}", header.path.display()))
         };
@@ -76,7 +81,7 @@ impl Speaker {
                 "is needed: the mmproj file that goes with this model",
             )
         })?;
-        let model = Arc::new(Model::load(header, options, &mut |_| Ok(()))?);
+        let model = Arc::new(Model::load(header, options, offload, &mut |_| Ok(()))?);
         let projector = Projector::load(model.clone(), &vocoder, options)?;
         // SAFETY: the projector is live.
         let info = unsafe { sys::mtmd_gen_audio_get_info(projector.raw.as_ptr()) };

@@ -2,6 +2,7 @@
 
 mod asyncio;
 mod convert;
+mod diagnostics;
 mod embedding;
 mod errors;
 mod exit;
@@ -23,6 +24,10 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::diagnostics::{
+        decode_blocks, gguf_header, gpu_names, memory_bandwidth, weight_types,
+    };
     #[pymodule_export]
     use crate::embedding::{Embedder, Floats, Reranker, default_encoders, html_to_markdown, walk};
     #[pymodule_export]

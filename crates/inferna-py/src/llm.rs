@@ -1,5 +1,6 @@
 //! A loaded model, and a reply in progress.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -113,6 +114,10 @@ impl Model {
 
     fn status(&self) -> PyResult<String> {
         Ok(dump(&self.0.status().or_raise()?))
+    }
+
+    fn bytes_per_token(&self) -> PyResult<BTreeMap<String, u64>> {
+        inferna::diagnostics::bytes_per_token(&self.0).or_raise()
     }
 
     fn load_adapter(

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inferna::speech::{self, Audio, PiperName, SpeakOptions, WavWriter};
-use inferna::{Error, Result};
+use inferna::{Error, Result, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
@@ -127,6 +127,18 @@ impl Transcriber {
             speech::Transcriber::load_with(name, &options, report)
         })
         .map(Self)
+    }
+
+    fn logits<'py>(
+        &self,
+        py: Python<'py>,
+        samples: &[u8],
+        prompt: Vec<Token>,
+        next: Token,
+    ) -> PyResult<Bound<'py, PyByteArray>> {
+        let samples = floats_from_bytes(samples);
+        let logits = detached(py, || self.0.logits(&samples, &prompt, next))?;
+        Ok(floats_to_bytes(py, &logits))
     }
 
     fn start(

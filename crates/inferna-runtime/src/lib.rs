@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod bandwidth;
 mod compute;
 mod devices;
 mod ffi;
@@ -13,12 +14,17 @@ mod graph;
 mod log;
 mod machine;
 mod meter;
+mod placement;
 mod pool;
+mod selection;
 mod startup;
 
+pub use bandwidth::{gpu_bandwidth, host_bandwidth};
 pub use compute::{Compute, Threads};
-pub use devices::{Device, Placement, check_devices, devices, expect_gpu, gpu_room};
+pub use devices::{Device, devices};
 pub use ffi::{c_path, catch_panic, owned};
 pub use log::{receive_log, take_error};
 pub use machine::{available_memory, check_cpu, cpu_features, default_threads, uses_kernels};
+pub use placement::Placement;
+pub use selection::{check_devices, expect_gpus, select_gpus, speech_gpu};
 pub use startup::{enter, version};

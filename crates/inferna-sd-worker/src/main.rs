@@ -66,8 +66,10 @@ enum Resident {
 
 impl Resident {
     fn obey(&mut self, order: Order) -> Result<Outcome, Failure> {
-        if matches!(order, Order::Load(_) | Order::LoadUpscaler { .. }) {
-            engine::expect_gpu();
+        match &order {
+            Order::Load(checkpoint) if checkpoint.options.devices.is_none() => engine::expect_gpu(),
+            Order::LoadUpscaler { .. } => engine::expect_gpu(),
+            _ => {}
         }
         Ok(match (order, &mut *self) {
             (Order::Describe, _) => engine::describe(),

@@ -138,13 +138,10 @@ impl Arena {
             (options.effective().clip_on_cpu, "te=cpu"),
             (options.effective().vae_on_cpu, "vae=cpu"),
         ];
-        let on_cpu = Vec::from_iter(
-            on_cpu
-                .into_iter()
-                .filter(|(wanted, _)| *wanted)
-                .map(|(_, part)| part),
-        );
-        params.backend = self.text(Some(on_cpu.join(",")));
+        let parts = on_cpu.into_iter().filter(|(wanted, _)| *wanted);
+        let device = options.devices.iter().flatten().map(String::as_str);
+        let backends = Vec::from_iter(device.chain(parts.map(|(_, part)| part)));
+        params.backend = self.text(Some(backends.join(",")));
         params.params_backend = self.text(options.effective().offload_to_cpu.then_some("cpu"));
         copy!(
             params.n_threads => options.n_threads,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use inferna::diagnostics::{gpu_demand, select_gpus, speech_gpu};
 use inferna::embedding::{EmbedOptions, Embedder, EncoderOptions, Reranker};
 use inferna::images::{DrawOptions, ImageLoadOptions, ImageModel};
 use inferna::models::{self, Kind};
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
+use crate::gpus::GpuDemand;
 use crate::served::{ServedModel, WithDefaults};
 use crate::voices::NO_PIPER;
 use crate::{Config, ModelConfig};
@@ -25,6 +27,7 @@ pub(crate) struct CatalogEntry {
     pub kind: Kind,
     /// The size of its weights.
     pub bytes: u64,
+    pub gpu: GpuDemand,
     /// It belongs to the program around the server, and so is never unloaded.
     pub shared: bool,
     pub sees: bool,
@@ -141,6 +144,17 @@ fn size(path: &Path) -> Result<u64> {
     sizes.sum()
 }
 
+fn text_demand(path: &Path, options: &LoadOptions) -> Result<GpuDemand> {
+    let (gpus, bytes) = gpu_demand(path, options)?;
+    Ok(GpuDemand { gpus, bytes })
+}
+
+fn encoder_demand(path: &Path, given: &EncoderOptions) -> Result<GpuDemand> {
+    let mut options = LoadOptions::new();
+    (options.devices, options.n_gpu_layers) = (given.devices.clone(), given.n_gpu_layers);
+    text_demand(path, &options)
+}
+
 fn list(
     model: &ModelConfig,
     given: &mut Given<'_>,
@@ -148,10 +162,11 @@ fn list(
     on_progress: OnProgress<'_>,
 ) -> Result<CatalogEntry> {
     let source = model.model.clone();
-    let listed = |kind, bytes, load: Loader| CatalogEntry {
+    let listed = |kind, bytes, gpu, load: Loader| CatalogEntry {
         name: model.name.clone().unwrap_or_else(|| model.model.clone()),
         kind,
         bytes,
+        gpu,
         shared: false,
         sees: false,
         load,
@@ -163,7 +178,7 @@ fn list(
         return Ok(CatalogEntry {
             shared: true,
             sees,
-            ..listed(Kind::Text, 0, Box::new(load))
+            ..listed(Kind::Text, 0, GpuDemand::default(), Box::new(load))
         });
     }
     if PiperName::parse(&source).is_some() {
@@ -172,7 +187,7 @@ fn list(
         let speaker = given.text("speaker")?;
         piper(&source, speaker.as_deref())?;
         let load = move |_| piper(&source, speaker.as_deref()).map(ServedModel::Voice);
-        return Ok(listed(Kind::Voice, 0, Box::new(load)));
+        return Ok(listed(Kind::Voice, 0, GpuDemand::default(), Box::new(load)));
     }
     let (mut kind, path) = models::identify(source.as_ref(), on_progress)?;
     if let Some(stated) = given.own.shift_remove("kind") {
@@ -193,6 +208,7 @@ fn list(
                 .chain(&projector)
                 .chain(options.lora.iter().flatten());
             let bytes = files.map(|file| size(file)).sum::<Result<_>>()?;
+            let gpu = text_demand(&path, &options)?;
             let load = move |token| {
                 Llm::builder(&path)
                     .options(options.clone())
@@ -203,50 +219,52 @@ fn list(
             };
             CatalogEntry {
                 sees,
-                ..listed(kind, bytes, Box::new(load))
+                ..listed(kind, bytes, gpu, Box::new(load))
             }
         }
         Kind::Embedding => {
             let options: EncoderOptions = given.take()?;
             let defaults = Arc::new(given.take::<EmbedOptions>()?);
-            let bytes = size(&path)?;
+            let (bytes, gpu) = (size(&path)?, encoder_demand(&path, &options)?);
             let load = move |token| {
                 Ok(ServedModel::Embedding(WithDefaults {
                     model: Embedder::load_with(&path, &options, stopper(token))?,
                     defaults: defaults.clone(),
                 }))
             };
-            listed(kind, bytes, Box::new(load))
+            listed(kind, bytes, gpu, Box::new(load))
         }
         Kind::Reranking => {
             let options: EncoderOptions = given.take()?;
-            let bytes = size(&path)?;
+            let (bytes, gpu) = (size(&path)?, encoder_demand(&path, &options)?);
             let load = move |token| {
                 Reranker::load_with(&path, &options, stopper(token)).map(ServedModel::Reranking)
             };
-            listed(kind, bytes, Box::new(load))
+            listed(kind, bytes, gpu, Box::new(load))
         }
         Kind::Transcription => {
             let options: SpeechLoadOptions = given.take()?;
             let defaults = Arc::new(given.take::<TranscribeOptions>()?);
             let bytes = size(&path)?;
+            let gpu = GpuDemand::on_first(speech_gpu(&options)?, bytes);
             let load = move |token| {
                 Ok(ServedModel::Transcription(WithDefaults {
                     model: Transcriber::load_with(&path, &options, stopper(token))?,
                     defaults: defaults.clone(),
                 }))
             };
-            listed(kind, bytes, Box::new(load))
+            listed(kind, bytes, gpu, Box::new(load))
         }
         Kind::Voice => {
             let vocoder = given.text("vocoder")?.map(PathBuf::from);
             let options: SpeechLoadOptions = given.take()?;
             let bytes = size(&path)? + vocoder.as_deref().map_or(Ok(0), size)?;
+            let gpu = GpuDemand::on_first(speech_gpu(&options)?, bytes);
             let load = move |_| {
                 let voice = Voice::load_with(&path, vocoder.as_deref(), &options)?;
                 Ok(ServedModel::Voice(Arc::new(Mutex::new(voice))))
             };
-            listed(kind, bytes, Box::new(load))
+            listed(kind, bytes, gpu, Box::new(load))
         }
         Kind::Image => {
             let options: ImageLoadOptions = given.take()?;
@@ -256,6 +274,7 @@ fn list(
             let bytes = ImageModel::load_with(Some(&path), &options, &mut *on_progress)?
                 .info()
                 .size;
+            let gpu = GpuDemand::on_first(select_gpus(options.devices.as_deref())?, bytes);
             for (lora, _) in defaults.lora.iter().flatten() {
                 inferna::images::resolve_file(lora, on_progress)?;
             }
@@ -265,7 +284,7 @@ fn list(
                     defaults: defaults.clone(),
                 }))
             };
-            listed(kind, bytes, Box::new(load))
+            listed(kind, bytes, gpu, Box::new(load))
         }
     })
 }

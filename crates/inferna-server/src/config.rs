@@ -94,7 +94,7 @@ settings! {
     /// Seconds after which an unused model is unloaded; 0 is never.
     #[option(range(0.0, 1e7))]
     idle_timeout: f64 = 900.0,
-    /// MiB that the loaded models may take. The default is three quarters of free memory.
+    /// MiB of main memory that the loaded models may take. By default, 75% of what is free.
     memory_budget: Option<u64> = None,
     /// The most requests in progress.
     #[option(range(1.0, 65_536.0))]

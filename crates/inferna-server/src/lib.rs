@@ -23,6 +23,7 @@ mod args;
 mod blocking;
 mod catalog;
 mod config;
+mod gpus;
 mod guard;
 mod intake;
 mod limits;

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::blocking::blocking;
 use crate::catalog::CatalogEntry;
+use crate::gpus::Gauge;
 use crate::served::{Servable, ServedModel};
 
 /// How long a model waits for the memory of others that are in use.
@@ -25,6 +26,8 @@ pub(crate) struct Entry {
 
 struct State {
     model: Option<ServedModel>,
+    /// What loading it took from GPUs that have their own memory.
+    on_gpus: u64,
     users: usize,
     last_used: Instant,
 }
@@ -38,16 +41,17 @@ impl Entry {
         Llm::from_served(self.state.lock().model.clone()?)
     }
 
+    /// What it takes of main memory.
     fn bytes(&self) -> u64 {
-        let caches = self
-            .llm()
-            .and_then(|llm| llm.status().ok())
-            .map_or(0, |status| status.context_bytes + status.prefix_cache_bytes);
-        if self.is_loaded() && !self.listed.shared {
-            self.listed.bytes + caches as u64
-        } else {
-            0
+        if !self.is_loaded() || self.listed.shared {
+            return 0;
         }
+        let status = self.llm().and_then(|llm| llm.status().ok());
+        let status = status.unwrap_or_default();
+        let weights = self.listed.bytes.saturating_sub(self.state.lock().on_gpus);
+        // A layer's KV cache is where its weights are.
+        let share = weights as f64 / self.listed.bytes.max(1) as f64;
+        weights + (status.context_bytes as f64 * share) as u64 + status.prefix_cache_bytes as u64
     }
 
     /// When it was last used, if it could be unloaded now.
@@ -67,7 +71,9 @@ impl Entry {
 
 pub(crate) struct Pool {
     pub entries: Vec<Arc<Entry>>,
+    /// In bytes of main memory.
     budget: u64,
+    free: Gauge,
     /// Held while one model loads, so that two do not count on the same room.
     loading: tokio::sync::Mutex<()>,
     released: Arc<Notify>,
@@ -109,12 +115,18 @@ impl<M> Deref for Lease<M> {
 }
 
 impl Pool {
-    pub fn new(models: Vec<CatalogEntry>, budget: u64, aborted: CancellationToken) -> Self {
+    pub fn new(
+        models: Vec<CatalogEntry>,
+        budget: u64,
+        free: Gauge,
+        aborted: CancellationToken,
+    ) -> Self {
         let entry = |listed| {
             Arc::new(Entry {
                 listed,
                 state: Mutex::new(State {
                     model: None,
+                    on_gpus: 0,
                     users: 0,
                     last_used: Instant::now(),
                 }),
@@ -123,20 +135,44 @@ impl Pool {
         Self {
             entries: models.into_iter().map(entry).collect(),
             budget,
+            free,
             loading: Default::default(),
             released: Arc::default(),
             aborted,
         }
     }
 
-    /// Loads the models that fit in the budget, in their order.
+    /// Loads the models that fit in the budget and on their GPUs, in their order.
     pub fn preload(&self) -> Result<()> {
         for entry in &self.entries {
-            if self.used() == 0 || self.used() + entry.listed.bytes <= self.budget {
-                entry.state.lock().model = Some((entry.listed.load)(self.aborted.clone())?);
+            let gpu = &entry.listed.gpu;
+            let is_rival =
+                |other: &Arc<Entry>| other.is_loaded() && other.listed.gpu.competes_with(gpu);
+            if self.has_room(entry)
+                && (gpu.is_met(&self.free) || !self.entries.iter().any(is_rival))
+            {
+                self.load_now(entry)?;
             }
         }
         Ok(())
+    }
+
+    fn load_now(&self, entry: &Entry) -> Result<()> {
+        let room = || entry.listed.gpu.own_room(&self.free);
+        let before = room();
+        let model = (entry.listed.load)(self.aborted.clone())?;
+        let on_gpus = before.saturating_sub(room());
+        let mut state = entry.state.lock();
+        (state.model, state.on_gpus) = (Some(model), on_gpus);
+        Ok(())
+    }
+
+    /// Whether the budget holds what its GPUs do not. A model that is larger than the whole budget
+    /// gets it to itself.
+    fn has_room(&self, entry: &Entry) -> bool {
+        let CatalogEntry { bytes, gpu, .. } = &entry.listed;
+        let bytes = bytes.saturating_sub(gpu.own_room(&self.free).min(gpu.bytes));
+        bytes == 0 || self.used() == 0 || self.used() + bytes <= self.budget
     }
 
     fn used(&self) -> u64 {
@@ -222,36 +258,42 @@ impl Pool {
                 ),
             )
         };
-        tokio::time::timeout(ROOM_WAIT, self.make_room(entry.listed.bytes))
+        tokio::time::timeout(ROOM_WAIT, self.make_room(&entry))
             .await
             .map_err(busy)?;
         let started = Instant::now();
-        let loader = entry.clone();
-        let token = self.aborted.clone();
-        let model = blocking(move || (loader.listed.load)(token))
+        let (pool, loading) = (self.clone(), entry.clone());
+        blocking(move || pool.load_now(&loading))
             .await
             .map_err(|error| {
                 tracing::error!("cannot load {name}: {error}");
                 ApiError::new(503, format!("cannot load {name}: {error}"))
             })?;
         tracing::info!("loaded {name} in {:.1} s", started.elapsed().as_secs_f64());
-        entry.state.lock().model = Some(model);
         Ok(self.claim(&entry).ok_or(Error::Closed)?)
     }
 
-    fn longest_idle(&self) -> Option<&Arc<Entry>> {
+    fn longest_idle(&self, counts: impl Fn(&Entry) -> bool) -> Option<&Arc<Entry>> {
         self.entries
             .iter()
-            .filter(|entry| entry.idle_since().is_some())
+            .filter(|entry| entry.idle_since().is_some() && counts(entry))
             .min_by_key(|entry| entry.idle_since())
     }
 
-    /// A model that is larger than the whole budget gets it to itself.
-    async fn make_room(&self, bytes: u64) {
-        while bytes > 0 && self.used() > 0 && self.used() + bytes > self.budget {
-            match self.longest_idle() {
-                Some(entry) => entry.unload("another model needs its memory").await,
-                None => self.released.notified().await,
+    /// Models that are in use keep their GPU memory, and what does not fit beside them is left to
+    /// the CPU.
+    async fn make_room(&self, entry: &Entry) {
+        let gpu = &entry.listed.gpu;
+        loop {
+            let rival = self.longest_idle(|other| other.listed.gpu.competes_with(gpu));
+            if let Some(rival) = rival.filter(|_| !gpu.is_met(&self.free)) {
+                rival.unload("another model needs its GPU's memory").await;
+            } else if self.has_room(entry) {
+                return;
+            } else if let Some(idle) = self.longest_idle(|other| other.bytes() > 0) {
+                idle.unload("another model needs its memory").await;
+            } else {
+                self.released.notified().await;
             }
         }
     }
@@ -268,7 +310,7 @@ impl Pool {
                 .min(Duration::from_secs(5)),
             )
             .await;
-            while let Some(entry) = self.longest_idle() {
+            while let Some(entry) = self.longest_idle(|_| true) {
                 match entry.idle_since().map(|since| since.elapsed()) {
                     Some(idle) if !limit.is_zero() && idle >= limit => {
                         entry.unload("it is idle").await
@@ -280,5 +322,95 @@ impl Pool {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+    use inferna::Device;
+    use inferna::diagnostics::GPU_RESERVE;
+
+    use super::*;
+    use crate::gpus::GpuDemand;
+    use crate::voices::Speak;
+
+    /// A model that holds some of a made-up GPU's room until it is dropped.
+    struct Holder(Arc<AtomicU64>, u64);
+
+    impl Speak for Holder {
+        fn say(&self, _: &str, _: Option<f32>) -> Result<(Vec<f32>, u32)> {
+            Err(Error::Closed)
+        }
+    }
+
+    impl Drop for Holder {
+        fn drop(&mut self) {
+            self.0.fetch_add(self.1, SeqCst);
+        }
+    }
+
+    /// Two GPUs with room for 10 bytes each, and models `a` to `d`, each with its size and GPU.
+    fn pool(budget: u64, models: [(u64, usize); 4]) -> Arc<Pool> {
+        let rooms = [(); 2].map(|()| Arc::new(AtomicU64::new(10)));
+        let entry = |(name, (bytes, gpu)): (char, (u64, usize))| {
+            let room = rooms[gpu].clone();
+            let load = move |_| {
+                let taken = room.load(SeqCst).min(bytes);
+                room.fetch_sub(taken, SeqCst);
+                Ok(ServedModel::Voice(Arc::new(Holder(room.clone(), taken))))
+            };
+            CatalogEntry {
+                name: name.into(),
+                kind: Kind::Voice,
+                bytes,
+                gpu: GpuDemand::on_first([Device::made_up(&format!("CUDA{gpu}"), 0)], bytes),
+                shared: false,
+                sees: false,
+                load: Box::new(load),
+            }
+        };
+        let entries = ('a'..).zip(models).map(entry).collect();
+        let free =
+            move |gpu: &Device| GPU_RESERVE + rooms[usize::from(gpu.name == "CUDA1")].load(SeqCst);
+        Pool::new(entries, budget, Box::new(free), CancellationToken::new()).into()
+    }
+
+    fn lease(pool: &Arc<Pool>, name: &str) -> Lease<Arc<dyn Speak>> {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_time().build().unwrap();
+        runtime.block_on(pool.lease(Some(name))).ok().unwrap()
+    }
+
+    fn loaded(pool: &Pool) -> String {
+        let loaded = pool.entries.iter().filter(|entry| entry.is_loaded());
+        loaded.map(|entry| entry.listed.name.as_str()).collect()
+    }
+
+    #[test]
+    fn what_is_on_a_gpu_takes_nothing_of_the_budget() {
+        let pool = pool(1, [(5, 0), (5, 0), (5, 0), (9, 1)]);
+        pool.preload().unwrap();
+        assert_eq!((loaded(&pool), pool.used()), ("abd".into(), 0));
+    }
+
+    #[test]
+    fn an_idle_model_gives_up_its_gpu_though_the_budget_has_room() {
+        let pool = pool(1000, [(9, 1), (4, 0), (4, 0), (6, 0)]);
+        for name in ["a", "b", "c", "d"] {
+            lease(&pool, name);
+        }
+        assert_eq!((loaded(&pool), pool.used()), ("acd".into(), 0));
+    }
+
+    #[test]
+    fn beside_a_busy_model_the_rest_counts_against_the_budget() {
+        let pool = pool(8, [(7, 0), (7, 0), (6, 0), (0, 0)]);
+        let _busy = lease(&pool, "a");
+        lease(&pool, "b");
+        assert_eq!((loaded(&pool), pool.used()), ("ab".into(), 4));
+        lease(&pool, "c");
+        assert_eq!((loaded(&pool), pool.used()), ("ac".into(), 3));
     }
 }

@@ -85,12 +85,13 @@ impl Server {
         }
         let [stopping, aborted, stopped] = [(); 3].map(|()| CancellationToken::new());
         let budget = config.memory_budget.map_or_else(
-            || inferna::available_memory() as u64 / 4 * 3,
+            || inferna::diagnostics::available_memory() as u64 / 4 * 3,
             |mib| mib.saturating_mul(1 << 20),
         );
         let pool = Pool::new(
             catalog::read(&config, &mut on_progress)?,
             budget,
+            Box::new(inferna::Device::free_now),
             aborted.clone(),
         );
         if config.preload {

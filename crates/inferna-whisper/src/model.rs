@@ -20,7 +20,7 @@ unsafe extern "C" {
         path: *const c_char,
         log: sys::ggml_log_callback,
         threads: i32,
-        gpu: bool,
+        gpu: i32,
     ) -> Raw;
     fn inferna_whisper_free(engine: Raw);
     fn inferna_whisper_context(engine: Raw) -> Raw;
@@ -82,11 +82,8 @@ impl Model {
     /// Loads a whisper.cpp file.
     pub fn load(path: &Path, options: &SpeechLoadOptions) -> Result<Self> {
         enter()?;
-        let gpu = options.effective().use_gpu;
-        let placement = match gpu {
-            true => inferna_runtime::expect_gpu().and_then(|()| Placement::with_first_gpu())?,
-            false => Placement::CPU,
-        };
+        let gpu = inferna_runtime::speech_gpu(options)?;
+        let placement = Placement::on(&gpu, true);
         let refuse = |what: &str| Error::InvalidModel(format!("{} {what}", path.display()));
         let file = std::fs::File::open(path).map_err(Error::at(path))?;
         let size = file.metadata().map_err(Error::at(path))?.len();
@@ -110,7 +107,7 @@ impl Model {
                 name.as_ptr(),
                 Some(inferna_runtime::receive_log),
                 compute.max_threads() as i32,
-                gpu,
+                gpu.as_ref().map_or(-1, |gpu| gpu.ordinal() as i32),
             )
         };
         let (raw, repacked) = if kernels {
@@ -163,6 +160,13 @@ impl Model {
     /// What its tokens mean.
     pub fn vocabulary(&self) -> &Arc<Vocabulary> {
         &self.vocabulary
+    }
+
+    /// The logits that follow `prompt`, and then one more token, for up to ten seconds of sound.
+    pub fn logits(&mut self, samples: &[f32], prompt: &[Token], next: Token) -> Result<Vec<f32>> {
+        let mut encoded = self.encode(samples, 512, false, 1, &|| false)?;
+        let first = encoded.begin(prompt)?;
+        Ok([first, encoded.step(&[next], prompt.len())?.concat()].concat())
     }
 
     /// `None` if there are more than `most`.

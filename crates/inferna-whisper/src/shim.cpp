@@ -44,10 +44,12 @@ whisper_alignment_heads_preset alignment_heads(whisper_context * context) {
 
 extern "C" {
 
-Engine * inferna_whisper_load(const char * path, ggml_log_callback log, int threads, bool gpu) {
+// `gpu` counts ggml's GPUs, and is negative for the CPU.
+Engine * inferna_whisper_load(const char * path, ggml_log_callback log, int threads, int gpu) {
     whisper_log_set(log, nullptr);
     whisper_context_params params = whisper_context_default_params();
-    params.use_gpu = gpu;
+    params.use_gpu = gpu >= 0;
+    params.gpu_device = gpu;
     whisper_context * context = nullptr;
     guarded([&] { return context = whisper_init_from_file_with_params_no_state(path, params); });
     if (!context) {

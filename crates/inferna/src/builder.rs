@@ -66,7 +66,7 @@ impl LlmBuilder {
         let draft = self.options.draft_model.as_ref().map(|name| {
             let (weights, _) = load_weights(
                 name,
-                &draft::options(&self.options),
+                &draft::options_beside(&model.preprocessor.model, &self.options),
                 inferna_llama::Header::check_generates_text,
                 &mut self.on_progress,
             )?;

@@ -11,8 +11,16 @@ const LEEWAY: usize = 512;
 /// The target's options, as far as they suit the draft model too. Its KV cache grows on demand.
 pub(crate) fn options(target: &LoadOptions) -> LoadOptions {
     let mut options = target.clone().n_parallel(1);
-    options.n_ctx = None;
+    (options.n_ctx, options.draft_model) = (None, None);
+    (options.mmproj, options.lora) = (None, None);
+    (options.main_gpu, options.split_mode, options.tensor_split) = (None, None, None);
     options
+}
+
+/// As `options`, on the device where the target has left room for it.
+pub(crate) fn options_beside(target: &Model, given: &LoadOptions) -> LoadOptions {
+    let gpu = target.offload().gpus.first();
+    options(given).devices(Vec::from_iter(gpu.map(|gpu| gpu.name.clone())))
 }
 
 pub(crate) fn start(

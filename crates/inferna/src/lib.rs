@@ -39,8 +39,11 @@ mod blocking;
 mod builder;
 mod choices;
 mod conversation;
+#[doc(hidden)]
+pub mod diagnostics;
 mod draft;
 pub mod embedding;
+mod fitting;
 mod gbnf;
 mod generation;
 mod grammars;
@@ -76,8 +79,6 @@ pub use inferna_core::{
 };
 pub use inferna_llama::TensorInfo;
 pub use inferna_runtime::Device;
-#[doc(hidden)]
-pub use inferna_runtime::available_memory;
 pub use info::{ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;
 pub use low::*;

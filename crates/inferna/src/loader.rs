@@ -27,7 +27,8 @@ pub(crate) fn load_weights(
     let at = |share: f32| -> Progress {
         Stage::Loading.at(&name, (f64::from(share) * total as f64) as u64, total)
     };
-    let options = crate::memory::fit_layers(&header, options)?;
-    let model = inferna_llama::Model::load(&header, &options, &mut |share| on_progress(at(share)))?;
+    let offload = crate::fitting::fit(&header, options, on_progress)?;
+    let report = &mut |share| on_progress(at(share));
+    let model = inferna_llama::Model::load(&header, options, offload, report)?;
     Ok((Arc::new(model), header))
 }

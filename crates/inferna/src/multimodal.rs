@@ -24,6 +24,12 @@ pub(crate) struct Multimodal {
     kept: Mutex<LruCache<Vec<u8>, Vec<InputChunk>>>,
 }
 
+/// The projector that the options name, or else the one beside the model.
+pub(crate) fn file(model: &Path, options: &LoadOptions) -> Option<PathBuf> {
+    let named = options.mmproj.clone();
+    named.or_else(|| inferna_hub::projector_beside(model))
+}
+
 /// Whether a projector's file takes images.
 pub(crate) fn sees(projector: &Path) -> bool {
     Header::read(projector)
@@ -35,10 +41,7 @@ impl Multimodal {
         let multimodal = Self {
             model,
             options: options.clone(),
-            file: options
-                .mmproj
-                .clone()
-                .or_else(|| inferna_hub::projector_beside(path)),
+            file: file(path, options),
             projector: Mutex::new(None),
             kept: Mutex::new(LruCache::new(KEPT)),
         };

@@ -16,6 +16,7 @@ from .._progress import ProgressBar
 class ModelParams:
     """How to load a `Model`. `inferna.options.LoadOptions` says what each field means."""
 
+    devices: str | Sequence[str] | None = None
     n_gpu_layers: int | None = None
     main_gpu: int | None = None
     split_mode: int | None = None

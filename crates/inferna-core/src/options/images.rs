@@ -173,6 +173,10 @@ options! {
         /// CPU threads. The default is the least of physical cores, affinity mask and quota.
         #[option(range(1.0, 512.0), flags(&["-t", "--threads"]))]
         n_threads: usize,
+        /// The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. It
+        /// takes the first GPU among them.
+        #[option(one_or_more, flags(&["--device"]))]
+        devices: Vec<String>,
         /// Quantizes the weights to this type as they load.
         #[option(one_of(WEIGHT_TYPES), flags(&["--type"]))]
         wtype: String,

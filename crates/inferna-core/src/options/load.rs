@@ -89,6 +89,8 @@ load_options! {
         tensor_split: Vec<f32>,
         /// Keeps the expert weights of a mixture of experts (MoE) on the CPU.
         cpu_moe: bool = false,
+        /// Keeps the experts of at least this many layers, from the first, on the CPU.
+        n_cpu_moe: usize = 0,
         /// The number format of the KV cache. A quantized one needs flash attention.
         cache_type: CacheType = CacheType::F16,
         /// Turns flash attention on or off. By default it is on where it is supported.

@@ -110,6 +110,10 @@ macro_rules! load_options {
                 /// Whether to use inferna's CPU kernels in place of ggml's. By default they are
                 /// used on every x86-64 CPU with AVX2.
                 kernels: bool,
+                /// The devices to use, named as `inferna info` lists them, such as `CUDA1` or
+                /// `CPU`. By default, every GPU. A speech model takes the first.
+                #[option(one_or_more, flags(&["--device"]))]
+                devices: Vec<String>,
                 $($fields)*
             }
         }

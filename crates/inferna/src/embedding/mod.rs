@@ -49,6 +49,7 @@ fn load(
     options.n_batch = given.n_batch;
     options.n_gpu_layers = given.n_gpu_layers;
     options.kernels = given.kernels;
+    options.devices = given.devices.clone();
     options.adaptive_threads = given.adaptive_threads;
     let (model, header) =
         crate::loader::load_weights(name, &options, Header::check_encodes, on_progress)?;

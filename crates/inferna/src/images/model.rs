@@ -48,7 +48,12 @@ pub(super) fn start(
     name: &str,
     on_progress: OnProgress<'_>,
 ) -> Result<(Worker, Outcome)> {
-    let placement = inferna_runtime::Placement::with_first_gpu()?;
+    let devices = match &setup {
+        Order::Load(checkpoint) => checkpoint.options.devices.as_deref(),
+        _ => None,
+    };
+    let gpus = inferna_runtime::select_gpus(devices)?;
+    let placement = inferna_runtime::Placement::on(gpus.first(), true);
     let worker = Worker::new(setup, placement.resources())?;
     let mut job = worker.submit(None)?;
     loop {
@@ -82,6 +87,13 @@ impl ImageModel {
             .into_owned();
         let mut options =
             options.or(&ImageLoadOptions::new().n_threads(inferna_runtime::default_threads()));
+        if let Some(wanted) = &mut options.devices {
+            // The engine takes one name.
+            let gpu = inferna_runtime::select_gpus(Some(wanted))?
+                .into_iter()
+                .next();
+            *wanted = vec![gpu.map_or("CPU".into(), |gpu| gpu.name)];
+        }
         let found = files::model(model, &mut options, &mut on_progress)?;
         let has_control_net = options.control_net_path.is_some();
         let size = found.size(&mut options);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_channel::mpsc::{UnboundedSender, unbounded};
-use inferna_core::{Error, Options, Progress, Result, check_process, claim_process};
+use inferna_core::{Error, Options, Progress, Result, Token, check_process, claim_process};
 use inferna_whisper::{Model, Session, Vocabulary};
 use parking_lot::FairMutex;
 
@@ -118,6 +118,16 @@ impl Transcriber {
         started
             .map(|_| Transcription::new(steps))
             .map_err(|error| Error::Engine(error.to_string()))
+    }
+
+    /// The logits that follow `prompt` and then one more token, for up to ten seconds of sound.
+    #[doc(hidden)]
+    pub fn logits(&self, samples: &[f32], prompt: &[Token], next: Token) -> Result<Vec<f32>> {
+        let mut model = self.0.model.lock();
+        model
+            .as_mut()
+            .ok_or(Error::Closed)?
+            .logits(samples, prompt, next)
     }
 
     /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].

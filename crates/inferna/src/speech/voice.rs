@@ -47,13 +47,15 @@ impl Voice {
         options.n_threads = given.n_threads;
         options.adaptive_threads = given.adaptive_threads;
         options.kernels = given.kernels;
-        options.n_gpu_layers = (given.use_gpu == Some(false)).then_some(0);
+        let gpu = inferna_runtime::speech_gpu(given)?;
+        options.devices = Some(Vec::from_iter(gpu.map(|gpu| gpu.name)));
         let header = Header::read(&models::resolve(model, |_| Ok(()))?)?;
         let vocoder = vocoder
             .map(Into::into)
             .or_else(|| inferna_hub::projector_beside(&header.path));
+        let offload = crate::fitting::as_given(&header, &options)?;
         Ok(Self {
-            speaker: Speaker::load(&header, vocoder.as_deref(), &options)?,
+            speaker: Speaker::load(&header, vocoder.as_deref(), &options, offload)?,
             reference: Vec::new(),
         })
     }

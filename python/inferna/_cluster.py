@@ -16,6 +16,21 @@ def shared_name(model: ModelName) -> str:
     return str(Path(model).absolute()) if Path(model).exists() else os.fspath(model)
 
 
+def _gpu_share(dataset: Any) -> float:
+    """Just over half of what the dataset's earlier stages leave of each GPU.
+
+    All stages run at once, so each must leave some for the next. With half or less, Ray would put
+    two actors of one stage on a GPU, and none on another.
+    """
+    left = 1.0
+    for step in dataset._logical_plan.dag.post_order_iter():
+        # Ray has no public view of a plan, and has had both names.
+        asked = getattr(step, "ray_remote_args", None) or getattr(step, "_ray_remote_args", {})
+        share = asked.get("num_gpus") or 0
+        left -= share if share < left else 0
+    return max(round(0.51 * left, 4), 0.0001)
+
+
 def spread(
     dataset: Any,
     actor: type,
@@ -33,12 +48,14 @@ def spread(
     alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     nodes = alive.values()
     gpus = sum(node.get("GPU", 0) for node in nodes)
-    num_gpus = min(gpus, 1) if num_gpus is None else num_gpus
+    places = int(gpus / (num_gpus or 1))
+    if num_gpus is None:
+        num_gpus = _gpu_share(dataset) if gpus else 0
     # Ray would wait for ever.
     for name, kind, wanted in (("num_cpus", "CPU", num_cpus or 0), ("num_gpus", "GPU", num_gpus)):
         if wanted > max(node.get(kind, 0) for node in nodes):
             raise InvalidArgumentError(f"{name}: no node has {wanted} {kind}s")
-    places = int(gpus / num_gpus) if num_gpus else sum("CPU" in node for node in nodes)
+    places = places if num_gpus else sum("CPU" in node for node in nodes)
     # A head node is often given no CPUs, to keep work off it.
     spared = ",".join(name for name, node in alive.items() if not {"CPU", "GPU"} & node.keys())
     return dataset.map_batches(

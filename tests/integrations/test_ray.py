@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -18,8 +19,9 @@ CLUSTER = """
 import sys
 from ray.cluster_utils import Cluster
 cluster = Cluster()
-small = {"num_gpus": 0, "include_dashboard": False, "object_store_memory": 200 << 20}
-_, *nodes = (cluster.add_node(num_cpus=cpus, **small) for cpus in (0, 1, 1))
+small = {"include_dashboard": False, "object_store_memory": 200 << 20}
+gpus = int(sys.argv[1])
+_, *nodes = (cluster.add_node(num_cpus=n, num_gpus=n * gpus, **small) for n in (0, 1, 1))
 cluster.wait_for_nodes()
 print(cluster.address, *(node.all_processes["raylet"][0].process.pid for node in nodes), flush=True)
 sys.stdin.read()
@@ -27,9 +29,9 @@ cluster.shutdown()
 """
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    home = tmp_path_factory.mktemp("ray")
+@contextmanager
+def started(home, gpus):
+    """Each working node claims this many GPUs."""
     # Without this file, Ray asks the clouds' metadata servers where it runs, even with its usage
     # reports off.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
@@ -41,11 +43,44 @@ def cluster(tmp_path_factory):
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         env = {"XDG_CACHE_HOME": str(Path.home() / ".cache"), **os.environ, "HOME": str(home)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", CLUSTER], env=env, **pipes) as head:
+        with subprocess.Popen([sys.executable, "-c", CLUSTER, str(gpus)], env=env, **pipes) as head:
             head.address, *nodes = head.stdout.readline().split()
             head.nodes = set(map(int, nodes))
             assert head.address.startswith("127.")
             yield head
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("ray"), 0) as head:
+        yield head
+
+
+def test_the_stages_of_a_pipeline_each_get_every_gpu(tiny_file, tmp_path_factory):
+    code = """
+        import json, sys, time
+        import ray
+        from inferna.integrations.ray import embed, generate
+
+        address, model = sys.argv[1:]
+        ray.init(address, log_to_driver=False)
+        rows = ray.data.from_items([{"prompt": "abc"}] * 400, override_num_blocks=400)
+        rows = generate(rows, model, options={"max_tokens": 2, "n_threads": 1}, batch_size=1)
+        rows = rows.drop_columns(["error"])
+        rows = embed(rows, model, column="reply", options={"n_threads": 1}, batch_size=1)
+        results = iter(rows.iter_batches(batch_size=None))
+        count = len(next(results)["reply"])
+        deadline = time.monotonic() + 120
+        while ray.available_resources().get("GPU", 0) > 1 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        free = ray.available_resources()["GPU"]
+        print(json.dumps([free, count + sum(len(batch["embedding"]) for batch in results)]))
+    """
+    with started(tmp_path_factory.mktemp("ray"), 2) as cluster:
+        result = python(code, cluster.address, tiny_file)
+    assert result.returncode == 0, result.stderr
+    # Of four GPUs, each has one actor of the first stage, since two do not fit.
+    assert json.loads(result.stdout.splitlines()[-1]) == [pytest.approx(4 * 0.49**2, abs=0.01), 400]
 
 
 def actors(cluster):

@@ -35,7 +35,7 @@ class Placement(TypedDict, total=False):
     num_cpus: int | None
     """CPUs to reserve for an actor, and so its threads. By default it takes its node's cores."""
     num_gpus: float | None
-    """GPUs to reserve for an actor. The default is 1 if the cluster has any."""
+    """GPUs to reserve for an actor. By default the stages of a pipeline share each GPU."""
     batch_size: int
     """Rows that an actor works on at once, and that are run again if it dies."""
     output: str

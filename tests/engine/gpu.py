@@ -2,14 +2,28 @@
 
 import json
 import os
+import re
+import subprocess
 
 import inferna
 import numpy as np
 import pytest
 from inferna import sd
 from inferna._internal import build_config
+from inferna._seeded import text
 from inferna.rag import Embedder
-from support import ANSWER, DATA, MODEL, QUESTION, cli, diffusion, python, sound
+from support import (
+    ANSWER,
+    DATA,
+    MODEL,
+    QUESTION,
+    cli,
+    cli_command,
+    companions,
+    diffusion,
+    python,
+    sound,
+)
 from support.servers import EMBEDDER
 
 NO_GPU = dict.fromkeys(["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"], "-1")
@@ -21,6 +35,10 @@ def log(caplog):
     in_use = [name for name, found in build_config.backend().items() if found["devices"]]
     assert in_use != ["cpu"], "this build finds no GPU"
     caplog.set_level("DEBUG", "inferna")
+
+
+def gpu_name():
+    return json.loads(cli("info", "--json").stdout)["devices"][0]["name"]
 
 
 @pytest.mark.parametrize(("layers", "placed"), [(None, 31), (9, 9)])
@@ -38,6 +56,48 @@ def test_layers_that_do_not_fit_stay_on_the_cpu_with_a_warning():
     # The cache of a token takes 23,040 bytes.
     with pytest.warns(RuntimeWarning, match=r"\d+ of 31 layers fit"):
         inferna.LLM(MODEL, n_ctx=min(free // 20_000, 1 << 24)).close()
+
+
+@pytest.mark.timeout(3600)
+def test_the_check_passes():
+    result = subprocess.run(cli_command("check"), capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+def buffers(log):
+    """The names of those that hold weights."""
+    return set(re.findall(r"(\S+) model buffer size", log))
+
+
+@pytest.mark.parametrize("options", [{"n_gpu_layers": 0}, {"devices": "cpu"}])
+def test_on_the_cpu_no_gpu_is_touched(tiny_file, tmp_path, caplog, options):
+    projector = companions.projector(tmp_path / "mmproj.gguf", "gemma3")
+    with inferna.LLM(tiny_file, mmproj=projector, max_tokens=1, **options) as llm:
+        llm("abc" * 100)
+    assert "CLIP using CPU backend" in caplog.text
+    assert gpu_name() not in caplog.text
+
+
+def test_layers_on_the_cpu_keep_our_kernels(model_file, caplog, needs_avx2):
+    inferna.LLM(model_file, n_gpu_layers=9).close()
+    assert "CPU_INFERNA" in buffers(caplog.text)
+
+
+def test_experts_on_the_cpu_leave_attention_on_the_gpu(tmp_path, caplog):
+    sizes = text.Sizes(layers=4, kind="Q4_K", experts=8, experts_used=8)
+    file = text.qwen3_moe(sizes).write(tmp_path / "experts.gguf")
+    with inferna.LLM(file, n_cpu_moe=3, devices=gpu_name().lower()) as llm:
+        on_cpu = llm._model.bytes_per_token()["CPU"]
+    assert on_cpu == 3 * 8 * 3 * 256 * 144 + 144
+    assert "offloaded 5/5 layers" in caplog.text
+    # Repacked, they could not be lent to the GPU for a large batch.
+    assert "CPU_REPACK" not in buffers(caplog.text)
+
+
+def test_a_draft_model_goes_where_its_model_is(model_file, caplog):
+    with inferna.LLM(model_file, draft_model=model_file, temperature=0, max_tokens=9) as llm:
+        assert llm(QUESTION) == ANSWER
+    assert caplog.text.count("offloaded 31/31 layers to GPU") == 2
 
 
 def test_embeddings_match_the_cpus():

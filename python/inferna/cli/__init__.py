@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import InfernaError
-from . import _batch, _flags, _generate, _images, _models, _rag, _serve, _speech
+from . import _batch, _bench, _check, _flags, _generate, _images, _models, _rag, _serve, _speech
 
 __all__ = ["main"]
 
@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="inferna", description="Run text, speech and image models on your own machine."
     )
     parser.add_argument("--version", action="version", version=f"inferna {__version__}")
-    modules = (_generate, _serve, _batch, _rag, _speech, _images, _models)
+    modules = (_generate, _serve, _batch, _rag, _speech, _images, _models, _check, _bench)
     _flags.add_commands(parser, [entry for module in modules for entry in module.COMMANDS])
     return parser
 
@@ -53,7 +53,9 @@ def _run(arguments: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows would write to a file or a pipe in a code page that lacks most scripts.
+        encoding = "utf-8" if sys.platform == "win32" else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         code = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()

@@ -3,8 +3,9 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from .. import _native, memory, models
 from .._progress import human_size
@@ -19,7 +20,7 @@ _PARAMETERS = {
 }
 
 
-def _table(rows: Iterable[Sequence[object]]) -> None:
+def table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -34,9 +35,9 @@ def _list(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(models.short_names() if args.names else models.list_cached_models()))
     elif args.names:
-        _table(models.short_names().items())
+        table(models.short_names().items())
     elif cached := models.list_cached_models():
-        _table((model["name"], human_size(model["size"])) for model in cached)
+        table((model["name"], human_size(model["size"])) for model in cached)
     else:
         print("No models yet; `inferna list --names` shows some to pull.", file=sys.stderr)
 
@@ -76,7 +77,7 @@ def _show(args: argparse.Namespace) -> None:
             "context": info["context_length"],
             "chat template": "yes" if info["chat_template"] else "none",
         }
-        _table(row for row in (rows | sampling).items() if row[1] is not None)
+        table(row for row in (rows | sampling).items() if row[1] is not None)
 
 
 def _memory(args: argparse.Namespace) -> None:
@@ -93,39 +94,43 @@ def _memory(args: argparse.Namespace) -> None:
         layers = f"{split.n_gpu_layers} of {split.n_layers} layers"
         rows.append(("on the GPU", f"{split.gpu_memory_mb:,.0f} MiB for {layers}"))
         rows.append(("on the CPU", f"{split.cpu_memory_mb:,.0f} MiB"))
+        if split.n_cpu_moe:
+            rows.append(
+                ("or, faster", f"all layers, with the experts of {split.n_cpu_moe} on the CPU")
+            )
     if args.json:
         print(json.dumps(found))
     else:
-        _table(rows)
+        table(rows)
+
+
+def build_rows(info: Mapping[str, Any]) -> list[tuple[str, object]]:
+    """What was built, and what it finds on this machine."""
+
+    def backend(name: str) -> str:
+        found = any(device["backend"] == name for device in info["devices"])
+        return name if found else f"{name} (no GPU or driver found)"
+
+    return [
+        ("inferna", info["version"]),
+        ("llama.cpp", f"{info['llama_cpp']} (ggml {info['ggml']})"),
+        ("whisper.cpp", info["whisper_cpp"]),
+        ("back ends", ", ".join(map(backend, [*info["backends"], "cpu"]))),
+        *((d["name"], f"{d['description']}, {human_size(d['memory'])}") for d in info["devices"]),
+        ("built for", " ".join(info["cpu_features"]) or "this architecture"),
+        ("kernels", "inferna's" if info["kernels"] else "ggml's"),
+        ("threads", info["threads"]),
+    ]
 
 
 def _info(args: argparse.Namespace) -> None:
     info = json.loads(_native.system_info())
     if args.json:
         print(json.dumps(info))
-        return
-
-    def backend(name: str) -> str:
-        found = any(device["backend"] == name for device in info["devices"])
-        return name if found else f"{name} (no GPU or driver found)"
-
-    _table(
-        [
-            ("inferna", info["version"]),
-            ("llama.cpp", f"{info['llama_cpp']} (ggml {info['ggml']})"),
-            ("whisper.cpp", info["whisper_cpp"]),
-            ("back ends", ", ".join(map(backend, [*info["backends"], "cpu"]))),
-            *(
-                (d["name"], f"{d['description']}, {human_size(d['memory'])}")
-                for d in info["devices"]
-            ),
-            ("built for", " ".join(info["cpu_features"]) or "this architecture"),
-            ("kernels", "inferna's" if info["kernels"] else "ggml's"),
-            ("threads", info["threads"]),
-            ("cache", info["cache"]),
-            ("default model", models.DEFAULT_MODEL),
-        ]
-    )
+    else:
+        table(
+            [*build_rows(info), ("cache", info["cache"]), ("default model", models.DEFAULT_MODEL)]
+        )
 
 
 def _flags(

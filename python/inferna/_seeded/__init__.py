@@ -1,0 +1,1 @@
+"""Models of seeded weights, which compute as trained ones do and need no download."""

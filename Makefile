@@ -27,22 +27,29 @@ SWITCH_rocm := GGML_HIP=1
 SWITCH_sycl := GGML_SYCL=1
 SWITCH_vulkan := GGML_VULKAN=1
 
+# Dot products and 16-bit floats, as in Graviton 2, the Raspberry Pi 5 and all that is later.
+PORTABLE_ARM := GGML_CPU_ARM_ARCH=armv8.2-a+dotprod+fp16
 # For any x86-64 CPU with AVX2. The flags are spelled out because ggml drops them in silence when
 # SOURCE_DATE_EPOCH is set. Any RUSTFLAGS replace the native tuning in .cargo/config.toml.
-PORTABLE := RUSTFLAGS=-Ctarget-cpu=generic GGML_NATIVE=OFF
+PORTABLE := RUSTFLAGS= GGML_NATIVE=OFF
 ifeq ($(shell uname -m),x86_64)
 PORTABLE := RUSTFLAGS=-Ctarget-cpu=x86-64 GGML_NATIVE=OFF \
 	GGML_SSE42=ON GGML_AVX=ON GGML_AVX2=ON GGML_BMI2=ON GGML_FMA=ON GGML_F16C=ON
+else ifeq ($(shell uname -m),aarch64)
+PORTABLE += $(PORTABLE_ARM)
 endif
 
 HOST = $(shell rustc --print host-tuple)
 SERVER = inferna-server-$(shell cargo pkgid -p inferna | sed 's/.*[\#@]//')-$(HOST)
+UNFINISHED = $(CARGO_TARGET_DIR)/unfinished-wheel
+BACKEND ?= cuda
+KIT_PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SECONDS ?= 60
 COVERAGE := -Cpasses=sancov-module -Cdebug-assertions $(addprefix -Cllvm-args=-sanitizer-coverage-,\
 	level=4 inline-8bit-counters pc-table trace-compares)
 
-.PHONY: module build server run test test-quick test-full test-gpu test-package lint typecheck generate format qa bench leaks fuzz \
-	docs docs-serve wheel dist server-archive download clean remake
+.PHONY: module build server run test test-quick test-portable test-full test-gpu test-arm test-package lint typecheck generate format qa bench leaks fuzz \
+	docs docs-serve wheel gpu-kit dist server-archive download clean remake
 .NOTPARALLEL:
 
 # All but the image worker, which takes as long again.
@@ -71,14 +78,24 @@ test: .venv/ready build server typecheck lint docs
 test-quick: .venv/ready
 	$(BIN)/pytest -m "not (download or slow or full)"
 
+# What does not rely on Linux.
+test-portable: .venv/ready build
+	$(WITH_TOOLS) cargo test $(WORKSPACE)
+	$(BIN)/pytest tests/text/test_reference.py tests/text/test_text.py tests/engine/test_weight_types.py
+	$(BIN)/inferna check
+
 # Also what needs large downloads or many minutes, and so is left out of CI.
-test-full: .venv/full test leaks
+test-full: .venv/full test leaks test-arm
+	for platform in darwin win32; do $(BIN)/mypy --platform $$platform python || exit; done
 	$(BIN)/pytest -m full
 	$(BIN)/pytest tests/images/families.py
 
 # The reference results on a GPU, after `make build-BACKEND`. They were computed in 32 bits.
 test-gpu: .venv/ready
 	GGML_VK_DISABLE_F16=1 $(BIN)/pytest tests/engine/gpu.py tests/text/test_reference.py
+
+test-arm: .venv/ready module
+	GGML_NATIVE=OFF $(PORTABLE_ARM) tools/arm.sh
 
 # Installs what `make dist` made, away from this checkout.
 test-package: .venv/ready
@@ -131,10 +148,17 @@ docs-serve: .venv/ready
 	$(BIN)/mkdocs serve
 
 wheel: .venv/builds
-	$(PORTABLE) $(WITH_TOOLS) --worker maturin build --release --out $(or $(OUT),dist)
+	$(PORTABLE) $(WITH_TOOLS) --worker maturin build --release --out dist
 
-wheel-%:
-	$(SWITCH) $(MAKE) wheel OUT=dist/$*
+wheel-%: .venv/builds
+	rm -rf $(UNFINISHED)
+	$(SWITCH) $(PORTABLE) INFERNA_SHARED_CUBLAS=$(if $(EXE),,1) $(WITH_TOOLS) --worker \
+		maturin build --release --auditwheel skip --out $(UNFINISHED)
+	$(BIN)/python tools/gpu_wheel.py $(subst hip,rocm,$*) $(UNFINISHED)/*.whl dist/$*
+
+# For a machine that has a GPU, and neither Rust nor a network.
+gpu-kit: wheel-$(BACKEND)
+	$(BIN)/python -m tools.gpu_kit $(BACKEND) $(KIT_PYTHONS)
 
 dist: wheel server-archive
 	$(BIN)/maturin sdist --out dist

@@ -16,7 +16,7 @@ nav:
       - low-level.md
   - Audio and images: [speech.md, images.md]
   - Search and agents: [embeddings.md, rag.md, agents.md, integrations.md]
-  - Running: [cli.md, batch.md, server.md, cluster.md, backends.md, performance.md]
+  - Running: [cli.md, batch.md, server.md, cluster.md, backends.md, checking.md, performance.md]
   - Reference: [options.md, api.md, rust.md, support.md, differences.md, architecture.md, contributing.md]
 
 validation:

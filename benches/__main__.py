@@ -18,7 +18,7 @@ from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
 # A setting of the peer's that takes this many times as long as its best is not run again.
 _HOPELESS = 1.3
-_OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth", "bandwidth"]
+_OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth"]
 _OTHERS += ["two-processes", *(f"busy-{job}" for job in busy.JOBS)]
 
 
@@ -46,6 +46,9 @@ def _arguments() -> argparse.Namespace:
         "--without",
         choices=["adaptive-threads", "kernels", "speculate", "prefix-cache"],
         help="also run inferna with this option off",
+    )
+    parser.add_argument(
+        "--no-speculate", action="store_true", help="for seeded weights, which repeat themselves"
     )
     parser.add_argument(
         "--save", metavar="MACHINE", help="keep the ratios in benches/results/MACHINE.csv"
@@ -78,12 +81,13 @@ def _measure(
 
 
 def _compare(args: argparse.Namespace, file: Path, threads: int) -> None:
-    commands: dict[str, tuple[Path | list[str], list[str]]] = {"inferna": (peer.OURS, [])}
+    ours = ["--no-speculate"] if args.no_speculate else []
+    commands: dict[str, tuple[Path | list[str], list[str]]] = {"inferna": (peer.OURS, ours)}
     if args.without:
-        commands["without"] = peer.OURS, [f"--no-{args.without}"]
+        commands["without"] = peer.OURS, [*ours, f"--no-{args.without}"]
     commands |= {name: (peer.build(), peer.SETTINGS[name]) for name in args.peers}
     with ExitStack() as stack:
-        llm = stack.enter_context(inferna.LLM(file, n_threads=threads))
+        llm = stack.enter_context(inferna.LLM(file, n_threads=threads, speculate=not ours))
         servers = {
             name: stack.enter_context(peer.Server(command, file, threads, flags))
             for name, (command, flags) in commands.items()
@@ -116,9 +120,11 @@ def main() -> None:
     info = json.loads(subprocess.check_output([sys.executable, "-m", "inferna", "info", "--json"]))
     threads = args.threads or info["threads"]
     print(f"{args.model} on {threads} threads of {info['devices'][-1]['description']}")
-    print(f"inferna {info['version']} (ggml {info['ggml']})")
+    gpus = (f"on {gpu['name']} ({gpu['description']})" for gpu in info["devices"] if gpu["gpu"])
+    print(f"inferna {info['version']} (ggml {info['ggml']})", *gpus)
     if args.peers:
-        print(f"llama-server {peer.version(peer.build())}")
+        program = peer.build()
+        print("llama-server", peer.version(program), *(f"on {gpu}" for gpu in peer.gpus(program)))
     print(
         f"Median seconds of {args.rounds} rounds. A ratio above 1 means that inferna is faster.\n"
     )
@@ -141,8 +147,6 @@ def main() -> None:
         print("draft:", drafts.draft_model(file, args.draft, threads, args.rounds))
     if "depth" in args.workloads:
         print("depth:", decoding.depth(file, peer.build(), threads, args.rounds))
-    if "bandwidth" in args.workloads:
-        print("bandwidth:", decoding.bandwidth(file, threads, args.rounds))
     if "perplexity" in args.workloads:
         print("perplexity:", quality.perplexity(file, threads))
 

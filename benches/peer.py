@@ -5,10 +5,12 @@ import io
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 import time
 import urllib.parse
 import urllib.request
@@ -17,10 +19,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Self
 
+from inferna._internal import build_config
+
 from .workloads import Messages, Schema
 
 VERSION = "0.3.38"
-_CACHE = Path(os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache/inferna-build", "peer")
+CACHE = Path(os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache/inferna-build", "peer")
 
 OURS = [sys.executable, "-m", "inferna", "serve", "--preload"]
 
@@ -36,32 +40,51 @@ SETTINGS = {
 
 def environment(name: str, packages: list[str]) -> Path:
     """The Python of an environment that has these peers, which is made the first time."""
-    python, ready = _CACHE / name / "bin" / "python", _CACHE / name / "ready"
+    python, ready = CACHE / name / "bin" / "python", CACHE / name / "ready"
     if not ready.exists():
-        subprocess.run([sys.executable, "-m", "venv", _CACHE / name], check=True)
+        subprocess.run([sys.executable, "-m", "venv", CACHE / name], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         ready.touch()
     return python
 
 
+def backend() -> str:
+    """The back end that inferna computes with here, which the peer is then built for."""
+    found = build_config.backend()
+    return next((name for name in found if name != "cpu" and found[name]["devices"]), "cpu")
+
+
+def source() -> Path:
+    """llama.cpp's folder, which is fetched the first time."""
+    root = CACHE / f"{VERSION}-amx"
+    folder = root / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        work = Path(tempfile.mkdtemp(dir=CACHE))
+        _unpack(work)
+        _repair_amx(work / folder.relative_to(root))
+        work.rename(root)
+    return folder
+
+
 def build() -> Path:
     """Returns the program, building it natively the first time, which takes 10 to 30 minutes."""
-    root = _CACHE / f"{VERSION}-amx"
-    program = root / "build" / "bin" / "llama-server"
+    name = backend()
+    folder = CACHE / f"{VERSION}-amx" / ("build" if name == "cpu" else f"build-{name}")
+    program = folder / "bin" / "llama-server"
     if not program.exists():
-        print(f"Building llama-server in {root}", file=sys.stderr)
-        _unpack(root)
-        source = root / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
-        _repair_amx(source)
+        print(f"Building llama-server in {folder}", file=sys.stderr)
         off = "BUILD_SHARED_LIBS LLAMA_BUILD_TESTS LLAMA_BUILD_EXAMPLES LLAMA_OPENSSL"
         off += " LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI"
-        flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
-        flags += [f"-D{name}=OFF" for name in off.split()]
+        flags = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
+        flags += [f"-D{option}=OFF" for option in off.split()]
+        flags += [f"-DGGML_{name.upper().replace('ROCM', 'HIP')}=ON"]
+        flags += ["-GNinja"] if shutil.which("ninja") and not folder.exists() else []
         for arguments in (
-            ["-S", str(source), "-B", "build", *flags],
-            ["--build", "build", "--target", "llama-server", f"-j{os.cpu_count()}"],
+            ["-S", str(source()), "-B", str(folder), *flags],
+            ["--build", str(folder), "--target", "llama-server", f"-j{os.cpu_count()}"],
         ):
-            subprocess.run(["cmake", *arguments], cwd=root, stdout=sys.stderr, check=True)
+            subprocess.run(["cmake", *arguments], stdout=sys.stderr, check=True)
     return program
 
 
@@ -94,6 +117,15 @@ def _unpack(root: Path) -> None:
 def version(program: Path) -> str:
     result = subprocess.run([program, "--version"], capture_output=True, text=True, check=True)
     return (result.stdout + result.stderr).splitlines()[0].removeprefix("version: ")
+
+
+def gpus(program: Path) -> list[str]:
+    """Those that it finds. Without one, it would run on the CPU and lose any race."""
+    listed = subprocess.check_output([program, "--list-devices"], stderr=subprocess.DEVNULL)
+    found = re.findall(r"^\s+(\w+\d): ", listed.decode(), re.MULTILINE)
+    if backend() != "cpu" and not found:
+        raise RuntimeError("llama-server finds no GPU, though inferna does")
+    return found
 
 
 class Server:

@@ -8,6 +8,15 @@ if(NOT CMAKE_CXX_COMPILER_LOADED OR NOT CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_
     return()
 endif()
 
+# ggml chooses its own architectures before CMake looks at CUDAARCHS, and only the image engine's
+# crate reads GFX_NAME.
+if(DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}")
+endif()
+if(DEFINED ENV{GFX_NAME})
+    set(GPU_TARGETS "$ENV{GFX_NAME}")
+endif()
+
 # Gives sources of a target another -O level. The later flag wins over the build type's.
 function(inferna_optimise target level pattern)
     get_target_property(sources ${target} SOURCES)
@@ -70,16 +79,22 @@ if(PROJECT_NAME STREQUAL "whisper.cpp")
     cmake_language(DEFER CALL inferna_adjust_whisper)
 elseif(PROJECT_NAME STREQUAL "stable-diffusion")
     # Its crate passes on no settings, so ggml would be built for this machine alone.
-    foreach(name NATIVE SSE42 AVX AVX2 BMI2 FMA F16C)
+    foreach(name NATIVE SSE42 AVX AVX2 BMI2 FMA F16C CPU_ARM_ARCH)
         if(DEFINED ENV{GGML_${name}})
-            set(GGML_${name} $ENV{GGML_${name}} CACHE BOOL "" FORCE)
+            set(GGML_${name} $ENV{GGML_${name}} CACHE STRING "" FORCE)
         endif()
     endforeach()
+    # It would call the driver's library directly, and so not start on a machine without one.
+    set(GGML_CUDA_NO_VMM ON CACHE BOOL "" FORCE)
     if(NOT MSVC)
         cmake_language(DEFER CALL inferna_adjust_diffusion)
     endif()
 elseif(PROJECT_NAME STREQUAL "Opus" AND NOT MSVC)
     cmake_language(DEFER CALL target_compile_options opus PRIVATE -O1)
 elseif(PROJECT_NAME STREQUAL "llama.cpp" AND NOT MSVC)
+    # For any Arm CPU but this one, its crate asks for the first version, without dot products.
+    if(DEFINED ENV{GGML_CPU_ARM_ARCH})
+        set(GGML_CPU_ARM_ARCH $ENV{GGML_CPU_ARM_ARCH} CACHE STRING "" FORCE)
+    endif()
     cmake_language(DEFER CALL inferna_adjust_llama)
 endif()

@@ -92,10 +92,22 @@ def _use_backends() -> None:
         folders = [*toolkit.glob("targets/*/lib"), *toolkit.glob("targets/*/lib/stubs")]
         folders += map(Path, filter(None, [env.get("LIBRARY_PATH")]))
         env["LIBRARY_PATH"] = os.pathsep.join(map(str, folders))
+    if "cuda" in _BACKENDS and env.get("INFERNA_SHARED_CUBLAS"):
+        _hide_static_cublas()
     if "sycl" in _BACKENDS:
         env.setdefault("CMAKE_C_COMPILER", "icx")
         env.setdefault("CMAKE_CXX_COMPILER", "icpx")
         env["RUSTFLAGS"] = f"{env.get('RUSTFLAGS', '')} -Clinker=icpx -Clink-arg=-fsycl"
+
+
+def _hide_static_cublas() -> None:
+    """llama.cpp's crate would link 700 MB of cuBLAS into the module. It finds these first."""
+    root = _TARGET.resolve() / "no-static-cublas"
+    (root / "lib64").mkdir(parents=True, exist_ok=True)
+    for name in ("cublas_static", "cublasLt_static", "culibos"):
+        (root / "lib64" / f"lib{name}.a").write_bytes(b"!<arch>\n")
+    for name, folder in (("CUDA_LIBRARY_PATH", root), ("LIBRARY_PATH", root / "lib64")):
+        os.environ[name] = os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
 
 
 def _follow_moved_tools() -> None:

@@ -1,4 +1,4 @@
-# Builds the packages for a tag, and puts them in a draft release. It has never been run.
+# Builds the packages for a tag, and puts them in a draft release.
 name: release
 
 on:
@@ -14,88 +14,91 @@ defaults:
     shell: bash
 
 jobs:
-  cpu:
-    strategy:
-      fail-fast: false
-      matrix:
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-14, windows-2022]
-    runs-on: ${{ matrix.os }}
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - run: rustup toolchain install
-      - if: runner.os == 'Windows'
-        run: choco install make
-      - if: runner.os == 'Windows'
-        uses: ilammy/msvc-dev-cmd@v1
-      # Git's own link.exe would hide the linker.
-      - if: runner.os == 'Windows'
-        run: rm /usr/bin/link
-      - run: make dist PYTHON=python
-      - name: Use the wheel
-        run: |
-          python -m pip install dist/*.whl
-          cd "$RUNNER_TEMP"
-          inferna gen -m smollm2:135m -p "Name a river." -n 8
-          inferna sd info
-      - if: matrix.os != 'ubuntu-22.04'
-        run: rm dist/inferna-[0-9]*.tar.gz
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.os }}
-          path: dist/*
-
-  gpu:
+  # In containers, whose C library sets the oldest Linux that a wheel runs on.
+  linux:
     strategy:
       fail-fast: false
       matrix:
         include:
-          - backend: cuda
+          - name: cpu-x86_64
+            goal: dist
+            image: ubuntu:22.04
+          - name: cpu-aarch64
+            goal: wheel server-archive
+            image: ubuntu:22.04
+            runner: ubuntu-24.04-arm
+          - name: cuda
+            goal: wheel-cuda
             image: nvidia/cuda:12.8.1-devel-ubuntu22.04
-          - backend: rocm
+          - name: rocm
+            goal: wheel-rocm
             image: rocm/dev-ubuntu-22.04:6.3
             packages: hipblas-dev rocblas-dev
-          - backend: sycl
+          - name: sycl
+            goal: wheel-sycl
             image: intel/oneapi-basekit:2025.2.2-0-devel-ubuntu22.04
-          - backend: vulkan
+          - name: vulkan
+            goal: wheel-vulkan
             image: debian:trixie
-            packages: glslc libvulkan-dev spirv-headers
-    runs-on: ubuntu-22.04
+            packages: glslc libvulkan-dev spirv-headers mesa-vulkan-drivers
+    runs-on: ${{ matrix.runner || 'ubuntu-24.04' }}
     container: ${{ matrix.image }}
     env:
-      BACKEND: ${{ matrix.backend }}
+      GOAL: ${{ matrix.goal }}
       PACKAGES: ${{ matrix.packages }}
-      CUDAARCHS: 75;80;86;89;90
+      CUDAARCHS: 75-real;80-real;86-real;89-real;90;120-real
       GFX_NAME: gfx1030;gfx1100;gfx90a;gfx942
       DEBIAN_FRONTEND: noninteractive
     steps:
       - run: echo "build-essential ca-certificates curl git $PACKAGES" | (apt-get update && xargs apt-get install -y)
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: ./.github/actions/tools
+      # The image engine's crate calls ROCm's compiler by its plain name.
+      - if: matrix.name == 'rocm'
+        run: echo /opt/rocm/llvm/bin >> "$GITHUB_PATH"
+      - run: xargs make PYTHON=python <<< "$GOAL"
+      - uses: actions/upload-artifact@v5
         with:
-          python-version: "3.11"
-      - uses: dtolnay/rust-toolchain@1.95.0
-      - run: make "wheel-$BACKEND" PYTHON=python
-      # Wheels of every back end have the same name, so each goes in an archive.
-      - run: tar -cf "inferna-$BACKEND-linux-x86_64.tar" -C dist "$BACKEND"
-      - uses: actions/upload-artifact@v4
+          name: ${{ matrix.name }}
+          path: dist
+      # A runner has no GPU. Vulkan runs on Mesa's lavapipe, and the others fall back to the CPU.
+      - if: matrix.name == 'vulkan'
+        run: echo GGML_VK_VISIBLE_DEVICES=0 >> "$GITHUB_ENV"
+      - run: find dist -name '*.whl' -exec python -m pip install {} +
+      - run: inferna check
+
+  desktop:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, windows-2025]
+    runs-on: ${{ matrix.os }}
+    env:
+      MACOSX_DEPLOYMENT_TARGET: "13.3"
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/tools
+      - run: make wheel server-archive PYTHON=python
+      - uses: actions/upload-artifact@v5
         with:
-          name: ${{ matrix.backend }}
-          path: inferna-*.tar
+          name: ${{ matrix.os }}
+          path: dist
+      - run: python -m pip install dist/*.whl
+      - run: inferna gen -m smollm2:135m -p "Name a river." -n 8
+      - run: inferna check
 
   release:
     if: github.ref_type == 'tag'
-    needs: [cpu, gpu]
-    runs-on: ubuntu-22.04
+    needs: [linux, desktop]
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v5
         with:
           path: dist
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --repo "$GITHUB_REPOSITORY"
+      - run: find dist -type f -exec gh release create "$GITHUB_REF_NAME" --draft --repo "$GITHUB_REPOSITORY" {} +
         env:
           GH_TOKEN: ${{ github.token }}

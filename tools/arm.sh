@@ -51,10 +51,17 @@ PYTHONHOME="$home/root/usr" PYTHONPATH="$home/package:$home/site" \
   exec qemu-aarch64 -cpu neoverse-n1 -L "$home/root" -0 "\$0" "$home/root/usr/bin/python3.11" "\$@"
 END
 chmod +x "$home"/bin/*
+cat > "$home/toolchain.cmake" <<END
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+include("$home/target/engines.cmake")
+END
 
 RUSTC=$home/bin/rustc RUSTFLAGS='' CARGO_TARGET_DIR=$home/target \
   CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
-  PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 \
+  CMAKE_TOOLCHAIN_FILE=$home/toolchain.cmake PYO3_BUILD_EXTENSION_MODULE=1 PYO3_NO_PYTHON=1 \
   BINDGEN_EXTRA_CLANG_ARGS="-I/usr/aarch64-linux-gnu/include -I$(aarch64-linux-gnu-gcc -print-file-name=include)" \
   python tools/inferna_build.py cargo build --release --locked --target $target --package inferna-py
 

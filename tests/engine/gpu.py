@@ -8,7 +8,7 @@ import subprocess
 import inferna
 import numpy as np
 import pytest
-from inferna import sd
+from inferna import _native, sd
 from inferna._internal import build_config
 from inferna._seeded import text
 from inferna.rag import Embedder
@@ -86,12 +86,26 @@ def test_layers_on_the_cpu_keep_our_kernels(model_file, caplog, needs_avx2):
 def test_experts_on_the_cpu_leave_attention_on_the_gpu(tmp_path, caplog):
     sizes = text.Sizes(layers=4, kind="Q4_K", experts=8, experts_used=8)
     file = text.qwen3_moe(sizes).write(tmp_path / "experts.gguf")
-    with inferna.LLM(file, n_cpu_moe=3, devices=gpu_name().lower()) as llm:
+    with inferna.LLM(file, n_gpu_layers=-1, n_cpu_moe=3, devices=gpu_name().lower()) as llm:
         on_cpu = llm._model.bytes_per_token()["CPU"]
     assert on_cpu == 3 * 8 * 3 * 256 * 144 + 144
     assert "offloaded 5/5 layers" in caplog.text
     # Repacked, they could not be lent to the GPU for a large batch.
     assert "CPU_REPACK" not in buffers(caplog.text)
+
+
+def test_beside_a_large_projector_a_mixture_gives_up_experts_first(tmp_path, caplog):
+    sizes = text.Sizes(layers=8, width=1024, inner=1024, experts=64, kind="Q8_0")
+    file = text.qwen3_moe(sizes).write(tmp_path / "experts.gguf")
+    free = json.loads(cli("info", "--json").stdout)["devices"][0]["free_memory"]
+    # A projector is loaded when it is first used, so this one can be a hole in a file.
+    rows = (free - (512 << 20) - file.stat().st_size * 3 // 4) >> 20
+    with (tmp_path / "mmproj.gguf").open("wb") as projector:
+        projector.write(_native.gguf_header("{}", [("hole", "F32", (rows, 1 << 18))]))
+        projector.truncate(projector.tell() + (rows << 20))
+    with pytest.warns(RuntimeWarning, match="the experts of [1-7] layers do not fit"):
+        inferna.LLM(file, devices=gpu_name()).close()
+    assert "offloaded 9/9 layers" in caplog.text
 
 
 def test_a_draft_model_goes_where_its_model_is(model_file, caplog):

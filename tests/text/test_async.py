@@ -2,7 +2,7 @@ import asyncio
 
 import inferna
 import pytest
-from support import ANSWER, QUESTION, user, wait_until_idle
+from support import ANSWER, QUESTION, user, wait_until, wait_until_idle
 
 
 def test_every_async_call_gives_the_same_text(llm):
@@ -57,6 +57,7 @@ def test_cancelling_the_task_cancels_the_work(tiny_llm, reader):
         started = asyncio.Event()
         task = asyncio.create_task(reader(tiny_llm, started))
         await started.wait()
+        await asyncio.to_thread(wait_until, lambda: tiny_llm.status().tokens_processed)
         task.cancel()
         with pytest.raises(asyncio.CancelledError) as traceback_is_kept:
             await task

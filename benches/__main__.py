@@ -65,6 +65,10 @@ def _measure(
     """Each engine's seconds. Each round has new text, and starts with another engine."""
     seconds = defaultdict(list)
     order = list(engines)
+    if peer.backend() != "cpu":
+        # A GPU's kernels are compiled when they are first used, for each size of batch.
+        for ask in engines.values():
+            WORKLOADS[name](Writer(llm, f"{name} first"))(ask)
     for index in range(rounds):
         job = WORKLOADS[name](Writer(llm, f"{name} {index}"))
         for engine in order:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the module for 64-bit Arm, and runs the reference tests and `inferna check` under qemu.
+# Builds the module for 64-bit Arm, and runs the reference tests and the kernels' checks under qemu.
 # For Debian 12 on x86-64, with g++-aarch64-linux-gnu and qemu-user. `make test-arm` runs it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -34,7 +34,7 @@ if [ ! -e "$home/ready" ]; then
     libstdc++6 libbz2-1.0 libexpat1 libffi8 liblzma5 libsqlite3-0 libssl3 libuuid1 zlib1g
   python -m pip install --quiet --upgrade --target "$home/site" --python-version 3.11 \
     --only-binary :all: --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    docstring-parser numpy pydantic pytest pytest-asyncio pytest-timeout
+    docstring-parser gguf numpy psutil pydantic pytest pytest-asyncio pytest-timeout safetensors
   touch "$home/ready"
 fi
 
@@ -71,5 +71,5 @@ cp "$home/target/$target"/release/lib_native.so "$home/package/inferna/_native.a
 
 # The host converts the models, which would take qemu long.
 for type in Q8_0 F16; do inferna pull "smollm2:135m:$type"; done
-"$home/bin/python" -m pytest --noconftest -p no:cacheprovider --timeout 3600 tests/text/test_reference.py
-"$home/bin/python" -m inferna check
+"$home/bin/python" -m pytest -p no:cacheprovider --timeout 3600 tests/text/test_reference.py
+"$home/bin/python" -m inferna check --only numpy --only weights

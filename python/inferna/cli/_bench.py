@@ -4,7 +4,7 @@ import argparse
 import json
 from dataclasses import asdict
 
-from .. import _bench, _native
+from .. import _native
 from .._progress import human_size
 from .._specs import TEXT
 from ..llm import LLM
@@ -17,6 +17,8 @@ _LEFT_OUT |= {"speculate", "draft_model", "image_min_tokens", "image_max_tokens"
 
 
 def _run(args: argparse.Namespace) -> None:
+    from .. import _bench
+
     streams = sorted({1, *(args.streams or [8])})
     refuse(
         (not 1 <= streams[0] <= streams[-1] <= 256, "--streams: must be from 1 to 256"),

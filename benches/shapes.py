@@ -10,6 +10,7 @@ from pathlib import Path
 
 from inferna._seeded import text
 from inferna._seeded.text import Model, Sizes
+from inferna._seeded.weights import written
 
 # As in Q4_K_M, which gives more bits to the output layer and to about half of some matrices.
 _ENDS = dict.fromkeys(["token_embd", "output"], "Q6_K")
@@ -84,11 +85,8 @@ def write(name: str, folder: Path, layers: int | None = None) -> Path:
     """Leaves a file that is there."""
     build, sizes = SHAPES[name]
     sizes = replace(sizes, layers=min(layers or sizes.layers, sizes.layers))
-    path = folder / f"{name}-{sizes.layers}-layers.gguf"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        build(sizes).write(path.with_suffix(".part")).rename(path)
-    return path
+    folder.mkdir(parents=True, exist_ok=True)
+    return written(folder / f"{name}-{sizes.layers}-layers.gguf", build(sizes).write)
 
 
 if __name__ == "__main__":

@@ -48,11 +48,3 @@ def centred(rows: Rows) -> Rows:
     """Logits mean the same whatever is added to a whole row."""
     result: Rows = rows - rows.mean(axis=1, keepdims=True)
     return result
-
-
-def written(path: Path, write: Callable[[Path], object]) -> Path:
-    """Writes a file that several cases share, unless it is there."""
-    if not path.exists():
-        write(partial := path.with_suffix(".part"))
-        partial.rename(path)
-    return path

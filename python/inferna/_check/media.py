@@ -9,9 +9,10 @@ import numpy as np
 
 from .. import sd
 from .._seeded import images, speech
+from .._seeded.weights import written
 from ..errors import InfernaError
 from ..whisper import Transcriber
-from .case import Case, Outcome, Rows, centred, written
+from .case import Case, Outcome, Rows, centred
 
 _PROMPT, _NEXT = [50258, 50259, 50359, 50363], 440
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from .._seeded import text as seeded
 from .._seeded.text import TOKENS, Sizes
-from .._seeded.weights import block_sizes
+from .._seeded.weights import block_sizes, written
 from ..llm import LLM
 from ..rag import Embedder
 from ..response import Response
-from .case import Case, NotExercisedError, Outcome, Rows, centred, written
+from .case import Case, NotExercisedError, Outcome, Rows, centred
 from .forward import qwen3_logits
 
 _LETTERS = "abcdefghijklmnop"

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -112,4 +112,12 @@ def write_safetensors(path: Path, tensors: Mapping[str, Tensor]) -> Path:
         file.write(len(header).to_bytes(8, "little") + header)
         for name, tensor in tensors.items():
             file.writelines(data(name, tensor))
+    return path
+
+
+def written(path: Path, write: Callable[[Path], object]) -> Path:
+    """Has `write` make a file, unless it is there. One that was cut short does not count."""
+    if not path.exists():
+        write(partial := path.with_suffix(".part"))
+        partial.rename(path)
     return path

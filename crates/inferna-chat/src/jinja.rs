@@ -1,18 +1,31 @@
 //! Renders chat templates as Hugging Face transformers does.
+//!
+//! A template comes with a downloaded file, so it is not trusted. `source` bounds what the compiler
+//! sees, and `instrument` puts `guards` around the instructions, which hold them to a `budget`.
+
+mod budget;
+mod cost;
+mod guards;
+mod instrument;
+mod source;
+mod value;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use inferna_core::{Error, Result};
 use jiff::ZonedDateTime;
 use jiff::fmt::strtime;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Serde, ValueKind};
-use minijinja::{AutoEscape, Environment, ErrorKind, Value};
+use minijinja::value::ValueKind;
+use minijinja::{AutoEscape, Environment, ErrorKind, State, Value, machinery};
 
+use self::budget::Budget;
+use self::instrument::instrument;
 use crate::{Renderer, Variables};
 
 const NAME: &str = "chat template";
 const MAX_SOURCE_BYTES: usize = 1 << 20;
-/// A template comes with a downloaded file, so it gets a few seconds' worth of instructions.
-const FUEL: u64 = 200_000_000;
+const MAX_DATE_FORMAT_BYTES: usize = 1024;
 
 /// A compiled Jinja template.
 #[derive(Debug)]
@@ -38,10 +51,15 @@ impl Jinja {
             .lstrip_blocks(true)
             .build();
         env.set_syntax(syntax.map_err(broken)?);
+        let source = source::prepare(source, env.syntax()).map_err(broken)?;
         env.set_auto_escape_callback(|_| AutoEscape::None);
         env.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        env.set_fuel(Some(FUEL));
-        env.add_filter("tojson", crate::tojson::tojson);
+        guards::install(&mut env);
+        // It prints every variable at once, and transformers does not have it.
+        env.remove_global("debug");
+        env.add_filter("tojson", |state: &mut State, value: &Value, options| {
+            crate::tojson::tojson(value, options, Budget::of(state).max_size)
+        });
         // minijinja iterates over none, and Python does not.
         env.add_test("iterable", |value: &Value| {
             value.kind() != ValueKind::None && value.try_iter().is_ok()
@@ -50,19 +68,34 @@ impl Jinja {
             Err(invalid(reason))
         });
         env.add_function("strftime_now", move |format: &str| {
+            if format.len() > MAX_DATE_FORMAT_BYTES {
+                return Err(invalid("a date format is over the limit of 1 KiB"));
+            }
             strtime::format(format, &clock()).map_err(|error| invalid(error.to_string()))
         });
-        env.add_template_owned(NAME, without_generation_tags(source))
-            .map_err(broken)?;
+        env.add_template_owned(NAME, source).map_err(broken)?;
         Ok(Self(env))
+    }
+
+    fn run(&self, variables: &Variables) -> Result<String, minijinja::Error> {
+        let template = self.0.get_template(NAME)?;
+        let compiled = machinery::get_compiled_template(&template);
+        let root = value::from_variables(variables)?;
+        // Instructions borrow from the environment, so they cannot be kept beside it.
+        let program = instrument(&compiled.instructions, value::shape(&root).size)?;
+        let mut text = String::new();
+        let mut out = machinery::make_string_output(&mut text);
+        let blocks = &compiled.blocks;
+        machinery::eval(&self.0, &program, root, blocks, &mut out, AutoEscape::None)?;
+        Ok(text)
     }
 }
 
 impl Renderer for Jinja {
     fn render(&self, variables: &Variables) -> Result<String> {
-        let template = self.0.get_template(NAME);
-        template
-            .and_then(|template| template.render(Serde(variables)))
+        // minijinja panics on a few templates, such as `loop.cycle()` and a `break` inside `with`.
+        catch_unwind(AssertUnwindSafe(|| self.run(variables)))
+            .unwrap_or_else(|_| Err(invalid("minijinja cannot run it")))
             .map_err(|error| {
                 let reason = error
                     .detail()
@@ -74,27 +107,8 @@ impl Renderer for Jinja {
     }
 }
 
-fn invalid(reason: String) -> minijinja::Error {
-    minijinja::Error::new(ErrorKind::InvalidOperation, reason)
-}
-
-/// transformers' `{% generation %}` block marks text for training, and renders it unchanged.
-fn without_generation_tags(source: &str) -> String {
-    let rewrite = |tag: &str| {
-        let word = tag
-            .split_once("%}")
-            .map(|(inside, _)| inside.trim_matches(['-', '+', ' ']));
-        match word {
-            Some("generation") => tag.replacen("generation", "if true", 1),
-            Some("endgeneration") => tag.replacen("endgeneration", "endif", 1),
-            _ => tag.to_owned(),
-        }
-    };
-    source
-        .split("{%")
-        .map(rewrite)
-        .collect::<Vec<_>>()
-        .join("{%")
+fn invalid(reason: impl Into<String>) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, reason.into())
 }
 
 #[cfg(test)]
@@ -129,12 +143,5 @@ mod tests {
             render("a {%- generation %}generation{% endgeneration -%} b").unwrap(),
             "agenerationb"
         );
-    }
-
-    #[test]
-    fn an_endless_template_is_stopped() {
-        let endless =
-            "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
-        assert!(render(endless).unwrap_err().to_string().contains("fuel"));
     }
 }

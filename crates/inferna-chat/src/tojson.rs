@@ -13,9 +13,14 @@ struct Style {
     after_item: String,
     after_key: String,
     ensure_ascii: bool,
+    max_bytes: usize,
 }
 
-pub(crate) fn tojson(value: &minijinja::Value, options: Kwargs) -> Result<String, Error> {
+pub(crate) fn tojson(
+    value: &minijinja::Value,
+    options: Kwargs,
+    max_bytes: usize,
+) -> Result<String, Error> {
     let indent = options
         .get::<Option<usize>>("indent")?
         .map(|width| " ".repeat(width.min(64)));
@@ -31,6 +36,7 @@ pub(crate) fn tojson(value: &minijinja::Value, options: Kwargs) -> Result<String
         ensure_ascii: options
             .get::<Option<bool>>("ensure_ascii")?
             .unwrap_or(false),
+        max_bytes,
     };
     let mut value = serde_json::to_value(value)
         .map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
@@ -40,6 +46,10 @@ pub(crate) fn tojson(value: &minijinja::Value, options: Kwargs) -> Result<String
     options.assert_all_used()?;
     let mut out = String::new();
     style.write(&value, 0, &mut out);
+    if out.len() > max_bytes {
+        let reason = format!("JSON is over the size limit of {} MiB", max_bytes >> 20);
+        return Err(Error::new(ErrorKind::InvalidOperation, reason));
+    }
     Ok(out)
 }
 
@@ -56,6 +66,9 @@ impl Style {
         };
         out.push(open);
         for (index, (key, item)) in items.iter().enumerate() {
+            if out.len() > self.max_bytes {
+                return;
+            }
             if index > 0 {
                 out.push_str(&self.after_item);
             }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cpu_time::ThreadTime;
 use minijinja::{Error, State, Value};
 
 use super::invalid;
@@ -30,8 +31,7 @@ pub struct Budget {
     max_memory: usize,
     max_time: Duration,
     started: Instant,
-    last_reading: Instant,
-    longest_gap: Duration,
+    cpu_started: Duration,
     steps: u32,
     /// Counts what is dead too, until the next sweep.
     memory: usize,
@@ -49,14 +49,12 @@ impl Budget {
     pub fn new(input_size: usize, messages: usize) -> Self {
         let extra_time = TIME_PER_MIB.mul_f64(input_size as f64 / MIB as f64)
             + TIME_PER_PAIR_OF_MESSAGES.mul_f64((messages as f64).powi(2));
-        let now = Instant::now();
         Self {
             max_size: 4 * MIB + 3 * input_size,
             max_memory: 32 * MIB + 8 * input_size,
             max_time: MAX_TIME.min(BASE_TIME + extra_time),
-            started: now,
-            last_reading: now,
-            longest_gap: Duration::ZERO,
+            started: Instant::now(),
+            cpu_started: ThreadTime::now().as_duration(),
             steps: 0,
             memory: 0,
             next_sweep: MIB,
@@ -84,12 +82,11 @@ impl Budget {
 
     /// Checks that there is time left to scan `work` bytes.
     pub fn check_time(&mut self, work: usize) -> Result<(), Error> {
-        let now = Instant::now();
-        // The longest gap is forgiven, as the process may have been suspended in it.
-        self.longest_gap = self.longest_gap.max(now - self.last_reading);
-        self.last_reading = now;
-        let spent = (now - self.started).saturating_sub(self.longest_gap);
-        if spent.as_nanos() + work as u128 / BYTES_SCANNED_PER_NANOSECOND > self.max_time.as_nanos()
+        let scanning = work as u128 / BYTES_SCANNED_PER_NANOSECOND;
+        let is_late = |spent: Duration| spent.as_nanos() + scanning > self.max_time.as_nanos();
+        // Only the thread's own time counts, but that takes a system call to read.
+        if is_late(self.started.elapsed())
+            && is_late(ThreadTime::now().as_duration() - self.cpu_started)
         {
             let limit = self.max_time;
             return Err(invalid(format!(

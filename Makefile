@@ -135,8 +135,9 @@ fuzz: .venv/builds
 	RUSTFLAGS="-Ctarget-cpu=native $(COVERAGE)" $(WITH_TOOLS) cargo build --release --locked \
 		--target $(HOST) --package inferna-fuzz --features libfuzzer-sys --example fuzz
 	mkdir -p fuzz/findings
-	for target in $(or $(TARGETS),calls gguf names state stops); do \
-		TARGET=$$target $(CARGO_TARGET_DIR)/$(HOST)/release/examples/fuzz -timeout=20 \
+	for target in $(or $(TARGETS),calls gguf grammars names schemas state stops templates); do \
+		case $$target in grammars|schemas|templates) caps="-timeout=10 -rss_limit_mb=500";; *) caps=-timeout=20;; esac; \
+		TARGET=$$target $(CARGO_TARGET_DIR)/$(HOST)/release/examples/fuzz $$caps \
 			-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=fuzz/findings/$$target- \
 			$(INFERNA_BUILD_CACHE)/corpus/$$target || exit; \
 	done

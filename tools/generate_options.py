@@ -103,7 +103,7 @@ def python_types() -> str:
     lines = [
         f'"""{NOTICE}"""',
         "",
-        "from collections.abc import Mapping, Sequence",
+        "from collections.abc import Callable, Mapping, Sequence",
         "from dataclasses import dataclass",
         "from os import PathLike",
         "from typing import Any, Literal, TypeAlias, TypedDict",

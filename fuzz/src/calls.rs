@@ -3,30 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use inferna_chat::{ChatFormat, Dialect, Escaper, Jinja, Message, Opening, Tools, Variables};
-use inferna_core::{GenerationOptions, Markup, Piece, Token, Tokenizer};
+use inferna_core::{GenerationOptions, Markup, Piece};
 use serde_json::json;
+
+use crate::rules::Bytes;
 
 const PLAIN: &str = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}";
 const PUBLISHED: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../../shared/reference/templates"
 );
-
-struct Bytes;
-
-impl Tokenizer for Bytes {
-    fn piece(&self, token: Token) -> Vec<u8> {
-        vec![token as u8]
-    }
-
-    fn is_control(&self, _: Token) -> bool {
-        false
-    }
-
-    fn end_tokens(&self) -> &[Token] {
-        &[]
-    }
-}
 
 /// How to read each template's replies, and how it writes a call.
 static READERS: LazyLock<Vec<(Arc<dyn Markup>, String)>> = LazyLock::new(|| {
@@ -91,6 +77,7 @@ pub fn run(input: &[u8]) -> bool {
                 assert!(call.name == "get" && call.arguments.is_object(), "{call:?}");
                 called = true;
             }
+            Piece::Fault(reason) => panic!("no tool is strict: {reason}"),
         }
     }
     assert!(shown <= reply.len(), "text came out twice");

@@ -2,9 +2,13 @@
 
 mod calls;
 mod gguf;
+mod grammars;
 mod names;
+mod rules;
+mod schemas;
 mod state;
 mod stops;
+mod templates;
 
 /// One parser.
 pub struct Target {
@@ -23,7 +27,9 @@ macro_rules! targets {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 5] = targets!(calls, gguf, names, state, stops);
+pub static TARGETS: [Target; 8] = targets!(
+    calls, gguf, grammars, names, schemas, state, stops, templates
+);
 
 fn file_of(bytes: &[u8]) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();

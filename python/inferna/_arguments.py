@@ -58,7 +58,12 @@ def _reply_types(options: Mapping[str, object]) -> dict[str, object]:
 
 
 def plain(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as data, with a schema in place of a type."""
+    """The options as data, with a schema in place of a type, and a definition of a function."""
+    tools = options.get("tools")
+    if isinstance(tools, list | tuple) and any(map(callable, tools)):
+        from ._tools import tool
+
+        options = {**options, "tools": [tool(t).definition if callable(t) else t for t in tools]}
     if not (kinds := _reply_types(options)):
         return dict(options)
     from ._typed import schema_of

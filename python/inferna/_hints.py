@@ -99,7 +99,9 @@ class Translator:
         if isinstance(kind, str):
             raise self.refusal(f"cannot describe {kind!r} in JSON")
         if origin is Annotated:
-            return _Annotated[self.hint(arguments[0]), *map(self._note, arguments[1:])]
+            # pydantic's `conint` and its like have a None for each bound that is not set.
+            notes = [self._note(note) for note in arguments[1:] if note is not None]
+            return _Annotated[self.hint(arguments[0]), *notes] if notes else self.hint(arguments[0])
         if origin in (Required, NotRequired):
             return self.hint(arguments[0])
         if origin in (typing.Union, types.UnionType):
@@ -107,7 +109,11 @@ class Translator:
         if origin is Literal or isinstance(kind, enum.EnumType):
             return self._one_of(arguments or list(kind))
         if isinstance(origin, type) and arguments:
-            return types.GenericAlias(origin, tuple(map(self.hint, arguments)))
+            # Only pydantic's own enums are read from the string that a key is.
+            kept = issubclass(origin, Mapping) and isinstance(arguments[0], enum.EnumType)
+            return types.GenericAlias(
+                origin, (*arguments[:kept], *map(self.hint, arguments[kept:]))
+            )
         if kind is int or kind is float:
             return _Annotated[kind, pydantic.BeforeValidator(_refuse_bool)]
         return self._record(kind) if _is_record(kind) else kind

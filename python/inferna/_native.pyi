@@ -32,6 +32,7 @@ __all__ = [
     "Upscaler",
     "Voice",
     "Weights",
+    "answer_rule",
     "apply_chat_template",
     "cached_models",
     "convert",
@@ -54,13 +55,14 @@ __all__ = [
     "json_schema_to_grammar",
     "load_audio",
     "memory_bandwidth",
+    "misfit",
     "model_info",
     "parse_server_args",
     "piper_name",
     "remove",
     "resolve",
     "save_video",
-    "schema_for_generation",
+    "schema_fault",
     "sentences",
     "server_specs",
     "set_bundled_worker",
@@ -71,6 +73,7 @@ __all__ = [
     "system_info",
     "to_pcm16",
     "to_wav",
+    "tool_rules",
     "version",
     "walk",
     "weight_types",
@@ -341,7 +344,12 @@ class Server:
     def exchange(self, path: str, body: object) -> Exchange: ...
 
 def parse_server_args(arguments: list[str]) -> tuple[ServerSettings | str, int]: ...
-def schema_for_generation(schema: object) -> str: ...
+def answer_rule(schema: object) -> str: ...
+def tool_rules(
+    schemas: object,
+) -> tuple[str, list[tuple[str, list[tuple[str, str, bool, str | None]] | None]]]: ...
+def schema_fault(schema: object) -> str | None: ...
+def misfit(schema: object, value: object) -> str | None: ...
 
 @final
 class ModelOptions:

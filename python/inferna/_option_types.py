@@ -1,6 +1,6 @@
 """Written by `make generate` from the declarations in Rust. Do not edit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -103,8 +103,8 @@ class GenerationOptions(TypedDict, total=False):
     """Makes the whole reply match this regular expression."""
     choices: Sequence[str] | None
     """Makes the reply one of these, and reports the probability of each."""
-    tools: Sequence[Mapping[str, object]] | None
-    """Functions that the model may call, in OpenAI's form."""
+    tools: Sequence[Mapping[str, object] | Callable[..., object]] | None
+    """Functions that the model may call, in OpenAI's form. Python also takes plain functions."""
     tool_choice: str | Mapping[str, object] | None
     """`auto`, `required`, `none`, or the name of the tool to call."""
     parallel_tool_calls: bool | None
@@ -488,8 +488,8 @@ class TextFields:
     """Makes the whole reply match this regular expression."""
     choices: Sequence[str] | None = None
     """Makes the reply one of these, and reports the probability of each."""
-    tools: Sequence[Mapping[str, object]] | None = None
-    """Functions that the model may call, in OpenAI's form."""
+    tools: Sequence[Mapping[str, object] | Callable[..., object]] | None = None
+    """Functions that the model may call, in OpenAI's form. Python also takes plain functions."""
     tool_choice: str | Mapping[str, object] | None = None
     """`auto`, `required`, `none`, or the name of the tool to call."""
     parallel_tool_calls: bool | None = None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import re
 import typing
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
+from . import _native
 from .errors import InvalidArgumentError
 
 
@@ -16,7 +18,7 @@ from .errors import InvalidArgumentError
 class Tool:
     """A function, with what a model is told of it. Calling it calls the function.
 
-    `tool` makes one from hints. Made directly, its arguments reach the function unchecked.
+    `tool` makes one from hints. Made directly, its arguments are checked against `parameters`.
     """
 
     name: str
@@ -27,7 +29,7 @@ class Tool:
     """It may be async."""
     timeout: float | None = None
     """Seconds after which the model is told that the call failed."""
-    _prepare: Callable[[Mapping[str, Any]], dict[str, Any]] = field(default=dict, repr=False)
+    _convert: Callable[[Mapping[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     _asynchronous: Callable[..., Awaitable[Any]] | None = field(default=None, repr=False)
     _gives: object = field(default=None, repr=False)
     parallel: bool = field(default=False, kw_only=True)
@@ -40,9 +42,20 @@ class Tool:
             )
         if self.timeout is not None and not self.timeout > 0:
             raise InvalidArgumentError("timeout: must be above 0")
+        if not self._convert and (fault := _native.schema_fault(self.parameters)):
+            logger = logging.getLogger("inferna")
+            logger.warning("the parameters of %s: %s; that is not enforced", self.name, fault)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def _prepare(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments for the function, or a `ValueError` that says what is wrong with them."""
+        if self._convert:
+            return self._convert(given)
+        if misfit := _native.misfit(self.parameters, given):
+            raise ValueError(misfit)
+        return dict(given)
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -150,6 +163,6 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
         " ".join((doc.description or "").split()),
         schema,
         function,
-        _prepare=lambda given: defaults | build(given),
+        _convert=lambda given: defaults | build(given),
         _gives=hints.get("return"),
     )

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails
-from pydantic_core.core_schema import TypedDictSchema
+from pydantic_core.core_schema import DecimalSchema, DictSchema, TypedDictSchema, any_schema
 
 from ._hints import Translator
 from .errors import InvalidArgumentError, ParseError
@@ -17,9 +17,47 @@ _Compiled: TypeAlias = tuple[pydantic.TypeAdapter[Any], dict[str, Any]]
 """What reads a type, and its schema."""
 
 _REASONS = {"missing": "is missing", "extra_forbidden": "is not known"}
+_BOUNDS = {
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
+}
 
 
-class _Brief(GenerateJsonSchema):
+class _Complete(GenerateJsonSchema):
+    """Says what pydantic checks, but would leave out of the schema."""
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """After a validator, pydantic gives a bound under its own name for it."""
+        described = super().generate_inner(schema)
+        return {_BOUNDS.get(key, key): value for key, value in described.items()}
+
+    def decimal_schema(self, schema: DecimalSchema) -> JsonSchemaValue:
+        """Its string could be any text, and its number have any digits."""
+        number = super().decimal_schema(schema)["anyOf"][0]
+        if (places := schema.get("decimal_places")) is not None:
+            number.setdefault("multipleOf", float(f"1e-{places}"))
+            if digits := schema.get("max_digits"):
+                limit = 10 ** (digits - places)
+                number = {"exclusiveMinimum": -limit, "exclusiveMaximum": limit} | number
+        text = {"type": "string", "pattern": r"^-?[0-9]{1,40}(\.[0-9]{1,40})?$"}
+        return {"anyOf": [number, text]} if len(number) == 1 else dict(number)
+
+    def dict_schema(self, schema: DictSchema) -> JsonSchemaValue:
+        """A key is always a string in JSON, whatever its type."""
+        described = super().dict_schema(schema)
+        keys = self.resolve_ref_schema(self.generate_inner(schema.get("keys_schema", any_schema())))
+        if "enum" in keys:
+            names = [key if isinstance(key, str) else json.dumps(key) for key in keys["enum"]]
+            described["propertyNames"] = {"enum": names}
+        elif keys.get("type") == "integer":
+            described["propertyNames"] = {"pattern": "^(0|-?[1-9][0-9]{0,17})$"}
+        return described
+
+
+class _Brief(_Complete):
     """A schema goes into prompts, where titles that repeat the names would only cost tokens."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
@@ -52,7 +90,7 @@ def _reply_type(kind: Any) -> _Compiled:
 @lru_cache(256)
 def _cached_reply_type(kind: Any, _spelling: str) -> _Compiled:
     if isinstance(kind, type) and issubclass(kind, pydantic.BaseModel):
-        return pydantic.TypeAdapter(kind), kind.model_json_schema()
+        return pydantic.TypeAdapter(kind), kind.model_json_schema(schema_generator=_Complete)
     translator = Translator("response_format")
     return _compile(translator, translator.hint(kind))
 

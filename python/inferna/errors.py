@@ -44,7 +44,7 @@ class TemplateError(InfernaError, ValueError):
 
 
 class ParseError(InfernaError, ValueError):
-    """A reply cannot be read as the `response_format` that was asked for."""
+    """A reply does not fit its `response_format`, or a call does not fit its strict tool."""
 
 
 class UnsupportedCpuError(InfernaError, RuntimeError):

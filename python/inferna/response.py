@@ -55,7 +55,12 @@ class ToolCall:
     name: str
     """The tool's name."""
     arguments: dict[str, Any]
-    """Its arguments, which fit its parameters."""
+    """Its arguments, which fit its parameters unless there is an `error`."""
+    error: str | None = None
+    """Which part of the parameters they break, of those that the sampler cannot enforce."""
+
+    def _to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 class Response(str):
@@ -139,7 +144,7 @@ class Response(str):
         return {
             "text": self.text,
             "reasoning": self.reasoning,
-            "tool_calls": [asdict(call) for call in self.tool_calls],
+            "tool_calls": [call._to_dict() for call in self.tool_calls],
             "finish_reason": self.finish_reason,
             "seed": self.seed,
             "stats": asdict(self.stats),

@@ -112,8 +112,7 @@ def test_nested_and_recursive_types_are_built(wild):
     trees = []
     for seed in range(40):
         reply = wild("a", response_format=Tree, seed=seed)
-        # The schema's pattern for dates allows the 29th of any February, and the year 0.
-        if reply.finish_reason == "stop" and not re.search("-02-29|0000-", reply):
+        if reply.finish_reason == "stop":
             trees.append(reply.parsed)
     assert {type(tree.extra) for tree in trees} == {dict, tuple}
     assert {type(tree.child) for tree in trees} == {Tree, type(None)}
@@ -229,15 +228,11 @@ def test_a_grammar_that_allows_only_yes(llm, rule):
 @pytest.mark.parametrize(
     ("option", "value", "says"),
     [
-        ("response_format", {"type": "array", "uniqueItems": True}, "uniqueItems"),
-        ("response_format", {"type": "string", "format": "colour"}, "colour"),
-        ("response_format", {"type": "string", "pattern": "(?=a)"}, "look-"),
-        ("response_format", {"oneOf": [{"type": "integer"}, {"type": "number"}]}, "oneOf"),
+        ("response_format", {"type": "string", "pattern": "("}, "#/pattern: .*not a valid"),
         ("response_format", {"type": "integer", "minimum": 2, "maximum": 1}, "minimum"),
         ("response_format", {"$ref": "#/$defs/gone"}, "gone"),
         ("response_format", {"name": "string"}, "no JSON Schema keyword"),
         ("response_format", "json", "cannot describe"),
-        ("response_format", set[int], "uniqueItems"),
         ("response_format", Annotated[int, range(3)], "cannot enforce"),
         ("regex", "(", "unclosed"),
         ("regex", "", "empty"),
@@ -246,6 +241,7 @@ def test_a_grammar_that_allows_only_yes(llm, rule):
         ("grammar", 'root ::= ("a"', "expecting"),
         ("grammar", 'other ::= "a"', "root"),
         ("grammar", 'root ::= root "a"', "left recursion"),
+        ("grammar", 'root ::= "a"{5,2}', "larger count first"),
         ("grammar", "root ::= " + "(" * 100_000, "nested"),
         ("grammar", "start: " + "(" * 100_000, ""),
         ("grammar", "a" * (2 << 20), "1 MiB"),
@@ -290,6 +286,37 @@ def test_choices_have_the_models_own_probabilities(model_file):
     assert (reply, reply.finish_reason, reply.logprobs) == (" Paris", "stop", None)
     assert list(reply.choices) == choices
     assert list(reply.choices.values()) == pytest.approx([p / sum(wanted) for p in wanted], rel=0.1)
+
+
+def test_a_models_default_stop_and_bias_apply_to_choices(tmp_path):
+    file, choices = tiny.random_model(tmp_path / "m.gguf"), ["a", "bb", "c"]
+
+    def chances(**defaults):
+        with inferna.LLM(file, raw=True, **defaults) as model:
+            return model("x", choices=choices).choices
+
+    plain = chances(stop="z")
+    biased = chances(logit_bias={tiny.ID["b"]: 1, tiny.ID["c"]: -math.inf})
+    assert biased["bb"] / biased["a"] == pytest.approx(math.e**2 * plain["bb"] / plain["a"])
+    assert biased["c"] == 0 < plain["c"]
+    with pytest.raises(inferna.InvalidArgumentError, match=r'stop_sequences: .*"b" would cut'):
+        chances(stop="b")
+
+
+def test_gbnf_has_forced_tokens_too(model_file):
+    grammar = 'root ::= "The quick brown fox jumps over the dog: " ("yes" | "(" root ")")'
+    with inferna.LLM(model_file, temperature=0) as model:
+        reply = model("Is it true? Say yes.", grammar=grammar)
+        assert reply.endswith("yes") and model.status().steps <= 4 < reply.stats.generated_tokens
+
+
+def test_gbnf_refers_to_tokens(wild):
+    grammar = f'root ::= <think> (!</think>){{3}} </think> <[{tiny.ID["red"]}]> "!"'
+    for seed in range(5):
+        reply = wild("a", grammar=grammar, raw=True, seed=seed, logprobs=True)
+        ids = [entry.id for entry in reply.logprobs]
+        marks = [tiny.ID[text] for text in ("<think>", "</think>", "red")]
+        assert [ids[0], *ids[4:6]] == marks and marks[1] not in ids[:4] and len(ids) == 7
 
 
 def test_choices_share_their_prompt_and_follow_the_seed(tiny_llm):

@@ -147,10 +147,6 @@ def test_markup_in_a_tool_or_its_result_stays_text(tiny_llm):
         (r"tools\[0\]: .*of an object", {"tools": [{"name": "a", "parameters": {"x": "int"}}]}),
         (r"tools\[1\]: .*also named", {"tools": [{"name": "a"}] * 2}),
         ("tools: takes up to", {"tools": [{"name": f"t{i}"} for i in range(513)]}),
-        (
-            "tools: .*not",
-            {"tools": [{"name": "a", "parameters": {"properties": {"x": {"not": {}}}}}]},
-        ),
         ("tools: .*raw", {"tools": TOOLS, "raw": True}),
         ("tools: .*choices", {"tools": TOOLS, "choices": ["a"]}),
         ("tool_choice: needs tools", {"tool_choice": "required"}),

@@ -22,8 +22,9 @@ pub enum Opening {
     Past,
 }
 
-/// Compiles the Lark grammar of some tools.
-pub type Compile<'a> = &'a dyn Fn(String) -> Result<Arc<dyn Grammar>>;
+/// Compiles the Lark grammar that a function writes. The string tells it from any other.
+pub type Compile<'a> =
+    &'a dyn Fn(String, &(dyn Fn() -> Result<String> + Sync)) -> Result<Arc<dyn Grammar>>;
 /// Tokenizes plain text in the middle of a reply.
 pub type Encode<'a> = &'a dyn Fn(&str) -> Result<Vec<Token>>;
 
@@ -219,11 +220,20 @@ impl Dialect {
             } else {
                 tools.callable()
             };
-            compile(calls::grammar(
-                &Patterns::new(self.syntax, &self.lexicon, named),
-                scope,
-                tools.parallel,
-            )?)
+            let attempt = |holds_arguments| {
+                compile(
+                    format!("{scope:?} {holds_arguments} {}", tools.key),
+                    &|| {
+                        let patterns = Patterns::new(self.syntax, &self.lexicon, named);
+                        calls::grammar(&patterns, scope, tools.parallel, holds_arguments)
+                    },
+                )
+            };
+            attempt(true).or_else(|error| match error {
+                Error::TooLarge { .. } => attempt(false)
+                    .inspect(|_| tracing::warn!("{error}; arguments are only checked")),
+                other => Err(other),
+            })
         };
         let body = match (tools, answer) {
             (None, None) => return Ok(None),

@@ -173,9 +173,16 @@ impl Place {
 
     fn calls(&mut self, rules: &Rules) -> Option<State> {
         loop {
-            let (name, arguments, rest) = rules.calls.as_ref()?.read(&self.held, self.fresh)?;
-            self.pieces
-                .push(Piece::Call(ToolCall::new(new_id(), name.into(), arguments)));
+            let (tool, arguments, rest) = rules.calls.as_ref()?.read(&self.held, self.fresh)?;
+            let mut call = ToolCall::new(new_id(), tool.name.clone(), arguments);
+            call.error = tool.schema.misfit(&call.arguments);
+            self.pieces.push(match &call.error {
+                Some(error) if tool.strict => Piece::Fault(format!(
+                    "the call to {} does not fit its parameters: {error}",
+                    call.name
+                )),
+                _ => Piece::Call(call),
+            });
             self.held = rest.into();
             self.fresh = false;
         }

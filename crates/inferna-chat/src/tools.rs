@@ -1,16 +1,23 @@
 //! The tools of a request, and which of them it may call.
 
+use std::sync::Arc;
+
 use inferna_core::{Error, GenerationOptions, Result};
+use inferna_grammar::{Budget, Schema, check_size};
 use serde_json::{Value, json};
 
 const MAX_TOOLS: usize = 512;
-const MAX_BYTES: usize = 1 << 20;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(crate) struct Tool {
     pub name: String,
     description: String,
-    pub parameters: Value,
+    parameters: Value,
+    pub schema: Arc<Schema>,
+    /// Whether a call that does not fit fails the reply, and is not passed on.
+    pub strict: bool,
+    /// Whether `tool_choice` names it.
+    chosen: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,27 +29,42 @@ pub(crate) enum Choice {
 }
 
 /// At least one tool, with the rules for calling them.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Tools {
     pub(crate) list: Vec<Tool>,
     pub(crate) choice: Choice,
     pub(crate) parallel: bool,
+    /// The options that it was read from.
+    pub(crate) key: String,
 }
 
 impl Tools {
+    /// The same for any two requests that have the same tools and rules.
+    pub fn key(options: &GenerationOptions) -> String {
+        let given = options.tools.as_deref().unwrap_or_default();
+        serde_json::to_string(&(given, &options.tool_choice, options.parallel_tool_calls))
+            .unwrap_or_default()
+    }
+
     /// Reads `tools`, `tool_choice` and `parallel_tool_calls`.
     pub fn of(options: &GenerationOptions) -> Result<Option<Self>> {
-        let given = options.tools.as_deref().unwrap_or_default();
-        if given.len() > MAX_TOOLS || json!(given).to_string().len() > MAX_BYTES {
+        let (given, key) = (
+            options.tools.as_deref().unwrap_or_default(),
+            Self::key(options),
+        );
+        if given.len() > MAX_TOOLS {
             return Err(Error::too_large(
                 "tools",
-                format!("takes up to {MAX_TOOLS} tools and 1 MiB"),
+                format!("takes up to {MAX_TOOLS} tools"),
             ));
         }
+        check_size("tools", &key, true)?;
+        let mut budget = Budget::default();
         let mut list: Vec<Tool> = Vec::new();
         for (index, tool) in given.iter().enumerate() {
             let refuse = |why| Error::argument(format!("tools[{index}]"), why);
-            let tool = Tool::read(tool).map_err(refuse)?;
+            let tool =
+                Tool::read(tool, |schema| Schema::within(schema, &mut budget)).map_err(refuse)?;
             if list.iter().any(|other| other.name == tool.name) {
                 return Err(refuse(format!(
                     "an earlier tool is also named {}",
@@ -56,12 +78,21 @@ impl Tools {
             .as_ref()
             .map_or(Ok(Choice::Auto), |choice| Choice::read(choice, &list));
         let choice = choice.map_err(|why| Error::argument("tool_choice", why))?;
+        for (index, tool) in list.iter_mut().enumerate() {
+            tool.chosen = choice == Choice::Only(index);
+            let tolerated = tool
+                .schema
+                .fault()
+                .map_or(Ok(()), |fault| tool.tolerate(fault));
+            tolerated.map_err(|why| Error::argument(format!("tools[{index}]"), why))?;
+        }
         let parallel =
             options.parallel_tool_calls != Some(false) && !matches!(choice, Choice::Only(_));
         Ok((!list.is_empty()).then_some(Self {
             list,
             choice,
             parallel,
+            key,
         }))
     }
 
@@ -86,7 +117,10 @@ impl Tools {
 }
 
 impl Tool {
-    pub fn read(tool: &Value) -> Result<Self, String> {
+    pub fn read(
+        tool: &Value,
+        compile: impl FnOnce(&Value) -> Result<Schema>,
+    ) -> Result<Self, String> {
         if tool.get("type").is_some_and(|kind| kind != "function") {
             return Err(format!(
                 "has the type {}, and only function is known",
@@ -120,17 +154,53 @@ impl Tool {
         if parameters.is_empty() {
             parameters.insert("properties".into(), json!({}));
         }
-        let describes = ["type", "properties", "$ref", "anyOf", "oneOf", "allOf"]
-            .iter()
-            .any(|key| parameters.contains_key(*key));
-        if !describes || parameters.entry("type").or_insert("object".into()) != "object" {
-            return Err("its parameters must be the JSON Schema of an object".into());
+        // A mapping from names to types would be taken for annotations, and allow anything.
+        let describes = [
+            "type",
+            "properties",
+            "additionalProperties",
+            "patternProperties",
+            "required",
+            "$ref",
+            "$schema",
+            "title",
+            "anyOf",
+            "oneOf",
+            "allOf",
+        ];
+        let describes = describes.iter().any(|key| parameters.contains_key(*key));
+        let kind = parameters.entry("type").or_insert("object".into());
+        if !describes
+            || !(kind == "object"
+                || kind
+                    .as_array()
+                    .is_some_and(|kinds| kinds.contains(&"object".into())))
+        {
+            return Err(format!(
+                "the parameters of {name} must be the JSON Schema of an object"
+            ));
         }
+        let parameters = parameters.into();
         Ok(Self {
             name: name.into(),
             description: description.into(),
-            parameters: parameters.into(),
+            schema: compile(&parameters)
+                .map_err(|error| error.to_string())?
+                .into(),
+            parameters,
+            strict: function["strict"] == true,
+            chosen: false,
         })
+    }
+
+    /// A fault in one tool's schema fails a request only if that insists on the tool.
+    pub fn tolerate(&self, fault: &str) -> Result<(), String> {
+        let fault = format!("the parameters of {}: {fault}", self.name);
+        if self.strict || self.chosen {
+            return Err(fault);
+        }
+        tracing::warn!("{fault}; that is not enforced");
+        Ok(())
     }
 
     pub fn definition(&self) -> Value {
@@ -138,6 +208,7 @@ impl Tool {
             name,
             description,
             parameters,
+            ..
         } = self;
         json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
     }

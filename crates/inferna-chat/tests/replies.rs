@@ -262,7 +262,11 @@ impl Model {
             match piece {
                 Piece::Reasoning(bytes) => reasoning.extend(bytes),
                 Piece::Text(bytes) => text.extend(bytes),
-                Piece::Call(call) => calls.push((call.name, call.arguments)),
+                Piece::Call(call) => {
+                    assert_eq!(call.error, None, "{}", self.name);
+                    calls.push((call.name, call.arguments));
+                }
+                Piece::Fault(reason) => panic!("{reason}"),
             }
         }
         let [reasoning, text] =
@@ -280,8 +284,11 @@ impl Model {
         tools: Option<&Tools>,
         regex: Option<&str>,
     ) -> Arc<dyn Grammar> {
-        let answer = regex.map(|regex| self.compiler.compile(&Rule::Regex(regex.into())).unwrap());
-        let compile = |source| self.compiler.compile(&Rule::Tools(source));
+        let answer = regex.map(|regex| self.compiler.compile(Rule::Regex(regex)).unwrap());
+        let compile = |_, write: &(dyn Fn() -> _ + Sync)| {
+            self.compiler
+                .compile(Rule::Tools(&(write() as inferna_core::Result<String>)?))
+        };
         self.dialect
             .grammar(opening, tools, answer, &compile, &|text| Ok(bytes(text)))
             .expect(self.name)

@@ -10,6 +10,12 @@ pub trait Grammar: Debug + Send + Sync {
     fn start(&self) -> Result<Box<dyn Constraint>>;
 }
 
+/// What a finished answer must pass, since its grammar cannot enforce everything.
+pub trait Check: Debug + Send + Sync {
+    /// What is wrong with an answer, if anything.
+    fn fault_in(&self, answer: &str) -> Option<String>;
+}
+
 /// One reply's place in a grammar.
 pub trait Constraint: Send {
     /// Sets the logit of each token that may not come next to negative infinity.

@@ -31,7 +31,7 @@ pub use backend::{
 };
 pub use batcher::{Batcher, Encode, MAX_PACKED, Passage};
 pub use combine::{Either, Prefixed};
-pub use constraint::{Constraint, Grammar};
+pub use constraint::{Check, Constraint, Grammar};
 pub use engine::{Engine, Events};
 pub use error::{Error, Result, nearest};
 pub use options::*;
@@ -46,4 +46,4 @@ pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, ngram_
 pub use secrets::without_secrets;
 pub use shards::shards;
 pub use text::ReplyText;
-pub use values::{check_values, count_values};
+pub use values::{check_values, count_values, parse_json, unsign_zeros};

@@ -12,6 +12,8 @@ pub enum Piece {
     Text(Vec<u8>),
     Reasoning(Vec<u8>),
     Call(ToolCall),
+    /// Fails the reply, for this reason.
+    Fault(String),
 }
 
 /// The way that replies to one request are marked up.
@@ -37,8 +39,9 @@ pub(crate) struct Reply {
     pub answer: ReplyText,
     pub reasoning: ReplyText,
     pub calls: Vec<ToolCall>,
-    /// Whether the answer has reached a stop string.
+    /// Whether the answer has reached a stop string, or there is a `fault`.
     pub stopped: bool,
+    pub fault: Option<String>,
 }
 
 impl Reply {
@@ -84,6 +87,10 @@ impl Reply {
             Piece::Call(call) => {
                 self.calls.push(call.clone());
                 Some(Delta::ToolCall(call))
+            }
+            Piece::Fault(reason) => {
+                (self.stopped, self.fault) = (true, Some(reason));
+                None
             }
         };
         pieces.into_iter().filter_map(delta).collect()

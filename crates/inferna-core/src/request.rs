@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::{
-    Adapters, Error, Filter, GenerationOptions, Grammar, Markup, MediaSpan, Result, Token,
+    Adapters, Check, Error, Filter, GenerationOptions, Grammar, Markup, MediaSpan, Result, Token,
 };
 
 /// What to do with a prompt.
@@ -47,6 +47,8 @@ pub struct Request {
     pub trim_space: bool,
     /// A rule for the reply to follow.
     pub grammar: Option<Arc<dyn Grammar>>,
+    /// Fails a reply whose answer is finished, but wrong.
+    pub check: Option<Arc<dyn Check>>,
     /// Whether text is wanted as it is generated.
     pub stream: bool,
 }
@@ -83,8 +85,11 @@ pub struct ToolCall {
     pub id: String,
     /// The tool's name.
     pub name: String,
-    /// An object that fits the tool's parameters.
+    /// An object that fits the tool's parameters, unless there is an `error`.
     pub arguments: serde_json::Value,
+    /// Which part of the parameters the arguments break, of those that the sampler cannot enforce.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 impl ToolCall {
@@ -94,6 +99,7 @@ impl ToolCall {
             id,
             name,
             arguments,
+            error: None,
         }
     }
 }
@@ -132,7 +138,7 @@ impl Response {
         if self.finish_reason == FinishReason::ToolCalls {
             return Err(Error::Unparsable("the model called a tool instead".into()));
         }
-        serde_json::from_str(&self.text).map_err(|error| Error::Unparsable(error.to_string()))
+        crate::parse_json(&self.text).map_err(|error| Error::Unparsable(error.to_string()))
     }
 }
 

@@ -4,7 +4,6 @@
 #include "guard.h"
 #include "llama-context.h"
 #include "llama-ext.h"
-#include "llama-grammar.h"
 #include "llama-model.h"
 #include "llama.h"
 #include "mtmd-helper.h"
@@ -74,31 +73,6 @@ int32_t inferna_decode(llama_context * context, const llama_batch * batch) {
 
 uint32_t inferna_quantize(const char * from, const char * to, const llama_model_quantize_params * params) {
     return guarded<uint32_t>(true, 1, [&] { return llama_model_quantize(from, to, params); });
-}
-
-// `text` starts at its first rule. llama.cpp's own entry point prints what is wrong to stderr, so
-// the rules are first parsed here, where that is thrown.
-llama_sampler * inferna_new_grammar(const llama_vocab * vocab, const char * text) {
-    return guarded<llama_sampler *>(true, nullptr, [&] {
-        llama_grammar_parser parser(vocab);
-        for (const char * rest = text; *rest;) {
-            rest = parser.parse_rule(rest);
-        }
-        for (const auto & [name, id] : parser.symbol_ids) {
-            if (id >= parser.rules.size() || parser.rules[id].empty()) {
-                throw std::runtime_error("the rule " + name + " is not defined");
-            }
-        }
-        return llama_sampler_init_grammar(vocab, text, "root");
-    });
-}
-
-bool inferna_apply_grammar(llama_sampler * grammar, llama_token_data_array * candidates) {
-    return guarded(true, false, [&] { return llama_sampler_apply(grammar, candidates), true; });
-}
-
-bool inferna_advance_grammar(llama_sampler * grammar, llama_token token) {
-    return guarded(true, false, [&] { return llama_sampler_accept(grammar, token), true; });
 }
 
 void inferna_buffer_sizes(const llama_context * context, bool only_ram, uint64_t * cache, uint64_t * compute) {

@@ -114,6 +114,7 @@ impl From<Error> for ApiError {
             Error::Template(_) | Error::InvalidModel(_) => Self::new(400, message),
             Error::QueueFull { .. } => Self::new(429, message).code("rate_limit_exceeded"),
             Error::OutOfMemory(_) | Error::Closed => Self::new(503, message),
+            Error::Unparsable(_) => Self::new(500, message).code("invalid_output"),
             _ => Self::new(500, message),
         }
     }

@@ -43,8 +43,8 @@ mod _native {
     use crate::llm::{Generation, Model};
     #[pymodule_export]
     use crate::low::{
-        Batch, Context, Gguf, Ngrams, Speculative, Weights, json_schema_to_grammar,
-        schema_for_generation,
+        Batch, Context, Gguf, Ngrams, Speculative, Weights, answer_rule, json_schema_to_grammar,
+        misfit, schema_fault, tool_rules,
     };
     #[pymodule_export]
     use crate::models::{

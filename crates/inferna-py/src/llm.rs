@@ -45,11 +45,20 @@ impl Model {
         chain: Option<&Chain>,
     ) -> PyResult<Generation> {
         let (prompt, (_, options)) = (convert::prompt(prompt).or_raise()?, Text::options(options)?);
-        let started = detached(py, || match chain {
-            Some(chain) => self.0.submit_with(prompt, &options, &chain.0.lock()),
-            None if stream => self.0.stream(prompt, &options),
-            None => self.0.submit(prompt, &options),
-        });
+        let (llm, has_rule) = (
+            self.0.clone(),
+            !options.constraints().is_empty() || options.tools.is_some(),
+        );
+        let start = move |chain: Option<&Chain>| match chain {
+            Some(chain) => llm.submit_with(prompt, &options, &chain.0.lock()),
+            None if stream => llm.stream(prompt, &options),
+            None => llm.submit(prompt, &options),
+        };
+        // A large rule takes a second to compile, for which Ctrl-C should not wait.
+        let started = match chain {
+            None if has_rule => block_on(py, inferna::on_thread(|| start(None))),
+            _ => detached(py, || start(chain)),
+        };
         Ok(Generation(Arc::new(Mutex::new(started?))))
     }
 

@@ -346,8 +346,37 @@ pub(crate) fn json_schema_to_grammar(py: Python<'_>, schema: Object<'_, '_>) -> 
 }
 
 #[pyfunction]
-pub(crate) fn schema_for_generation(schema: Object<'_, '_>) -> PyResult<String> {
-    convert::json("schema", schema)
-        .and_then(|schema| inferna::schema_for_generation(&schema))
-        .or_raise()
+pub(crate) fn answer_rule(py: Python<'_>, schema: Object<'_, '_>) -> PyResult<String> {
+    let schema = convert::json("answer_type", schema).or_raise()?;
+    detached(py, || inferna::answer_rule(&schema))
+}
+
+#[pyfunction]
+pub(crate) fn tool_rules(
+    py: Python<'_>,
+    schemas: Object<'_, '_>,
+) -> PyResult<(String, Vec<inferna::ToolRules>)> {
+    let schemas = convert::json("tools", schemas).or_raise()?;
+    detached(py, || {
+        inferna::tool_rules(schemas.as_array().map_or(&[], Vec::as_slice))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn schema_fault(py: Python<'_>, schema: Object<'_, '_>) -> PyResult<Option<String>> {
+    let schema = convert::json("parameters", schema).or_raise()?;
+    detached(py, || inferna::schema_fault(&schema))
+}
+
+#[pyfunction]
+pub(crate) fn misfit(
+    py: Python<'_>,
+    schema: Object<'_, '_>,
+    value: Object<'_, '_>,
+) -> PyResult<Option<String>> {
+    let (schema, value) = (
+        convert::json("schema", schema).or_raise()?,
+        convert::json("value", value).or_raise()?,
+    );
+    detached(py, || inferna::misfit(&schema, &value))
 }

@@ -20,11 +20,12 @@ const MAX_CHOICE_BYTES: usize = 4096;
 pub(crate) struct Choices(Vec<(String, Vec<Token>)>);
 
 impl Choices {
-    /// `call` is the options that the caller set for this request alone.
+    /// `call` is the options that the caller set for this request alone, and `options` is that with
+    /// the defaults.
     pub fn new(
         texts: &[String],
-        request: &Request,
-        call: &GenerationOptions,
+        prompt: &[Token],
+        [call, options]: [&GenerationOptions; 2],
         context: usize,
         tokenize: impl Fn(&str) -> Result<Vec<Token>>,
     ) -> Result<Self> {
@@ -58,6 +59,14 @@ impl Choices {
         if let Some((name, _)) = token_by_token.into_iter().find(|(_, set)| *set) {
             return Err(Error::argument(name, "cannot be used with choices"));
         }
+        // One that no choice has in it would end no reply.
+        let mut stops = options.stop_sequences.iter().flatten();
+        if let Some(stop) = stops.find(|stop| texts.iter().any(|text| text.contains(*stop))) {
+            return Err(Error::argument(
+                "stop_sequences",
+                format!("the default {stop:?} would cut a choice short"),
+            ));
+        }
         let spell = |text: &String| Ok((text.clone(), tokenize(text)?));
         let choices = texts.iter().map(spell).collect::<Result<Vec<_>>>()?;
         if let Some((text, _)) = choices.iter().find(|(_, tokens)| tokens.is_empty()) {
@@ -71,17 +80,13 @@ impl Choices {
             .map(|(_, tokens)| tokens.len())
             .max()
             .unwrap_or(0);
-        if request
-            .options
-            .max_tokens
-            .is_some_and(|most| most < longest)
-        {
+        if options.max_tokens.is_some_and(|most| most < longest) {
             return Err(Error::argument(
                 "max_tokens",
                 format!("is less than the longest choice, of {longest} tokens"),
             ));
         }
-        match request.prompt.len() {
+        match prompt.len() {
             prompt if prompt + longest > context => Err(Error::ContextOverflow {
                 prompt,
                 limit: context,
@@ -134,6 +139,25 @@ impl Choices {
         let total: f64 = shares.iter().sum();
         shares.into_iter().map(|share| share / total).collect()
     }
+
+    /// Each token's `logit_bias` is added to the log-probability of every choice that has it.
+    fn biased(&self, shares: &[f64], options: &GenerationOptions) -> Vec<f64> {
+        let bias = |token| {
+            options
+                .logit_bias
+                .as_ref()?
+                .get(token)
+                .copied()
+                .map(f64::from)
+        };
+        let scores =
+            self.0.iter().zip(shares).map(|((_, tokens), share)| {
+                share.ln() + tokens.iter().filter_map(bias).sum::<f64>()
+            });
+        let best = scores.clone().fold(f64::MIN, f64::max);
+        let total: f64 = scores.clone().map(|score| (score - best).exp()).sum();
+        scores.map(|score| (score - best).exp() / total).collect()
+    }
 }
 
 #[derive(Debug)]
@@ -182,13 +206,14 @@ impl Scoring {
                 .map(|t| f64::from(t.chosen.logprob))
                 .sum()
         };
-        let probabilities = self
+        let shares = self
             .choices
             .probabilities(&self.scored.iter().map(total).collect::<Vec<_>>());
+        let probabilities = self.choices.biased(&shares, &self.options);
         let logprobs: Vec<_> = probabilities.iter().map(|p| p.ln() as f32).collect();
         let seed = self.scored[0].seed;
         let index = choose(&logprobs, &self.options, seed)
-            .ok_or_else(|| Error::Engine("no choice is possible".into()))?;
+            .ok_or_else(|| Error::argument("logit_bias", "bans every choice"))?;
 
         let mut response = self.scored[index].clone();
         let texts = self.choices.0.iter().map(|(text, _)| text.clone());

@@ -1,5 +1,7 @@
 //! Turns a conversation into a request: its tokens and media, and how its reply is marked up.
 
+use std::sync::Arc;
+
 use inferna_chat::{Message, Opening, RenderedPrompt, Role, Tools, Variables};
 use inferna_core::{
     Error, GenerationOptions, Request, Result, check_values, common_prefix, count_values,
@@ -13,7 +15,7 @@ const MAX_MESSAGES: usize = 10_000;
 /// What is the same however many of the messages are kept.
 struct ChatEncoder<'a> {
     preprocessor: &'a Preprocessor,
-    tools: Option<Tools>,
+    tools: Option<Arc<Tools>>,
     variables: Variables,
     reasoning: Option<bool>,
     options: &'a GenerationOptions,
@@ -21,9 +23,12 @@ struct ChatEncoder<'a> {
 
 impl ChatEncoder<'_> {
     fn write(&self, messages: &[Message], open_reply: bool) -> Result<RenderedPrompt> {
-        self.preprocessor
-            .template
-            .write(messages, self.tools.as_ref(), &self.variables, open_reply)
+        self.preprocessor.template.write(
+            messages,
+            self.tools.as_deref(),
+            &self.variables,
+            open_reply,
+        )
     }
 
     fn tokenize(&self, written: &RenderedPrompt) -> Result<Request> {
@@ -100,7 +105,7 @@ impl Preprocessor {
         answer: Option<Compiled>,
         truncation: &Truncation,
     ) -> Result<Request> {
-        let tools = Tools::of(options)?;
+        let tools = self.grammars.tools(options)?;
         let chooses = options.choices.is_some();
         for (name, refused, reason) in [
             (
@@ -174,7 +179,7 @@ impl Preprocessor {
             .extend(self.template.end_of_reply.clone());
 
         let dialect = self.template.dialect()?;
-        let tools = encoder.tools.as_ref();
+        let tools = encoder.tools.as_deref();
         request.markup = dialect
             .markup(opening, tools, answer.is_some())
             .filter(|_| !chooses);
@@ -184,7 +189,7 @@ impl Preprocessor {
             opening,
             tools,
             answer.map(|answer| answer.grammar),
-            &|source| self.grammars.for_tools(source),
+            &|key, write| self.grammars.for_tools(key, write),
             &|text| {
                 self.model
                     .tokenize_rest(self.template.escaper.plain(text).iter())

@@ -1,7 +1,9 @@
 //! JSON Schema as a GBNF grammar, for programs that want the grammar itself.
 
+use std::collections::HashSet;
+
 use inferna_core::{Error, Result};
-use inferna_grammar::Schema;
+use inferna_grammar::{Schema, for_each_schema, on_deep_stack, response_schema};
 use serde_json::{Map, Value};
 
 /// Keywords that llama.cpp's converter would drop in silence.
@@ -25,6 +27,10 @@ const IGNORED: [&str; 15] = [
 /// llama.cpp's grammars take a count past 2,000 as no limit at all.
 const MAX_COUNT: u64 = 1000;
 const MAX_BYTES: usize = 1 << 18;
+/// The converter names rules after them, with a regular expression that recurses on each byte.
+const MAX_NAME_BYTES: usize = 500;
+/// About a second. It takes time as the square of the optional keys of an object.
+const MAX_WORK: usize = 300_000;
 
 /// Writes the GBNF of JSON that fits `schema`, which may be in OpenAI's wrapper.
 ///
@@ -32,25 +38,62 @@ const MAX_BYTES: usize = 1 << 18;
 /// [`response_format`](crate::GenerationOptions::response_format) enforces more of them, and is faster.
 pub fn json_schema_to_grammar(schema: &Value) -> Result<String> {
     let refuse = |reason: &str| Error::argument("schema", reason);
-    let schema = Schema::from_response_format(schema).map_err(|error| match error {
+    let schema = response_schema(schema).map_err(|error| match error {
         Error::InvalidArgument { reason, .. } => refuse(&reason),
         other => other,
     })?;
     let schema = schema.ok_or_else(|| refuse("describes no JSON"))?;
-    if schema.json().to_string().len() > MAX_BYTES {
+    if schema.to_string().len() > MAX_BYTES {
         return Err(refuse("is larger than 256 KiB"));
     }
     let mut dropped = None;
-    schema.for_each(|schema| {
+    let (mut longest, mut work) = (0, 0);
+    for_each_schema(&schema, |schema| {
+        let named = ["properties", "$defs", "definitions"]
+            .map(|key| schema.get(key).and_then(Value::as_object));
+        let names = named
+            .into_iter()
+            .flatten()
+            .flat_map(Map::keys)
+            .map(String::as_str);
+        for name in names.chain(schema.get("$ref").and_then(Value::as_str)) {
+            (longest, work) = (longest.max(name.len()), work + 50 + 5 * name.len());
+        }
+        let required = schema
+            .get("required")
+            .and_then(Value::as_array)
+            .map(|names| names.iter().collect::<HashSet<_>>());
+        let keys = named[0].into_iter().flat_map(Map::keys);
+        work += keys
+            .filter(|key| {
+                !required
+                    .as_ref()
+                    .is_some_and(|names| names.contains(&Value::from(key.as_str())))
+            })
+            .count()
+            .pow(2);
         dropped = dropped
             .take()
             .or_else(|| schema.keys().find(|key| is_dropped(key, schema)).cloned())
     });
+    if longest > MAX_NAME_BYTES {
+        return Err(refuse(&format!(
+            "has a key or a $ref of more than {MAX_NAME_BYTES} bytes"
+        )));
+    }
+    if work > MAX_WORK {
+        return Err(refuse(
+            "has too many keys for GBNF; give it as response_format",
+        ));
+    }
     match dropped {
         Some(key) => Err(refuse(&format!(
             "GBNF cannot enforce this use of {key}; give the schema as response_format"
         ))),
-        None => inferna_llama::schema_to_gbnf(schema.json()),
+        None => match Schema::new(&schema)?.fault() {
+            Some(fault) => Err(refuse(fault)),
+            None => on_deep_stack(|| inferna_llama::schema_to_gbnf(&schema))?,
+        },
     }
 }
 

@@ -1,15 +1,18 @@
 //! Compiles the options that constrain a reply, and keeps the latest results.
 
+use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
-use inferna_chat::Escaper;
-use inferna_core::{Error, GenerationOptions, Grammar, Result, Token};
-use inferna_grammar::{Compiler, Rule, Schema};
-use inferna_llama::{Gbnf, Model};
+use inferna_chat::{Escaper, Tools};
+use inferna_core::{Check, Error, GenerationOptions, Grammar, Result, Token};
+use inferna_grammar::{
+    Compiler, Rule, Schema, check_size, for_each_schema, on_deep_stack, response_schema,
+};
+use inferna_llama::Model;
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde_json::Value;
 
-const MAX_SOURCE_BYTES: usize = 1 << 20;
 const KEPT: std::num::NonZeroUsize = std::num::NonZeroUsize::new(16).unwrap();
 
 #[derive(Clone)]
@@ -17,6 +20,17 @@ pub(crate) struct Compiled {
     pub grammar: Arc<dyn Grammar>,
     /// What the model should be told about it.
     pub instructions: Option<String>,
+    pub check: Option<Arc<dyn Check>>,
+}
+
+impl From<Arc<dyn Grammar>> for Compiled {
+    fn from(grammar: Arc<dyn Grammar>) -> Self {
+        Self {
+            grammar,
+            instructions: None,
+            check: None,
+        }
+    }
 }
 
 pub(crate) struct Grammars {
@@ -27,6 +41,7 @@ pub(crate) struct Grammars {
     /// It indexes the whole vocabulary, so it is made when first needed.
     compiler: OnceLock<Result<Compiler>>,
     kept: Mutex<LruCache<(&'static str, String), Compiled>>,
+    tools: Mutex<LruCache<String, Option<Arc<Tools>>>>,
 }
 
 impl Grammars {
@@ -37,6 +52,7 @@ impl Grammars {
             markup,
             compiler: OnceLock::new(),
             kept: Mutex::new(LruCache::new(KEPT)),
+            tools: Mutex::new(LruCache::new(KEPT)),
         }
     }
 
@@ -47,55 +63,53 @@ impl Grammars {
             (.., Some(source)) => ("grammar", source.clone()),
             _ => return Ok(None),
         };
-        match key.1.len() {
-            0 => return Err(Error::argument(key.0, "is empty")),
-            1..=MAX_SOURCE_BYTES => {}
-            _ => return Err(Error::too_large(key.0, "is larger than the limit of 1 MiB")),
+        if key.1.is_empty() {
+            return Err(Error::argument(key.0, "is empty"));
         }
-        if let Some(compiled) = self.kept.lock().get(&key) {
-            return Ok(Some(compiled.clone()));
-        }
-        let (grammar, instructions) = match (&options.response_format, key.1.clone()) {
-            (Some(format), _) => match Schema::from_response_format(format)? {
-                Some(schema) => (
-                    self.compile(&Rule::Json(schema.clone()))?,
-                    schema.instructions(),
-                ),
-                None => return Ok(None),
-            },
-            (None, pattern) if options.regex.is_some() => {
-                (self.compile(&Rule::Regex(pattern))?, None)
-            }
-            (None, source) if Gbnf::is_used_by(&source) => {
-                (Arc::new(Gbnf::new(self.model.clone(), &source)?) as _, None)
-            }
-            (None, source) => (self.compile(&Rule::Lark(source))?, None),
+        check_size(key.0, &key.1, options.response_format.is_some())?;
+        let schema = match options
+            .response_format
+            .as_ref()
+            .map(response_schema)
+            .transpose()?
+        {
+            Some(None) => return Ok(None),
+            schema => schema.flatten(),
         };
-        let compiled = Compiled {
-            grammar,
-            instructions,
+        let compile = |(option, source): &(_, String)| match (&schema, *option) {
+            (Some(given), _) => {
+                let schema = Schema::new(given)?;
+                Ok(Compiled {
+                    grammar: self.compile(Rule::Json(&schema))?,
+                    check: Some(Arc::new(schema)),
+                    instructions: instructions(given),
+                })
+            }
+            (_, "regex") => self.compile(Rule::Regex(source)).map(Compiled::from),
+            _ => self.compile(Rule::Grammar(source)).map(Compiled::from),
         };
-        self.kept.lock().put(key, compiled.clone());
-        Ok(Some(compiled))
+        remember(&self.kept, key, compile).map(Some)
     }
 
-    pub fn for_tools(&self, source: String) -> Result<Arc<dyn Grammar>> {
-        let key = ("tools", source);
-        if let Some(compiled) = self.kept.lock().get(&key) {
-            return Ok(compiled.grammar.clone());
-        }
-        let grammar = self.compile(&Rule::Tools(key.1.clone()))?;
-        self.kept.lock().put(
-            key,
-            Compiled {
-                grammar: grammar.clone(),
-                instructions: None,
-            },
-        );
-        Ok(grammar)
+    pub fn tools(&self, options: &GenerationOptions) -> Result<Option<Arc<Tools>>> {
+        remember(&self.tools, Tools::key(options), |_| {
+            Ok(Tools::of(options)?.map(Arc::new))
+        })
     }
 
-    fn compile(&self, rule: &Rule) -> Result<Arc<dyn Grammar>> {
+    pub fn for_tools(
+        &self,
+        key: String,
+        write: &(dyn Fn() -> Result<String> + Sync),
+    ) -> Result<Arc<dyn Grammar>> {
+        let compile = |_: &_| {
+            self.compile(Rule::Tools(&on_deep_stack(write)??))
+                .map(Compiled::from)
+        };
+        Ok(remember(&self.kept, ("tools", key), compile)?.grammar)
+    }
+
+    fn compile(&self, rule: Rule<'_>) -> Result<Arc<dyn Grammar>> {
         let compiler = self.compiler.get_or_init(|| {
             let (model, escaper) = (self.model.clone(), self.escaper.clone());
             let encode = move |text: &str| {
@@ -114,12 +128,25 @@ impl Grammars {
     }
 }
 
-/// A schema as `response_format` would enforce it, for use inside a Lark grammar.
-#[doc(hidden)]
-pub fn schema_for_generation(format: &serde_json::Value) -> Result<String> {
-    let schema = Schema::from_response_format(format)?;
-    Ok(schema
-        .ok_or_else(|| Error::argument("schema", "is not of JSON"))?
-        .for_generation()
-        .to_string())
+/// The lock is not held while the value is made.
+fn remember<K: Eq + Hash, V: Clone>(
+    kept: &Mutex<LruCache<K, V>>,
+    key: K,
+    make: impl FnOnce(&K) -> Result<V>,
+) -> Result<V> {
+    if let Some(value) = kept.lock().get(&key) {
+        return Ok(value.clone());
+    }
+    let value = make(&key)?;
+    kept.lock().put(key, value.clone());
+    Ok(value)
+}
+
+/// What to tell the model, if the schema has descriptions. The rest it cannot help following.
+fn instructions(schema: &Value) -> Option<String> {
+    let mut described = false;
+    for_each_schema(schema, |schema| {
+        described |= schema.contains_key("description")
+    });
+    described.then(|| format!("Reply with JSON that follows this schema:\n{schema}"))
 }

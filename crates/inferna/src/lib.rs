@@ -34,6 +34,7 @@
 #![forbid(unsafe_code)]
 
 mod adapters;
+mod agents;
 mod batch;
 mod blocking;
 mod builder;
@@ -67,11 +68,13 @@ pub mod speech;
 mod state;
 mod template;
 
+#[doc(hidden)]
+pub use agents::{ToolRules, answer_rule, misfit, schema_fault, tool_rules};
+#[doc(hidden)]
+pub use blocking::on_thread;
 pub use builder::LlmBuilder;
 pub use gbnf::json_schema_to_grammar;
 pub use generation::{Chunks, Generation};
-#[doc(hidden)]
-pub use grammars::schema_for_generation;
 pub use inferna_chat::{Message, Role};
 pub use inferna_core::{
     CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,

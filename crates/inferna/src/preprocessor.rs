@@ -124,6 +124,7 @@ impl Preprocessor {
             return Err(Error::ContextOverflow { prompt, limit });
         }
         request.adapters = adapters;
+        request.check = answer.and_then(|answer| answer.check);
         let space = if request.trim_space { " " } else { "" };
         let tokenize = |text: &str| {
             self.model
@@ -131,7 +132,7 @@ impl Preprocessor {
         };
         let choices = request.options.choices.as_ref();
         let choices = choices
-            .map(|texts| Choices::new(texts, &request, call, context, tokenize))
+            .map(|texts| Choices::new(texts, &request.prompt, [call, &options], context, tokenize))
             .transpose()?;
         Ok(Job { request, choices })
     }
@@ -150,7 +151,7 @@ impl Preprocessor {
                     .is_some_and(|kwargs| !kwargs.is_empty()),
             ),
             ("reasoning", call.reasoning.is_some()),
-            ("tools", inferna_chat::Tools::of(options)?.is_some()),
+            ("tools", self.grammars.tools(options)?.is_some()),
         ] {
             if set {
                 return Err(Error::argument(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .. import _typed
+from .. import _native, _typed
 from .._tools import Tool
 from ..errors import ParseError
 from ..response import ToolCall
@@ -181,7 +181,10 @@ class Run:
         began = time.perf_counter()
         metrics = self._metrics
         messages, options = self._setup.strategy.request(self._history.messages, frame)
-        reply = await self._waiting.ask(self._setup.model, messages, self._options | options)
+        try:
+            reply = await self._waiting.ask(self._setup.model, messages, self._options | options)
+        except ParseError as error:
+            raise StopError("invalid", str(error)) from error
         metrics.iterations += 1
         metrics.model_time += time.perf_counter() - began
         if stats := getattr(reply, "stats", None):
@@ -194,9 +197,13 @@ class Run:
         if self._setup.answer_type is None or not move.whole:
             return move.text if self._setup.answer_type is None else None
         try:
-            return _typed.parse(self._setup.answer_type, move.text)
+            answer = _typed.parse(self._setup.answer_type, move.text)
         except ParseError as error:
             raise StopError("invalid", str(error)) from error
+        kind = self._setup.answer_type
+        if isinstance(kind, Mapping) and (misfit := _native.misfit(kind, answer)):
+            raise StopError("invalid", f"the answer does not fit its schema: {misfit}")
+        return answer
 
     async def _act(self, move: Move) -> AsyncGenerator[AgentEvent, None]:
         """Runs a move's calls, and the rest of its plan for as long as they work."""

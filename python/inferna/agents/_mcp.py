@@ -106,17 +106,6 @@ class MCPTools:
             raise self._failure("the MCP server failed", error) from None
 
     def _tool(self, entry: Any, portal: Any, client: Any) -> Tool:
-        jsonschema = _require("jsonschema")
-        # With no registry, a schema's remote references would be fetched.
-        validator = jsonschema.validators.validator_for(entry.input_schema)(
-            entry.input_schema, registry=_require("referencing").Registry()
-        )
-
-        def check(arguments: Mapping[str, Any]) -> dict[str, Any]:
-            if error := jsonschema.exceptions.best_match(validator.iter_errors(arguments)):
-                raise ValueError(": ".join([*map(str, error.path), error.message]))
-            return dict(arguments)
-
         def start(arguments: dict[str, Any]) -> Any:
             if self._tools is None:
                 raise ClosedError("the connection to the MCP server is closed")
@@ -138,8 +127,7 @@ class MCPTools:
             entry.input_schema,
             call,
             self._timeout,
-            check,
-            acall,
+            _asynchronous=acall,
         )
 
     def __iter__(self) -> Iterator[Tool]:

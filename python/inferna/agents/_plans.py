@@ -19,8 +19,6 @@ from .._tools import Tool
 from ..response import ToolCall
 
 _DEPTH = 3
-_NOTES = {"description", "title", "default"}
-_PLAIN_OBJECT = _NOTES | {"type", "properties", "required", "additionalProperties", "$defs"}
 # The results that suit an argument of each type, whatever their value.
 _SUITS = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 _OPENING = re.compile(r"([A-Za-z0-9_.:/-]+)\(")
@@ -79,42 +77,24 @@ def _call(text: str, at: int, depth: int) -> tuple[Call, int]:
     return Call(opening[1], arguments), at + 1
 
 
-def json_rule(schema: Mapping[str, Any]) -> str:
-    return "%json " + _native.schema_for_generation(schema)
-
-
-def _has_keywords(schema: Mapping[str, Any]) -> bool:
-    """Whether each argument can be enforced apart from the others."""
-    fields = schema.get("properties", {})
-    return (
-        schema.keys() <= _PLAIN_OBJECT
-        and not schema.get("additionalProperties")
-        and set(schema.get("required", ())) <= fields.keys()
-        and all(_is_keyword(key) and isinstance(field, Mapping) for key, field in fields.items())
-        and not re.search(r'"\$ref": "(?!#/\$defs/)', json.dumps(schema))
-    )
-
-
 def rules(tools: Sequence[Tool]) -> Iterator[str]:
     """Lark's rules for `call`. A call nests only where any result of it is a valid argument."""
+    definitions, compiled = _native.tool_rules([tool.parameters for tool in tools])
+    yield definitions
     yield "call: " + " | ".join(f"call_{n}_1" for n in range(len(tools)))
-    for n, tool in enumerate(tools):
-        schema = tool.parameters
-        fields = schema.get("properties", {}) if _has_keywords(schema) else None
-        shared = {"$defs": schema["$defs"]} if "$defs" in schema else {}
-        for k, field in enumerate([schema] if fields is None else fields.values()):
-            yield f"value_{n}_{k}: {json_rule({**shared, **field})}"
+    for n, (tool, (whole, fields)) in enumerate(zip(tools, compiled, strict=True)):
+        if fields is None or not all(_is_keyword(key) for key, *_ in fields):
+            yield from (f'call_{n}_{d}: "{tool.name}(**" {whole} ")"' for d in range(1, _DEPTH + 1))
+            continue
         for depth in range(1, _DEPTH + 1):
             required: list[str] = []
             optional: list[str] = []
-            for k, (key, field) in enumerate((fields or {}).items()):
-                is_free = field.keys() - _NOTES == {"type"} and depth < _DEPTH
-                kinds = _SUITS.get(str(field["type"]), ()) if is_free else ()
+            for key, value, is_required, free_type in fields:
+                kinds = _SUITS.get(free_type or "", ()) if depth < _DEPTH else ()
                 inner = [f"call_{m}_{depth + 1}" for m, t in enumerate(tools) if t._gives in kinds]
-                part = f'"{key}=" ({" | ".join([f"value_{n}_{k}", *inner])})'
-                (required if key in schema.get("required", ()) else optional).append(part)
-            inside = f'"**" value_{n}_0' if fields is None else _listed(required, optional)
-            yield f'call_{n}_{depth}: "{tool.name}(" {inside} ")"'
+                part = f'"{key}=" ({" | ".join([value, *inner])})'
+                (required if is_required else optional).append(part)
+            yield f'call_{n}_{depth}: "{tool.name}(" {_listed(required, optional)} ")"'
 
 
 def _listed(required: list[str], optional: list[str]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Protocol
 
-from .. import _arguments
+from .. import _arguments, _native
 from .._tools import Tool
 from ..response import ToolCall
 from . import _plans, _wording
@@ -113,7 +113,7 @@ class _Transcript(ABC):
         messages += self._write(history, _wording.listing(tools, schema))
         if frame.last:
             messages[-1]["content"] += f"\n\n{_wording.LAST_TURN}"
-        answer = f'" " {_plans.json_rule(schema)}' if schema else r"/ \S(.|\n)*/"
+        answer = f'" " {_native.answer_rule(schema)}' if schema else r"/ \S(.|\n)*/"
         rules = self._rules(() if frame.last else frame.tools, frame.parallel)
         return messages, {"grammar": "\n".join([*rules, f'answer: "Answer:" {answer}'])}
 
@@ -165,8 +165,9 @@ class Thinking(_Transcript):
         if not tools:
             return [f"{start}answer"]
         more = f'("\\n" call){{0,{_MOST_CALLS - 1}}}' if parallel else ""
-        calls = (f'"Call: {tool.name} " {_plans.json_rule(tool.parameters)}' for tool in tools)
-        return [f"{start}(call {more} | answer)", f"call: {' | '.join(calls)}"]
+        definitions, compiled = _native.tool_rules([tool.parameters for tool in tools])
+        calls = (f'"Call: {t.name} " {rule}' for t, (rule, _) in zip(tools, compiled, strict=True))
+        return [f"{start}(call {more} | answer)", f"call: {' | '.join(calls)}", definitions]
 
     def read(self, reply: Reply, frame: Frame) -> Move:
         text = reply.text

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterable
-from dataclasses import asdict
 from typing import Any
 
 from .. import _media
@@ -93,7 +92,7 @@ def _show(events: Iterable[TextDelta | ReasoningDelta | ToolCall]) -> None:
             print("\n", file=sys.stderr)
         if isinstance(event, ToolCall):
             gap = "\n" if isinstance(last, TextDelta | ToolCall) else ""
-            print(gap + json.dumps(asdict(event), ensure_ascii=False), end="", flush=True)
+            print(gap + json.dumps(event._to_dict(), ensure_ascii=False), end="", flush=True)
         elif isinstance(event, ReasoningDelta):
             dim = "\x1b[2m{}\x1b[0m" if sys.stderr.isatty() else "{}"
             print(dim.format(event.text), end="", file=sys.stderr, flush=True)

@@ -1,20 +1,22 @@
 //! Reads a call's arguments. Each reader returns a value and what follows it, or `None` if the
 //! value is not yet whole.
 
+use inferna_core::unsign_zeros;
+use inferna_grammar::Schema;
 use serde_json::{Map, Value};
 
-use super::shape::{Bare, alternatives};
 use super::syntax::Notation;
-use crate::lexicon::{Symbol, after, leading_bytes, plain, split};
+use crate::lexicon::{Symbol, after, agree, leading_bytes, plain, split};
 
 const MAX_DEPTH: usize = 100;
+const MAX_DOUBTS: usize = 4;
 
 type Read<'a> = Option<(Value, &'a [Symbol])>;
 
 pub(super) fn read<'a>(
     notation: Notation,
     marks: &[Vec<Symbol>],
-    schema: &Value,
+    schema: &Schema,
     text: &'a [Symbol],
 ) -> Read<'a> {
     match notation {
@@ -31,27 +33,9 @@ fn string(symbols: &[Symbol]) -> String {
 
 fn json(text: &[Symbol]) -> Read<'_> {
     let mut bytes = leading_bytes(text);
-    saturate(&mut bytes);
+    unsign_zeros(&mut bytes);
     let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
     Some((values.next()?.ok()?, &text[values.byte_offset()..]))
-}
-
-/// JSON allows numbers that no double holds. Each becomes 1e308, in as many bytes.
-fn saturate(json: &mut [u8]) {
-    let (mut quoted, mut escaped) = (false, false);
-    for run in json.chunk_by_mut(|a, b| [a, b].iter().all(|byte| b"0123456789.eE+-".contains(byte)))
-    {
-        quoted ^= run == b"\"" && !escaped;
-        escaped = run == b"\\" && !escaped;
-        let digits = run.split_at_mut(usize::from(run[0] == b'-')).1;
-        if !quoted
-            && str::from_utf8(digits).is_ok_and(|text| text.parse().is_ok_and(f64::is_infinite))
-        {
-            digits.copy_from_slice(
-                format!("1e{:0>width$}", 308, width = digits.len() - 2).as_bytes(),
-            );
-        }
-    }
 }
 
 /// Templates write these as Python does, and models follow them.
@@ -61,35 +45,40 @@ const PYTHON: [(&str, Value); 3] = [
     ("None", Value::Null),
 ];
 
-fn xml<'a>(marks: &[Vec<Symbol>], root: &Value, mut text: &'a [Symbol]) -> Read<'a> {
+/// Text such as `7` may be a string or not. It is a number where the schema takes one, unless the
+/// call fits only with the string.
+fn xml<'a>(marks: &[Vec<Symbol>], schema: &Schema, mut text: &'a [Symbol]) -> Read<'a> {
     let [open, opened, close, closed] = marks else {
         return None;
     };
-    let mut fields = Map::new();
-    let schema = alternatives(root, root).pop()?;
+    let (mut fields, mut doubtful) = (Map::new(), Vec::new());
     while let Some(rest) = after(open, text) {
         let (name, rest) = split(opened, rest)?;
         let (raw, rest) = split(close, rest)?;
-        let whole = json(raw)
-            .filter(|(_, rest)| rest.is_empty())
-            .map(|(value, _)| value);
-        let (name, raw) = (string(name), string(raw));
+        let whole = json(raw).filter(|(value, rest)| rest.is_empty() && !value.is_string());
+        let (name, raw) = (string(name), Value::from(string(raw)));
         let python = PYTHON
             .into_iter()
             .find_map(|(word, value)| (word == raw).then_some(value));
-        let bare = Bare::of(
-            schema["properties"]
-                .get(&name)
-                .unwrap_or(&Value::Bool(true)),
-            root,
-        );
         let parsed = python
-            .or(whole)
-            .filter(|value| bare.is_none_or(|bare| bare.takes(value)));
-        fields.insert(name, parsed.unwrap_or(raw.into()));
+            .or(whole.map(|(value, _)| value))
+            .filter(|value| schema.takes(&name, value));
+        if parsed.is_some() && schema.takes(&name, &raw) {
+            doubtful.push((name.clone(), raw.clone()));
+        }
+        fields.insert(name, parsed.unwrap_or(raw));
         text = after(closed, rest)?;
     }
-    Some((fields.into(), text))
+    // The last reading has them all as strings.
+    let changes = doubtful.chunks(1).take(MAX_DOUBTS).chain([&doubtful[..]]);
+    let mut readings = [&[][..]]
+        .into_iter()
+        .chain(changes)
+        .map(|changes| Value::from_iter(fields.clone().into_iter().chain(changes.iter().cloned())));
+    let is_whole = !agree(open, text);
+    let fitting = (is_whole && !doubtful.is_empty())
+        .then(|| readings.find(|reading| schema.misfit(reading).is_none()));
+    Some((fitting.flatten().unwrap_or(fields.into()), text))
 }
 
 fn skip<'a>(mark: &str, text: &'a [Symbol]) -> Option<&'a [Symbol]> {

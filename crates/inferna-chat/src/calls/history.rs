@@ -35,7 +35,7 @@ impl CallFormat {
     pub fn probe(render: impl Fn(Value, Value) -> Option<String>) -> Self {
         let schema = json!({"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}, "required": ["key"]});
         let tool = json!({"name": "probe", "description": "Qx7Listed", "parameters": schema});
-        let tool = [Tool::read(&tool).expect("it is valid")];
+        let tool = [Tool::read(&tool, |_| Ok(Default::default())).expect("it is valid")];
         let arguments = json!({"key": "value"});
         let attempt = |(arguments_as_text, null_content): (bool, bool)| {
             let given = if arguments_as_text {

@@ -3,7 +3,6 @@
 mod arguments;
 mod history;
 mod lark;
-mod shape;
 mod syntax;
 
 use serde_json::Value;
@@ -57,7 +56,11 @@ impl Patterns {
     }
 
     /// Reads a whole call from the start of `text`, and returns what follows it too.
-    pub fn read<'a>(&self, text: &'a [Symbol], first: bool) -> Option<(&str, Value, &'a [Symbol])> {
+    pub fn read<'a>(
+        &self,
+        text: &'a [Symbol],
+        first: bool,
+    ) -> Option<(&Tool, Value, &'a [Symbol])> {
         let text = after(
             if first {
                 &self.open
@@ -69,9 +72,9 @@ impl Patterns {
         self.heads.iter().find_map(|(tool, heads)| {
             let text = heads.iter().find_map(|head| after(head, text))?;
             let (arguments, text) =
-                arguments::read(self.notation, &self.marks, &tool.parameters, text)?;
+                arguments::read(self.notation, &self.marks, &tool.schema, text)?;
             let rest = self.tails.iter().find_map(|tail| after(tail, text))?;
-            Some((tool.name.as_str(), arguments, rest))
+            Some((tool, arguments, rest))
         })
     }
 

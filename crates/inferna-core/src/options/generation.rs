@@ -129,8 +129,8 @@ options! {
         /// Makes the reply one of these, and reports the probability of each.
         #[option(per_request, flags(&["--choice"]))]
         choices: Vec<String>,
-        /// Functions that the model may call, in OpenAI's form.
-        #[option(per_request, flag_reads_file, python_type("Sequence[Mapping[str, object]]"))]
+        /// Functions that the model may call, in OpenAI's form. Python also takes plain functions.
+        #[option(per_request, flag_reads_file, python_type("Sequence[Mapping[str, object] | Callable[..., object]]"))]
         tools: Vec<Value>,
         /// `auto`, `required`, `none`, or the name of the tool to call.
         #[option(per_request, python_type("str | Mapping[str, object]"))]

@@ -10,8 +10,8 @@ use super::ngram::NgramProposer;
 use crate::reply::Reply;
 use crate::sampler::{Distribution, Sampler, fresh_seed};
 use crate::{
-    Adapters, Constraint, Delta, Error, Event, FinishReason, Logprob, MediaSpan, Request, Response,
-    Result, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
+    Adapters, Check, Constraint, Delta, Error, Event, FinishReason, Logprob, MediaSpan, Request,
+    Response, Result, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
 };
 
 /// Unbounded, because the engine waits for nobody. A reply is at most one context long.
@@ -35,6 +35,7 @@ pub(crate) struct Sequence {
     seed: u64,
     sampler: Sampler,
     constraint: Option<Box<dyn Constraint>>,
+    check: Option<Arc<dyn Check>>,
     proposer: Option<NgramProposer>,
     tokenizer: Arc<dyn Tokenizer>,
     reply: Reply,
@@ -86,6 +87,7 @@ impl Sequence {
             seed,
             sampler: Sampler::new(&options, request.filters, seed),
             constraint: request.grammar.map(|grammar| grammar.start()).transpose()?,
+            check: request.check,
             proposer: None,
             tokenizer,
             logprobs: options.logprobs.unwrap_or(top_logprobs > 0).then(Vec::new),
@@ -286,10 +288,20 @@ impl Sequence {
             stats.tokens_per_second = (self.samples - 1) as f64 / decoding.max(1e-9);
         }
         let logprobs = self.logprobs.take();
+        let (stop_sequence, text) = (reply.answer.stopped_by.take(), reply.answer.into_text());
+        let is_answer = outcome == Ok(FinishReason::Stop) && reply.calls.is_empty();
+        let fault = reply.fault.or_else(|| {
+            let fault = self.check.as_ref().filter(|_| is_answer)?.fault_in(&text)?;
+            Some(match &stop_sequence {
+                Some(stop) => format!("the stop string {stop:?} cut it short, and {fault}"),
+                None => fault,
+            })
+        });
+        let outcome = fault.map_or(outcome, |fault| Err(Error::Unparsable(fault)));
         self.send(outcome.map(|finish_reason| {
             Event::Done(Box::new(Response {
-                stop_sequence: reply.answer.stopped_by.take(),
-                text: reply.answer.into_text(),
+                stop_sequence,
+                text,
                 reasoning: Some(reply.reasoning.into_text()).filter(|text| !text.is_empty()),
                 finish_reason: match finish_reason {
                     FinishReason::Stop if !reply.calls.is_empty() => FinishReason::ToolCalls,

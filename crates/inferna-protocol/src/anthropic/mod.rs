@@ -135,7 +135,7 @@ fn read_tools(
         match tool["type"].as_str().unwrap_or("custom") {
             "custom" => {
                 let name = string(tool, "name", &format!("tools[{index}]"))?;
-                options.tools.get_or_insert_default().push(json!({"name": name, "description": tool["description"], "parameters": tool["input_schema"]}));
+                options.tools.get_or_insert_default().push(json!({"name": name, "description": tool["description"], "parameters": tool["input_schema"], "strict": tool["strict"]}));
             }
             kind => leave_out(
                 kind,

@@ -1,0 +1,446 @@
+//! Objects, and a tool's arguments.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{Notation, Quoting, Writer};
+use crate::lark::{Regex, Symbol, Unordered};
+use crate::schema::{Id, NOTHING, Node, Shape, id, types};
+
+/// The parser holds each optional key that could come next. Keys past these are matched together,
+/// and so may come in any order, and twice.
+const MAX_OPTIONAL: usize = 500;
+/// It has a bit for each key that may come in any order.
+const MAX_UNORDERED: usize = 64;
+/// Rules for counting the members of one object.
+const MAX_COUNTING: u64 = 1000;
+const MAX_PATTERNS: usize = 32;
+
+/// One argument of a tool.
+pub struct Field {
+    /// Its key.
+    pub name: String,
+    /// Whether every call has it.
+    pub required: bool,
+    /// Its value.
+    pub value: Symbol,
+    /// The name of its type, if it may be any value of that.
+    pub free_type: Option<&'static str>,
+}
+
+struct Member {
+    name: String,
+    ids: Vec<Id>,
+    required: bool,
+}
+
+/// Keys that are not listed, and what their values must fit.
+struct Others {
+    keys: Regex,
+    ids: Vec<Id>,
+}
+
+/// How an object's members are written.
+#[derive(Clone, Copy)]
+enum Style<'a> {
+    Json,
+    Own(&'a Notation),
+}
+
+impl Style<'_> {
+    fn quoting(self) -> Quoting {
+        match self {
+            Self::Json => Quoting::Json,
+            Self::Own(_) => Quoting::None,
+        }
+    }
+}
+
+/// What the value of a key must fit. `patterns` are those that the key matches.
+fn rules_for(shape: &Shape, key: Option<&str>, patterns: &[&String]) -> Vec<Id> {
+    let of_part = |part: &Arc<Node>| {
+        let keywords = &part.keywords;
+        let listed = key.and_then(|key| keywords["properties"].get(key));
+        let matched = patterns
+            .iter()
+            .filter_map(|pattern| keywords["patternProperties"].get(pattern));
+        let own = Vec::from_iter(listed.into_iter().chain(matched).filter_map(id));
+        if own.is_empty() {
+            Vec::from_iter(id(&keywords["additionalProperties"]))
+        } else {
+            own
+        }
+    };
+    let own = Vec::from_iter(shape.parts.iter().flat_map(of_part));
+    if own.is_empty() {
+        shape.all("unevaluatedProperties").filter_map(id).collect()
+    } else {
+        own
+    }
+}
+
+fn keys<'a>(shape: &'a Shape, keyword: &'a str) -> impl Iterator<Item = &'a String> {
+    shape
+        .all(keyword)
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys)
+}
+
+impl Writer<'_> {
+    pub(super) fn object(&mut self, shape: &Shape) -> Symbol {
+        let style = match self.notation {
+            Notation::Gemma { .. } => Style::Own(self.notation),
+            _ => Style::Json,
+        };
+        let [open, close] = ["{", "}"].map(|text| self.lark.text(text));
+        let members = self.members(shape, style, self.comma, close);
+        self.lark.sequence(&[open, members])
+    }
+
+    pub(super) fn arguments(&mut self, shape: &Shape) -> Symbol {
+        if shape.has("enum") {
+            self.shapes.loosen(shape.place(), "enum");
+        }
+        let nothing = self.lark.text("");
+        match self.notation {
+            Notation::Xml { .. } => {
+                self.members(shape, Style::Own(self.notation), nothing, nothing)
+            }
+            _ => self.object(shape),
+        }
+    }
+
+    pub(super) fn fields(&mut self, shape: &Shape) -> Option<Vec<Field>> {
+        let (listed, others) = self.keys(shape, Quoting::Json);
+        if !others.is_empty()
+            || shape.counts("Properties") != (0, None)
+            || listed.len() > MAX_UNORDERED
+        {
+            return None;
+        }
+        let field = |Member {
+                         name,
+                         ids,
+                         required,
+                     }| {
+            let free_type = match &self.shapes.of(&ids)[..] {
+                [only] if only.parts.is_empty() => types::NAMES
+                    .into_iter()
+                    .find(|&(_, types)| types == only.types),
+                _ => None,
+            };
+            Field {
+                name,
+                required,
+                value: self.value(&ids),
+                free_type: free_type.map(|(name, _)| name),
+            }
+        };
+        Some(listed.into_iter().map(field).collect())
+    }
+
+    fn keys(&mut self, shape: &Shape, quoting: Quoting) -> (Vec<Member>, Vec<Others>) {
+        if shape.has("unevaluatedProperties") && shape.parts.len() > 1 {
+            self.shapes.loosen(shape.place(), "unevaluatedProperties");
+        }
+        let of_names = Vec::from_iter(shape.all("propertyNames").filter_map(id));
+        let of_names = self.shapes.of(&of_names);
+        let names = Vec::from_iter(
+            of_names
+                .iter()
+                .take(MAX_PATTERNS)
+                .map(|names| self.string(names, quoting)),
+        );
+        let names = self.lark.regexes.or(&names);
+        let mut patterns = Vec::new();
+        for pattern in keys(shape, "patternProperties") {
+            match patterns.iter().any(|(known, _)| *known == pattern) {
+                false if patterns.len() < MAX_PATTERNS => patterns.extend(
+                    self.pattern(shape, pattern, quoting)
+                        .map(|regex| (pattern, regex)),
+                ),
+                false => self.shapes.loosen(shape.place(), "patternProperties"),
+                true => {}
+            }
+        }
+        // Keys from an enum are listed too, so that none comes twice.
+        let only_names: Option<Vec<_>> = of_names.iter().map(Shape::values).collect();
+        let enumerated = only_names
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(|name| name.as_str());
+        let (required, mut seen): (HashSet<_>, _) = (shape.required().collect(), HashSet::new());
+        let all = keys(shape, "properties")
+            .map(String::as_str)
+            .chain(shape.required())
+            .chain(enumerated);
+        let (mut listed, mut taken) = (Vec::new(), Vec::new());
+        for name in all.filter(|name| seen.insert(*name)) {
+            let key = quoting.literal(&mut self.lark.regexes, name);
+            let looks = (shape.has("propertyNames") || !patterns.is_empty()) && !self.is_spent();
+            let mut matches = |regex| looks && self.lark.regexes.overlap(regex, key) == Some(true);
+            let matched = Vec::from_iter(
+                patterns
+                    .iter()
+                    .filter(|(_, regex)| matches(*regex))
+                    .map(|(pattern, _)| *pattern),
+            );
+            let ids = if looks && !matches(names) {
+                vec![NOTHING]
+            } else {
+                rules_for(shape, Some(name), &matched)
+            };
+            taken.push(key);
+            if required.contains(name) || !ids.contains(&NOTHING) {
+                listed.push(Member {
+                    name: name.into(),
+                    ids,
+                    required: required.contains(name),
+                });
+            }
+        }
+        let says_more = [
+            "additionalProperties",
+            "unevaluatedProperties",
+            "propertyNames",
+        ]
+        .iter()
+        .any(|keyword| shape.has(keyword));
+        let is_open = self.open
+            || says_more
+            || !shape.lists_keys()
+            || shape.counts("Properties").0 > listed.len() as u64;
+        let mut others = Vec::new();
+        for own in (0..patterns.len()).map(Some).chain(is_open.then_some(None)) {
+            let matched = Vec::from_iter(own.map(|index| patterns[index].0));
+            let ids = rules_for(shape, None, &matched);
+            if ids.contains(&NOTHING) || only_names.is_some() {
+                continue;
+            }
+            let rivals = patterns
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| Some(*index) != own)
+                .map(|(_, (_, regex))| *regex);
+            let regexes = &mut self.lark.regexes;
+            let banned = regexes.or(&Vec::from_iter(rivals.chain(taken.iter().copied())));
+            let keys = match own {
+                Some(index) if !shape.has("propertyNames") => patterns[index].1,
+                Some(index) => regexes.and(&[names, patterns[index].1]),
+                None => names,
+            };
+            let unlisted = regexes.except(keys, banned);
+            match regexes.can_match(unlisted) {
+                Some(true) => others.push(Others {
+                    keys: unlisted,
+                    ids,
+                }),
+                Some(false) => {}
+                None => self.shapes.loosen(shape.place(), "patternProperties"),
+            }
+        }
+        (listed, others)
+    }
+
+    /// The members, and then `close`.
+    fn members(
+        &mut self,
+        shape: &Shape,
+        style: Style<'_>,
+        separator: Symbol,
+        close: Symbol,
+    ) -> Symbol {
+        let (mut listed, mut others) = self.keys(shape, style.quoting());
+        let (least, most) = shape.counts("Properties");
+        let is_ordered = matches!(style, Style::Json) || listed.is_empty();
+        if !is_ordered {
+            listed.sort_by_key(|member| !member.required);
+        }
+        let (mut once, mut optional) = (Vec::new(), 0);
+        let mut surplus: Vec<(Vec<Id>, Vec<Regex>)> = Vec::new();
+        for Member {
+            name,
+            mut ids,
+            required,
+        } in listed
+        {
+            let key = style.quoting().literal(&mut self.lark.regexes, &name);
+            optional += usize::from(!required);
+            let has_room = if is_ordered {
+                optional <= MAX_OPTIONAL || required
+            } else {
+                once.len() < MAX_UNORDERED
+            };
+            if has_room && !self.is_spent() {
+                once.push((self.member(style, key, Some(&name), &ids), required));
+                continue;
+            }
+            self.shapes.loosen(shape.place(), "so many properties");
+            if surplus.len() >= MAX_OPTIONAL || self.is_spent() {
+                ids.clear();
+            }
+            match surplus.iter_mut().find(|(known, _)| *known == ids) {
+                Some((_, keys)) => keys.push(key),
+                None => surplus.push((ids, vec![key])),
+            }
+        }
+        others.extend(surplus.into_iter().map(|(ids, keys)| Others {
+            keys: self.lark.regexes.or(&keys),
+            ids,
+        }));
+        let extras = Vec::from_iter(
+            others
+                .iter()
+                .map(|Others { keys, ids }| [self.member(style, *keys, None, ids)]),
+        );
+        let extra = (!extras.is_empty()).then(|| self.lark.any_of(extras));
+        let required = once.iter().filter(|(_, required)| *required).count();
+        if most.is_some_and(|most| most < least.max(required as u64)) {
+            return self.lark.declare();
+        }
+        // Bounds that always hold need no counting.
+        let least = if least <= required as u64 { 0 } else { least };
+        let most = most.filter(|&most| extra.is_some() || most < once.len() as u64);
+        let states = most.unwrap_or(least).min(once.len() as u64) * optional as u64;
+        let counts = match (least, most) != (0, None)
+            && if is_ordered {
+                states > MAX_COUNTING
+            } else {
+                extra.is_some()
+            } {
+            true => {
+                self.shapes
+                    .loosen(shape.place(), "minProperties or maxProperties");
+                (0, None)
+            }
+            false => (least, most),
+        };
+        if is_ordered {
+            return self.in_order(&once, extra, counts, [separator, close]);
+        }
+        let once = Vec::from_iter(once.into_iter().map(|(symbol, _)| symbol));
+        self.lark.unordered(
+            &Unordered {
+                once: &once,
+                required,
+                extra,
+                counts,
+            },
+            separator,
+            close,
+        )
+    }
+
+    /// A key and its value. `name` is the key, if there is only one.
+    fn member(&mut self, style: Style<'_>, keys: Regex, name: Option<&str>, ids: &[Id]) -> Symbol {
+        match style {
+            Style::Own(Notation::Xml {
+                open,
+                opened,
+                close,
+                closed,
+            }) => {
+                let keys = match name {
+                    Some(name) if name.contains(&opened.text) => Regex::NO_MATCH,
+                    Some(_) => keys,
+                    None => {
+                        let plain = self.lark.regexes.parse("[^<>\n]+");
+                        self.lark.regexes.and(&[keys, plain])
+                    }
+                };
+                let (opening, end) = (
+                    self.lark.mark(open),
+                    self.lark.regexes.literal(&opened.text),
+                );
+                let key = Symbol::Terminal(self.lark.regexes.concat(&[keys, end]));
+                let symbols = [
+                    opening,
+                    vec![key],
+                    opened.rest.clone(),
+                    vec![self.bare_value(ids, close)],
+                    self.lark.mark(closed),
+                ];
+                self.lark.sequence(&symbols.concat())
+            }
+            Style::Own(Notation::Gemma { quote }) => {
+                let plain = self
+                    .lark
+                    .regexes
+                    .parse(r#"[^\s:,"<\[\]{}][^\n:,"<\[\]{}]*"#);
+                let key = match name.map(|name| self.lark.regexes.matches(plain, name)) {
+                    Some(Some(true)) => vec![Symbol::Terminal(keys)],
+                    Some(_) => [self.lark.mark(quote), self.lark.until(keys, quote)].concat(),
+                    None => vec![Symbol::Terminal(self.lark.regexes.and(&[keys, plain]))],
+                };
+                let symbols = [key, vec![self.colon, self.value(ids)]];
+                self.lark.sequence(&symbols.concat())
+            }
+            _ => {
+                let symbols = [
+                    Symbol::Terminal(self.quoted(keys)),
+                    self.colon,
+                    self.value(ids),
+                ];
+                self.lark.sequence(&symbols)
+            }
+        }
+    }
+
+    /// Listed members in their order, any extra ones, and `close`.
+    fn in_order(
+        &mut self,
+        listed: &[(Symbol, bool)],
+        extra: Option<Symbol>,
+        (least, most): (u64, Option<u64>),
+        [comma, close]: [Symbol; 2],
+    ) -> Symbol {
+        let lark = &mut *self.lark;
+        let needed = listed
+            .iter()
+            .rposition(|(_, required)| *required)
+            .map_or(0, |last| last + 1);
+        let may_end = |next: usize, count: u64| next >= needed && count >= least;
+        let (start, first) = (lark.declare(), lark.declare());
+        lark.add(start, &[first]);
+        if may_end(0, 0) {
+            lark.add(start, &[close]);
+        }
+        // By the count so far, the rule for one or more members from the present one on.
+        let mut rules = vec![(0, first)];
+        for (index, &(member, required)) in listed.iter().enumerate() {
+            let mut next = HashMap::new();
+            for (count, rule) in rules.into_iter().filter(|&(count, _)| Some(count) != most) {
+                let mut from_next = |count| *next.entry(count).or_insert_with(|| lark.declare());
+                let more = (count + 1).min(most.unwrap_or(least));
+                let (after, skipping) = (from_next(more), (!required).then(|| from_next(count)));
+                let ending = may_end(index + 1, more).then_some(vec![close]);
+                match ending {
+                    Some(ending) => {
+                        let rest = lark.any_of([ending, vec![comma, after]]);
+                        lark.add(rule, &[member, rest]);
+                    }
+                    None => lark.add(rule, &[member, comma, after]),
+                }
+                skipping
+                    .into_iter()
+                    .for_each(|skipping| lark.add(rule, &[skipping]));
+            }
+            rules = Vec::from_iter(next);
+            rules.sort_by_key(|&(count, _)| count);
+        }
+        for (count, rule) in rules.into_iter().filter(|&(count, _)| Some(count) != most) {
+            if let Some(extra) = extra {
+                let others = lark.repeat(
+                    &[comma, extra],
+                    least.saturating_sub(count + 1),
+                    most.map(|most| most - count - 1),
+                );
+                lark.add(rule, &[extra, others, close]);
+            }
+        }
+        start
+    }
+}

@@ -15,7 +15,7 @@ import jsonschema
 import pydantic
 import pytest
 from inferna import InvalidArgumentError, ParseError
-from inferna.agents import ConstrainedAgent, ReActAgent, Tool, ToolRejected, tool
+from inferna.agents import ConstrainedAgent, ReActAgent, Tool, ToolCalled, ToolRejected, tool
 from inferna.llama.llama_cpp import json_schema_to_grammar
 from support import formats, tiny, user
 
@@ -146,6 +146,13 @@ def test_an_agent_shows_the_model_what_the_check_found(file, kind):
         agent = kind(llm, [Tool("send", "", odd, pytest.fail)], max_steps=1)
         first = next(event for event in agent.stream("Go") if isinstance(event, ToolRejected))
     assert first.call.arguments == {"tags": ["", ""], "to": "b"} and "non-unique" in first.reason
+
+
+def test_an_agents_tool_with_an_empty_schema_takes_nothing(file):
+    with inferna.LLM(file, logit_bias=formats.bias({"C": 70, '"': 9}), reasoning=False) as llm:
+        agent = ConstrainedAgent(llm, [Tool("now", "", {}, lambda: "noon")], max_steps=1)
+        calls = [event.call for event in agent.stream("Go") if isinstance(event, ToolCalled)]
+    assert calls and all(call.arguments == {} for call in calls)
 
 
 BROKEN = [

@@ -2,7 +2,7 @@
 
 use inferna_core::{Error, Result};
 use inferna_grammar::{Budget, Field, Lark, Notation, Schema, on_deep_stack, response_schema};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The rule for a tool's arguments as one object. If each stands alone, also its key, its rule,
 /// whether it is required, and its type if any value of that will do.
@@ -33,11 +33,14 @@ pub fn answer_rule(format: &Value) -> Result<String> {
 
 /// The definitions of some rules, and their names for the parameters of each tool.
 pub fn tool_rules(tools: &[Value]) -> Result<(String, Vec<ToolRules>)> {
+    let none = json!({"properties": {}});
     on_deep_stack(|| {
         let (mut lark, mut budget) = (Lark::default(), Budget::default());
         let (mut used, mut rules) = (Vec::new(), Vec::new());
         for (index, tool) in tools.iter().enumerate() {
-            let schema = Schema::within(tool, &mut budget)?;
+            // As in `tools`, an empty schema means no parameters.
+            let schema =
+                Schema::within(if *tool == json!({}) { &none } else { tool }, &mut budget)?;
             let (whole, fields) =
                 match lark.arguments(&schema, &Notation::Json, tools.len() - index) {
                     Ok(arguments) => (arguments.whole, arguments.fields),

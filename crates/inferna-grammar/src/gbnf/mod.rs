@@ -1,5 +1,6 @@
 //! llama.cpp's grammar notation.
 
+mod follow;
 mod lower;
 mod parse;
 mod references;

@@ -170,7 +170,7 @@ impl Shapes {
     pub fn loosen(&mut self, place: &str, keyword: &str) {
         if !self.probing {
             self.loosened.get_or_insert_with(|| {
-                format!("at {place}: a grammar cannot enforce this use of {keyword}")
+                format!("at {place}: a grammar cannot enforce {keyword} here")
             });
         }
     }

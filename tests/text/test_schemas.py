@@ -16,6 +16,7 @@ import pydantic
 import pytest
 from inferna import InvalidArgumentError, ParseError
 from inferna.agents import ConstrainedAgent, ReActAgent, Tool, ToolCalled, ToolRejected, tool
+from inferna.integrations.langchain import ChatInferna
 from inferna.llama.llama_cpp import json_schema_to_grammar
 from support import formats, tiny, user
 
@@ -136,6 +137,13 @@ def test_a_call_that_fails_the_check_says_so(wild):
     assert call.arguments == {"tags": ["", ""]} and "non-unique" in call.error
     with pytest.raises(ParseError, match="the call to f does not fit"):
         wild("a", tools=[function | {"strict": True}], tool_choice="f", **HASTY)
+
+
+@pytest.mark.parametrize("method", ["json_schema", "function_calling"])
+def test_langchain_is_given_no_invalid_value(file, method):
+    schema = taking(tags=TWINS) | {"title": "f"}
+    with inferna.LLM(file, **HASTY) as llm, pytest.raises(ParseError, match="non-unique"):
+        ChatInferna(model_path=llm).with_structured_output(schema, method=method).invoke("a")
 
 
 @pytest.mark.parametrize("kind", [ConstrainedAgent, ReActAgent])

@@ -52,7 +52,7 @@ impl Kinds {
                 } else {
                     fields["parameters"].clone()
                 };
-                functions.push(json!({"name": name, "description": fields["description"], "parameters": parameters}));
+                functions.push(json!({"name": name, "description": fields["description"], "parameters": parameters, "strict": fields["strict"]}));
             }
         }
         match chosen {

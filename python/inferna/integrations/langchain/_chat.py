@@ -191,11 +191,15 @@ class ChatInferna(InfernaBase, BaseChatModel):
         strict: bool | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """`tool_choice` may be `auto`, `any`, `none` or a tool's name. Calls are always strict."""
+        """`tool_choice` may be `auto`, `any`, `none` or a tool's name.
+
+        With `strict`, a call that breaks what the sampler cannot enforce raises `ParseError`.
+        """
         choice = "required" if tool_choice in ("any", True) else tool_choice or None
-        return self.bind(
-            tools=[convert_to_openai_tool(tool) for tool in tools], tool_choice=choice, **kwargs
-        )
+        given = [convert_to_openai_tool(tool) for tool in tools]
+        if strict:
+            given = [tool | {"function": tool["function"] | {"strict": True}} for tool in given]
+        return self.bind(tools=given, tool_choice=choice, **kwargs)
 
     def with_structured_output(
         self,
@@ -222,7 +226,11 @@ class ChatInferna(InfernaBase, BaseChatModel):
         if method == "function_calling" and schema is not None:
             name = convert_to_openai_tool(schema)["function"]["name"]
             model = self.bind_tools(
-                [schema], tool_choice=name, ls_structured_output_format=traced, **kwargs
+                [schema],
+                tool_choice=name,
+                strict=True,
+                ls_structured_output_format=traced,
+                **kwargs,
             )
         else:
             # It may be a function in OpenAI's form.

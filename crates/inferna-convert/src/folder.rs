@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use inferna_core::{Error, Result};
 use serde_json::Value;
 
-const SINGLE: &str = "model.safetensors";
+pub(crate) const MODULES: &str = "modules.json";
+pub(crate) const SINGLE: &str = "model.safetensors";
+/// Where the chat templates are that have names, such as `tool_use`.
+pub(crate) const MORE_TEMPLATES: &str = "additional_chat_templates/";
 const INDEX: &str = "model.safetensors.index.json";
 
-/// The small files that describe a model. Not every model has them all.
-pub const DESCRIPTION_FILES: [&str; 13] = [
+const DESCRIPTION_FILES: [&str; 13] = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -22,11 +24,26 @@ pub const DESCRIPTION_FILES: [&str; 13] = [
     "chat_template.jinja",
     "chat_template.json",
     "preprocessor_config.json",
-    "modules.json",
+    MODULES,
     "config_sentence_transformers.json",
-    "1_Pooling/config.json",
+    "sentence_bert_config.json",
     INDEX,
 ];
+
+/// Whether this is one of the small files that describe a model.
+pub fn is_description(file: &str) -> bool {
+    let in_module = file
+        .strip_suffix("/config.json")
+        .is_some_and(is_module_folder);
+    let is_template = file.starts_with(MORE_TEMPLATES) && file.ends_with(".jinja");
+    DESCRIPTION_FILES.contains(&file) || in_module || is_template
+}
+
+/// sentence-transformers keeps each module in a folder such as `1_Pooling`.
+pub(crate) fn is_module_folder(path: &str) -> bool {
+    path.starts_with(|c: char| c.is_ascii_digit())
+        && path.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
 
 /// Whether these files include safetensors weights.
 pub fn has_weights(files: &[String]) -> bool {
@@ -36,6 +53,8 @@ pub fn has_weights(files: &[String]) -> bool {
 pub(crate) struct Folder {
     pub path: PathBuf,
     name: String,
+    /// What to do about a model that cannot be converted.
+    advice: &'static str,
 }
 
 impl Folder {
@@ -43,7 +62,12 @@ impl Folder {
         Self {
             path: path.to_owned(),
             name: name.to_owned(),
+            advice: "use a GGUF repository of this model instead",
         }
+    }
+
+    pub fn with_advice(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
     }
 
     pub fn title(&self) -> &str {
@@ -58,9 +82,7 @@ impl Folder {
     }
 
     pub fn unsupported(&self, what: impl Display) -> Error {
-        self.damaged(format!(
-            "{what}; use a GGUF repository of this model instead"
-        ))
+        self.damaged(format!("{what}; {}", self.advice))
     }
 
     /// Editors on Windows put a byte order mark first, which JSON does not allow.

@@ -1,11 +1,16 @@
 //! Writes GGUF version 3: metadata, the list of tensors, then their aligned data.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use inferna_core::{Error, Result};
-use inferna_llama::TensorType;
+use inferna_core::{Error, OnProgress, Result, Stage};
+use inferna_llama::TensorEntry;
+
+use crate::folder::Folder;
+use crate::plan::Planned;
+use crate::weights::Weights;
 
 const ALIGNMENT: u64 = 32;
 
@@ -25,7 +30,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(u32 = 4, i32 = 5, f32 = 6, u64 = 10);
+numbers!(u8 = 0, u32 = 4, i32 = 5, f32 = 6, u64 = 10);
 
 impl Encode for bool {
     const TYPE: u32 = 7;
@@ -51,50 +56,27 @@ impl<T: Encode> Encode for Vec<T> {
     }
 }
 
+/// Each key with its encoded type and value.
 #[derive(Default)]
-pub(crate) struct Metadata {
-    count: u64,
-    bytes: Vec<u8>,
-}
+pub(crate) struct Metadata(BTreeMap<String, Vec<u8>>);
 
 impl Metadata {
+    /// Replaces any value that the key has.
     pub fn set<T: Encode>(&mut self, key: &str, value: T) {
-        self.count += 1;
-        key.encode(&mut self.bytes);
-        T::TYPE.encode(&mut self.bytes);
-        value.encode(&mut self.bytes);
+        let mut bytes = Vec::new();
+        T::TYPE.encode(&mut bytes);
+        value.encode(&mut bytes);
+        self.0.insert(key.into(), bytes);
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
     }
 
     pub fn set_some<T: Encode>(&mut self, key: &str, value: Option<T>) {
         if let Some(value) = value {
             self.set(key, value);
         }
-    }
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Entry {
-    pub name: String,
-    /// Rows first, as PyTorch has it.
-    pub shape: Vec<usize>,
-    pub format: TensorType,
-}
-
-impl Entry {
-    pub fn width(&self) -> usize {
-        self.shape[self.shape.len() - 1]
-    }
-
-    pub fn rows(&self) -> usize {
-        self.shape.iter().product::<usize>() / self.width()
-    }
-
-    pub fn bytes(&self) -> u64 {
-        (self.rows()
-            * self
-                .format
-                .row_bytes(self.width())
-                .expect("the format suits the width")) as u64
     }
 }
 
@@ -106,12 +88,15 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Writes the header. The tensors' data must follow in the same order.
-    pub fn create(path: &Path, metadata: &Metadata, tensors: &[Entry]) -> Result<Self> {
+    pub fn create(path: &Path, metadata: &Metadata, tensors: &[&TensorEntry]) -> Result<Self> {
         let mut header = b"GGUF".to_vec();
         3u32.encode(&mut header);
         (tensors.len() as u64).encode(&mut header);
-        metadata.count.encode(&mut header);
-        header.extend(&metadata.bytes);
+        (metadata.0.len() as u64).encode(&mut header);
+        for (key, value) in &metadata.0 {
+            key.as_str().encode(&mut header);
+            header.extend(value);
+        }
         let mut offset = 0u64;
         for tensor in tensors {
             tensor.name.as_str().encode(&mut header);
@@ -121,7 +106,7 @@ impl Writer {
                 .iter()
                 .rev()
                 .for_each(|&size| (size as u64).encode(&mut header));
-            (tensor.format as u32).encode(&mut header);
+            tensor.format.id().encode(&mut header);
             offset.encode(&mut header);
             offset += tensor.bytes().next_multiple_of(ALIGNMENT);
         }
@@ -148,4 +133,29 @@ impl Writer {
     pub fn finish(mut self) -> Result<()> {
         self.out.flush().map_err(Error::at(&self.path))
     }
+}
+
+/// Writes a whole file, and reports its progress under `label`.
+pub(crate) fn write_gguf(
+    path: &Path,
+    metadata: &Metadata,
+    tensors: &[Planned],
+    weights: &Weights,
+    folder: &Folder,
+    label: &str,
+    on_progress: OnProgress<'_>,
+) -> Result<()> {
+    let entries: Vec<_> = tensors.iter().map(|tensor| &tensor.entry).collect();
+    let total = entries.iter().map(|entry| entry.bytes()).sum();
+    let mut writer = Writer::create(path, metadata, &entries)?;
+    let mut done = 0;
+    for tensor in tensors {
+        tensor.encode(weights, folder, &mut |bytes| {
+            writer.write(bytes)?;
+            done += bytes.len() as u64;
+            on_progress(Stage::Converting.at(label, done, total))
+        })?;
+        writer.end_tensor()?;
+    }
+    writer.finish()
 }

@@ -1,211 +1,232 @@
-//! Which tensors llama.cpp needs, and how each comes from the checkpoint's.
+//! How each tensor of a GGUF file comes from a checkpoint's.
 
-use std::collections::HashSet;
-
-use inferna_core::Result;
-use inferna_llama::TensorType;
-
-use crate::config::{Config, Family};
-use crate::folder::Folder;
-use crate::gguf::Entry;
-use crate::module::Module;
-use crate::weights::Weights;
-
-/// About this many values are in memory at once.
-const PIECE: usize = 1 << 20;
-
-pub(crate) struct Tensor {
-    pub entry: Entry,
-    source: Source,
+/// Where each row, or column, comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub(crate) enum Order {
+    #[default]
+    Same,
+    /// Alternates the halves of each head of this size. For some architectures llama.cpp rotates
+    /// neighbouring rows, where transformers pairs a head's halves.
+    Interleaved(usize),
+    /// The first or second half of each matrix, of which a half has `rows`.
+    Half { index: usize, rows: usize },
+    /// All but this many at the start.
+    Skip(usize),
+    /// After `skip`, value heads are grouped by the key head that they share. ggml repeats the key
+    /// heads in turn, so it wants the first of each group, then the second, and so on.
+    Tiled {
+        skip: usize,
+        groups: usize,
+        per_group: usize,
+        head: usize,
+    },
 }
 
-enum Source {
-    /// A stored tensor, and the size of its heads if their rows must be interleaved.
-    Stored(String, Option<usize>),
-    Computed(Vec<f32>),
-}
-
-fn modules(config: &Config) -> Vec<Module> {
-    let root = if config.vision.is_some() {
-        "model.text_model"
-    } else {
-        "model"
-    };
-    let shape = &config.shape;
-    let width = shape.hidden_size;
-    let inner = shape.intermediate_size;
-    let head = shape.head_size();
-    let queries = shape.num_attention_heads * head;
-    let keys = shape.kv_heads() * head;
-    let llama = config.family == Family::Llama;
-    let (out_bias, mlp_bias) = (llama && shape.attention_bias, llama && shape.mlp_bias);
-    let qkv_bias = out_bias || config.family == Family::Qwen2;
-
-    let mut layer = vec![
-        ("input_layernorm", "attn_norm", vec![width], false),
-        ("self_attn.q_proj", "attn_q", vec![queries, width], qkv_bias),
-        ("self_attn.k_proj", "attn_k", vec![keys, width], qkv_bias),
-        ("self_attn.v_proj", "attn_v", vec![keys, width], qkv_bias),
-        (
-            "self_attn.o_proj",
-            "attn_output",
-            vec![width, queries],
-            out_bias,
-        ),
-        ("post_attention_layernorm", "ffn_norm", vec![width], false),
-        ("mlp.gate_proj", "ffn_gate", vec![inner, width], mlp_bias),
-        ("mlp.up_proj", "ffn_up", vec![inner, width], mlp_bias),
-        ("mlp.down_proj", "ffn_down", vec![width, inner], mlp_bias),
-    ];
-    if config.family == Family::Qwen3 {
-        layer.push(("self_attn.q_norm", "attn_q_norm", vec![head], false));
-        layer.push(("self_attn.k_norm", "attn_k_norm", vec![head], false));
-    }
-    let outer = |theirs: &str, ours: &str, shape| Module {
-        theirs: theirs.into(),
-        ours: ours.into(),
-        shape,
-        bias: false,
-        rotary_head: None,
-    };
-    let mut modules = vec![outer(
-        &format!("{root}.embed_tokens"),
-        "token_embd",
-        vec![shape.vocab_size, width],
-    )];
-    for index in 0..shape.num_hidden_layers {
-        modules.extend(
-            layer
-                .iter()
-                .cloned()
-                .map(|(theirs, ours, shape, bias)| Module {
-                    // llama.cpp rotates Llama's neighbouring rows, where transformers pairs a head's halves.
-                    rotary_head: (llama && ["attn_q", "attn_k"].contains(&ours)).then_some(head),
-                    theirs: format!("{root}.layers.{index}.{theirs}"),
-                    ours: format!("blk.{index}.{ours}"),
-                    shape,
-                    bias,
-                }),
-        );
-    }
-    modules.push(outer(&format!("{root}.norm"), "output_norm", vec![width]));
-    if !shape.tie_word_embeddings {
-        modules.push(outer("lm_head", "output", vec![shape.vocab_size, width]));
-    }
-    modules
-}
-
-/// A language model's tensors.
-pub(crate) fn of_model(
-    config: &Config,
-    weights: &Weights,
-    matrices: TensorType,
-    folder: &Folder,
-) -> Result<Vec<Tensor>> {
-    let elsewhere = |name: &str| {
-        let seen = config.vision.is_some()
-            && crate::vision::PREFIXES
-                .iter()
-                .any(|prefix| name.starts_with(prefix));
-        seen || name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq")
-    };
-    let mut tensors = plan(modules(config), &elsewhere, weights, matrices, folder)?;
-    tensors.extend(config.rope_divisors().map(|divisors| Tensor {
-        entry: entry("rope_freqs.weight".into(), vec![divisors.len()], matrices),
-        source: Source::Computed(divisors),
-    }));
-    Ok(tensors)
-}
-
-fn entry(name: String, shape: Vec<usize>, matrices: TensorType) -> Entry {
-    let format = match shape[..] {
-        // It is added, not multiplied, and ggml adds only 32-bit floats.
-        _ if name.contains("position_embd") => TensorType::F32,
-        [_, width] if matrices.row_bytes(width).is_some() => matrices,
-        [_, _] => TensorType::F16,
-        _ => TensorType::F32,
-    };
-    Entry {
-        name,
-        shape,
-        format,
-    }
-}
-
-/// Lists the tensors to write, after checking that the checkpoint has those and no others but the
-/// ones that go `elsewhere`.
-pub(crate) fn plan(
-    modules: Vec<Module>,
-    elsewhere: &dyn Fn(&str) -> bool,
-    weights: &Weights,
-    matrices: TensorType,
-    folder: &Folder,
-) -> Result<Vec<Tensor>> {
-    let (mut tensors, mut used) = (Vec::new(), HashSet::new());
-    for module in modules {
-        let bias = module.bias.then(|| ("bias", vec![module.shape[0]]));
-        for (part, shape) in std::iter::once(("weight", module.shape)).chain(bias) {
-            let name = format!("{}.{part}", module.theirs);
-            match weights.shape(&name) {
-                Some(found) if found == shape => {}
-                Some(found) => {
-                    let what =
-                        format!("{name} has shape {found:?}, and config.json implies {shape:?}");
-                    return Err(folder.damaged(what));
-                }
-                None => return Err(folder.damaged(format!("the tensor {name} is missing"))),
+impl Order {
+    pub fn source(self, index: usize) -> usize {
+        match self {
+            Self::Same => index,
+            Self::Interleaved(head) => {
+                let within = index % head;
+                index - within + within / 2 + within % 2 * (head / 2)
             }
-            used.insert(name.clone());
-            tensors.push(Tensor {
-                entry: entry(format!("{}.{part}", module.ours), shape, matrices),
-                source: Source::Stored(name, module.rotary_head),
-            });
+            Self::Half { index: half, rows } => (index / rows * 2 + half) * rows + index % rows,
+            Self::Skip(count) => index + count,
+            Self::Tiled { skip, .. } if index < skip => index,
+            Self::Tiled {
+                skip,
+                groups,
+                per_group,
+                head,
+            } => {
+                let (place, within) = ((index - skip) / head, (index - skip) % head);
+                skip + (place % groups * per_group + place / groups) * head + within
+            }
         }
     }
-    if let Some(name) = weights
-        .names()
-        .find(|name| !used.contains(*name) && !elsewhere(name))
-    {
-        return Err(folder.unsupported(format!("it has an unknown tensor, {name}")));
+}
+
+/// What is done to each value.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub(crate) enum Transform {
+    #[default]
+    None,
+    Scale(f32),
+    /// Adds one, and then scales. Some norms store how far their weights are from one.
+    AddOne(f32),
+    /// A state's decay is stored as the logarithm of its negative.
+    NegativeExp,
+}
+
+impl Transform {
+    pub fn apply(self, x: f32) -> f32 {
+        match self {
+            Self::None => x,
+            Self::Scale(scale) => x * scale,
+            Self::AddOne(scale) => (x + 1.0) * scale,
+            Self::NegativeExp => -x.exp(),
+        }
     }
-    Ok(tensors)
+}
+
+/// One way in which a checkpoint may hold a tensor.
+#[derive(Debug, Clone)]
+pub(crate) struct Source {
+    /// A `*` in it stands for each expert's number, and those tensors are stacked.
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub rows: Order,
+    pub transposed: bool,
+}
+
+/// A tensor to write.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Tensor {
+    pub name: String,
+    /// Rows first, as PyTorch has it.
+    pub shape: Vec<usize>,
+    /// The first that the checkpoint has is used.
+    pub sources: Vec<Source>,
+    /// Its values, if it has no source.
+    pub computed: Vec<f32>,
+    pub columns: Order,
+    pub transform: Transform,
+    /// Whether ggml takes it only as 32-bit floats, or it is too sensitive for fewer.
+    pub is_f32: bool,
+    /// Whether what it multiplies can pass 65,504. ggml rounds that to F16 for a matrix in F16.
+    pub has_large_inputs: bool,
+    has_bias: bool,
+}
+
+/// The `.weight` of a layer, by its name in the checkpoint and in GGUF.
+pub(crate) fn weight(theirs: &str, ours: &str, shape: &[usize]) -> Tensor {
+    parameter(
+        &format!("{theirs}.weight"),
+        &format!("{ours}.weight"),
+        shape,
+    )
+}
+
+/// A tensor by its whole names.
+pub(crate) fn parameter(theirs: &str, ours: &str, shape: &[usize]) -> Tensor {
+    let source = Source {
+        name: theirs.into(),
+        shape: shape[usize::from(theirs.contains('*'))..].into(),
+        rows: Order::Same,
+        transposed: false,
+    };
+    Tensor {
+        name: ours.into(),
+        shape: shape.into(),
+        sources: vec![source],
+        ..Tensor::default()
+    }
+}
+
+/// A vector that is worked out from the settings.
+pub(crate) fn computed(ours: &str, values: Vec<f32>) -> Tensor {
+    Tensor {
+        name: format!("{ours}.weight"),
+        shape: vec![values.len()],
+        computed: values,
+        ..Tensor::default()
+    }
 }
 
 impl Tensor {
-    /// Gives `sink` the tensor's bytes, piece by piece.
-    pub fn encode(
-        &self,
-        weights: &Weights,
-        sink: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let (name, head) = match &self.source {
-            Source::Stored(name, head) => (name, head),
-            Source::Computed(values) => {
-                return sink(&self.entry.format.encode(values, values.len())?);
-            }
-        };
-        // A vector's elements take the place of rows.
-        let width = self.entry.shape[1..].iter().product();
-        let group = head.unwrap_or(1) * width;
-        let total = self.entry.shape[0] * width;
-        let piece = PIECE.next_multiple_of(group);
-        for start in (0..total).step_by(piece) {
-            let mut values = weights.read(name, start..total.min(start + piece))?;
-            if head.is_some() {
-                values = values
-                    .chunks(group)
-                    .flat_map(|head| interleave(head, width))
-                    .collect();
-            }
-            sink(&self.entry.format.encode(&values, width)?)?;
+    fn source(mut self, change: impl FnOnce(&mut Source)) -> Self {
+        self.sources.last_mut().map(change);
+        self
+    }
+
+    /// The checkpoint has it in another shape.
+    pub fn stored_as(self, shape: &[usize]) -> Self {
+        self.source(|source| source.shape = shape.into())
+    }
+
+    pub fn rows(self, order: Order) -> Self {
+        self.source(|source| source.rows = order)
+    }
+
+    pub fn columns(self, columns: Order) -> Self {
+        Self { columns, ..self }
+    }
+
+    /// It is the first or second of two that the checkpoint fuses.
+    pub fn half(self, index: usize) -> Self {
+        self.source(|source| {
+            let axis = source.shape.len() - 2;
+            let rows = source.shape[axis];
+            source.rows = Order::Half { index, rows };
+            source.shape[axis] *= 2;
+        })
+    }
+
+    pub fn transposed(self) -> Self {
+        self.source(|source| {
+            source.transposed = true;
+            source.shape.reverse();
+        })
+    }
+
+    pub fn transform(self, transform: Transform) -> Self {
+        Self { transform, ..self }
+    }
+
+    pub fn f32(self) -> Self {
+        Self {
+            is_f32: true,
+            ..self
         }
-        Ok(())
+    }
+
+    /// Whether the layer also has a `.bias`.
+    pub fn bias(self, has_bias: bool) -> Self {
+        Self { has_bias, ..self }
+    }
+
+    /// Some checkpoints hold it as `other` says.
+    pub fn or(mut self, other: Self) -> Self {
+        self.sources.extend(other.sources);
+        self
+    }
+
+    /// Puts these before its names in the checkpoint and in GGUF.
+    pub fn within(mut self, theirs: &str, ours: &str) -> Self {
+        self.name.insert_str(0, ours);
+        for source in &mut self.sources {
+            source.name.insert_str(0, theirs);
+        }
+        self
+    }
+
+    /// Itself, and then its bias if it has one.
+    pub fn with_bias(&self) -> impl Iterator<Item = Self> + use<> {
+        let rename = |name: &str| format!("{}bias", name.trim_end_matches("weight"));
+        let bias = self.has_bias.then(|| {
+            let source = &self.sources[0];
+            parameter(&rename(&source.name), &rename(&self.name), &self.shape[..1])
+                .rows(source.rows)
+        });
+        std::iter::once(self.clone()).chain(bias)
     }
 }
 
-/// Alternates the rows of the first and second half.
-fn interleave(head: &[f32], width: usize) -> impl Iterator<Item = f32> {
-    let (first, second) = head.split_at(head.len() / 2);
-    let pairs = first.chunks(width).zip(second.chunks(width));
-    pairs.flat_map(|(a, b)| a.iter().chain(b)).copied()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_order_takes_the_rows_that_it_says() {
+        let take = |order: Order, count| Vec::from_iter((0..count).map(|i| order.source(i)));
+        assert_eq!(take(Order::Interleaved(4), 8), [0, 2, 1, 3, 4, 6, 5, 7]);
+        assert_eq!(take(Order::Half { index: 1, rows: 2 }, 4), [2, 3, 6, 7]);
+        let tiled = Order::Tiled {
+            skip: 1,
+            groups: 2,
+            per_group: 3,
+            head: 1,
+        };
+        assert_eq!(take(tiled, 7), [0, 1, 4, 2, 5, 3, 6]);
+    }
 }

@@ -6,10 +6,12 @@ use serde_json::Value;
 
 use crate::folder::Folder;
 use crate::gguf::Metadata;
-use crate::module::Module;
+use crate::tensors::{Tensor, weight};
 
-/// The checkpoint's tensors that belong to the projector start with these.
-pub(crate) const PREFIXES: [&str; 2] = ["model.vision_model.", "model.connector."];
+/// Whether a tensor of the checkpoint belongs to the projector.
+pub(crate) fn is_its(name: &str) -> bool {
+    name.starts_with("model.vision_model.") || name.starts_with("model.connector.")
+}
 
 /// A config leaves out the values that are transformers' defaults.
 #[derive(Debug, Deserialize)]
@@ -116,61 +118,53 @@ impl Vision {
         metadata.set("clip.vision.image_std", self.deviation.clone());
     }
 
-    pub fn modules(&self) -> Vec<Module> {
+    pub fn tensors(&self) -> Vec<Tensor> {
         let Encoder {
             hidden_size: width,
             intermediate_size: inner,
             patch_size: patch,
             ..
         } = self.encoder;
-        let module = |theirs: &str, ours: &str, shape: &[usize], bias| Module {
-            theirs: format!("model.{theirs}"),
-            ours: ours.into(),
-            shape: shape.into(),
-            bias,
-            rotary_head: None,
-        };
         let patches = (self.encoder.image_size / patch).pow(2);
-        let mut modules = vec![
-            module(
-                "vision_model.embeddings.patch_embedding",
-                "v.patch_embd",
+        let merged = [self.text_width, width * self.merge.pow(2)];
+        let outer = [
+            weight(
+                "embeddings.patch_embedding",
+                "patch_embd",
                 &[width, 3, patch, patch],
-                true,
-            ),
-            module(
-                "vision_model.embeddings.position_embedding",
-                "v.position_embd",
+            )
+            .bias(true),
+            weight(
+                "embeddings.position_embedding",
+                "position_embd",
                 &[patches, width],
-                false,
-            ),
-            module("vision_model.post_layernorm", "v.post_ln", &[width], true),
-            module(
-                "connector.modality_projection.proj",
-                "mm.model.fc",
-                &[self.text_width, width * self.merge.pow(2)],
-                false,
-            ),
+            )
+            .f32(),
+            weight("post_layernorm", "post_ln", &[width]).bias(true),
         ];
+        let mut tensors = Vec::from(outer.map(|part| part.within("vision_model.", "v.")));
+        tensors.push(weight(
+            "connector.modality_projection.proj",
+            "mm.model.fc",
+            &merged,
+        ));
         for index in 0..self.encoder.num_hidden_layers {
-            for (theirs, ours, shape) in [
-                ("layer_norm1", "ln1", &[width][..]),
-                ("self_attn.q_proj", "attn_q", &[width, width]),
-                ("self_attn.k_proj", "attn_k", &[width, width]),
-                ("self_attn.v_proj", "attn_v", &[width, width]),
-                ("self_attn.out_proj", "attn_out", &[width, width]),
-                ("layer_norm2", "ln2", &[width]),
-                ("mlp.fc1", "ffn_up", &[inner, width]),
-                ("mlp.fc2", "ffn_down", &[width, inner]),
-            ] {
-                modules.push(module(
-                    &format!("vision_model.encoder.layers.{index}.{theirs}"),
-                    &format!("v.blk.{index}.{ours}"),
-                    shape,
-                    true,
-                ));
-            }
+            let layer = [
+                weight("layer_norm1", "ln1", &[width]),
+                weight("self_attn.q_proj", "attn_q", &[width, width]),
+                weight("self_attn.k_proj", "attn_k", &[width, width]),
+                weight("self_attn.v_proj", "attn_v", &[width, width]),
+                weight("self_attn.out_proj", "attn_out", &[width, width]),
+                weight("layer_norm2", "ln2", &[width]),
+                weight("mlp.fc1", "ffn_up", &[inner, width]),
+                weight("mlp.fc2", "ffn_down", &[width, inner]),
+            ];
+            let (theirs, ours) = (
+                format!("vision_model.encoder.layers.{index}."),
+                format!("v.blk.{index}."),
+            );
+            tensors.extend(layer.map(|part| part.bias(true).within(&theirs, &ours)));
         }
-        modules
+        tensors
     }
 }

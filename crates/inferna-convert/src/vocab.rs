@@ -1,23 +1,35 @@
 //! A model's tokenizer and chat template, in GGUF's terms.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use inferna_core::Result;
-use inferna_llama::{Header, Model};
-use serde_json::Value;
-use tokenizers::Tokenizer;
+use inferna_llama::{Header, Model, SpacingRules, TOKENIZER_KEY};
+use serde_json::{Value, json};
+use tokenizers::{AddedToken, Tokenizer};
 
-use crate::config::Config;
-use crate::folder::Folder;
+use crate::description::Description;
+use crate::folder::{Folder, MORE_TEMPLATES};
 use crate::gguf::Metadata;
+use crate::scheme::{Scheme, Space, steps};
+use crate::task::Task;
 
 /// Covers what pre-tokenizers treat differently: digits, contractions, white space and scripts.
 const PROBE: &str = "Hello, WORLD! I'd say it's 1234567 or 3.14%, WON'T you?\n\n  def f(x):\n\t\
                      return x**2  # camelCase_name \r\nCrème brûlée 明天北京下雨 Привет 한국어 🦀...";
 
-const WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|";
-const SYMBOLS: &str = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+/// Gemma 4's markup within a turn, which its published GGUF files do not count as control tokens.
+const GEMMA4_MARKUP: [&str; 7] = [
+    "<|channel>",
+    "<channel|>",
+    "<|tool_call>",
+    "<tool_call|>",
+    "<|tool_response>",
+    "<tool_response|>",
+    "<|\"|>",
+];
+const TEMPLATE_KEY: &str = "tokenizer.chat_template";
 
 /// GGUF's kinds of token.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -30,18 +42,18 @@ enum Kind {
     Byte = 6,
 }
 
-enum Scheme {
-    /// Byte-level BPE, with llama.cpp's name for its pre-tokenizer.
-    ByteLevel(&'static str),
-    SentencePiece {
-        adds_space: bool,
-    },
-}
-
 pub(crate) struct Vocabulary {
     scheme: Scheme,
     tokens: Vec<(String, Kind)>,
     merges: Vec<String>,
+    /// Unigram's score for each token, and SentencePiece's table of normalizations.
+    unigram: (Vec<f32>, Option<Vec<u8>>),
+    /// llama.cpp has a tokenizer for Gemma 4 that follows the merges, and assumes a BOS token.
+    is_gemma4: bool,
+    spacing: SpacingRules,
+    /// For a model that embeds or reranks, which we tokenize for.
+    plain: Option<String>,
+    adds_eos: bool,
     bos: Option<u32>,
     adds_bos: bool,
     /// The first is the tokenizer's own.
@@ -51,7 +63,13 @@ pub(crate) struct Vocabulary {
 }
 
 impl Vocabulary {
-    pub fn read(folder: &Folder, config: &Config) -> Result<Self> {
+    /// `configs` are the files that may number its special tokens, the most trusted first.
+    pub fn read(
+        folder: &Folder,
+        configs: [&Value; 2],
+        model: &Description,
+        task: &Task,
+    ) -> Result<Self> {
         let text = folder.text("tokenizer.json")?;
         let text = text.ok_or_else(|| folder.unsupported("it has no tokenizer.json"))?;
         let damaged = |error: tokenizers::Error| folder.damaged(format!("tokenizer.json: {error}"));
@@ -67,10 +85,12 @@ impl Vocabulary {
                 .map(|encoding| encoding.get_ids().to_vec())
                 .map_err(damaged)
         };
-        let scheme = scheme(&json);
+        let scheme = Scheme::of(&json);
+        let scheme =
+            scheme.filter(|scheme| !(task.generates() && matches!(scheme, Scheme::Unigram)));
         let scheme = scheme
             .ok_or_else(|| folder.unsupported("its tokenizer splits text in an unknown way"))?;
-        let size = config.shape.vocab_size;
+        let size = model.embeddings()[0];
 
         let settings = [
             folder.json("tokenizer_config.json")?,
@@ -81,7 +101,7 @@ impl Vocabulary {
             tokenizer.token_to_id(values.find_map(|v| v.as_str().or(v["content"].as_str()))?)
         };
         let numbered = |key: &str| {
-            let values = [&config.generation[key], &config.json[key]].into_iter();
+            let values = configs.into_iter().map(|config| &config[key]);
             let values =
                 values.flat_map(|v| v.as_array().map_or(std::slice::from_ref(v), Vec::as_slice));
             values
@@ -100,14 +120,55 @@ impl Vocabulary {
             }
             ids
         };
-        let bos = all("bos").first().copied();
+        let [bare, framed] = [encode("a", false)?, encode("a", true)?];
+        let (mut bos, mut ends) = (all("bos").first().copied(), all("eos"));
+        let mut adds_eos = false;
+        if !task.generates() {
+            // Whatever the configs say, these are the tokens around its texts.
+            bos = framed
+                .first()
+                .copied()
+                .filter(|id| bare.first() != Some(id))
+                .or(bos);
+            let last = framed.last().copied().filter(|id| bare.last() != Some(id));
+            (adds_eos, ends) = (last.is_some(), last.map_or(ends, |id| vec![id]));
+        }
+        let is_gemma4 = model.architecture == "gemma4";
+        let tokens = tokens(&tokenizer, &json, &scheme, size, is_gemma4);
+        let added = tokenizer.get_added_tokens_decoder();
+        let added: BTreeMap<_, _> = added
+            .iter()
+            .filter(|(id, _)| (**id as usize) < size)
+            .collect();
+        let stripping = |strips: fn(&AddedToken) -> bool| {
+            let tokens = added.values().filter(|token| strips(token));
+            tokens.map(|token| token.content.clone()).collect()
+        };
+        let scores = json["model"]["vocab"].as_array().into_iter().flatten();
+        let scores = scores.map(|piece| piece[1].as_f64().unwrap_or(0.0) as f32);
+        let mut tables = steps(&json["normalizer"], "normalizers").iter();
+        let table = tables.find_map(|step| {
+            BASE64_STANDARD
+                .decode(step["precompiled_charsmap"].as_str()?)
+                .ok()
+        });
         let merge = |merge: &Value| match merge.as_str() {
             Some(joined) => Some(joined.to_owned()),
             None => Some(format!("{} {}", merge[0].as_str()?, merge[1].as_str()?)),
         };
         Ok(Self {
-            tokens: tokens(&tokenizer, &json, &scheme, size),
+            spacing: SpacingRules {
+                only_first: matches!(scheme, Scheme::SentencePiece(Space::First)),
+                lstrip: stripping(|token| token.lstrip),
+                rstrip: stripping(|token| token.rstrip),
+            },
             scheme,
+            unigram: (
+                scores.chain(std::iter::repeat(0.0)).take(size).collect(),
+                table,
+            ),
+            is_gemma4,
+            adds_eos,
             merges: json["model"]["merges"]
                 .as_array()
                 .into_iter()
@@ -116,18 +177,13 @@ impl Vocabulary {
                 .collect(),
             bos,
             adds_bos: bos.is_some()
-                && (encode("a", true)?.first() == bos.as_ref()
-                    || settings[0]["add_bos_token"] == true),
-            ends: all("eos"),
-            templates: templates(
-                folder.text("chat_template.jinja")?.or(
-                    folder.json("chat_template.json")?["chat_template"]
-                        .as_str()
-                        .map(Into::into),
-                ),
-                &settings[0]["chat_template"],
-            ),
+                && (framed.first() == bos.as_ref() || settings[0]["add_bos_token"] == true),
+            ends,
+            templates: templates(folder, &settings[0]["chat_template"])?,
             probe_ids: encode(PROBE, false)?,
+            plain: (!task.generates())
+                .then(|| for_plain_text(json, &tokens, task.input["do_lower_case"] == true)),
+            tokens,
         })
     }
 
@@ -139,21 +195,44 @@ impl Vocabulary {
             .unzip();
         metadata.set("tokenizer.ggml.tokens", texts);
         metadata.set("tokenizer.ggml.token_type", kinds);
+        let merges = Vec::from_iter(self.merges.iter().map(String::as_str));
         match self.scheme {
             Scheme::ByteLevel(pre) => {
                 metadata.set("tokenizer.ggml.model", "gpt2");
                 metadata.set("tokenizer.ggml.pre", pre);
-                metadata.set(
-                    "tokenizer.ggml.merges",
-                    Vec::from_iter(self.merges.iter().map(String::as_str)),
-                );
+                metadata.set("tokenizer.ggml.merges", merges);
             }
-            Scheme::SentencePiece { adds_space } => {
+            Scheme::SentencePiece(Space::Never) if self.is_gemma4 && self.adds_bos => {
+                metadata.set("tokenizer.ggml.model", "gemma4");
+                metadata.set("tokenizer.ggml.merges", merges);
+            }
+            Scheme::Unigram => {
+                let (scores, table) = self.unigram.clone();
+                metadata.set("tokenizer.ggml.model", "t5");
+                metadata.set("tokenizer.ggml.scores", scores);
+                metadata.set_some("tokenizer.ggml.precompiled_charsmap", table);
+                metadata.set("tokenizer.ggml.add_space_prefix", true);
+                metadata.set("tokenizer.ggml.remove_extra_whitespaces", true);
+            }
+            Scheme::SentencePiece(space) => {
                 metadata.set("tokenizer.ggml.model", "llama");
                 metadata.set("tokenizer.ggml.scores", self.scores());
-                metadata.set("tokenizer.ggml.add_space_prefix", adds_space);
+                metadata.set("tokenizer.ggml.add_space_prefix", space != Space::Never);
             }
         }
+        if self.spacing != SpacingRules::default() {
+            metadata.set(SpacingRules::KEY, json!(self.spacing).to_string().as_str());
+        }
+        metadata.set_some(TOKENIZER_KEY, self.plain.as_deref());
+        let unknown = self
+            .tokens
+            .iter()
+            .position(|(_, kind)| *kind == Kind::Unknown);
+        metadata.set_some(
+            "tokenizer.ggml.unknown_token_id",
+            unknown.map(|id| id as u32),
+        );
+        metadata.set("tokenizer.ggml.add_eos_token", self.adds_eos);
         metadata.set_some("tokenizer.ggml.bos_token_id", self.bos);
         metadata.set("tokenizer.ggml.add_bos_token", self.adds_bos);
         // GGUF has room for three end tokens, and llama.cpp knows the usual others by name.
@@ -163,6 +242,11 @@ impl Vocabulary {
         for (key, source) in &self.templates {
             metadata.set(key, source.as_str());
         }
+    }
+
+    pub fn chat_template(&self) -> Option<&str> {
+        let found = self.templates.iter().find(|(key, _)| key == TEMPLATE_KEY);
+        found.map(|(_, source)| source.as_str())
     }
 
     /// llama.cpp merges the pair whose result scores highest, so an earlier merge scores higher.
@@ -187,57 +271,16 @@ impl Vocabulary {
     }
 }
 
-/// The steps of a normalizer or pre-tokenizer, which may be a sequence or just one.
-fn steps<'a>(value: &'a Value, list: &str) -> &'a [Value] {
-    value[list]
-        .as_array()
-        .map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-fn scheme(json: &Value) -> Option<Scheme> {
-    let splitters = steps(&json["pre_tokenizer"], "pretokenizers");
-    if json["model"]["type"] != "BPE" {
-        return None;
-    }
-    if json["model"]["byte_fallback"] == true {
-        let prepends = |step: &Value| {
-            let declines = step["prepend_scheme"] == "never" || step["add_prefix_space"] == false;
-            step["type"] == "Prepend" || (step["type"] == "Metaspace" && !declines)
-        };
-        let adds_space = steps(&json["normalizer"], "normalizers")
-            .iter()
-            .chain(splitters)
-            .any(prepends);
-        return Some(Scheme::SentencePiece { adds_space });
-    }
-    let (bytes, before) = splitters
-        .split_last()
-        .filter(|(last, _)| last["type"] == "ByteLevel")?;
-    let pre = match (before, bytes["use_regex"] != false) {
-        ([], true) => "gpt-2",
-        ([digits], true) if digits["individual_digits"] == true => "smollm",
-        ([split], false) => {
-            let pattern = split["pattern"]["Regex"].as_str()?;
-            match pattern.strip_prefix(WORDS)?.strip_suffix(SYMBOLS)? {
-                r"\p{N}{1,3}" => "llama-bpe",
-                r"\p{N}" => "qwen2",
-                _ => return None,
-            }
-        }
-        _ => return None,
-    };
-    Some(Scheme::ByteLevel(pre))
-}
-
 /// One entry for each row of the embeddings, which may be padded past the tokenizer's size.
 fn tokens(
     tokenizer: &Tokenizer,
     json: &Value,
     scheme: &Scheme,
     size: usize,
+    is_gemma4: bool,
 ) -> Vec<(String, Kind)> {
     let added = tokenizer.get_added_tokens_decoder();
-    let pieces = matches!(scheme, Scheme::SentencePiece { .. });
+    let pieces = matches!(scheme, Scheme::SentencePiece(_));
     let token = |id| {
         let Some(text) = added
             .get(&id)
@@ -247,11 +290,16 @@ fn tokens(
             return (format!("[PAD{id}]"), Kind::Unused);
         };
         let kind = match added.get(&id) {
-            _ if json["model"]["unk_token"] == text => Kind::Unknown,
+            _ if json["model"]["unk_token"] == text || json["model"]["unk_id"] == id => {
+                Kind::Unknown
+            }
+            Some(_) if is_gemma4 && GEMMA4_MARKUP.contains(&text.as_str()) => Kind::Added,
             // Some tokenizers forget to flag their turn markers as special.
             Some(token) if token.special || (text.starts_with("<|") && text.ends_with("|>")) => {
                 Kind::Control
             }
+            // llama.cpp would print an added token's marks, and not the spaces that they stand for.
+            Some(_) if pieces && text.chars().all(|c| c == '▁') => Kind::Normal,
             Some(_) => Kind::Added,
             None if pieces && text.len() == 6 && text.starts_with("<0x") => Kind::Byte,
             None => Kind::Normal,
@@ -262,22 +310,73 @@ fn tokens(
 }
 
 /// GGUF keys with their templates. A tokenizer may have several, by name.
-fn templates(file: Option<String>, configured: &Value) -> Vec<(String, String)> {
-    const KEY: &str = "tokenizer.chat_template";
-    if let Some(source) = file.or(configured.as_str().map(Into::into)) {
-        return vec![(KEY.into(), source)];
+fn templates(folder: &Folder, configured: &Value) -> Result<Vec<(String, String)>> {
+    let mut named = BTreeMap::new();
+    for entry in configured.as_array().into_iter().flatten() {
+        let pair = entry["name"].as_str().zip(entry["template"].as_str());
+        named.extend(pair.map(|(name, source)| (name.to_owned(), source.to_owned())));
     }
-    let named = |entry: &Value| {
-        let key = match entry["name"].as_str()? {
-            "default" => KEY.to_owned(),
-            name => format!("{KEY}.{name}"),
-        };
-        Some((key, entry["template"].as_str()?.to_owned()))
+    let more = std::fs::read_dir(folder.path.join(MORE_TEMPLATES));
+    for file in more.into_iter().flatten().flatten() {
+        let file = file.file_name().to_string_lossy().into_owned();
+        if let Some(name) = file.strip_suffix(".jinja") {
+            let source = folder.text(&format!("{MORE_TEMPLATES}{file}"))?;
+            named.extend(source.map(|source| (name.into(), source)));
+        }
+    }
+    let of_processor = folder.json("chat_template.json")?;
+    let older = of_processor["chat_template"]
+        .as_str()
+        .or(configured.as_str());
+    let default = folder
+        .text("chat_template.jinja")?
+        .or(older.map(Into::into));
+    named.extend(default.map(|source| ("default".into(), source)));
+    let key = |name: String| match name.as_str() {
+        "default" => TEMPLATE_KEY.to_owned(),
+        name => format!("{TEMPLATE_KEY}.{name}"),
     };
-    configured
-        .as_array()
+    Ok(named
         .into_iter()
-        .flatten()
-        .filter_map(named)
-        .collect()
+        .map(|(name, source)| (key(name), source))
+        .collect())
+}
+
+/// The tokenizer for an encoder's texts, in which nothing spells a control token.
+fn for_plain_text(mut json: Value, tokens: &[(String, Kind)], lowercases: bool) -> String {
+    let is_control = |id: &Value| {
+        let token = id.as_u64().and_then(|id| tokens.get(id as usize));
+        token.is_none_or(|(_, kind)| matches!(kind, Kind::Control | Kind::Unknown))
+    };
+    let mut added = json["added_tokens"].as_array().cloned().unwrap_or_default();
+    added.retain_mut(|token| {
+        token["special"] = is_control(&token["id"]).into();
+        let id = token["id"].as_u64().unwrap_or(u64::MAX) as usize;
+        // Unigram would find it among its own pieces. No word has a space in it by then.
+        match json["model"]["vocab"]
+            .get_mut(id)
+            .and_then(|piece| piece.get_mut(0))
+        {
+            Some(piece) if token["special"] == true => {
+                *piece = format!("control {id}").into();
+                false
+            }
+            _ => true,
+        }
+    });
+    json["added_tokens"] = added.into();
+    (json["padding"], json["truncation"]) = (Value::Null, Value::Null);
+    if lowercases {
+        let own = steps(&json["normalizer"], "normalizers")
+            .iter()
+            .filter(|step| !step.is_null());
+        let all = Vec::from_iter(
+            [&json!({"type": "Lowercase"})]
+                .into_iter()
+                .chain(own)
+                .cloned(),
+        );
+        json["normalizer"] = json!({"type": "Sequence", "normalizers": all});
+    }
+    json.to_string()
 }

@@ -29,9 +29,13 @@ pub(crate) struct Weights {
 
 impl Weights {
     pub fn open(folder: &Folder) -> Result<Self> {
+        Self::of_files(folder, &weight_files(folder)?)
+    }
+
+    pub fn of_files(folder: &Folder, names: &[String]) -> Result<Self> {
         let (mut files, mut tensors) = (Vec::new(), BTreeMap::new());
-        for name in weight_files(folder)? {
-            let path = folder.path.join(&name);
+        for name in names {
+            let path = folder.path.join(name);
             let refuse = |what| folder.damaged(format!("{name} {what}"));
             if !path.is_file() {
                 return Err(refuse("is missing".into()));

@@ -7,13 +7,12 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use inferna_core::{Error, OnProgress, Result, Stage};
-use inferna_llama::{FileType, TensorType};
+use inferna_llama::{FileType, TensorEntry, TensorType};
 use serde::Deserialize;
 
 use crate::folder::Folder;
-use crate::gguf::Entry;
-use crate::module::Module;
-use crate::tensors;
+use crate::plan::plan;
+use crate::tensors::{Tensor, weight};
 use crate::weights::Weights;
 
 const FREQUENCIES: usize = 201;
@@ -81,7 +80,7 @@ impl Whisper {
         Ok(Self { shape, pieces })
     }
 
-    fn modules(&self) -> Vec<Module> {
+    fn modules(&self) -> Vec<Tensor> {
         let Shape {
             d_model: width,
             num_mel_bins: bands,
@@ -89,13 +88,7 @@ impl Whisper {
         } = self.shape;
         let mut modules = Vec::new();
         let mut add = |theirs: String, ours: String, shape: &[usize], bias| {
-            modules.push(Module {
-                theirs: format!("model.{theirs}"),
-                ours,
-                shape: shape.into(),
-                bias,
-                rotary_head: None,
-            });
+            modules.push(weight(&theirs, &ours, shape).bias(bias));
         };
         for (theirs, ours, shape, bias) in [
             (
@@ -187,14 +180,15 @@ impl Whisper {
             }
         };
         let weights = Weights::open(folder)?;
-        let mut tensors = tensors::plan(
-            self.modules(),
+        let mut tensors = plan(
+            &self.modules(),
+            "model.",
             &|name| name == "proj_out.weight",
             &weights,
             matrices,
             folder,
         )?;
-        for Entry {
+        for TensorEntry {
             name,
             shape,
             format,
@@ -214,18 +208,18 @@ impl Whisper {
         let total = tensors.iter().map(|tensor| tensor.entry.bytes()).sum();
         let mut done = 0;
         for tensor in &tensors {
-            let Entry {
+            let TensorEntry {
                 name,
                 shape,
                 format,
             } = &tensor.entry;
             put(&numbers(
-                [shape.len(), name.len(), *format as usize]
+                [shape.len(), name.len(), format.id() as usize]
                     .into_iter()
                     .chain(shape.iter().rev().copied()),
             ))?;
             put(name.as_bytes())?;
-            tensor.encode(&weights, &mut |bytes| {
+            tensor.encode(&weights, folder, &mut |bytes| {
                 done += bytes.len() as u64;
                 put(bytes)
                     .and_then(|()| on_progress(Stage::Converting.at(file_type.name(), done, total)))

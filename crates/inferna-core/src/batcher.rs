@@ -24,6 +24,8 @@ pub struct Passage {
     pub second: usize,
     /// How its vector is made, if it gets one and not a score.
     pub pooling: Pooling,
+    /// How many of its first tokens the pooling leaves out. Fewer than all.
+    pub skipped: usize,
 }
 
 /// A model that gives numbers for each passage, whatever else is in its batch.
@@ -255,6 +257,7 @@ mod tests {
             tokens: vec![token; len],
             second: len,
             pooling: Pooling::Mean,
+            skipped: 0,
         };
         Job::new((first..).zip(lengths).map(passage).collect())
     }

@@ -42,7 +42,8 @@ impl Listing {
         let files = files_in(folder, 1);
         let mut digest = Sha256::new();
         let is_model = |file: &&String| {
-            !file.contains('/')
+            // sentence-transformers keeps its modules in numbered folders.
+            (!file.contains('/') || file.starts_with(|c: char| c.is_ascii_digit()))
                 && [".json", ".jinja", ".safetensors"]
                     .iter()
                     .any(|s| file.ends_with(s))

@@ -11,7 +11,7 @@ use llama_cpp_sys_2 as sys;
 
 use crate::context::{Context, Forward, Settings};
 use crate::segments::Segments;
-use crate::{Header, Model};
+use crate::{Head, Header, Model};
 
 /// Our attention takes cells in multiples of this, so a batch without a KV cache is filled up to one.
 const PADDING: [Token; 32] = [0; 32];
@@ -27,17 +27,20 @@ pub struct Encoder {
     context: Option<(Context, usize)>,
     /// Whether attention is causal, so that a text can be encoded in chunks.
     causal: bool,
-    scores: bool,
+    /// `None` if llama.cpp's graph has the classifier, and gives one logit for a pair.
+    head: Option<Head>,
     segments: Option<Segments>,
 }
 
 impl Encoder {
-    /// One that `scores` runs the model's classifier, and gives one logit for a pair.
+    /// Without a `head`, it runs the classifier in llama.cpp's graph. With `segments`, the second
+    /// text of a pair is marked as such.
     pub fn new(
         model: Arc<Model>,
         header: &Header,
         options: &LoadOptions,
-        scores: bool,
+        head: Option<Head>,
+        segments: bool,
     ) -> Result<Self> {
         let settings = Settings {
             batch: options
@@ -45,14 +48,14 @@ impl Encoder {
                 .unwrap_or(512)
                 .next_multiple_of(PADDING.len()),
             slots: MAX_PACKED + 1,
-            pooling: Some(if scores {
+            pooling: Some(if head.is_none() {
                 sys::LLAMA_POOLING_TYPE_RANK
             } else {
                 sys::LLAMA_POOLING_TYPE_NONE
             }),
             ..Settings::new(&model, options, usize::MAX)
         };
-        let segments = if scores {
+        let segments = if segments {
             Segments::read(header)?
         } else {
             None
@@ -63,7 +66,7 @@ impl Encoder {
             settings,
             context: None,
             causal: header.is_causal(),
-            scores,
+            head,
             segments,
         };
         encoder.make_room(0)?;
@@ -72,8 +75,7 @@ impl Encoder {
 
     /// The length of its vectors.
     pub fn dimension(&self) -> usize {
-        // SAFETY: the model is live.
-        unsafe { sys::llama_model_n_embd_out(self.model.raw()) as usize }
+        self.head.as_ref().map_or(1, Head::width)
     }
 
     fn make_room(&mut self, tokens: usize) -> Result<()> {
@@ -98,6 +100,14 @@ impl Encoder {
     }
 }
 
+impl Model {
+    /// The length of the vector that it gives for each token.
+    pub fn output_width(&self) -> usize {
+        // SAFETY: the model is live.
+        unsafe { sys::llama_model_n_embd_out(self.raw()) as usize }
+    }
+}
+
 impl Encode for Encoder {
     fn encode(
         &mut self,
@@ -111,7 +121,8 @@ impl Encode for Encoder {
             total.next_multiple_of(PADDING.len()) - total
         };
         self.make_room(total + padding)?;
-        let dimension = if self.scores { 1 } else { self.dimension() };
+        let scores = self.head.is_none();
+        let dimension = if scores { 1 } else { self.model.output_width() };
         let (context, _) = self.context.as_mut().expect("room was just made");
         context.clear();
         // A passage that is long enough for LongRoPE's long factors is alone in its batch.
@@ -161,15 +172,14 @@ impl Encode for Encoder {
             for ((entry, passage), result) in entries.iter().zip(batch).zip(&mut results) {
                 for (position, row) in (start..start + entry.tokens.len()).zip(&mut rows) {
                     let weight = match passage.pooling {
-                        Pooling::Mean if !self.scores => 1.0 / passage.tokens.len() as f32,
-                        Pooling::Last if !self.scores => {
-                            f32::from(position + 1 == passage.tokens.len())
-                        }
-                        _ => f32::from(position == 0),
+                        _ if scores => f32::from(position == 0),
+                        _ if position < passage.skipped => 0.0,
+                        Pooling::Mean => 1.0 / (passage.tokens.len() - passage.skipped) as f32,
+                        Pooling::Last => f32::from(position + 1 == passage.tokens.len()),
+                        _ => f32::from(position == passage.skipped),
                     };
                     if weight > 0.0 {
-                        let output =
-                            output(context, self.scores.then_some(entry.slot), row, dimension)?;
+                        let output = output(context, scores.then_some(entry.slot), row, dimension)?;
                         result
                             .iter_mut()
                             .zip(output)
@@ -177,6 +187,9 @@ impl Encode for Encoder {
                     }
                 }
             }
+        }
+        if let Some(head) = &self.head {
+            results = results.into_iter().map(|x| head.apply(x)).collect();
         }
         if results.iter().flatten().all(|x| x.is_finite()) {
             return Ok(results);

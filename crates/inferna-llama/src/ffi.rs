@@ -31,11 +31,13 @@ unsafe extern "C" {
     ) -> i32;
     pub(crate) fn inferna_decode(context: *mut sys::llama_context, batch: &sys::llama_batch)
     -> i32;
-    pub(crate) fn inferna_quantize(
-        from: *const c_char,
-        to: *const c_char,
-        params: &sys::llama_model_quantize_params,
-    ) -> u32;
+    pub(crate) fn inferna_choose_types(
+        architecture: *const c_char,
+        sizes: &[u32; 4],
+        file_type: sys::llama_ftype,
+        tensors: *mut sys::ggml_tensor,
+        count: usize,
+    ) -> bool;
     pub(crate) fn inferna_buffer_sizes(
         context: *const sys::llama_context,
         only_ram: bool,

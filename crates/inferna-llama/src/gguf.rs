@@ -201,6 +201,18 @@ impl Gguf {
             .map(|id| unsafe { self.value(id, true) })
     }
 
+    /// A key's array of 32-bit floats.
+    pub(crate) fn floats(&self, key: &str) -> Option<&[f32]> {
+        let (file, id) = (self.raw.as_ptr(), self.find(&CString::new(key).ok()?)?);
+        // SAFETY: the id was found in this context, which owns the array. An empty one may be null.
+        unsafe {
+            let is_floats = self.kind(id) == (sys::GGUF_TYPE_FLOAT32, true);
+            let count = is_floats.then(|| sys::gguf_get_arr_n(file, id))?;
+            (count > 0)
+                .then(|| std::slice::from_raw_parts(sys::gguf_get_arr_data(file, id).cast(), count))
+        }
+    }
+
     fn find(&self, key: &CString) -> Option<i64> {
         // SAFETY: the context is live, and the key is a C string.
         Some(unsafe { sys::gguf_find_key(self.raw.as_ptr(), key.as_ptr()) }).filter(|&id| id >= 0)

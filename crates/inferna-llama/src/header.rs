@@ -10,15 +10,20 @@ use sha2::{Digest, Sha256};
 use crate::signature::invalid;
 use crate::{Gguf, TensorInfo};
 
+/// The `pooling_type` of a reranker.
+const RANK: u64 = 4;
 /// How much of each tensor goes into a fingerprint. Training changes a tensor throughout.
 const SAMPLE_BYTES: u64 = 4096;
+
+/// The key of an encoder's `tokenizer.json`, which has megabytes.
+pub const TOKENIZER_KEY: &str = "inferna.embedding.tokenizer";
 
 /// What a GGUF model says about itself.
 #[derive(Debug, Clone)]
 pub struct Header {
     /// The file, or the first of its shards.
     pub path: PathBuf,
-    /// Every key. An array is given as `{"length": n}`.
+    /// Every key. An array, and the text of [`TOKENIZER_KEY`], is given as `{"length": n}`.
     pub metadata: Map<String, Value>,
     /// The tensors, each with the index of its shard.
     pub tensors: Vec<(usize, TensorInfo)>,
@@ -46,7 +51,10 @@ impl Header {
 
     fn read_one(path: &Path) -> Result<Self> {
         let file = Gguf::open(path)?;
-        let metadata = file.metadata(false);
+        let mut metadata = file.metadata(false);
+        if let Some(tokenizer) = metadata.get_mut(TOKENIZER_KEY) {
+            *tokenizer = json!({"length": tokenizer.as_str().map(str::len)});
+        }
         let tensors = file.tensors();
         // ggml asserts on this while it computes, where an assertion cannot be caught.
         let mut epsilons = metadata.iter().filter(|(key, _)| key.ends_with("_epsilon"));
@@ -148,9 +156,13 @@ impl Header {
         !encodes && self.property("attention.causal") != Some(&json!(false))
     }
 
-    /// Whether it scores a pair of texts.
+    /// Whether it scores a pair of texts. Qwen3's rerankers differ from its language models only by name.
     pub fn is_reranker(&self) -> bool {
-        self.has_tensor("cls.weight") || self.has_tensor("cls.output.weight")
+        let name = self.text("general.name").unwrap_or_default().to_lowercase();
+        self.has_tensor("cls.weight")
+            || self.has_tensor("cls.output.weight")
+            || self.property("pooling_type") == Some(&json!(RANK))
+            || (self.architecture() == "qwen3" && name.contains("rerank"))
     }
 
     /// Refuses a file that holds something other than a model that reads text.

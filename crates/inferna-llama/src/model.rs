@@ -22,6 +22,7 @@ pub struct Model {
     raw: NonNull<sys::llama_model>,
     pub(crate) end_tokens: Vec<Token>,
     pub(crate) adds_space: bool,
+    pub(crate) spacing: Option<crate::spacing::Spacing>,
     /// Made for the first long text.
     pub(crate) specials: std::sync::OnceLock<Option<Specials>>,
     checksum: Checksum,
@@ -198,6 +199,7 @@ impl Model {
             raw: NonNull::new(raw).ok_or_else(|| refuse(&inferna_runtime::take_error()))?,
             end_tokens: Vec::new(),
             adds_space: false,
+            spacing: None,
             specials: Default::default(),
             checksum,
             adapter_list: RwLock::new(()),
@@ -220,6 +222,7 @@ impl Model {
         }
         model.end_tokens = model.find_end_tokens();
         model.adds_space = model.puts_space_first();
+        model.spacing = model.read_spacing(header);
         Ok(model)
     }
 

@@ -1,55 +1,135 @@
-//! ggml's number formats.
+//! ggml's number formats, and which of them each tensor of a model gets.
 
-use std::path::Path;
+use std::ffi::CString;
 use std::str::FromStr;
 
 use inferna_core::{Error, Result};
-use inferna_runtime::{c_path, enter};
+use inferna_runtime::enter;
 use llama_cpp_sys_2 as sys;
+use serde_json::Value;
 
-use crate::ffi::inferna_quantize;
+use crate::Gguf;
+use crate::ffi::inferna_choose_types;
 
-/// The formats that a tensor can be written in without seeing the rest of the model.
+/// Fewer values than this are not worth another thread.
+const VALUES_PER_THREAD: usize = 1 << 16;
+
+/// A format that a tensor can be written in without an importance matrix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u32)]
-#[allow(missing_docs)]
-pub enum TensorType {
-    F32 = sys::GGML_TYPE_F32 as _,
-    F16 = sys::GGML_TYPE_F16 as _,
-    Bf16 = sys::GGML_TYPE_BF16 as _,
-    Q8_0 = sys::GGML_TYPE_Q8_0 as _,
-}
+pub struct TensorType(pub(crate) sys::ggml_type);
 
+#[allow(missing_docs)]
 impl TensorType {
+    pub const F32: Self = Self(sys::GGML_TYPE_F32);
+    pub const F16: Self = Self(sys::GGML_TYPE_F16);
+    pub const BF16: Self = Self(sys::GGML_TYPE_BF16);
+    pub const Q8_0: Self = Self(sys::GGML_TYPE_Q8_0);
+
+    /// Its number in a GGUF file.
+    pub fn id(self) -> u32 {
+        self.0 as _
+    }
+
     /// The bytes in a row of this width, if it divides into this format's blocks.
     pub fn row_bytes(self, width: usize) -> Option<usize> {
-        match self {
-            Self::F32 => Some(4 * width),
-            Self::F16 | Self::Bf16 => Some(2 * width),
-            Self::Q8_0 => width.is_multiple_of(32).then_some(width / 32 * 34),
-        }
+        // SAFETY: the type is one of ggml's.
+        let (block, bytes) = unsafe {
+            (
+                sys::ggml_blck_size(self.0) as usize,
+                sys::ggml_type_size(self.0),
+            )
+        };
+        width.is_multiple_of(block).then(|| width / block * bytes)
     }
 
     /// Encodes whole rows, of a width that `row_bytes` accepts.
     pub fn encode(self, values: &[f32], width: usize) -> Result<Vec<u8>> {
         enter()?;
+        let row_bytes = self.row_bytes(width).expect("the width is accepted");
         let rows = values.len() / width;
-        let mut out = vec![0u8; rows * self.row_bytes(width).expect("the width is accepted")];
-        let from = values.as_ptr();
-        let to = out.as_mut_ptr().cast();
-        // SAFETY: both buffers hold `rows` rows, and none of these formats needs an importance matrix.
-        unsafe {
-            sys::ggml_quantize_chunk(
-                self as _,
-                from,
-                to,
-                0,
-                rows as _,
-                width as _,
-                std::ptr::null(),
-            )
+        let mut out = vec![0u8; rows * row_bytes];
+        let share = rows
+            .div_ceil(inferna_runtime::default_threads())
+            .max(VALUES_PER_THREAD.div_ceil(width));
+        let encode = move |(from, to): (&[f32], &mut [u8])| {
+            let rows = (to.len() / row_bytes) as i64;
+            let (from, to) = (from.as_ptr(), to.as_mut_ptr().cast());
+            // SAFETY: both buffers hold `rows` rows, and the format needs no importance matrix.
+            unsafe {
+                sys::ggml_quantize_chunk(self.0, from, to, 0, rows, width as _, std::ptr::null())
+            };
         };
+        let mut parts = values
+            .chunks(share * width)
+            .zip(out.chunks_mut(share * row_bytes));
+        let own = parts.next();
+        std::thread::scope(|scope| {
+            for part in parts {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, move || encode(part))
+                    .map_err(|error| Error::Engine(format!("cannot start a thread: {error}")))?;
+            }
+            own.into_iter().for_each(encode);
+            Ok(())
+        })?;
         Ok(out)
+    }
+}
+
+/// A tensor as a file's header lists it.
+#[derive(Debug, Clone)]
+pub struct TensorEntry {
+    /// Its name in GGUF.
+    pub name: String,
+    /// Up to four sizes. Rows come first, as PyTorch has it.
+    pub shape: Vec<usize>,
+    /// One that suits its width.
+    pub format: TensorType,
+}
+
+impl TensorEntry {
+    /// The length of a row.
+    pub fn width(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    /// The rows of all its matrices.
+    pub fn rows(&self) -> usize {
+        self.shape.iter().product::<usize>() / self.width()
+    }
+
+    /// Its size in a file.
+    pub fn bytes(&self) -> u64 {
+        let row = self.format.row_bytes(self.width());
+        (self.rows() * row.expect("the format suits the width")) as u64
+    }
+
+    /// Its layer and name. llama.cpp counts layers as it meets them in this order.
+    pub fn place(&self) -> (Option<usize>, &str) {
+        let layer = self.name.strip_prefix("blk.");
+        let layer = layer.and_then(|rest| rest.split('.').next()?.parse().ok());
+        (layer, &self.name)
+    }
+
+    /// As ggml describes it, with no data.
+    pub(crate) fn raw(&self) -> sys::ggml_tensor {
+        // SAFETY: it is numbers and pointers, for which zero is valid.
+        let mut raw: sys::ggml_tensor = unsafe { std::mem::zeroed() };
+        raw.type_ = self.format.0;
+        raw.ne = [1; 4];
+        for (slot, &size) in raw.ne.iter_mut().zip(self.shape.iter().rev()) {
+            *slot = size as i64;
+        }
+        // SAFETY: the type is one of ggml's.
+        raw.nb[0] = unsafe { sys::ggml_type_size(raw.type_) };
+        raw.nb[1] = self.bytes() as usize / self.rows();
+        raw.nb[2] = raw.nb[1] * raw.ne[1] as usize;
+        raw.nb[3] = raw.nb[2] * raw.ne[2] as usize;
+        let room = raw.name.len() - 1;
+        for (slot, byte) in raw.name[..room].iter_mut().zip(self.name.bytes()) {
+            *slot = byte as _;
+        }
+        raw
     }
 }
 
@@ -109,10 +189,47 @@ impl FileType {
         match self.1 {
             sys::LLAMA_FTYPE_ALL_F32 => Some(TensorType::F32),
             sys::LLAMA_FTYPE_MOSTLY_F16 => Some(TensorType::F16),
-            sys::LLAMA_FTYPE_MOSTLY_BF16 => Some(TensorType::Bf16),
+            sys::LLAMA_FTYPE_MOSTLY_BF16 => Some(TensorType::BF16),
             sys::LLAMA_FTYPE_MOSTLY_Q8_0 => Some(TensorType::Q8_0),
             _ => None,
         }
+    }
+
+    /// Gives each tensor the format that llama.cpp's quantizer would, in a model with this metadata.
+    pub fn choose_formats(self, metadata: &Gguf, tensors: &mut [&mut TensorEntry]) -> Result<()> {
+        let refuse =
+            |reason| Error::InvalidModel(format!("cannot convert to {}: {reason}", self.name()));
+        let architecture = metadata.get("general.architecture").unwrap_or_default();
+        let architecture = architecture.as_str().unwrap_or_default();
+        let size = |key| {
+            let largest = match metadata.get(&format!("{architecture}.{key}"))? {
+                Value::Array(layers) => layers.iter().filter_map(Value::as_u64).max(),
+                value => value.as_u64(),
+            };
+            u32::try_from(largest?).ok()
+        };
+        let heads = size("attention.head_count").unwrap_or(0);
+        let sizes = [
+            size("block_count").unwrap_or(0),
+            heads,
+            size("attention.head_count_kv").unwrap_or(heads),
+            size("expert_count").unwrap_or(0),
+        ];
+        let architecture = CString::new(architecture).unwrap_or_default();
+        tensors.sort_by(|a, b| a.place().cmp(&b.place()));
+        let mut raw: Vec<_> = tensors.iter().map(|tensor| tensor.raw()).collect();
+        // SAFETY: the name is a C string, and `raw` has the stated length.
+        let chosen = unsafe {
+            let (name, list) = (architecture.as_ptr(), raw.as_mut_ptr());
+            inferna_choose_types(name, &sizes, self.1, list, raw.len())
+        };
+        if !chosen {
+            return Err(refuse(inferna_runtime::take_error()));
+        }
+        for (tensor, raw) in tensors.iter_mut().zip(raw) {
+            tensor.format = TensorType(raw.type_);
+        }
+        Ok(())
     }
 }
 
@@ -131,31 +248,5 @@ impl FromStr for FileType {
             );
             Error::argument("type", reason)
         })
-    }
-}
-
-/// Writes an unquantized GGUF model in another format.
-pub fn quantize_file(from: &Path, to: &Path, file_type: FileType) -> Result<()> {
-    enter()?;
-    let params = sys::llama_model_quantize_params {
-        ftype: file_type.1,
-        nthread: inferna_runtime::default_threads() as i32,
-        max_buf_size: 128 << 20,
-        // SAFETY: it only returns constants.
-        ..unsafe { sys::llama_model_quantize_default_params() }
-    };
-    // SAFETY: both paths are C strings.
-    let status = unsafe { inferna_quantize(c_path(from)?.as_ptr(), c_path(to)?.as_ptr(), &params) };
-    let reason = inferna_runtime::take_error();
-    let unwritten = Error::Io(format!("cannot write {}; is the disk full?", to.display()));
-    match status {
-        // llama.cpp does not notice when its last write, that of the header, fails.
-        0 if to.is_file() && crate::Gguf::open(to).is_err() => Err(unwritten),
-        0 => Ok(()),
-        _ if reason.contains("iostream") => Err(unwritten),
-        _ => Err(Error::InvalidModel(format!(
-            "cannot convert to {}: {reason}",
-            file_type.name()
-        ))),
     }
 }

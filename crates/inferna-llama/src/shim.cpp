@@ -9,6 +9,7 @@
 #include "mtmd-helper.h"
 #include "mtmd.h"
 
+#include <memory>
 #include <stdexcept>
 
 #ifdef __GLIBC__
@@ -71,8 +72,27 @@ int32_t inferna_decode(llama_context * context, const llama_batch * batch) {
     return guarded<int32_t>(false, -3, [&] { return llama_decode(context, *batch); });
 }
 
-uint32_t inferna_quantize(const char * from, const char * to, const llama_model_quantize_params * params) {
-    return guarded<uint32_t>(true, 1, [&] { return llama_model_quantize(from, to, params); });
+// Sets each tensor's type. The sizes are the counts of layers, heads, KV heads and experts.
+bool inferna_choose_types(const char * architecture, const uint32_t * sizes, llama_ftype ftype, ggml_tensor * tensors, size_t count) {
+    return guarded(true, false, [&] {
+        if (llm_arch_from_string(architecture) == LLM_ARCH_UNKNOWN) {
+            throw std::runtime_error(std::string("unknown model architecture: '") + architecture + "'");
+        }
+        const llama_quant_model_desc description = {architecture, 0, 0, sizes[0], sizes[1], sizes[2], sizes[3], 0, 0};
+        const std::unique_ptr<llama_model> model(llama_quant_model_from_metadata(&description));
+        const auto params = llama_model_quantize_default_params();
+        const std::unique_ptr<quantize_state_impl, decltype(&llama_quant_free)> state(llama_quant_init(model.get(), &params), llama_quant_free);
+        std::vector<ggml_tensor *> list;
+        for (size_t i = 0; i < count; i++) {
+            list.push_back(tensors + i);
+        }
+        std::vector<ggml_type> types(count);
+        llama_quant_compute_types(state.get(), ftype, list.data(), types.data(), count);
+        for (size_t i = 0; i < count; i++) {
+            tensors[i].type = types[i];
+        }
+        return true;
+    });
 }
 
 void inferna_buffer_sizes(const llama_context * context, bool only_ram, uint64_t * cache, uint64_t * compute) {

@@ -3,9 +3,10 @@
 use inferna_core::{Error, Result, Token, Tokenizer};
 use llama_cpp_sys_2 as sys;
 
-use crate::Model;
 use crate::ffi::inferna_tokenize;
+use crate::spacing::Spacing;
 use crate::specials::Specials;
+use crate::{Header, Model};
 
 /// llama.cpp splits words with `std::regex`, which takes a stack frame for each character of a
 /// match. Longer runs of one kind of character are tokenized in parts.
@@ -107,6 +108,21 @@ impl Model {
         first.is_some_and(|token| self.piece(token).starts_with(b" "))
     }
 
+    pub(crate) fn read_spacing(&self, header: &Header) -> Option<Spacing> {
+        let specials = self.special_tokens().map(|(spelling, _)| spelling);
+        Spacing::read(header, specials)
+    }
+
+    /// The tokens that llama.cpp matches by their spellings.
+    fn special_tokens(&self) -> impl Iterator<Item = (String, sys::llama_token_attr)> {
+        const SPECIAL: sys::llama_token_attr = sys::LLAMA_TOKEN_ATTR_CONTROL
+            | sys::LLAMA_TOKEN_ATTR_USER_DEFINED
+            | sys::LLAMA_TOKEN_ATTR_UNKNOWN;
+        let tokens = (0..self.vocab_size() as Token).map(|id| (id, self.attributes(id)));
+        let tokens = tokens.filter(|(_, has)| has & SPECIAL != 0);
+        tokens.map(|(token, has)| (self.spelling(token), has))
+    }
+
     /// The special tokens that are markup. Vocabularies also add plain words and white space.
     pub fn markers(&self) -> Vec<Marker> {
         let marker = |token| {
@@ -191,8 +207,13 @@ impl Model {
             .then(|| self.tokenize_part(LEAD_IN, special))
             .transpose()?;
         let mut tokens = Vec::new();
+        let spacing = self.spacing.as_ref().filter(|_| special);
+        let spaced = |part: &'a str| spacing.map_or_else(|| vec![part.into()], |s| s.apply(part));
+        let parts: Vec<_> = parts.into_iter().flat_map(spaced).collect();
+        let first = parts.first().zip(spacing);
+        let start = start && !first.is_some_and(|(text, spacing)| spacing.has_its_space(text));
         let parts = parts
-            .into_iter()
+            .iter()
             .flat_map(|part| self.with_few_specials(part, special));
         for part in parts.flat_map(short_runs) {
             match &lead_in {
@@ -207,14 +228,7 @@ impl Model {
     }
 
     fn with_few_specials<'a>(&self, text: &'a str, control: bool) -> Vec<&'a str> {
-        const SPECIAL: sys::llama_token_attr = sys::LLAMA_TOKEN_ATTR_CONTROL
-            | sys::LLAMA_TOKEN_ATTR_USER_DEFINED
-            | sys::LLAMA_TOKEN_ATTR_UNKNOWN;
-        let find = || {
-            let tokens = (0..self.vocab_size() as Token).map(|id| (id, self.attributes(id)));
-            let tokens = tokens.filter(|(_, has)| has & SPECIAL != 0);
-            Specials::new(tokens.map(|(token, has)| (self.spelling(token), has)))
-        };
+        let find = || Specials::new(self.special_tokens());
         let specials = (text.len() > 4096).then(|| self.specials.get_or_init(find).as_ref());
         specials
             .flatten()
@@ -263,7 +277,11 @@ impl Model {
             let piece = self.piece(token);
             bytes.extend(&piece[usize::from(adds_space && at_start && piece.starts_with(b" "))..]);
             let added = self.attributes(token) & sys::LLAMA_TOKEN_ATTR_USER_DEFINED != 0;
-            at_start = added || self.is_control(token);
+            let only_first = self
+                .spacing
+                .as_ref()
+                .is_some_and(|spacing| spacing.only_first);
+            at_start = !only_first && (added || self.is_control(token));
         }
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }

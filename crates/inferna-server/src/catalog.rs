@@ -202,11 +202,14 @@ fn list(
                 .map(|draft| models::resolve(draft, &mut *on_progress))
                 .transpose()?;
             let (projector, sees) = models::projector(&path, options.mmproj.clone());
+            let adapters = options.lora.iter().flatten();
+            let adapters = adapters.map(|name| models::adapter_weights(name, on_progress));
+            let adapters = adapters.collect::<Result<Vec<_>>>()?;
             let files = [&path]
                 .into_iter()
                 .chain(&options.draft_model)
                 .chain(&projector)
-                .chain(options.lora.iter().flatten());
+                .chain(&adapters);
             let bytes = files.map(|file| size(file)).sum::<Result<_>>()?;
             let gpu = text_demand(&path, &options)?;
             let load = move |token| {

@@ -74,6 +74,7 @@ impl LlmBuilder {
         });
         let llm = Llm::serve(&model, draft.transpose()?, &self.options, self.defaults)?;
         for path in self.options.lora.iter().flatten() {
+            crate::models::adapter_weights(path, &mut self.on_progress)?;
             llm.load_adapter(path, None, 1.0)?;
         }
         Ok(llm)

@@ -58,11 +58,12 @@ pub(crate) fn companions(
         bytes.first += Projector::estimate(&projector, options)?;
     }
     if let Some(name) = &options.draft_model {
-        let header = Header::read(&models::resolve(name, on_progress)?)?;
+        let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
         bytes.first += MemoryEstimate::of_header(&header, &draft::options(options))?.total();
     }
-    let adapters = options.lora.iter().flatten();
-    let sizes = adapters.filter_map(|file| Some(Header::read(file).ok()?.weight_bytes()));
-    bytes.spread = sizes.sum();
+    for name in options.lora.iter().flatten() {
+        let file = models::adapter_weights(name, on_progress)?;
+        bytes.spread += file.metadata().map_or(0, |file| file.len());
+    }
     Ok(bytes)
 }

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inferna_core::{Error, GenerationOptions, Options, Result};
-use inferna_llama::Adapter;
+use inferna_llama::{Adapter, Header};
 
 use crate::Llm;
 use crate::adapters::not_loaded;
+use crate::models::AdapterSource;
 
 fn check_scale(scale: f32) -> Result<()> {
     let options = GenerationOptions::new().adapters([(String::new(), scale)].into());
@@ -18,8 +19,8 @@ fn check_scale(scale: f32) -> Result<()> {
 }
 
 impl Llm {
-    /// Loads a LoRA adapter from a GGUF file, and returns its name: `name`, or the file's without
-    /// the extension. It applies at `scale` to every later request that does not set
+    /// Loads a LoRA adapter from a GGUF file, a PEFT folder or a hub id, and returns its name: `name`,
+    /// or the last part of `path` without a file's extension. It applies at `scale` to every later request that does not set
     /// [`adapters`](GenerationOptions::adapters).
     pub fn load_adapter(
         &self,
@@ -30,16 +31,17 @@ impl Llm {
         check_scale(scale)?;
         let preprocessor = self.preprocessor()?;
         let path = path.as_ref();
+        let own = if path.is_file() {
+            path.file_stem()
+        } else {
+            path.file_name()
+        };
         let name = name.map_or_else(
-            || {
-                path.file_stem()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into()
-            },
+            || own.unwrap_or_default().to_string_lossy().into(),
             String::from,
         );
-        let adapter = Arc::new(Adapter::load(preprocessor.model.clone(), path)?);
+        let source = AdapterSource::find(path, &Header::read(&self.info().path)?, &mut |_| Ok(()))?;
+        let adapter = Arc::new(Adapter::load(preprocessor.model.clone(), &source.file)?);
         let mut registry = preprocessor.adapters.0.lock();
         if registry.contains_key(&name) {
             return Err(Error::argument(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inferna_core::{Batcher, Error, LoadOptions, Passage, Progress, Result, Token};
-use inferna_llama::{Encoder, Header, Model};
+use inferna_llama::{Encoder, Head, Header, Model, normalized};
 
 use super::tokenizer::EncoderTokenizer;
 use super::{EmbedOptions, Embedding, EncoderOptions, Pooling, TextKind};
@@ -17,6 +17,10 @@ struct RunningEmbedder {
     pooling: Pooling,
     /// For a query and for a document.
     prefixes: [String; 2],
+    /// For a text of neither kind.
+    default_prefix: String,
+    /// Whether the prefix's tokens count in the pooling.
+    pools_prefix: bool,
     path: PathBuf,
 }
 
@@ -52,11 +56,7 @@ impl Embedder {
                 header.path.display()
             )));
         }
-        let pooling = match header.property("pooling_type").and_then(|id| id.as_u64()) {
-            Some(2) => Pooling::Cls,
-            Some(3) => Pooling::Last,
-            _ => Pooling::Mean,
-        };
+        let pooling = super::pooling(header, "pooling_type").unwrap_or(Pooling::Mean);
         let [query, document] = own_prefixes(header);
         let prefixes = [
             (&options.query_prefix, query),
@@ -64,7 +64,8 @@ impl Embedder {
         ]
         .map(|(given, own)| given.as_deref().unwrap_or(own).into());
         let words = EncoderTokenizer::new(&model, header)?;
-        let encoder = Encoder::new(model, header, load, false)?;
+        let head = Head::read(header, model.output_width())?;
+        let encoder = Encoder::new(model, header, load, Some(head), false)?;
         let dimension = encoder.dimension();
         let batcher = Batcher::start(encoder, load.effective().n_batch)?;
         Ok(Self(Arc::new(RunningEmbedder {
@@ -73,6 +74,12 @@ impl Embedder {
             dimension,
             pooling,
             prefixes,
+            default_prefix: header
+                .text(super::DEFAULT_PREFIX_KEY)
+                .unwrap_or_default()
+                .into(),
+            pools_prefix: header.metadata.get("inferna.embedding.pools_prefix")
+                != Some(&false.into()),
             path: header.path.clone(),
         })))
     }
@@ -136,8 +143,14 @@ impl Embedder {
         impl Future<Output = Result<Vec<Vec<f32>>>> + Send + use<T>,
     )> {
         let words = &self.0.words;
-        let prefix = options.kind.map_or("", |kind| self.prefix(kind));
-        let [before, _, after] = &words.frame;
+        let prefix = options
+            .kind
+            .map_or(&*self.0.default_prefix, |kind| self.prefix(kind));
+        let [before, after] = &words.frame;
+        let skipped = match self.0.pools_prefix || prefix.is_empty() {
+            true => 0,
+            false => before.len() + words.of("prefix", prefix)?.len(),
+        };
         let passage = |(index, text): (usize, &T)| {
             let name = if texts.len() == 1 {
                 "text".into()
@@ -156,6 +169,7 @@ impl Embedder {
                 second => Ok(Passage {
                     tokens,
                     second,
+                    skipped: skipped.min(second - 1),
                     pooling: options.pooling.unwrap_or(self.0.pooling),
                 }),
             }
@@ -170,18 +184,12 @@ impl Embedder {
         let normalize = options.effective().normalize;
         let owner = self.clone();
         Ok((tokens, async move {
-            let mut vectors = work.await?;
+            let vectors = work.await?;
             drop(owner);
-            for vector in vectors.iter_mut().filter(|_| normalize) {
-                let length = vector
-                    .iter()
-                    .map(|x| x * x)
-                    .sum::<f32>()
-                    .sqrt()
-                    .max(f32::MIN_POSITIVE);
-                vector.iter_mut().for_each(|x| *x /= length);
-            }
-            Ok(vectors)
+            Ok(match normalize {
+                true => vectors.into_iter().map(normalized).collect(),
+                false => vectors,
+            })
         }))
     }
 

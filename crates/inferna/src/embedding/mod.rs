@@ -11,6 +11,7 @@
 //! ```
 
 mod embedder;
+mod pairs;
 mod reranker;
 mod tokenizer;
 
@@ -36,6 +37,19 @@ pub struct Embedding {
     pub vector: Vec<f32>,
     /// How many numbers it has.
     pub dimension: usize,
+}
+
+/// The prompt that sentence-transformers puts first when none is asked for.
+const DEFAULT_PREFIX_KEY: &str = "inferna.embedding.default_prefix";
+
+/// The pooling under a key of the model's architecture.
+fn pooling(header: &Header, key: &str) -> Option<Pooling> {
+    match header.property(key)?.as_u64()? {
+        1 => Some(Pooling::Mean),
+        2 => Some(Pooling::Cls),
+        3 => Some(Pooling::Last),
+        _ => None,
+    }
 }
 
 fn load(

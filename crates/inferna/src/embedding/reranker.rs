@@ -1,18 +1,21 @@
-//! The handle to a loaded cross-encoder.
+//! The handle to a loaded cross-encoder, or to a language model that answers yes or no.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inferna_core::{Batcher, Error, Passage, Progress, Result};
-use inferna_llama::Encoder;
+use inferna_core::{Batcher, Error, Passage, Progress, Result, Token};
+use inferna_llama::{Encoder, HEAD_KEY, Head, Header, Model};
 
+use super::pairs::PairLayout;
 use super::tokenizer::EncoderTokenizer;
 use super::{EncoderOptions, Pooling};
 
 struct RunningReranker {
     batcher: Batcher,
     words: EncoderTokenizer,
+    layout: PairLayout,
+    pooling: Pooling,
     path: PathBuf,
 }
 
@@ -41,35 +44,25 @@ impl Reranker {
             })?;
         }
         let (model, header, load) = super::load(model.as_ref(), options, &mut on_progress)?;
-        let fault = match () {
-            () if !header.is_reranker() => Some("is not a reranker"),
-            () if header.is_causal() => {
-                Some("reranks by generating text, and only cross-encoders are supported")
-            }
-            () if header.architecture() == "bert" && !header.has_tensor("cls.weight") => Some(
-                "was converted without its pooler, so its scores would be wrong; name its safetensors repository instead",
-            ),
-            () => None,
-        };
-        fault.map_or(Ok(()), |fault| {
-            Err(Error::InvalidModel(format!(
-                "{} {fault}",
-                header.path.display()
-            )))
-        })?;
+        let head = head(&model, &header)?;
         let words = EncoderTokenizer::new(&model, &header)?;
+        let layout = PairLayout::new(&model, &header, &words)?;
+        let pooling = super::pooling(&header, "classifier.pooling_type").unwrap_or(Pooling::Last);
         let batcher = Batcher::start(
-            Encoder::new(model, &header, &load, true)?,
+            Encoder::new(model, &header, &load, head, words.has_segments)?,
             load.effective().n_batch,
         )?;
         Ok(Self(Arc::new(RunningReranker {
             batcher,
             words,
+            layout,
+            pooling,
             path: header.path,
         })))
     }
 
-    /// The model's logit for how well `document` answers `query`. Higher is better.
+    /// The model's logit for how well `document` answers `query`. Higher is better. For a model
+    /// that answers yes or no, it is the log-odds of yes.
     pub fn score(&self, query: &str, document: &str) -> Result<f32> {
         Ok(self.scores(query, &[document], false)?[0])
     }
@@ -91,27 +84,25 @@ impl Reranker {
         documents: &[T],
         truncate: bool,
     ) -> Result<impl Future<Output = Result<Vec<f32>>> + Send + use<T>> {
-        let words = &self.0.words;
-        let ([before, between, after], marks) = (&words.frame, words.frame.concat().len());
-        // A query that is cut leaves half the room to the document.
-        let query = words.fitted(
-            "query",
-            query,
-            if truncate { words.limit / 2 } else { marks },
-            truncate,
-        )?;
+        let RunningReranker {
+            words,
+            layout,
+            pooling,
+            ..
+        } = &*self.0;
+        let start = layout.start(words, query, truncate)?;
         let passage = |(index, document): (usize, &T)| {
             let name = if documents.len() == 1 {
                 "document".into()
             } else {
                 format!("documents[{index}]")
             };
-            let own = words.fitted(&name, document.as_ref(), marks + query.len(), truncate)?;
-            let tokens = [&before[..], &query, between, &own, after].concat();
+            let rest = layout.rest(words, start.len(), &name, document.as_ref(), truncate)?;
             let passage = Passage {
-                second: tokens.len() - own.len() - after.len(),
-                tokens,
-                pooling: Pooling::Cls,
+                tokens: [&start[..], &rest].concat(),
+                second: start.len(),
+                pooling: *pooling,
+                skipped: 0,
             };
             (!passage.tokens.is_empty())
                 .then_some(passage)
@@ -135,6 +126,38 @@ impl Reranker {
     /// Frees the model now, for every clone. Running and later calls get [`Error::Closed`].
     pub fn close(&self) {
         self.0.batcher.close();
+    }
+}
+
+/// What makes a score of a pair's vector. `None` if llama.cpp's graph does.
+fn head(model: &Model, header: &Header) -> Result<Option<Head>> {
+    let refuse = |fault| Error::InvalidModel(format!("{} {fault}", header.path.display()));
+    let answer = |word: &str| {
+        let id = header
+            .metadata
+            .get(&format!("inferna.reranker.{word}_token_id"))?;
+        Token::try_from(id.as_u64()?).ok()
+    };
+    let spelled = |word| match model.tokenize_rest([word])?[..] {
+        [token] => Ok(token),
+        _ => Err(refuse("has no tokens for yes and no")),
+    };
+    let head = match answer("yes") {
+        _ if !header.is_reranker() => return Err(refuse("is not a reranker")),
+        _ if header.metadata.contains_key(HEAD_KEY) => Head::read(header, model.output_width())?,
+        Some(yes) => Head::verdict(header, yes, answer("no"))?,
+        None if header.architecture() == "bert" && !header.has_tensor("cls.weight") => {
+            return Err(refuse(
+                "was converted without its pooler, so its scores would be wrong; name its safetensors repository instead",
+            ));
+        }
+        None if !header.is_causal() => return Ok(None),
+        None if header.has_tensor("cls.output.weight") => Head::classifier(header)?,
+        None => Head::verdict(header, spelled("yes")?, Some(spelled("no")?))?,
+    };
+    match head.width() {
+        1 => Ok(Some(head)),
+        _ => Err(refuse("gives more than one score for a pair")),
     }
 }
 

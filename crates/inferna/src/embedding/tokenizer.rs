@@ -3,11 +3,11 @@
 use std::sync::{Arc, Weak};
 
 use inferna_core::{Error, Result, Token};
-use inferna_llama::{Header, Model};
-use tokenizers::Tokenizer;
+use inferna_llama::{Gguf, Header, Model, TOKENIZER_KEY};
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
+use tokenizers::{Encoding, Tokenizer};
 
 const MAX_TEXT_BYTES: usize = 8 << 20;
 /// Attention's work, and without a KV cache its memory, grow with the square of a text's length.
@@ -20,37 +20,76 @@ const MARGIN: usize = 128;
 enum Splitter {
     /// llama.cpp's WordPiece mistakes some scripts, so its vocabulary goes to the reference's code.
     WordPiece(Box<Tokenizer>),
+    /// The model's own, which the converter kept. llama.cpp's Unigram and BPE only come close to it.
+    Own(Box<Tokenizer>),
     /// Weak, so that closing the encoder frees the weights.
     Engine(Weak<Model>),
 }
 
 pub(super) struct EncoderTokenizer {
     splitter: Splitter,
-    /// The tokens before a text, between the two of a pair, and after the last.
-    pub frame: [Vec<Token>; 3],
+    /// The tokens before and after a text.
+    pub frame: [Vec<Token>; 2],
+    /// Those before a pair, between its texts, and after it.
+    pub pair_frame: [Vec<Token>; 3],
+    /// Whether the model is told which text of a pair each token is in.
+    pub has_segments: bool,
     /// The most tokens in an input, with its frame.
     pub limit: usize,
+    vocab_size: usize,
 }
 
 impl EncoderTokenizer {
     pub fn new(model: &Arc<Model>, header: &Header) -> Result<Self> {
-        let splitter = match model.word_pieces() {
-            Some((pieces, unknown)) => {
-                let refuse = |error| {
-                    Error::InvalidModel(format!(
-                        "{} has a damaged vocabulary: {error}",
-                        header.path.display()
-                    ))
-                };
-                Splitter::WordPiece(word_piece(pieces, unknown, header).map_err(refuse)?.into())
-            }
-            None => Splitter::Engine(Arc::downgrade(model)),
+        let refuse = |error| {
+            let path = header.path.display();
+            Error::InvalidModel(format!("{path} has a damaged vocabulary: {error}"))
         };
-        Ok(Self {
-            splitter,
-            frame: model.frame(),
+        let [before, between, after] = model.frame();
+        let mut words = Self {
+            splitter: Splitter::Engine(Arc::downgrade(model)),
+            frame: [before.clone(), after.clone()],
+            pair_frame: [before, between, after],
+            has_segments: true,
             limit: model.n_ctx_train().min(MAX_TOKENS),
-        })
+            vocab_size: model.vocab_size(),
+        };
+        if header.metadata.contains_key(TOKENIZER_KEY) {
+            let json = Gguf::open(&header.path)?
+                .get(TOKENIZER_KEY)
+                .unwrap_or_default();
+            words
+                .adopt(json.as_str().unwrap_or_default())
+                .map_err(refuse)?;
+            let marks = words.frame.iter().chain(&words.pair_frame).flatten();
+            model.check_tokens("model", marks.copied())?;
+        } else if let Some((pieces, unknown)) = model.word_pieces() {
+            words.splitter =
+                Splitter::WordPiece(word_piece(pieces, unknown, header).map_err(refuse)?.into());
+        }
+        Ok(words)
+    }
+
+    /// Takes the splitting and the frames from a `tokenizer.json`.
+    fn adopt(&mut self, json: &str) -> tokenizers::Result<()> {
+        let mut tokenizer: Tokenizer = json.parse()?;
+        tokenizer.set_encode_special_tokens(true);
+        let frame = |encoding: &Encoding| {
+            let (mut frame, mut texts) = (<[Vec<Token>; 3]>::default(), 0);
+            for (&token, text) in encoding.get_ids().iter().zip(encoding.get_sequence_ids()) {
+                match text {
+                    Some(text) => texts = text.min(1) + 1,
+                    None => frame[texts].push(token),
+                }
+            }
+            frame
+        };
+        let [before, after, _] = frame(&tokenizer.encode("a", true)?);
+        let pair = tokenizer.encode(("a", "a"), true)?;
+        (self.frame, self.pair_frame) = ([before, after], frame(&pair));
+        self.has_segments = pair.get_type_ids().contains(&1);
+        self.splitter = Splitter::Own(tokenizer.into());
+        Ok(())
     }
 
     /// Without the frame. `name` is for a refusal.
@@ -64,17 +103,30 @@ impl EncoderTokenizer {
             return Err(Error::argument(name, "is longer than the limit of 8 MiB"));
         }
         match &self.splitter {
-            Splitter::WordPiece(tokenizer) => {
+            Splitter::WordPiece(tokenizer) | Splitter::Own(tokenizer) => {
                 let mut tokens = Vec::new();
                 let mut rest = text;
                 while !rest.is_empty() && tokens.len() < count {
                     let piece;
-                    (piece, rest) = rest.split_at(end_of_piece(rest));
+                    (piece, rest) = rest.split_at(match self.splitter {
+                        Splitter::Own(_) => before_a_word(rest, PIECE_BYTES.max(16 * self.limit)),
+                        _ => end_of_piece(rest),
+                    });
                     let encoding = tokenizer.encode_fast(piece, false);
                     let encoding = encoding.map_err(|error| Error::Engine(error.to_string()))?;
                     tokens.extend(encoding.get_ids());
                 }
-                Ok((tokens, rest.is_empty()))
+                // A tokenizer may have more tokens than its model has embeddings.
+                match tokens
+                    .iter()
+                    .find(|&&token| token as usize >= self.vocab_size)
+                {
+                    Some(token) => Err(Error::argument(
+                        name,
+                        format!("has the token {token}, which the model lacks"),
+                    )),
+                    None => Ok((tokens, rest.is_empty())),
+                }
             }
             Splitter::Engine(model) => {
                 let model = model.upgrade().ok_or(Error::Closed)?;
@@ -116,6 +168,16 @@ impl EncoderTokenizer {
         tokens.truncate(room);
         Ok(tokens)
     }
+}
+
+/// The end of a first piece of about `bytes`, which is before a space if there is one.
+fn before_a_word(text: &str, bytes: usize) -> usize {
+    let piece = &text[..text.floor_char_boundary(bytes)];
+    let space = piece
+        .trim_end()
+        .rfind(' ')
+        .filter(|&at| at > 0 && piece.len() < text.len());
+    space.unwrap_or(piece.len())
 }
 
 /// Where WordPiece ends a word anyway: at white space, punctuation or a Chinese character.

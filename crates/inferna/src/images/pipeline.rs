@@ -118,7 +118,7 @@ fn readable(
         Repository::conversions,
     );
     let path = conversions
-        .path(&revision, inferna_convert::VERSION, name)
+        .path(&revision, inferna_convert::version(&listing.files), name)
         .with_extension("safetensors");
     conversions.make(&path, name, on_progress, |draft, on_progress| {
         component.write(draft, on_progress)

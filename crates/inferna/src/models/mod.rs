@@ -9,6 +9,7 @@
 //! All but a file may end in a type, such as `:Q4_K_M`. Safetensors are converted once, by default
 //! to Q8_0. The functions that may take long report to `on_progress`, and stop at its first error.
 
+mod adapter;
 mod damage;
 #[cfg(feature = "diffusion")]
 mod kind;
@@ -18,7 +19,7 @@ mod repository;
 use std::path::{Path, PathBuf};
 
 use inferna_convert::Converter;
-use inferna_core::{Error, OnProgress, Progress, Result, Stage};
+use inferna_core::{Error, OnProgress, Progress, Result};
 pub use inferna_hub::CachedModel;
 use inferna_hub::{
     Conversions, Listing, PROJECTOR, Repo, Settings, Source, pick_gguf, pick_projector,
@@ -26,6 +27,9 @@ use inferna_hub::{
 };
 use inferna_llama::{FileType, Header, quantize_file};
 
+pub(crate) use self::adapter::AdapterSource;
+#[doc(hidden)]
+pub use self::adapter::adapter_weights;
 #[cfg(feature = "diffusion")]
 #[doc(hidden)]
 pub use self::kind::{Kind, identify};
@@ -94,6 +98,7 @@ fn resolve_folder(
 ///
 /// The type is `file_type`, or the one in the name, or Q8_0. The model must be safetensors, or a
 /// GGUF file that is not yet quantized. A projector goes beside it, with `mmproj-` before its name.
+/// A PEFT adapter becomes a GGUF adapter in F32, for the base model that it names.
 pub fn convert(
     model: impl AsRef<Path>,
     output: impl AsRef<Path>,
@@ -120,6 +125,9 @@ pub fn convert(
             "output",
             format!("{} is a folder", output.display()),
         ));
+    }
+    if let Some(lora) = adapter::peft(model.as_ref(), &mut on_progress)? {
+        return adapter::convert(&lora, output, file_type.or(named), &mut on_progress);
     }
     let file_type = converted_type(file_type.or(named))?;
     let converter = match source {
@@ -151,9 +159,8 @@ fn requantize(
     if output.canonicalize().ok() == path.canonicalize().ok() {
         return Err(Error::argument("output", "is the model itself"));
     }
-    on_progress(Stage::Converting.at(file_type.name(), 0, 0))?;
     write_atomically(output, |draft| {
-        quantize_file(&header.path, draft, file_type)
+        quantize_file(&header, draft, file_type, on_progress)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inferna_convert::{Converter, VERSION, has_weights};
+use inferna_convert::{ADAPTER_FILES, Converter, has_weights, version};
 use inferna_core::{Error, OnProgress, Result};
 use inferna_hub::{Conversions, Listing, PROJECTOR, gguf_types, pick_gguf};
 use inferna_llama::FileType;
@@ -21,6 +21,11 @@ impl<'a> Plan<'a> {
         }
         if has_weights(files) {
             return converted_type(wanted).map(Self::Convert);
+        }
+        if files.iter().any(|file| file == ADAPTER_FILES[0]) {
+            return Err(Error::InvalidModel(format!(
+                "{name} is a LoRA adapter; load the model that it was trained on, and give this as `lora`"
+            )));
         }
         let offered = gguf_types(files).join(", ");
         Err(match wanted {
@@ -44,7 +49,7 @@ pub(super) fn converted_path(
     listing: &Listing,
     file_type: FileType,
 ) -> PathBuf {
-    conversions.path(&listing.revision, VERSION, file_type.name())
+    conversions.path(&listing.revision, version(&listing.files), file_type.name())
 }
 
 /// Removes a conversion if it or its projector is damaged, so that both are made again.
@@ -54,7 +59,7 @@ pub(super) fn discard_damaged(
     file_type: FileType,
 ) -> Result<()> {
     let path = converted_path(conversions, listing, file_type);
-    let projector = conversions.path(&listing.revision, VERSION, PROJECTOR);
+    let projector = conversions.path(&listing.revision, version(&listing.files), PROJECTOR);
     let doomed = match is_damaged(&projector) {
         true => vec![path, projector],
         false => Vec::from_iter(is_damaged(&path).then_some(path)),
@@ -76,7 +81,7 @@ pub(super) fn convert_once(
         let converter = open(on_progress)?;
         // First, so that a model in the cache always has its projector.
         if converter.has_projector() {
-            let projector = conversions.path(&listing.revision, VERSION, PROJECTOR);
+            let projector = conversions.path(&listing.revision, version(&listing.files), PROJECTOR);
             conversions.make(&projector, PROJECTOR, on_progress, |draft, on_progress| {
                 converter.write_projector(draft, on_progress)
             })?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inferna_convert::{Converter, DESCRIPTION_FILES, has_weights};
+use inferna_convert::{Converter, has_weights, is_description};
 use inferna_core::{Error, OnProgress, Result, shards};
 use inferna_hub::{
     DEFAULT_TYPE, Hub, Listing, Repo, RepoCache, Settings, pick_gguf, pick_projector,
@@ -202,11 +202,7 @@ impl Repository {
         listing: &Listing,
         on_progress: OnProgress<'_>,
     ) -> Result<Converter> {
-        for file in listing
-            .files
-            .iter()
-            .filter(|file| DESCRIPTION_FILES.contains(&file.as_str()))
-        {
+        for file in listing.files.iter().filter(|file| is_description(file)) {
             self.download(hub, listing, file, on_progress)?;
         }
         let converter = Converter::open(&self.cache.snapshot(&listing.revision), &self.name)?;

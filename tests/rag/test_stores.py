@@ -10,9 +10,12 @@ from importlib.resources import files
 
 import inferna
 import pytest
+from inferna.models import remove_model
 from inferna.rag import DEFAULT_MODEL, RAG, Embedder, HybridStore, QdrantVectorStore, VectorStore
 from qdrant_client import QdrantClient
+from safetensors.numpy import load_file, save_file
 from support import DATA
+from support.checkpoints import write_checkpoint
 from support.selection import skip_for_lack_of
 from support.sound import SENTENCES
 
@@ -119,6 +122,25 @@ def test_another_embedder_is_refused(reopen):
         reopen(other)
     with Embedder(f"{DEFAULT_MODEL}:F16") as same:
         assert len(reopen(same)) == 20
+
+
+@pytest.mark.parametrize("width", [48, 16])
+def test_an_embedder_that_now_gives_other_vectors_embeds_again(reopen, tmp_path, caplog, width):
+    folder = write_checkpoint(tmp_path / "model", "bert-unigram")
+    with Embedder(folder) as before:
+        reopen(before).add_texts(SENTENCES, FIELDS)
+    write_checkpoint(folder, "bert-unigram", seed=1)
+    weights = folder / "2_Dense" / "model.safetensors"
+    save_file({name: rows[:width] for name, rows in load_file(weights).items()}, weights)
+    (folder / "2_Dense" / "config.json").write_text(f'{{"in_features":64,"out_features":{width}}}')
+    with Embedder(folder) as after:
+        store = reopen(after)
+        (hit,) = store.search(SENTENCES[3], 1, where={"n": 3})
+        assert (len(store), hit.text, after.dimension) == (20, SENTENCES[3], width)
+        assert store.search(SENTENCES[3], 1)[0].id == hit.id
+        reopen(after)
+    assert caplog.text.count("being embedded again") == 1
+    remove_model(folder)
 
 
 def test_embedding_a_file_again(embedder, tmp_path):

@@ -65,6 +65,9 @@ class Embedder(LoadedModel):
         self.dimension, self.max_tokens, own, self._document_prefix = self._model.facts()
         self._defaults = EMBEDDING.defaults(options)
         self.pooling = self._defaults.get("pooling", own)
+        chosen: dict[str, object] = {"pooling": None if self.pooling == own else self.pooling}
+        chosen |= {key: options.get(key) for key in ("query_prefix", "document_prefix")}
+        self._overrides = {key: value for key, value in chosen.items() if value is not None}
         self._cache: OrderedDict[tuple[str, str], Vectors] = OrderedDict()
         self._lock = threading.Lock()
         self._hits = self._misses = 0

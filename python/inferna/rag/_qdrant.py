@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any, Unpack
 
 from .._arguments import ModelName
@@ -48,18 +49,42 @@ class QdrantVectorStore(Store):
         if not client.collection_exists(collection):
             shape = self._models.VectorParams(size=self.embedder.dimension, distance="Dot")
             client.create_collection(collection, vectors_config={"text": shape})
-            self._note(
-                _SETTINGS, kind="settings", version=FORMAT_VERSION, embedder=self._fingerprint
-            )
+            self._note_embedder(self._fingerprint)
         settings = self._payload(_SETTINGS)
         if settings.get("kind") != "settings" or settings["version"] > FORMAT_VERSION:
             raise InvalidArgumentError(
                 f"collection: {collection} was made by another program, or a newer inferna"
             )
-        if fault := self._mismatch(settings["embedder"]):
+        if self._is_outdated(settings["embedder"]):
+            self._report_outdated(collection)
+            self._embed_again(settings["embedder"])
+        elif fault := self._mismatch(settings["embedder"]):
             raise InvalidArgumentError(
                 f"embedder: {collection} {fault}; use that one, or index into a new collection"
             )
+
+    def _note_embedder(self, fingerprint: str) -> None:
+        self._note(_SETTINGS, kind="settings", version=FORMAT_VERSION, embedder=fingerprint)
+
+    def _embed_again(self, stored: str) -> None:
+        """Until it ends, the fingerprint fits no embedder, so a mixture is never searched."""
+        client, models, size = self._client, self._models, self.embedder.dimension
+        self._note_embedder(json.dumps(json.loads(stored) | {"probes": []}))
+        shape = client.get_collection(self._name).config.params.vectors.get("text")
+        if shape is None or shape.size != size:
+            if shape is not None:
+                client.delete_vector_name(self._name, "text")
+            dense = models.DenseVectorConfig(size=size, distance="Dot")
+            client.create_vector_name(self._name, "text", models.DenseVectorNameConfig(dense=dense))
+        chunks = self._scroll(self._filter(), ["text"])
+        while points := list(islice(chunks, _AT_ONCE)):
+            vectors = self._embed([point.payload["text"] for point in points], "document", True)
+            changes = [
+                models.PointVectors(id=point.id, vector={"text": vector.tolist()})
+                for point, vector in zip(points, vectors, strict=True)
+            ]
+            client.update_vectors(self._name, changes)
+        self._note_embedder(self._fingerprint)
 
     def _note(self, key: str, **payload: object) -> None:
         """Writes a point with no vector, which no search finds."""

@@ -49,7 +49,9 @@ class VectorStore(Store):
             self._matrix = Matrix(self.embedder.dimension)
             with self._db.reading() as db:
                 stored = self._stored(db)
-            if stored is None or (reembed and self._mismatch(stored)):
+            if self._needs_vectors(stored, reembed):
+                if stored is not None and not reembed:
+                    self._report_outdated(self._db.path)
                 self._adopt(reembed)
             with self._db.reading() as db:
                 self._check(db)
@@ -62,9 +64,14 @@ class VectorStore(Store):
         row = db.execute("SELECT value FROM settings WHERE name = 'embedder'").fetchone()
         return None if row is None else str(row[0])
 
+    def _needs_vectors(self, stored: str | None, reembed: bool) -> bool:
+        return stored is None or bool(
+            self._mismatch(stored) if reembed else self._is_outdated(stored)
+        )
+
     def _adopt(self, reembed: bool) -> None:
         with self._db.writing() as db:
-            if self._stored(db) is not None and not reembed:
+            if not self._needs_vectors(self._stored(db), reembed):
                 return
             chunks = db.execute("SELECT id, text FROM chunks")
             while rows := chunks.fetchmany(256):

@@ -1,6 +1,7 @@
 """What every store does alike."""
 
 import json
+import logging
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -51,6 +52,7 @@ class Store(Closing):
         self._fingerprint = json.dumps(
             {
                 "name": self.embedder.name,
+                "overrides": self.embedder._overrides,
                 "probes": np.concatenate(probes).astype(float).round(4).tolist(),
             }
         )
@@ -72,6 +74,18 @@ class Store(Closing):
             return None
         how = ", with another pooling or prefix," if theirs["name"] == ours["name"] else ""
         return f"was embedded by {theirs['name']}{how} and cannot be searched with {ours['name']}"
+
+    def _is_outdated(self, stored: str) -> bool:
+        """Whether it was made by this embedder, set up alike, which now gives other vectors."""
+        theirs, ours = json.loads(stored), self.embedder._overrides
+        # A fingerprint that does not list them may have had any prefixes.
+        prefixes = {key: value for key, value in ours.items() if key != "pooling"}
+        alike = theirs["name"] == self.embedder.name and theirs.get("overrides", prefixes) == ours
+        return alike and self._mismatch(stored) is not None
+
+    def _report_outdated(self, store: object) -> None:
+        message = "%s now gives other vectors, so the chunks of %s are being embedded again"
+        logging.getLogger("inferna").warning(message, self.embedder.name, store)
 
     def add_texts(
         self,

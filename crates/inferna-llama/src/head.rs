@@ -13,7 +13,7 @@ const LAYER_NORM_EPSILON: f32 = 1e-5;
 enum Layer {
     /// Weights and biases.
     Linear(Vec<f32>, Vec<f32>),
-    LayerNorm(Vec<f32>, Vec<f32>),
+    Norm(Vec<f32>, Vec<f32>),
     Activation(fn(f32) -> f32),
     Normalize,
 }
@@ -43,7 +43,7 @@ impl Head {
                         Layer::Linear(weight, bias)
                     }
                     "layer_norm" if [weight.len(), bias.len()] == [width; 2] => {
-                        Layer::LayerNorm(weight, bias)
+                        Layer::Norm(weight, bias)
                     }
                     "normalize" => Layer::Normalize,
                     "tanh" => Layer::Activation(f32::tanh),
@@ -107,7 +107,7 @@ impl Head {
                 let rows = weight.chunks(weight.len() / bias.len()).zip(bias);
                 rows.map(|(row, bias)| dot(row, &x) + bias).collect()
             }
-            Layer::LayerNorm(weight, bias) => {
+            Layer::Norm(weight, bias) => {
                 let mean = x.iter().sum::<f32>() / x.len() as f32;
                 let x: Vec<_> = x.iter().map(|x| x - mean).collect();
                 let deviation = (dot(&x, &x) / x.len() as f32 + LAYER_NORM_EPSILON).sqrt();

@@ -135,7 +135,7 @@ pub(super) fn gemma4(config: &mut Config<'_>) -> Result<Description> {
 
     let mut extra = gemma4_experts(config, &local, &mut model)?;
     extra.extend(per_layer_inputs(config, &local, &mut model)?);
-    for index in 0..layers {
+    for (index, &is_local) in slides.iter().enumerate() {
         let [query, key, value, output] = of_layer(index).attention();
         let [query_norm, key_norm] = of_layer(index).head_norms();
         model.layer(index, norms(&local));
@@ -143,7 +143,7 @@ pub(super) fn gemma4(config: &mut Config<'_>) -> Result<Description> {
         if index >= own {
             let unused = ["k_", "v_"].map(|start| format!("layers.{index}.self_attn.{start}"));
             model.unneeded.extend(unused);
-        } else if config.flag("attention_k_eq_v") && !slides[index] {
+        } else if config.flag("attention_k_eq_v") && !is_local {
             model.layer(index, [key, key_norm]);
         } else {
             model.layer(index, [key, key_norm, value]);

@@ -10,6 +10,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "owner/name:q4_k_m",
         "https://hf.co/a/b/",
         "Qwen3:4B",
+        "a/b@refs/pr/1:UD-Q4_K_XL",
     ];
     names.map(Into::into).into()
 }
@@ -19,9 +20,11 @@ pub fn run(input: &[u8]) -> bool {
     let Ok(Source::Hub(repo, kind)) = parse(&String::from_utf8_lossy(input)) else {
         return false;
     };
-    // Both go into URLs and file names.
+    // All of them go into URLs and file names.
     let id = repo.to_string();
-    for part in id.splitn(2, '/').chain(kind.as_deref()) {
+    let revision = repo.revision().into_iter().flat_map(|name| name.split('/'));
+    let parts = repo.id().splitn(2, '/').chain(revision);
+    for part in parts.chain(kind.as_deref()) {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
         assert!(!part.is_empty() && part.bytes().all(plain), "{part:?}");
     }

@@ -21,6 +21,7 @@ __all__ = [
     "download_model",
     "get_hf_file",
     "list_cached_models",
+    "list_external_models",
     "model_info",
     "remove_model",
     "resolve_model",
@@ -46,7 +47,7 @@ class HubFiles(TypedDict):
     """The files that a hub name leads to."""
 
     repo: str
-    """The repository's id."""
+    """The repository's id, with any `@revision`."""
     gguf_file: str | None
     """The model's file or first shard. None for safetensors, which would be converted."""
     mmproj_file: str | None
@@ -79,7 +80,7 @@ def download_model(
     """Fetches the newest revision of a model into the cache, and returns its GGUF file.
 
     Args:
-        hf_repo: A hub id or short name, which may end in a type such as `:Q8_0`.
+        hf_repo: A hub id or short name, which may have an `@revision` and a type such as `:Q8_0`.
         hf_file: One file of the repository, in place of the one that the type picks.
         model_path: A file or existing folder to copy the model to. Shards keep their numbers.
     """
@@ -113,18 +114,28 @@ def _copy(shards: list[Path], target: Path) -> Path:
 
 def get_hf_file(hf_repo: str) -> HubFiles:
     """Asks the hub which files a name leads to, and downloads nothing."""
-    files: HubFiles = json.loads(_native.hub_files(hf_repo))
+    with ProgressBar() as progress:
+        files: HubFiles = json.loads(_native.hub_files(hf_repo, progress))
     return files
 
 
 def list_cached_models() -> list[CachedModel]:
     """Every GGUF model in the cache, downloaded or converted."""
-    models = _native.cached_models()
+    return _listed(external=False)
+
+
+def list_external_models() -> list[CachedModel]:
+    """Every GGUF model that Ollama or LM Studio has downloaded."""
+    return _listed(external=True)
+
+
+def _listed(external: bool) -> list[CachedModel]:
+    models = _native.cached_models(external)
     return [CachedModel(name=name, path=str(path), size=size) for name, path, size in models]
 
 
 def remove_model(model: ModelName) -> int:
-    """Removes one type of a model from the cache or, if the name has no type, all of it.
+    """Removes one type or revision of a model from the cache or, with neither, all of it.
 
     Returns the bytes freed. Files outside the cache are never removed.
     """

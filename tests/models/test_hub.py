@@ -43,6 +43,25 @@ def test_the_type_picks_one_file_and_the_projector(hub, weights, tag, file):
     assert len(hub.downloads()) == 2 and names() == [f"{REPO}:{file}"]
 
 
+@pytest.mark.parametrize(
+    ("tag", "files"),
+    [
+        ("", "m-MXFP4 eagle3-m-Q8_0 eagle3-m-BF16"),
+        ("", "m-MTP-Q4_K_M m-MTP-Q8_0"),
+        ("", "m-Q8_0 MTP/m-MTP-Q4_K_M dflash-m-Q4_0 imatrix_m"),
+        (":nvfp4", "m-NVFP4 m-Q4_K_M"),
+        (":UD-Q4_K_XL", "m-UD-Q4_K_XL m-Q4_K_M"),
+    ],
+)
+def test_the_model_is_told_from_its_companions(hub, weights, tag, files):
+    files = [f"{file}.gguf" for file in files.split()]
+    hub.add(short_names()["qwen3:0.6b"], {file: weights + file.encode() for file in files})
+    path = resolve_model(f"qwen3:0.6b{tag}")
+    assert path.name == files[0] and len(hub.downloads()) == 1
+    (listed,) = names()
+    assert resolve_model(listed) == path and remove_model(listed) and names() == []
+
+
 def test_wrong_names_say_what_there_is():
     with pytest.raises(inferna.ModelNotFoundError, match="no Q2_K file; it has Q4_K_M, Q8_0"):
         inferna.LLM(f"{REPO}:Q2_K")
@@ -139,6 +158,63 @@ def test_a_gated_repository(hub, monkeypatch, empty_cache):
     (empty_cache / "token").write_text("secret\n")
     resolve_model(f"{REPO}:Q8_0")
     assert [headers["Authorization"] for headers in hub.downloads()] == [None, None]
+
+
+def test_a_stale_token_is_told_from_a_missing_model(hub, monkeypatch, empty_cache):
+    hub.stale_tokens = {"hf_old"}
+    hub.add("acme/gated", hub.repos[REPO])
+    hub.gated["acme/gated"] = "hf_other"
+    monkeypatch.setenv("HF_TOKEN", "hf_good")
+    with pytest.raises(inferna.ModelNotFoundError, match="does not have it"):
+        resolve_model("acme/none")
+    with pytest.raises(inferna.DownloadError, match="accept its terms"):
+        resolve_model("acme/gated")
+    monkeypatch.setenv("HF_TOKEN", "hf_old")
+    for name, fault in [("acme/none", "private or does not exist"), ("acme/gated", "gated")]:
+        with pytest.raises(inferna.DownloadError, match=f"{fault}.*refused the token in HF_TOKEN"):
+            resolve_model(name)
+    monkeypatch.delenv("HF_TOKEN")
+    empty_cache.mkdir(exist_ok=True)
+    (empty_cache / "token").write_text("hf_old")
+    pulled = cli("pull", REPO)
+    assert pulled.stdout.strip().endswith(".gguf") and "hf_old" not in pulled.stderr
+    assert pulled.stderr.count(f"refused the token in {empty_cache / 'token'}") == 1
+
+
+@pytest.mark.parametrize("request_start", ["GET /api/", "HEAD /", "GET /storage/"])
+def test_a_busy_hub_is_asked_again(hub, weights, request_start):
+    now = {"Retry_After": 0}
+    hub.refusals = [(request_start, status, now) for status in (429, 500, 502, 503)]
+    assert resolve_model(REPO).read_bytes() == weights and not hub.refusals
+    hub.refusals = [(request_start, 504, now)] * 6
+    with pytest.raises(inferna.DownloadError, match="504"):
+        resolve_model(f"{REPO}:Q8_0")
+    assert len(hub.refusals) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "says"),
+    [
+        (429, {"Retry_After": 3600}, "try again in 3600 s"),
+        (429, {"RateLimit": '"api";r=0;t=899'}, "try again in 900 s"),
+        (403, {"X_Error_Message": "Access to this resource is disabled."}, "is disabled"),
+    ],
+)
+def test_a_refusal_that_will_not_pass_soon_is_reported_at_once(hub, status, headers, says):
+    hub.refusals = [("GET /api/", status, headers)]
+    with pytest.raises(inferna.DownloadError, match=says):
+        resolve_model(REPO)
+    assert len(hub.requests) == 1
+
+
+def test_a_long_wait_is_explained_and_ctrl_c_ends_it(hub):
+    hub.refusals = [("GET /api/", 429, {"Retry_After": 60})]
+    with subprocess.Popen(
+        cli_command("pull", REPO), stderr=-1, text=True, **INTERRUPTIBLE
+    ) as child:
+        assert "trying again in 60" in child.stderr.readline()
+        child.send_signal(signal.SIGINT)
+        assert child.wait(20) == 130 and len(hub.requests) == 1
 
 
 def test_a_renamed_repository(hub, weights):

@@ -15,6 +15,8 @@ pub enum Stage {
     Converting,
     /// Weights are being read into memory.
     Loading,
+    /// The hub is busy, and will be asked again.
+    Retrying,
 }
 
 /// How far one stage has come.

@@ -2,10 +2,12 @@
 //!
 //! ```text
 //! models--owner--name/
-//!   blobs/ETAG  refs/main  snapshots/COMMIT/FILE       as huggingface_hub has them
+//!   blobs/ETAG  refs/NAME  snapshots/COMMIT/FILE       as huggingface_hub has them
 //!   inferna/listing-v1.json                            the files of the commit last fetched
 //!   inferna/REVISION-vCONVERTER-TYPE.gguf              a converted model
 //!   inferna/REVISION-vCONVERTER-PART.safetensors       a rewritten part of a diffusers pipeline
+//!   inferna/revisions/NAME/                            those three, for a name with @NAME
+//!   inferna/pinned/COMMIT                              marks a commit that such a name fetched
 //! ```
 
 use std::fs;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::files::{children, file_name, files_in, lock};
+use crate::repo::{MAIN, is_commit};
 use crate::{Repo, Settings, write_atomically, write_bytes};
 
 const LISTING: &str = "listing-v1.json";
@@ -64,7 +67,7 @@ impl Listing {
     }
 }
 
-/// One repository's folder in the cache.
+/// One repository's folder in the cache, as one of its revisions sees it.
 #[derive(Debug, Clone)]
 pub struct RepoCache {
     pub(crate) repo: Repo,
@@ -75,7 +78,7 @@ pub struct RepoCache {
 impl RepoCache {
     /// The folder need not exist.
     pub fn new(settings: &Settings, repo: &Repo) -> Self {
-        let name = format!("models--{repo}").replace('/', "--");
+        let name = format!("models--{}", repo.id()).replace('/', "--");
         Self {
             repo: repo.clone(),
             folder: settings.cache.join(&name),
@@ -99,6 +102,46 @@ impl RepoCache {
             .collect()
     }
 
+    /// The same folder as each revision sees it: main, the other names, and then the commits.
+    pub(crate) fn revisions(&self) -> Vec<Self> {
+        let names = files_in(&self.folder.join("refs"), 4).into_iter();
+        let others = names.chain(files_in(&self.pins(), 0));
+        std::iter::once(MAIN.into())
+            .chain(others.filter(|name| name != MAIN))
+            .filter_map(|revision| self.repo.at(&revision))
+            .map(|repo| Self {
+                repo,
+                ..self.clone()
+            })
+            .collect()
+    }
+
+    pub(crate) fn reference(&self) -> PathBuf {
+        let name = self.repo.revision().unwrap_or(MAIN);
+        self.folder.join("refs").join(name)
+    }
+
+    pub(crate) fn pins(&self) -> PathBuf {
+        self.folder.join("inferna").join("pinned")
+    }
+
+    /// The commit that the revision stood for when it was last fetched.
+    pub(crate) fn commit(&self) -> Option<String> {
+        match self.repo.revision() {
+            Some(commit) if is_commit(commit) => Some(commit.to_owned()),
+            _ => Some(fs::read_to_string(self.reference()).ok()?.trim().to_owned()),
+        }
+    }
+
+    /// Keeps a commit that another revision fetches from passing for an older state of main.
+    pub(crate) fn note_commit(&self, commit: &str) -> Result<()> {
+        let mark = self.pins().join(commit);
+        match self.repo.revision().is_some() && !mark.exists() {
+            true => write_bytes(&mark, ""),
+            false => Ok(()),
+        }
+    }
+
     /// Where a revision's files are, once downloaded.
     pub fn snapshot(&self, revision: &str) -> PathBuf {
         self.folder.join("snapshots").join(revision)
@@ -112,10 +155,14 @@ impl RepoCache {
         self.locks.join(format!("{name}.lock"))
     }
 
-    /// The models converted from this repository.
+    /// The models converted from this revision. Each has its own, so that none replaces another's.
     pub fn conversions(&self) -> Conversions {
+        let ours = self.folder.join("inferna");
         Conversions {
-            folder: self.folder.join("inferna"),
+            folder: match self.repo.escaped_revision() {
+                Some(name) => ours.join("revisions").join(name),
+                None => ours,
+            },
             origin: None,
         }
     }
@@ -125,29 +172,40 @@ impl RepoCache {
         serde_json::from_slice(&fs::read(self.conversions().folder.join(LISTING)).ok()?).ok()
     }
 
-    /// Records a listing as the repository's main branch.
+    /// Records a listing as what the revision now stands for.
     pub fn save_listing(&self, listing: &Listing) -> Result<()> {
         let _lock = lock(&self.lock_file("inferna-listing"), "", &mut |_| Ok(()))?;
-        write_bytes(&self.folder.join("refs").join("main"), &listing.revision)?;
+        if !self.repo.revision().is_some_and(is_commit) {
+            write_bytes(&self.reference(), &listing.revision)?;
+        }
         write_bytes(
             &self.conversions().folder.join(LISTING),
             serde_json::json!(listing).to_string(),
         )
     }
 
-    /// What is on disk of each revision, whoever downloaded it. The main branch comes first.
+    /// What is on disk of the revision, whoever downloaded it. For the main branch, that is its
+    /// newest commit and then its older ones.
     pub fn snapshots(&self) -> Vec<Listing> {
-        let main = fs::read_to_string(self.folder.join("refs").join("main")).unwrap_or_default();
+        let own = self.commit();
+        let named = Vec::from_iter(self.revisions().iter().filter_map(Self::commit));
+        let is_own = |listing: &Listing| Some(&listing.revision) == own.as_ref();
+        let was_main = |listing: &Listing| {
+            self.repo.revision().is_none() && !named.contains(&listing.revision)
+        };
+        let mut all = self.all_snapshots();
+        all.retain(|listing| is_own(listing) || was_main(listing));
+        all.sort_by_key(|listing| !is_own(listing));
+        all
+    }
+
+    pub(crate) fn all_snapshots(&self) -> Vec<Listing> {
         let listing = |folder: &PathBuf| Listing {
             revision: file_name(folder).to_owned(),
             files: files_in(folder, 4),
         };
-        let mut all: Vec<_> = children(&self.folder.join("snapshots"))
-            .iter()
-            .map(listing)
-            .collect();
-        all.sort_by_key(|listing| listing.revision != main.trim());
-        all
+        let folders = children(&self.folder.join("snapshots"));
+        folders.iter().map(listing).collect()
     }
 }
 

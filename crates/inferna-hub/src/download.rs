@@ -1,5 +1,6 @@
 //! Downloads one file into the cache, resuming where an earlier try stopped.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,10 +13,8 @@ use sha2::{Digest, Sha256};
 use crate::cache::hex;
 use crate::client::Remote;
 use crate::files::{lock, make_parent, publish};
+use crate::retry::{Backoff, Failure};
 use crate::{Hub, Repo, RepoCache};
-
-/// Tries in a row that may bring no new bytes.
-const PATIENCE: u32 = 3;
 
 impl Hub {
     /// Returns the file's place in the cache, downloading it unless it is there and whole.
@@ -31,7 +30,8 @@ impl Hub {
         on_progress: OnProgress<'_>,
     ) -> Result<PathBuf> {
         let path = cache.snapshot(revision).join(file);
-        let remote = self.describe(&cache.repo, revision, file)?;
+        let remote = self.describe(&cache.repo, revision, file, on_progress)?;
+        cache.note_commit(revision)?;
         let fits = |copy: &Path| copy.is_file() && remote.size.is_none_or(|n| n == length(copy));
         if fits(&path) && !is_suspect(&path) {
             return Ok(path);
@@ -60,28 +60,26 @@ impl Hub {
 
     fn fill(&self, repo: &Repo, remote: &Remote, draft: &Path, report: Report<'_>) -> Result<()> {
         let mut furthest = length(draft);
-        let mut fruitless = 0;
-        loop {
-            let error = match self.resume(repo, remote, draft, report) {
-                Err(error @ Error::Download(_)) => error,
-                done => return done,
-            };
-            fruitless = if length(draft) > furthest {
-                0
-            } else {
-                fruitless + 1
-            };
-            furthest = furthest.max(length(draft));
-            if fruitless == PATIENCE {
-                return Err(error);
+        let mut backoff = Backoff::default();
+        while let Err(failure) = self.resume(repo, remote, draft, report) {
+            let done = length(draft);
+            // Only tries that bring no new bytes count against it.
+            if done > furthest {
+                (furthest, backoff) = (done, Backoff::default());
             }
-            tracing::info!("{error}; trying again");
-            report(length(draft))?;
-            std::thread::sleep(Duration::from_millis(500) * fruitless);
+            backoff.wait(failure, &mut || report(done))?;
         }
+        Ok(())
     }
 
-    fn resume(&self, repo: &Repo, remote: &Remote, draft: &Path, report: Report<'_>) -> Result<()> {
+    fn resume(
+        &self,
+        repo: &Repo,
+        remote: &Remote,
+        draft: &Path,
+        report: Report<'_>,
+    ) -> Result<(), Failure> {
+        let broken = |reason: &dyn Display| Failure::Broken(self.unreachable(repo, reason));
         let mut out = File::options()
             .create(true)
             .append(true)
@@ -100,12 +98,12 @@ impl Hub {
         loop {
             report(done)?;
             let piece = match pieces.recv_timeout(Duration::from_millis(100)) {
-                Ok(piece) => piece.map_err(|error| self.unreachable(repo, error))?,
+                Ok(piece) => piece.map_err(|error| broken(&error))?,
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected)
                     if remote.size.is_some_and(|size| done < size) =>
                 {
-                    return Err(self.unreachable(repo, "the connection closed early"));
+                    return Err(broken(&"the connection closed early"));
                 }
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             };

@@ -8,19 +8,26 @@ mod atomic;
 mod cache;
 mod client;
 mod download;
+mod external;
 mod files;
 mod inventory;
 mod name;
+mod projectors;
+mod removal;
+mod repo;
+mod retry;
 mod select;
 mod settings;
 
 pub use atomic::{AtomicFile, write_atomically, write_bytes};
 pub use cache::{Conversions, Listing, RepoCache};
 pub use client::Hub;
+pub use external::{LmStudio, Ollama, OllamaModel, external_models};
 pub use files::lock;
-pub use inventory::{CachedModel, cached_models, remove};
-pub use name::{Repo, Source, short_names};
-pub use select::{
-    DEFAULT_TYPE, PROJECTOR, gguf_types, pick_gguf, pick_projector, projector_beside,
-};
+pub use inventory::{CachedModel, cached_models};
+pub use name::{Source, short_names};
+pub use projectors::{pick_projector, projector_beside};
+pub use removal::remove;
+pub use repo::Repo;
+pub use select::{DEFAULT_TYPE, PROJECTOR, gguf_types, pick_gguf};
 pub use settings::Settings;

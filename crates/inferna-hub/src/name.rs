@@ -1,21 +1,16 @@
 //! Works out what a model's name refers to.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use inferna_core::{Error, Result, nearest};
 
-use crate::select::is_word;
+use crate::repo::HUB_HOSTS;
+use crate::select::{canonical, is_type, is_word};
 use crate::settings::expand_home;
+use crate::{LmStudio, Ollama, Repo};
 
 const MAX_NAME_BYTES: usize = 4096;
-const HUB_PREFIXES: [&str; 4] = [
-    "https://huggingface.co/",
-    "https://hf.co/",
-    "huggingface.co/",
-    "hf.co/",
-];
 
 /// Every short name with its repository, in the order of `names.toml`.
 pub fn short_names() -> &'static [(String, Repo)] {
@@ -30,27 +25,6 @@ pub fn short_names() -> &'static [(String, Repo)] {
     &NAMES
 }
 
-/// A valid hub id, `owner/name`, which is safe in a URL and as part of a file name.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Repo(String);
-
-impl Repo {
-    pub(crate) fn new(id: &str) -> Option<Self> {
-        let (owner, name) = id.split_once('/')?;
-        let valid = |part: &str| {
-            is_word(part) && !part.starts_with('.') && !part.contains("--") && !part.contains("..")
-        };
-        let is_host = HUB_PREFIXES.iter().any(|prefix| id.starts_with(prefix));
-        (valid(owner) && valid(name) && !is_host).then(|| Self(id.to_owned()))
-    }
-}
-
-impl fmt::Display for Repo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// Where a model is. A type, such as `Q4_K_M`, is in capitals.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
@@ -63,7 +37,8 @@ pub enum Source {
 }
 
 impl Source {
-    /// Reads a path, a hub id or a short name. A path that exists wins.
+    /// Reads a path, a hub id, a short name, or the name of a model that another program keeps. A
+    /// path that exists wins.
     pub fn parse(name: &Path) -> Result<Self> {
         if !(1..=MAX_NAME_BYTES).contains(&name.as_os_str().len()) {
             let reason = format!("must be a path or name of 1 to {MAX_NAME_BYTES} bytes");
@@ -85,58 +60,115 @@ impl Source {
         {
             return Ok(Self::Folder(expand_home(folder.into()), file_type(tag)));
         }
+        if let Some(name) = text.strip_prefix(Ollama::PREFIX) {
+            return Ollama::from_env().require(name)?.file().map(Self::File);
+        }
+        if let Some(name) = text.strip_prefix(LmStudio::PREFIX) {
+            let (id, tag) = name.split_once(':').unwrap_or((name, "latest"));
+            let folder = LmStudio::from_env().require(id)?;
+            return match is_word(tag) {
+                true => Ok(Self::Folder(folder, file_type(tag))),
+                false => Err(missing()),
+            };
+        }
         let lower = text.to_lowercase();
-        if [".gguf", ".bin", ".safetensors"]
+        let is_file = [".gguf", ".bin", ".safetensors"]
             .iter()
-            .any(|suffix| lower.ends_with(suffix))
-        {
-            return Err(missing());
-        }
-        if !text.contains(['/', '\\']) {
-            return Self::from_short_name(&lower);
-        }
-        let text = HUB_PREFIXES
-            .iter()
-            .find_map(|prefix| text.strip_prefix(prefix))
-            .unwrap_or(text);
-        let (id, tag) = text.split_once(':').unwrap_or((text, "latest"));
-        let repo = Repo::new(id.trim_end_matches('/')).filter(|_| is_word(tag));
-        Ok(Self::Hub(repo.ok_or_else(missing)?, file_type(tag)))
-    }
-
-    fn from_short_name(name: &str) -> Result<Self> {
-        let found = |wanted: &str| {
-            let family = wanted.strip_suffix(":latest").unwrap_or(wanted);
-            let matches = |known: &str| known == wanted || known.split(':').next() == Some(family);
-            short_names()
-                .iter()
-                .find(|(known, _)| matches(known))
-                .map(|(_, repo)| repo.clone())
+            .any(|suffix| lower.ends_with(suffix));
+        let (name, revision) = split_revision(text);
+        let found = match () {
+            () if is_file => Err(missing()),
+            () if name.contains(['/', '\\']) => from_hub_id(&name).ok_or_else(missing),
+            () => from_short_name(&name.to_lowercase()),
         };
-        if let Some(repo) = found(name) {
-            return Ok(Self::Hub(repo, None));
-        }
-        if let Some((base, tag)) = name.rsplit_once(':')
-            && crate::select::is_type(tag)
-            && let Some(repo) = found(base)
-        {
-            return Ok(Self::Hub(repo, file_type(tag)));
-        }
-        let near = nearest(name, short_names().iter().map(|(known, _)| known.as_str()));
-        let advice = match near.is_empty() {
-            true => "give a path, a Hugging Face id such as owner/name, or a short name such as \
-                     smollm2:360m"
-                .to_owned(),
-            false => format!("did you mean {}?", near.join(" or ")),
+        let (repo, file_type) = match found {
+            Ok(found) => found,
+            Err(error) => {
+                let theirs = Ollama::from_env().find(text).ok_or(error)?;
+                return theirs.file().map(Self::File);
+            }
         };
-        Err(Error::ModelNotFound(format!(
-            "no file or model is named {name}; {advice}"
-        )))
+        let Some(revision) = revision else {
+            return Ok(Self::Hub(repo, file_type));
+        };
+        let pinned = repo.at(revision).filter(|_| repo.revision().is_none());
+        let pinned = pinned.ok_or_else(|| {
+            let reason = format!("{text} must have one branch, tag or commit after its @");
+            Error::argument("model", reason)
+        })?;
+        Ok(Self::Hub(pinned, file_type))
     }
 }
 
+/// Takes `@revision` out of a name, before or after its type.
+fn split_revision(text: &str) -> (String, Option<&str>) {
+    let Some((name, rest)) = text.split_once('@') else {
+        return (text.to_owned(), None);
+    };
+    let (revision, tag) = rest.split_at(rest.find(':').unwrap_or(rest.len()));
+    (format!("{name}{tag}"), Some(revision))
+}
+
+fn from_hub_id(text: &str) -> Option<(Repo, Option<String>)> {
+    let address = text.strip_prefix("https://").unwrap_or(text);
+    let page = HUB_HOSTS
+        .iter()
+        .find_map(|host| address.strip_prefix(host)?.strip_prefix('/'));
+    let text = page.unwrap_or(text);
+    let (id, tag) = text.split_once(':').unwrap_or((text, "latest"));
+    let id = id.trim_end_matches('/');
+    let repo = match page.and(id.rsplit_once("/tree/")) {
+        Some((id, revision)) if id.contains('/') => {
+            Repo::new(id)?.at(&revision.replace("%2F", "/"))?
+        }
+        _ => Repo::new(id)?,
+    };
+    is_word(tag).then(|| (repo, file_type(tag)))
+}
+
+fn from_short_name(name: &str) -> Result<(Repo, Option<String>)> {
+    let found = |wanted: &str| {
+        let family = wanted.strip_suffix(":latest").unwrap_or(wanted);
+        let matches = |known: &str| known == wanted || known.split(':').next() == Some(family);
+        short_names()
+            .iter()
+            .find(|(known, _)| matches(known))
+            .map(|(_, repo)| repo.clone())
+    };
+    if let Some(repo) = found(name) {
+        return Ok((repo, None));
+    }
+    // Ollama's tags put the type after a dash, as in `qwen3:4b-q8_0`.
+    if let Some((base, tag)) = name.rsplit_once('-')
+        && base.matches(':').count() == 1
+        && is_type(tag)
+        && let Some(repo) = found(base)
+    {
+        return Ok((repo, file_type(tag)));
+    }
+    // Straight after a family's name, a tag may also be a size that is not in the table.
+    let is_a_type = |tag: &str| tag.starts_with(char::is_alphabetic) && tag.split('-').any(is_type);
+    if let Some((base, tag)) = name.rsplit_once(':')
+        && is_word(tag)
+        && (base.contains(':') || is_a_type(tag))
+        && let Some(repo) = found(base)
+    {
+        return Ok((repo, file_type(tag)));
+    }
+    let near = nearest(name, short_names().iter().map(|(known, _)| known.as_str()));
+    let advice = match near.is_empty() {
+        true => "give a path, a Hugging Face id such as owner/name, or a short name such as \
+                 smollm2:360m"
+            .to_owned(),
+        false => format!("did you mean {}?", near.join(" or ")),
+    };
+    Err(Error::ModelNotFound(format!(
+        "no file or model is named {name}; {advice}"
+    )))
+}
+
 fn file_type(tag: &str) -> Option<String> {
-    Some(tag.to_uppercase().replace("FP", "F").replace("MXF", "MXFP")).filter(|tag| tag != "LATEST")
+    Some(canonical(tag)).filter(|tag| tag != "LATEST")
 }
 
 #[cfg(test)]
@@ -151,7 +183,9 @@ mod tests {
     }
 
     fn hub(id: &str, file_type: Option<&str>) -> Result<Source> {
-        Ok(Source::Hub(Repo(id.into()), file_type.map(Into::into)))
+        let (id, revision) = id.split_once('@').unwrap_or((id, "main"));
+        let repo = Repo::new(id).unwrap().at(revision).unwrap();
+        Ok(Source::Hub(repo, file_type.map(Into::into)))
     }
 
     #[test]
@@ -171,6 +205,44 @@ mod tests {
     }
 
     #[test]
+    fn a_type_is_kept_as_files_spell_it() {
+        let small = "unsloth/Qwen3-0.6B-GGUF";
+        for tag in ["NVFP4", "MXFP4_MOE", "UD-Q4_K_XL", "FP8", "I1-IQ3_M"] {
+            assert_eq!(parse(&format!("a/b:{tag}")), hub("a/b", Some(tag)));
+            assert_eq!(parse(&format!("qwen3:0.6b:{tag}")), hub(small, Some(tag)));
+            assert_eq!(
+                parse(&format!("qwen3:{tag}")),
+                hub("Qwen/Qwen3-4B-GGUF", Some(tag))
+            );
+        }
+        assert_eq!(parse("qwen3:0.6b-q8_0"), hub(small, Some("Q8_0")));
+        assert!(parse("qwen3:5b-q8_0").is_err());
+    }
+
+    #[test]
+    fn a_revision_goes_before_or_after_the_type() {
+        for name in [
+            "a/b@refs/pr/1:q8_0",
+            "a/b:q8_0@refs/pr/1",
+            "https://huggingface.co/a/b/tree/refs%2Fpr%2F1:q8_0",
+        ] {
+            assert_eq!(parse(name), hub("a/b@refs/pr/1", Some("Q8_0")));
+        }
+        assert_eq!(parse("Qwen3:4B@V1"), hub("Qwen/Qwen3-4B-GGUF@V1", None));
+        assert_eq!(parse("a/b@main"), parse("a/b"));
+        for name in ["a/b@", "a/b@../x", "a/b@x@y", "hf.co/a/b/tree/x@y"] {
+            assert!(parse(name).unwrap_err().to_string().contains("after its @"));
+        }
+    }
+
+    #[test]
+    fn every_short_name_can_be_typed() {
+        for (name, repo) in short_names() {
+            assert_eq!(parse(name), Ok(Source::Hub(repo.clone(), None)), "{name}");
+        }
+    }
+
+    #[test]
     fn a_wrong_name_says_what_was_looked_for() {
         let error = |name| parse(name).unwrap_err().to_string();
         assert!(error("lama3.2:1b").contains("did you mean llama3.2:1b"));
@@ -185,11 +257,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn a_hub_name_is_always_safe_in_a_path(name in r"(hf\.co/|qwen3|q8_0|\.\.|[ab/:?%é -]){0,8}") {
+        fn a_hub_name_is_always_safe_in_a_path(name in r"(hf\.co/|a/b|qwen3|)(/tree/|%2F|q8_0|\.\.|[ab/:@?%é .-]){0,6}") {
             if let Ok(Source::Hub(repo, file_type)) = parse(&name) {
-                prop_assert_eq!(repo.0.split('/').filter(|part| is_word(part)).count(), 2);
-                prop_assert!(!repo.0.contains("..") && file_type.is_none_or(|tag| is_word(&tag)));
-                prop_assert_eq!(parse(&repo.0), Ok(Source::Hub(repo.clone(), None)));
+                prop_assert_eq!(repo.id().split('/').count(), 2);
+                let text = repo.to_string();
+                prop_assert!(text.split(['/', '@']).all(|part| is_word(part) && !part.starts_with('.')));
+                prop_assert!(file_type.is_none_or(|tag| is_word(&tag)));
+                prop_assert_eq!(parse(&text), Ok(Source::Hub(repo, None)));
             }
         }
     }

@@ -6,12 +6,19 @@ use std::path::PathBuf;
 #[derive(Clone)]
 pub struct Settings {
     pub(crate) endpoint: String,
-    pub(crate) token: Option<String>,
+    pub(crate) token: Option<Token>,
     pub(crate) offline: bool,
     /// The folder of downloaded repositories.
     pub cache: PathBuf,
     /// The folder of models converted from local folders.
     pub(crate) local_conversions: PathBuf,
+}
+
+/// An access token, with the variable or file that it came from.
+#[derive(Clone)]
+pub(crate) struct Token {
+    pub secret: String,
+    pub origin: String,
 }
 
 impl Settings {
@@ -22,7 +29,13 @@ impl Settings {
             cache.join("huggingface")
         });
         let token_file = path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"));
-        let token = text("HF_TOKEN").or_else(|| std::fs::read_to_string(token_file).ok());
+        let (token, origin) = match text("HF_TOKEN") {
+            Some(token) => (Some(token), "HF_TOKEN".into()),
+            None => (
+                std::fs::read_to_string(&token_file).ok(),
+                token_file.display().to_string(),
+            ),
+        };
         let endpoint = text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let assets = path("HF_ASSETS_CACHE").unwrap_or_else(|| home.join("assets"));
         let is_true = |value: String| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase());
@@ -30,7 +43,8 @@ impl Settings {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             token: token
                 .map(|token| token.trim().to_owned())
-                .filter(|token| !token.is_empty()),
+                .filter(|token| !token.is_empty())
+                .map(|secret| Token { secret, origin }),
             offline: text("HF_HUB_OFFLINE").is_some_and(is_true),
             cache: path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub")),
             local_conversions: assets.join("inferna").join("local"),
@@ -42,7 +56,7 @@ fn text(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn path(name: &str) -> Option<PathBuf> {
+pub(crate) fn path(name: &str) -> Option<PathBuf> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
     Some(expand_home(value.into()))
 }

@@ -172,6 +172,15 @@ impl Model {
     /// Loads the shapes of the weights, which is enough to lay out a context.
     pub(crate) fn load_shapes(header: &Header) -> Result<Self> {
         header.check_generates_text()?;
+        Self::open_shapes(header)
+    }
+
+    /// Whether llama.cpp takes the file's settings and tensors. It reads no weights.
+    pub fn check_loads(header: &Header) -> Result<()> {
+        Self::open_shapes(header).map(drop)
+    }
+
+    fn open_shapes(header: &Header) -> Result<Self> {
         // SAFETY: it only returns constants.
         let mut params = unsafe { sys::llama_model_default_params() };
         params.no_alloc = true;

@@ -54,16 +54,23 @@ pub(crate) fn convert(
 }
 
 #[pyfunction]
-pub(crate) fn hub_files(py: Python<'_>, repo: &str) -> PyResult<String> {
-    Ok(dump(&detached(py, || models::hub_files(repo))?))
+pub(crate) fn hub_files(py: Python<'_>, repo: &str, on_progress: Py<PyAny>) -> PyResult<String> {
+    let files = with_progress(py, on_progress, |report| {
+        models::hub_files_reporting(repo, report)
+    })?;
+    Ok(dump(&files))
 }
 
 #[pyfunction]
-pub(crate) fn cached_models(py: Python<'_>) -> Vec<(String, PathBuf, u64)> {
-    py.detach(models::cached)
-        .into_iter()
-        .map(|model| (model.name, model.path, model.size))
-        .collect()
+pub(crate) fn cached_models(py: Python<'_>, external: bool) -> Vec<(String, PathBuf, u64)> {
+    py.detach(if external {
+        models::external
+    } else {
+        models::cached
+    })
+    .into_iter()
+    .map(|model| (model.name, model.path, model.size))
+    .collect()
 }
 
 #[pyfunction]

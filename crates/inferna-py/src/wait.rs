@@ -89,8 +89,10 @@ pub(crate) fn with_progress<T: Send>(
         last = Some((stage, done == total, Instant::now()));
         let stage = format!("{stage:?}").to_lowercase();
         let called = Python::attach(|py| {
-            py.check_signals()
-                .and_then(|()| callback.call1(py, (stage, name, done, total)))
+            // A warning about a download is of no use once it is over.
+            crate::logs::deliver(py)?;
+            py.check_signals()?;
+            callback.call1(py, (stage, name, done, total))
         });
         called.map(drop).map_err(|error| {
             *slot.lock() = Some(error);

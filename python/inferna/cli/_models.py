@@ -32,12 +32,13 @@ def _pull(args: argparse.Namespace) -> None:
 
 
 def _list(args: argparse.Namespace) -> None:
+    found = [] if args.names else models.list_cached_models() + models.list_external_models()
     if args.json:
-        print(json.dumps(models.short_names() if args.names else models.list_cached_models()))
+        print(json.dumps(models.short_names() if args.names else found))
     elif args.names:
         table(models.short_names().items())
-    elif cached := models.list_cached_models():
-        table((model["name"], human_size(model["size"])) for model in cached)
+    elif found:
+        table((model["name"], human_size(model["size"])) for model in found)
     else:
         print("No models yet; `inferna list --names` shows some to pull.", file=sys.stderr)
 
@@ -165,7 +166,7 @@ def _flags(
 
 COMMANDS = [
     ("pull", "download a model's newest revision", _flags(_pull, "model")),
-    ("list", "list the models in the cache", _flags(_list, "names", "json")),
+    ("list", "list the models in the cache, Ollama and LM Studio", _flags(_list, "names", "json")),
     ("rm", "remove a model, or one type of it, from the cache", _flags(_rm, "model")),
     ("show", "describe a model", _flags(_show, "model", "json", "modelfile")),
     ("convert", "write a model as a GGUF file", _flags(_convert, "model", "output")),

@@ -4,13 +4,16 @@
 //! - a GGUF file, or any shard of a split one;
 //! - a local Hugging Face folder;
 //! - a hub id, such as `HuggingFaceTB/SmolLM2-360M-Instruct`;
-//! - a short name, such as `qwen3:4b`.
+//! - a short name, such as `qwen3:4b`;
+//! - a model that another program keeps, such as `ollama:llama3:8b` or `lmstudio:owner/name`.
 //!
-//! All but a file may end in a type, such as `:Q4_K_M`. Safetensors are converted once, by default
-//! to Q8_0. The functions that may take long report to `on_progress`, and stop at its first error.
+//! All but a file may end in a type, such as `:Q4_K_M`, and a hub id or short name may have a
+//! revision, such as `@v1.0`. Safetensors are converted once, by default to Q8_0.
+//! The functions that may take long report to `on_progress`, and stop at its first error.
 
 mod adapter;
 mod damage;
+mod external;
 #[cfg(feature = "diffusion")]
 mod kind;
 mod plan;
@@ -39,7 +42,8 @@ pub(crate) use self::repository::Repository;
 /// The model that is used when none is named.
 pub const DEFAULT: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-/// The GGUF file for a name. What is cached is used without asking the hub.
+/// The GGUF file for a name. What is cached, or what Ollama or LM Studio has, is used without
+/// asking the hub.
 pub fn resolve(
     model: impl AsRef<Path>,
     mut on_progress: impl FnMut(Progress) -> Result<()>,
@@ -50,7 +54,18 @@ pub fn resolve(
             resolve_folder(&folder, wanted.as_deref(), false, &mut on_progress)
         }
         Source::Hub(repo, wanted) => {
-            Repository::new(repo).resolve(wanted.as_deref(), &mut on_progress)
+            let (repository, wanted) = (Repository::new(repo.clone()), wanted.as_deref());
+            let name = model.as_ref().to_string_lossy();
+            let here = repository.ready(wanted);
+            if let Some(path) = here.or_else(|| external::stand_in(name.trim(), &repo, wanted)) {
+                return Ok(path);
+            }
+            match repository.resolve(wanted, &mut on_progress) {
+                Err(error @ (Error::ModelNotFound(_) | Error::Download(_))) => {
+                    external::last_resort(name.trim(), &repo, wanted, error)
+                }
+                outcome => outcome,
+            }
         }
     }
 }
@@ -168,7 +183,7 @@ fn requantize(
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct HubFiles {
-    /// The repository's id.
+    /// The repository's id, with any `@revision`.
     pub repo: String,
     /// The model's file or first shard. `None` for safetensors, which would be converted.
     pub gguf_file: Option<String>,
@@ -178,9 +193,18 @@ pub struct HubFiles {
 
 /// Asks the hub which files a name leads to, and downloads nothing.
 pub fn hub_files(model: &str) -> Result<HubFiles> {
+    hub_files_reporting(model, |_| Ok(()))
+}
+
+/// As [`hub_files`], but a wait for a busy hub is reported, and so can be ended.
+#[doc(hidden)]
+pub fn hub_files_reporting(
+    model: &str,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<HubFiles> {
     let (repo, wanted) = hub_name(model)?;
     let name = repo.to_string();
-    let files = Repository::new(repo).connect()?.1.files;
+    let files = Repository::new(repo).connect(&mut on_progress)?.1.files;
     Plan::choose(&name, &files, wanted.as_deref())?;
     Ok(HubFiles {
         repo: name,
@@ -234,7 +258,12 @@ pub fn cached() -> Vec<CachedModel> {
     inferna_hub::cached_models(&Settings::from_env())
 }
 
-/// Removes one type of a model from the cache or, if the name has no type, all that is cached of
+/// Every GGUF model that Ollama or LM Studio has downloaded.
+pub fn external() -> Vec<CachedModel> {
+    inferna_hub::external_models()
+}
+
+/// Removes one type or revision of a model from the cache or, if the name has neither, all of
 /// it. Returns the bytes freed. Files outside the cache are never removed.
 pub fn remove(model: impl AsRef<Path>) -> Result<u64> {
     inferna_hub::remove(&Settings::from_env(), model.as_ref())

@@ -29,9 +29,9 @@ impl Repository {
         }
     }
 
-    pub fn connect(&self) -> Result<(Hub, Listing)> {
+    pub fn connect(&self, on_progress: OnProgress<'_>) -> Result<(Hub, Listing)> {
         let hub = Hub::connect(&self.settings, &self.repo)?;
-        let listing = hub.listing(&self.repo)?;
+        let listing = hub.listing(&self.repo, on_progress)?;
         Ok((hub, listing))
     }
 
@@ -45,7 +45,7 @@ impl Repository {
     }
 
     pub fn pull(&self, wanted: Option<&str>, on_progress: OnProgress<'_>) -> Result<PathBuf> {
-        match self.connect() {
+        match self.connect(on_progress) {
             Ok((hub, listing)) => self.fetch(Some(&hub), &listing, wanted, on_progress),
             Err(error @ Error::Download(_)) => {
                 let whole = |path: &PathBuf| !shards(path).iter().any(|shard| is_damaged(shard));
@@ -117,7 +117,7 @@ impl Repository {
     }
 
     /// The cached file that this name is known to lead to.
-    fn ready(&self, wanted: Option<&str>) -> Option<PathBuf> {
+    pub fn ready(&self, wanted: Option<&str>) -> Option<PathBuf> {
         let in_snapshot =
             |listing: &Listing, file| self.cache.snapshot(&listing.revision).join(file);
         let converted = |listing: &Listing, file_type| {
@@ -150,7 +150,7 @@ impl Repository {
         on_progress: OnProgress<'_>,
         work: impl Fn(Option<&Hub>, &Listing, OnProgress<'_>) -> Result<T>,
     ) -> Result<T> {
-        let unreachable = match self.connect() {
+        let unreachable = match self.connect(on_progress) {
             Ok((hub, listing)) => return work(Some(&hub), &listing, on_progress),
             Err(error @ Error::Download(_)) => error,
             Err(error) => return Err(error),

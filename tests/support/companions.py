@@ -50,6 +50,14 @@ _KINDS = {
     "gemma3": _encoder("v")
     | {"v.patch_embd.weight": _PATCHES, "v.position_embd.weight": (256, WIDTH)}
     | {"mm.input_projection.weight": (WIDTH, WIDTH), "mm.soft_emb_norm.weight": (WIDTH,)},
+    # So do these, and their number follows the picture's size. A patch has 12 by 12 pixels.
+    "gemma4uv": _linear("v.patch_embd", WIDTH, 3 * 12 * 12)
+    | {"v.position_embd.weight": (2, 1120, WIDTH), "mm.input_projection.weight": (WIDTH, WIDTH)}
+    | {
+        f"v.patch_norm.{number}.{part}": (size,)
+        for number, size in enumerate([3 * 12 * 12, WIDTH, WIDTH], 1)
+        for part in ("weight", "bias")
+    },
     "qwen2a": {k: v for k, v in _encoder("a").items() if k != "a.blk.0.attn_k.bias"}
     | {"a.conv1d.1.weight": (WIDTH, 80, 3), "a.conv1d.1.bias": (WIDTH, 1)}
     | {"a.conv1d.2.weight": (WIDTH, WIDTH, 3), "a.conv1d.2.bias": (WIDTH, 1)}
@@ -65,7 +73,7 @@ def projector(path, kind):
     writer.add_bool(f"clip.has_{sense}_encoder", True)
     writer.add_bool("clip.use_gelu", True)
     sizes = {"embedding_length": WIDTH, "projection_dim": WIDTH, "feed_forward_length": 64}
-    sizes |= {"block_count": 1, "attention.head_count": 1}
+    sizes |= {"block_count": int(kind != "gemma4uv"), "attention.head_count": 1}
     sizes |= {"num_mel_bins": 80, "image_size": 64, "patch_size": 4}
     for name, size in sizes.items():
         writer.add_uint32(f"clip.{sense}.{name}", size)

@@ -142,6 +142,28 @@ def test_the_size_of_a_picture_can_be_limited(tmp_path):
     assert (tokens(image_max_tokens=16), tokens(image_min_tokens=256)) == (usual - 48, usual + 192)
 
 
+@pytest.mark.parametrize("n_batch", [None, 32, 300])
+def test_a_picture_that_goes_in_one_step_is_fitted_to_the_batch(tmp_path, n_batch):
+    with inferna.LLM(pair(tmp_path, "gemma3", "gemma4uv"), n_batch=n_batch, max_tokens=1) as llm:
+        text = llm([user(QUESTION)]).stats.prompt_tokens
+        sizes = [(1280, 1024), (4000, 8), (3, 900), (1, 1)]
+        photo, *others = (llm([ask(circle("red", s))]).stats.prompt_tokens - text for s in sizes)
+    marks, batch = len("<|image><image|>") + 2, n_batch or 512
+    assert 0.8 * batch < photo <= batch + marks and max(others) <= batch + marks
+
+
+def test_a_larger_batch_shows_more_of_a_picture(tmp_path):
+    model, photo = pair(tmp_path, "gemma3", "gemma4uv"), [ask(circle("red", (1280, 1024)))]
+    with inferna.LLM(model, n_batch=2048, max_tokens=1) as llm:
+        assert llm(photo).stats.prompt_tokens > 1024
+        llm.save_state(tmp_path / "state", photo)
+    with inferna.LLM(model, image_max_tokens=1000, max_tokens=1) as llm:
+        llm.load_state(tmp_path / "state")
+        assert llm(photo).stats.prompt_tokens < 600 and llm.status().media_encoded == 1
+    with pytest.raises(InvalidArgumentError, match=r"^image_min_tokens: .*n_batch=512"):
+        inferna.LLM(model, image_min_tokens=600)
+
+
 def test_a_picture_is_never_cut(tmp_path):
     with inferna.LLM(pair(tmp_path), n_ctx=256, truncate=True, max_tokens=1) as llm:
         big = ask(circle("red", (160, 160)))

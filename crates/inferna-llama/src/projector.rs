@@ -17,7 +17,11 @@ unsafe extern "C" {
         model: *const sys::llama_model,
         params: &sys::mtmd_context_params,
     ) -> *mut sys::mtmd_context;
-    fn inferna_projector_bytes(path: *const c_char, params: &sys::mtmd_context_params) -> u64;
+    fn inferna_survey_projector(
+        path: *const c_char,
+        params: &sys::mtmd_context_params,
+        one_step_tokens: &mut i32,
+    ) -> u64;
     fn inferna_split_media(
         projector: *const sys::mtmd_context,
         bitmap: *const sys::mtmd_bitmap,
@@ -86,8 +90,10 @@ fn cuts_tiles(header: &Header) -> bool {
     header.text("clip.projector_type") == Some("idefics3")
 }
 
-/// The fewest and the most tokens of an image.
-fn token_limits(header: &Header, options: &LoadOptions) -> [Option<usize>; 2] {
+/// The fewest and the most tokens of an image, where they are not left to mtmd.
+type TokenLimits = [Option<usize>; 2];
+
+fn token_limits(header: &Header, options: &LoadOptions) -> TokenLimits {
     // Without a size of its own, Idefics3 would cut a photograph into any number of tiles.
     let unbounded = cuts_tiles(header) && header.property("vision.preproc_image_size").is_none();
     let sixteen_tiles = options.image_min_tokens.unwrap_or(0).max(1024);
@@ -99,7 +105,7 @@ fn token_limits(header: &Header, options: &LoadOptions) -> [Option<usize>; 2] {
     ]
 }
 
-fn params(limits: [Option<usize>; 2]) -> sys::mtmd_context_params {
+fn params(limits: TokenLimits) -> sys::mtmd_context_params {
     let [image_min_tokens, image_max_tokens] = limits.map(|limit| limit.map_or(-1, |n| n as i32));
     sys::mtmd_context_params {
         use_gpu: false,
@@ -112,24 +118,67 @@ fn params(limits: [Option<usize>; 2]) -> sys::mtmd_context_params {
     }
 }
 
+/// What mtmd tells of a projector without loading it.
+struct Survey {
+    /// Its weights and, after a warm-up, its work space.
+    bytes: u64,
+    /// The most tokens of an image, if it has no fixed size and they must go in one step.
+    one_step_tokens: Option<usize>,
+}
+
+fn survey(header: &Header, limits: TokenLimits, warmup: bool) -> Result<Survey> {
+    // mtmd puts the log aside meanwhile, and does not bring it back after a failed assertion.
+    static LOG: Mutex<()> = Mutex::new(());
+    let path = c_path(&header.path)?;
+    let params = sys::mtmd_context_params {
+        warmup,
+        ..params(limits)
+    };
+    let mut tokens = 0;
+    let _log = LOG.lock();
+    // SAFETY: the path is a C string, and the log's function lives for ever.
+    let bytes = unsafe {
+        let bytes = inferna_survey_projector(path.as_ptr(), &params, &mut tokens);
+        sys::mtmd_log_set(Some(receive_log), std::ptr::null_mut());
+        bytes
+    };
+    Ok(Survey {
+        bytes,
+        one_step_tokens: (tokens > 0).then_some(tokens as usize),
+    })
+}
+
+/// Lower limits, if an image's attention is not causal and it might not fit in a batch.
+fn fitted_to_batch(header: &Header, options: &LoadOptions) -> Result<Option<TokenLimits>> {
+    /// Gemma 4's default, which is the only one that mtmd does not lower by itself.
+    const USUAL_FEWEST: usize = 70;
+    let batch = options.effective().n_batch;
+    let most = survey(header, token_limits(header, options), false)?.one_step_tokens;
+    if most.is_none_or(|most| most <= batch) {
+        return Ok(None);
+    }
+    let reason =
+        format!("this model reads an image in one step, of at most n_batch={batch} tokens");
+    if options
+        .image_min_tokens
+        .is_some_and(|fewest| fewest > batch)
+    {
+        return Err(Error::argument("image_min_tokens", reason));
+    }
+    match options.image_max_tokens {
+        Some(_) => tracing::warn!("{reason}; raise that to reach image_max_tokens"),
+        None => tracing::info!("{reason}; raise that for more detail"),
+    }
+    // An image that is enlarged has each side rounded up, which needs room.
+    let fewest = (batch < 4 * USUAL_FEWEST).then_some(batch.div_ceil(4));
+    Ok(Some([options.image_min_tokens.or(fewest), Some(batch)]))
+}
+
 impl Projector {
     /// The bytes of its weights and work space, worked out without loading it.
     pub fn estimate(header: &Header, options: &LoadOptions) -> Result<u64> {
-        // mtmd puts the log aside meanwhile, and does not bring it back after a failed assertion.
-        static LOG: Mutex<()> = Mutex::new(());
-        let path = c_path(&header.path)?;
-        let params = sys::mtmd_context_params {
-            warmup: true,
-            ..params(token_limits(header, options))
-        };
-        let _log = LOG.lock();
-        // SAFETY: the path is a C string, and the log's function lives for ever.
-        let bytes = unsafe {
-            let bytes = inferna_projector_bytes(path.as_ptr(), &params);
-            sys::mtmd_log_set(Some(receive_log), std::ptr::null_mut());
-            bytes
-        };
-        Ok(bytes.max(header.weight_bytes()))
+        let found = survey(header, token_limits(header, options), true)?;
+        Ok(found.bytes.max(header.weight_bytes()))
     }
 
     /// Refuses a projector that was made for another model.
@@ -144,7 +193,9 @@ impl Projector {
         if header.architecture() != "clip" {
             return Err(refuse("it is not an mmproj file"));
         }
-        let limits = token_limits(header, options);
+        let fitted = fitted_to_batch(header, options)?;
+        let limits = fitted.unwrap_or_else(|| token_limits(header, options));
+        let max_aspect = if cuts_tiles(header) { 16 } else { 200 };
         let gpu = model.offload.gpus.first();
         let params = sys::mtmd_context_params {
             use_gpu: gpu.is_some(),
@@ -160,7 +211,10 @@ impl Projector {
             raw,
             encoding: Mutex::new(()),
             fingerprint,
-            max_aspect: if cuts_tiles(header) { 16 } else { 200 },
+            // One row of patches must fit too.
+            max_aspect: fitted
+                .and_then(|[_, most]| most)
+                .map_or(max_aspect, |most| max_aspect.min(most as u32)),
             _model: model,
         })
     }

@@ -119,11 +119,14 @@ mtmd_context * inferna_load_projector(const char * path, const llama_model * mod
     return guarded<mtmd_context *>(true, nullptr, [&] { return mtmd_init_from_file(path, model, *params); });
 }
 
-// Its weights and work space, or 0 if it cannot be read.
-uint64_t inferna_projector_bytes(const char * path, const mtmd_context_params * params) {
+// Its weights and work space, or 0 if it cannot be read. If an image's tokens all attend to each
+// other, `one_step_tokens` is the most that it makes of one, or -1 where that is fixed.
+uint64_t inferna_survey_projector(const char * path, const mtmd_context_params * params, int32_t * one_step_tokens) {
     return guarded<uint64_t>(true, 0, [&] {
+        const auto usage = mtmd_get_memory_usage(path, *params);
+        *one_step_tokens = usage.use_non_causal ? usage.image_max_tokens : 0;
         uint64_t bytes = 0;
-        for (const auto & [device, size] : mtmd_get_memory_usage(path, *params).backend_mem_usage) {
+        for (const auto & [device, size] : usage.backend_mem_usage) {
             bytes += size;
         }
         return bytes;

@@ -108,7 +108,7 @@ impl Multimodal {
             let cells = chunk.cells();
             if chunk.is_indivisible() && cells > self.options.effective().n_batch {
                 let reason = format!(
-                    "this model reads a picture's {cells} tokens in one step; raise it, or lower image_max_tokens"
+                    "must be at least {cells}, since this model reads a picture's tokens in one step"
                 );
                 return Err(Error::argument("n_batch", reason));
             }

@@ -12,6 +12,7 @@ use inferna_runtime::{Compute, available_memory};
 use crate::context::{Context, Forward, Settings};
 use crate::positions::Positions;
 use crate::projector::Chunk;
+use crate::rope::Rope;
 use crate::{Adapter, Model};
 
 /// A new KV cache is zeroed, which takes time and memory, so it starts this small.
@@ -39,8 +40,12 @@ pub struct LlamaBackend {
 impl LlamaBackend {
     /// Makes a backend from valid options, and the limits that its engine should keep to.
     pub fn new(model: Arc<Model>, options: &LoadOptions) -> Result<(Self, Limits)> {
-        let context = options.n_ctx.unwrap_or(model.n_ctx_train());
-        let settings = Settings::new(&model, options, context);
+        let (rope, window) = model.rope.adjusted(options)?;
+        let context = options.n_ctx.unwrap_or(window);
+        let settings = Settings {
+            rope,
+            ..Settings::new(&model, options, context)
+        };
         let limits = Limits {
             context,
             max_len: model.max_len(context),
@@ -54,11 +59,12 @@ impl LlamaBackend {
                 None => (available_memory() / 4).min(2 << 30),
             },
         };
-        if limits.max_len > model.n_ctx_train() {
-            let window = model.n_ctx_train();
-            tracing::warn!(
-                "the model was trained on {window} tokens; longer sequences will degrade"
-            );
+        if limits.max_len > window {
+            let basis = match window == model.n_ctx_train() {
+                true => "the model was trained on",
+                false => "RoPE is scaled for",
+            };
+            tracing::warn!("{basis} {window} tokens; longer sequences will degrade");
         }
         let compute = model.compute(options)?;
         let first = Context::new(model.clone(), &settings, FIRST_CELLS.min(limits.context))?;
@@ -147,9 +153,13 @@ impl LlamaBackend {
         } = self.settings;
         let (llama, ggml) = inferna_runtime::version();
         // For LongRoPE, a sequence's length tells which factors its keys were rotated with.
-        let rope = self.model.short_rope.map_or("", |_| " longrope");
+        let long = self.model.short_rope.map_or("", |_| " longrope");
+        let rope = match &self.settings.rope {
+            own if *own == Rope::default() => String::new(),
+            other => format!(" {other:?}"),
+        };
         format!(
-            "1 llama.cpp {llama} ggml {ggml} {cache_type:?} {}{rope}",
+            "1 llama.cpp {llama} ggml {ggml} {cache_type:?} {}{long}{rope}",
             flash_attention != Some(false)
         )
     }

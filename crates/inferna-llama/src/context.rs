@@ -12,9 +12,10 @@ use llama_cpp_sys_2 as sys;
 
 use crate::ffi::{
     inferna_buffer_sizes, inferna_decode, inferna_new_context, inferna_restore_slot,
-    inferna_set_rope_length,
+    inferna_scale_attention, inferna_set_rope_length,
 };
 use crate::projector::Chunk;
+use crate::rope::Rope;
 use crate::{Adapter, Model};
 
 /// What stays the same when a context is replaced by a larger one.
@@ -26,6 +27,7 @@ pub(crate) struct Settings {
     pub flash_attention: Option<bool>,
     /// For a context that gives hidden states, how it pools them.
     pub pooling: Option<sys::llama_pooling_type>,
+    pub rope: Rope,
 }
 
 impl Settings {
@@ -40,6 +42,7 @@ impl Settings {
             cache_type: options.effective().cache_type,
             flash_attention: options.flash_attn,
             pooling: None,
+            rope: Rope::default(),
         }
     }
 }
@@ -79,7 +82,7 @@ impl Context {
             CacheType::Q4_0 => sys::GGML_TYPE_Q4_0,
             _ => sys::GGML_TYPE_F16,
         };
-        let params = sys::llama_context_params {
+        let mut params = sys::llama_context_params {
             n_ctx: cells.max(batch as usize) as u32,
             n_batch: batch,
             n_ubatch: batch,
@@ -107,6 +110,7 @@ impl Context {
             // SAFETY: it only returns constants.
             ..unsafe { sys::llama_context_default_params() }
         };
+        settings.rope.apply(&mut params);
         let adapters = model.adapter_list.read();
         // SAFETY: the model is live, and we keep it so.
         let raw = NonNull::new(unsafe { inferna_new_context(model.raw(), &params) });
@@ -118,6 +122,10 @@ impl Context {
             )),
             reason => Error::InvalidModel(format!("cannot make a context: {reason}")),
         })?;
+        if let Some(factor) = settings.rope.attn_factor {
+            // SAFETY: the context is live.
+            unsafe { inferna_scale_attention(raw.as_ptr(), factor) }
+        }
         let mut context = Self {
             raw,
             slots: settings.slots,

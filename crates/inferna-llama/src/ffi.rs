@@ -20,6 +20,7 @@ unsafe extern "C" {
         index: usize,
         bytes: &mut u64,
     ) -> *const c_char;
+    pub(crate) fn inferna_scale_attention(context: *mut sys::llama_context, factor: f32);
     pub(crate) fn inferna_set_rope_length(context: *mut sys::llama_context, length: u32);
     pub(crate) fn inferna_tokenize(
         vocab: *const sys::llama_vocab,

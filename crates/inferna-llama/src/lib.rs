@@ -21,6 +21,7 @@ mod positions;
 mod projector;
 mod quantize;
 mod requantize;
+mod rope;
 mod schema;
 mod seeded;
 mod segments;

@@ -9,11 +9,11 @@ use inferna_kernels::Precision;
 use inferna_runtime::{Compute, Device, Placement, Threads, c_path, catch_panic, enter, owned};
 use llama_cpp_sys_2 as sys;
 use parking_lot::RwLock;
-use serde_json::Value;
 
 use crate::checksum::Checksum;
 use crate::ffi::{inferna_free_model, inferna_load_model, inferna_tensor_use};
 use crate::fit::EXPERTS;
+use crate::rope::TrainedRope;
 use crate::specials::Specials;
 use crate::{Header, Offload};
 
@@ -36,9 +36,11 @@ pub struct Model {
     pub(crate) learned_positions: Option<usize>,
     /// The longest sequence for its short factors, if it uses LongRoPE.
     pub(crate) short_rope: Option<usize>,
+    pub(crate) rope: TrainedRope,
 }
 
-// SAFETY: llama.cpp changes nothing in a loaded model but its list of adapters, which has a lock.
+// SAFETY: llama.cpp changes nothing in a loaded model that we read, but its list of adapters,
+// which has a lock.
 unsafe impl Send for Model {}
 // SAFETY: as above.
 unsafe impl Sync for Model {}
@@ -217,17 +219,26 @@ impl Model {
             offload: Offload::default(),
             learned_positions: None,
             short_rope: None,
+            rope: TrainedRope::default(),
         };
         if !model.has_tokenizer() {
             return Err(refuse("it has no tokenizer"));
         }
+        // SAFETY: the model is live.
+        let (length, rotation) = unsafe {
+            (
+                sys::llama_model_n_ctx_train(model.raw()),
+                sys::llama_model_rope_type(model.raw()),
+            )
+        };
+        model.rope = TrainedRope::read(
+            header,
+            length.max(2) as usize,
+            rotation != sys::LLAMA_ROPE_TYPE_NONE,
+        );
+        model.short_rope = model.rope.short_length();
         if header.has_tensor("position_embd.weight") {
             model.learned_positions = Some(model.n_ctx_train());
-        }
-        if header.has_tensor("rope_factors_long.weight") {
-            let original = header.property("rope.scaling.original_context_length");
-            let original = original.and_then(Value::as_u64);
-            model.short_rope = Some(original.map_or(model.n_ctx_train(), |length| length as usize));
         }
         model.end_tokens = model.find_end_tokens();
         model.adds_space = model.puts_space_first();
@@ -257,8 +268,8 @@ impl Model {
 
     /// The longest sequence that the model was trained on.
     pub fn n_ctx_train(&self) -> usize {
-        // SAFETY: the model is live.
-        unsafe { sys::llama_model_n_ctx_train(self.raw()) }.max(2) as usize
+        // llama.cpp overwrites its own figure when it makes a context with YaRN.
+        self.rope.length
     }
 
     /// The longest sequence that it can run in a context of `cells`.

@@ -64,6 +64,11 @@ void inferna_set_rope_length(llama_context * context, uint32_t length) {
     guarded(true, false, [&] { return llama_graph_reserve(context, 1, 1, 1) != nullptr; });
 }
 
+// Under YaRN, llama.cpp replaces the factor that it is given by its own. This must come before the first step.
+void inferna_scale_attention(llama_context * context, float factor) {
+    const_cast<llama_cparams &>(context->get_cparams()).yarn_attn_factor *= factor;
+}
+
 int32_t inferna_tokenize(const llama_vocab * vocab, const char * text, int32_t len, llama_token * out, int32_t room, bool special) {
     return guarded<int32_t>(true, INT32_MIN, [&] { return llama_tokenize(vocab, text, len, out, room, false, special); });
 }

@@ -10,7 +10,7 @@ const LEEWAY: usize = 512;
 
 /// The target's options, as far as they suit the draft model too. Its KV cache grows on demand.
 pub(crate) fn options(target: &LoadOptions) -> LoadOptions {
-    let mut options = target.clone().n_parallel(1);
+    let mut options = target.clone().without_rope().n_parallel(1);
     (options.n_ctx, options.draft_model) = (None, None);
     (options.mmproj, options.lora) = (None, None);
     (options.main_gpu, options.split_mode, options.tensor_split) = (None, None, None);

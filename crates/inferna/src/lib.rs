@@ -78,7 +78,7 @@ pub use generation::{Chunks, Generation};
 pub use inferna_chat::{Message, Role};
 pub use inferna_core::{
     CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,
-    Response, Result, SplitMode, Stage, Stats, Status, Token, TokenLogprob, ToolCall,
+    Response, Result, RopeScaling, SplitMode, Stage, Stats, Status, Token, TokenLogprob, ToolCall,
 };
 pub use inferna_llama::TensorInfo;
 pub use inferna_runtime::Device;

@@ -11,6 +11,7 @@ from typing import Any
 from .. import _arguments, _native
 from .._cluster import shared_name
 from .._progress import ProgressBar
+from .._specs import TEXT
 from ..errors import InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL, resolve_model
@@ -19,6 +20,7 @@ from . import _flags
 _SUFFIXES = {".jsonl": None, ".ndjson": None, ".json": None, ".csv": ",", ".tsv": "\t"}
 # The load options that change what a model writes.
 _TELLING = {"template", "lora", "mmproj", "image_min_tokens", "image_max_tokens"}
+_TELLING |= {name for name in TEXT.load if name.startswith(("rope_", "yarn_"))}
 
 
 def _configure(parser: argparse.ArgumentParser) -> None:

@@ -22,6 +22,18 @@ word_enum! {
     }
 }
 
+word_enum! {
+    /// How rotary position embeddings (RoPE) are stretched over a longer context.
+    RopeScaling {
+        /// They are not.
+        None = "none",
+        /// Position interpolation: every frequency is divided alike.
+        Linear = "linear",
+        /// YaRN, which divides only the low frequencies, and sharpens attention.
+        Yarn = "yarn",
+    }
+}
+
 /// How a model is divided among GPUs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "usize", into = "usize")]
@@ -64,7 +76,7 @@ load_options! {
     /// How to load a text model.
     LoadOptions where check {
         /// Fixes the context size, which all requests share, at this many tokens. By default the KV
-        /// cache starts small and grows up to the model's context length.
+        /// cache starts small and grows up to the model's context length, as `rope_scale` stretches it.
         #[option(range(2.0, 16_777_216.0), flags(&["-c", "--ctx-size"]))]
         n_ctx: usize,
         /// The most tokens in one forward pass.
@@ -95,6 +107,32 @@ load_options! {
         cache_type: CacheType = CacheType::F16,
         /// Turns flash attention on or off. By default it is on where it is supported.
         flash_attn: bool,
+        /// How RoPE is stretched by `rope_scale`. By default as the model says, or else linear.
+        rope_scaling: RopeScaling,
+        /// Stretches RoPE, and with it the context length, by this factor. It replaces the model's.
+        #[option(range(1.0, 1024.0))]
+        rope_scale: f32,
+        /// The inverse of `rope_scale`, which it may replace.
+        #[option(range(0.001, 1.0))]
+        rope_freq_scale: f32,
+        /// Replaces the model's base of RoPE's frequencies (theta).
+        #[option(range(2.0, 1e10))]
+        rope_freq_base: f32,
+        /// The context length that YaRN stretches. By default, the model's own before any scaling.
+        #[option(range(2.0, 16_777_216.0))]
+        yarn_orig_ctx: usize,
+        /// How far YaRN spares the high frequencies, from 0 (linear scaling) to the usual 1.
+        #[option(range(0.0, 1.0))]
+        yarn_ext_factor: f32,
+        /// Multiplies the scale that YaRN gives to queries and keys.
+        #[option(above(0.0), at_most(16.0))]
+        yarn_attn_factor: f32,
+        /// YaRN spares a frequency that turns more often than this in the original context. Usually 32.
+        #[option(above(0.0), at_most(1e6))]
+        yarn_beta_fast: f32,
+        /// YaRN divides in full a frequency that turns less often than this. Usually 1.
+        #[option(above(0.0), at_most(1e6))]
+        yarn_beta_slow: f32,
         /// Whether to map the file or read it. By default it is mapped. Set to true, it also lets
         /// a model that is larger than memory run from disk.
         #[option(flags(&["--mmap"]))]
@@ -132,6 +170,24 @@ load_options! {
 }
 
 impl LoadOptions {
+    /// The same options, with RoPE as the model has it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_rope(self) -> Self {
+        Self {
+            rope_scaling: None,
+            rope_scale: None,
+            rope_freq_scale: None,
+            rope_freq_base: None,
+            yarn_orig_ctx: None,
+            yarn_ext_factor: None,
+            yarn_attn_factor: None,
+            yarn_beta_fast: None,
+            yarn_beta_slow: None,
+            ..self
+        }
+    }
+
     fn check(&self) -> Result<()> {
         if self.image_max_tokens.is_some() && self.image_max_tokens < self.image_min_tokens {
             let reason = "must be at least image_min_tokens";
@@ -142,6 +198,10 @@ impl LoadOptions {
         {
             let reason = "needs a share above 0, and none that is infinite";
             return Err(Error::argument("tensor_split", reason));
+        }
+        if self.rope_scale.is_some() && self.rope_freq_scale.is_some() {
+            let reason = "is the inverse of rope_scale; give only one of them";
+            return Err(Error::argument("rope_freq_scale", reason));
         }
         let quantized = matches!(self.cache_type, Some(CacheType::Q8_0 | CacheType::Q4_0));
         if quantized && self.flash_attn == Some(false) {

@@ -21,7 +21,7 @@ mod value;
 pub use embedding::{EmbedOptions, EncoderOptions, Pooling, TextKind};
 pub use generation::GenerationOptions;
 pub use images::{DrawOptions, ImageLoadOptions, SAMPLE_METHODS, SCHEDULERS, WEIGHT_TYPES};
-pub use load::{CacheType, LoadOptions, SplitMode};
+pub use load::{CacheType, LoadOptions, RopeScaling, SplitMode};
 pub use set::{Options, find_option, normalize_options, unknown_option};
 pub use spec::OptionSpec;
 pub use speech::{SpeechLoadOptions, TranscribeOptions};

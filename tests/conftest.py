@@ -9,6 +9,8 @@ from support import MODEL, diffusion, tiny
 from support.hub import Hub, serving
 from support.selection import skip_for_lack_of
 
+pytest.register_assert_rewrite("support.plain")
+
 
 @pytest.fixture(autouse=True)
 def engine_log(monkeypatch):

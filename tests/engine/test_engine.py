@@ -8,29 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import inferna
 import pytest
 from support import ANSWER, EXACT, QUESTION, letters, tiny, user, wait_until, wait_until_idle
+from support.plain import check
 
 
 @pytest.fixture(scope="module", params=["llama", "gemma3", "mamba", "jamba"])
 def any_cache(request, tmp_path_factory):
     """Plain, sliding-window, recurrent and hybrid."""
     return tiny.random_model(tmp_path_factory.mktemp("tiny") / "m.gguf", request.param)
-
-
-def check(file, prompts, replies, **options):
-    """Each reply is what its prompt gets alone, with nothing reused and no growth."""
-    with inferna.LLM(
-        file, prefix_cache=False, speculate=False, **{"n_ctx": 8192} | EXACT | options
-    ) as plain:
-        for prompt, reply in zip(prompts, replies, strict=True):
-            alone = plain(prompt, max_tokens=len(reply), top_logprobs=2)
-            assert len(alone) == len(reply) and alone.stats.cached_tokens == 0
-            for found, wanted in zip(reply.logprobs, alone.logprobs, strict=True):
-                assert found.logprob == pytest.approx(wanted.logprob, abs=2e-3)
-                if found.id != wanted.id:
-                    # Rounding may break a tie the other way, and the replies then part.
-                    second = wanted.top_logprobs[1]
-                    assert found.id == second.id and wanted.logprob - second.logprob < 2e-4
-                    break
 
 
 def test_later_turns_and_regenerated_replies_reuse_the_conversation(any_cache):

@@ -7,9 +7,10 @@ import inferna
 import numpy as np
 import pytest
 from support import EXACT, letters, tiny
+from support.checkpoints import write_checkpoint
 
 WINDOW = 512
-RAW = EXACT | {"raw": True}
+RAW = EXACT | {"raw": True, "ignore_eos": True, "n_threads": 1}
 YARN = {"rope_scaling": "yarn", "rope_scale": 4}
 PROMPT = letters(300)
 
@@ -161,3 +162,14 @@ def test_a_model_with_other_positions_refuses_them(tmp_path):
     ]:
         with pytest.raises(inferna.InvalidArgumentError, match=f"^rope_scale: .*{says}"):
             inferna.LLM(file, rope_scale=2)
+
+
+@pytest.mark.parametrize("case", ["gemma4", "granite4", "granite-hybrid", "lfm2", "qwen35"])
+def test_each_family_honours_them_or_refuses(tmp_path, empty_cache, case):
+    name = f"{write_checkpoint(tmp_path / case, case)}:F32"
+    for options in (YARN, {"rope_freq_base": 5}):
+        if case == "granite-hybrid":
+            with pytest.raises(inferna.InvalidArgumentError, match="does not use RoPE"):
+                inferna.LLM(name, **options)
+        else:
+            assert scores(name, **options) != alike(scores(name))

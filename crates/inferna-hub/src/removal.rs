@@ -112,7 +112,11 @@ fn of_revision(cache: &RepoCache) -> Vec<PathBuf> {
 fn delete_with_blobs(settings: &Settings, cache: &RepoCache, doomed: &[PathBuf]) -> Result<u64> {
     let blobs = children(&cache.blob(""));
     let shared = Vec::from_iter(blobs.iter().filter_map(|blob| target(blob)));
-    let used = linked_blobs(cache);
+    // The repository's folder may be a link to one elsewhere, which is then left as it is.
+    let used = match doomed.contains(&cache.folder) {
+        true => Vec::new(),
+        false => linked_blobs(cache),
+    };
     let mut freed = doomed
         .iter()
         .map(|path| delete(path))

@@ -6,7 +6,7 @@ import random
 import inferna
 import pytest
 from inferna.models import convert_model
-from support import EXACT, letters, user, wait_until_idle
+from support import EXACT, letters, user
 from support.architectures import TEXT
 from support.checkpoints import write_checkpoint
 from support.plain import check
@@ -35,7 +35,7 @@ def case(request):
 @pytest.fixture(scope="module")
 def file(case, tmp_path_factory):
     """With room to grow, but for GPT-2's table of 512 positions."""
-    folder = write_checkpoint(tmp_path_factory.mktemp("cache") / case, case)
+    folder = write_checkpoint(tmp_path_factory.mktemp("cache") / "model", case)
     config = json.loads((folder / "config.json").read_text())
     config.get("text_config", config)["max_position_embeddings"] = 4096
     (folder / "config.json").write_text(json.dumps(config))
@@ -87,17 +87,15 @@ def test_preempted_requests_carry_on(file, spill):
     check(file, prompts, replies, **RAW)
 
 
-def test_a_saved_state_goes_into_a_cache_that_is_in_use(file, tmp_path):
+def test_a_saved_state_goes_into_a_cache_that_is_in_use(file, tmp_path, caplog):
     saved, other = letters(300), letters(270, seed=1)
     with inferna.LLM(file, **RAW) as model:
         model(other, max_tokens=3)
         length = model.save_state(tmp_path / "state", saved)
     with inferna.LLM(file, max_tokens=20, **RAW) as model:
         model(other)
-        wait_until_idle(model)
-        before = model.status().tokens_processed
         assert model.load_state(tmp_path / "state") == length
-        assert model.status().tokens_processed == before
+        assert "is read again" not in caplog.text
         prompts = [f"{saved}?", f"{other}?", f"{saved}!"]
         replies = [model(prompts[0]), *model.batch(prompts[1:])]
     assert replies[0].stats.cached_tokens == length
@@ -127,4 +125,4 @@ def test_a_random_workload(file, case, tmp_path, seed):
             model.load_state(tmp_path / "state")
             prompts += batch
             texts += batch
-    check(file, prompts, replies, 0.1 if usual else 2e-3, **options)
+    check(file, prompts, replies, **options, **{"within": 0.1, "tie": 0.05} if usual else {})

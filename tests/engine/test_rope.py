@@ -120,12 +120,12 @@ def test_the_context_grows_to_the_stretched_length_with_the_same_settings(model)
 
 
 @pytest.mark.parametrize("loaded", [YARN, {}, YARN | {"yarn_attn_factor": 0.7}], ids=str)
-def test_a_saved_state_is_computed_again_for_other_settings(model, tmp_path, loaded):
+def test_a_saved_state_is_computed_again_for_other_settings(model, tmp_path, caplog, loaded):
     with inferna.LLM(model(), **RAW, **YARN) as llm:
         llm.save_state(tmp_path / "state", PROMPT[:250])
     with inferna.LLM(model(), **RAW, **loaded) as llm:
         llm.load_state(tmp_path / "state")
-        assert (llm.status().tokens_processed == 0) == (loaded == YARN)
+        assert ("is read again" in caplog.text) == (loaded != YARN)
         reply = llm(PROMPT, max_tokens=4)
     assert reply.stats.cached_tokens >= 250
     assert [token.logprob for token in reply.logprobs] == alike(scores(model(), **loaded))

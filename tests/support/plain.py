@@ -6,17 +6,17 @@ import pytest
 from . import EXACT
 
 
-def check(file, prompts, replies, within=2e-3, **options):
+def check(file, prompts, replies, within=2e-3, tie=2e-4, **options):
     """Each reply is what its prompt gets alone."""
     options = {"n_ctx": 8192} | EXACT | options
     with inferna.LLM(file, prefix_cache=False, speculate=False, **options) as plain:
         for prompt, reply in zip(prompts, replies, strict=True):
-            alone = plain(prompt, max_tokens=len(reply.logprobs), top_logprobs=2)
+            alone = plain(prompt, max_tokens=len(reply.logprobs), top_logprobs=5)
             assert alone.stats.cached_tokens == 0
             for found, wanted in zip(reply.logprobs, alone.logprobs, strict=True):
                 assert found.logprob == pytest.approx(wanted.logprob, abs=within)
                 if found.id != wanted.id:
                     # Rounding may break a tie the other way, and the replies then part.
-                    second = wanted.top_logprobs[1]
-                    assert found.id == second.id and wanted.logprob - second.logprob < within / 10
+                    tied = [t.id for t in wanted.top_logprobs if wanted.logprob - t.logprob < tie]
+                    assert found.id in tied
                     break

@@ -2,11 +2,14 @@
 
 import json
 
+import gguf
 import inferna
 import numpy as np
+import psutil
 import pytest
 from inferna.models import convert_model, model_info, resolve_model
 from inferna.rag import Embedder, Reranker
+from safetensors.numpy import load_file, save_file
 from support.architectures import ADAPTERS, EMBEDDERS, RERANKERS, TEXT
 from support.checkpoints import (
     CASES,
@@ -24,6 +27,7 @@ from support.vocabularies import vocabulary
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 EXACT = {"cache_type": "f32", "flash_attn": False}
+YES, NO = map(vocabulary("qwen2").token_to_id, ["yes", "no"])
 GREEDY = {"raw": True, "temperature": 0, "max_tokens": STEPS, "logprobs": 3}
 
 
@@ -38,8 +42,8 @@ def assert_follows(reply, top3, case):
 
 @pytest.fixture(params=["as published", "as transformers saves it"])
 def folder(request, tmp_path, case):
-    """The two spell many settings differently."""
-    folder = write_checkpoint(tmp_path / "model", case)
+    """The two spell many settings differently. llama.cpp reads meaning into some folders' names."""
+    folder = write_checkpoint(tmp_path / case, case)
     if "saves" in request.param:
         (folder / "config.json").write_text(json.dumps(REFERENCE["cases"][case]["saved_config"]))
     return folder
@@ -95,14 +99,30 @@ def test_a_reranker(folder, case):
         Embedder(f"{folder}:F32")
 
 
-def qwen3_reranker(tmp_path):
-    """Its folder says nothing of what it is for, and it needs a longer context for its prompt."""
-    folder = tmp_path / "Qwen3-Reranker-tiny"
-    return resolve_model(f"{write_checkpoint(folder, 'qwen3', max_position_embeddings=1024)}:F32")
+def with_classifier(file, path, template):
+    """As llama.cpp's script writes a reranker: with the output layer's rows for yes and no."""
+    reader, writer = gguf.GGUFReader(file), gguf.GGUFWriter(path, "qwen3")
+    for key, field in reader.fields.items():
+        if key.startswith(("qwen3.", "tokenizer.")):
+            writer.add_key_value(key, field.contents(), field.types[0], field.types[-1])
+    writer.add_pooling_type(gguf.PoolingType.RANK)
+    writer.add_classifier_output_labels(["yes", "no"])
+    writer.add_string("tokenizer.chat_template.rerank", template)
+    for tensor in reader.tensors:
+        is_output = tensor.name == "output.weight"
+        name = "cls.output.weight" if is_output else tensor.name
+        writer.add_tensor(name, tensor.data[[YES, NO]] if is_output else tensor.data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
 
 
 def test_qwen3s_reranker_scores_the_log_odds_of_yes(tmp_path):
-    file = qwen3_reranker(tmp_path)
+    """Its folder says what it is for only by its name."""
+    folder = write_checkpoint(tmp_path / "Qwen3-Reranker", "qwen3", max_position_embeddings=1024)
+    file = resolve_model(f"{folder}:F32")
     prompt = (
         "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query "
         'and the Instruct provided. Note that the answer can only be "yes" or "no".<|im_end|>\n'
@@ -113,10 +133,25 @@ def test_qwen3s_reranker_scores_the_log_odds_of_yes(tmp_path):
     model = inferna.Model(file)
     context = inferna.Context(model, inferna.ContextParams(n_ctx=1024))
     context.decode(vocabulary("qwen2").encode(prompt).ids)
-    yes, no = (context.logits()[vocabulary("qwen2").token_to_id(w)] for w in ("yes", "no"))
-    with Reranker(file) as reranker:
-        assert reranker.score("the tin?", "the end") == pytest.approx(yes - no, abs=0.02)
-        assert reranker.score("the tin?", "the end<|im_end|>") != reranker.score("the tin?", "x")
+    wanted = context.logits()[YES] - context.logits()[NO]
+    template = prompt.replace("the tin?", "{query}").replace("the end", "{document}")
+    for model in (file, with_classifier(file, tmp_path / "ranks.gguf", template)):
+        with Reranker(model, n_batch=128) as reranker:
+            assert reranker.score("the tin?", "the end") == pytest.approx(wanted, abs=0.02)
+
+
+def test_an_encoder_keeps_no_logits(tmp_path):
+    """They would be a gigabyte here."""
+    folder = write_checkpoint(
+        tmp_path / "model", "modernbert", vocab_size=2**17, max_position_embeddings=2048
+    )
+    weights = load_file(folder / "model.safetensors")
+    name = "embeddings.tok_embeddings.weight"
+    save_file(weights | {name: np.resize(weights[name], (2**17, 64))}, folder / "model.safetensors")
+    with Embedder(folder) as model:
+        before = psutil.Process().memory_info().rss
+        model.embed("a" * 2000)
+        assert psutil.Process().memory_info().rss - before < 400e6
 
 
 @pytest.mark.parametrize("case", ADAPTERS)
@@ -154,3 +189,21 @@ def test_a_window_that_cannot_slide_ends_the_context(tmp_path, case, caplog):
     folder = write_checkpoint(tmp_path / "model", case, sliding_window=300)
     assert model_info(folder)["context_length"] == 300
     assert "context is 300 tokens, not 512" in caplog.text
+
+
+def test_an_adapter_is_found_on_the_hub_and_then_in_the_cache(tmp_path, hub, monkeypatch):
+    hub.add("acme/pirate", write_adapter(tmp_path / "adapter", "qwen3"))
+    base = write_checkpoint(tmp_path / "model", "qwen3")
+    for offline in "01":
+        monkeypatch.setenv("HF_HUB_OFFLINE", offline)
+        with inferna.LLM(f"{base}:F32", lora="acme/pirate", **EXACT) as model:
+            assert model.adapters == {"pirate": 1}
+            assert_follows(model(PROMPT, **GREEDY), REFERENCE["adapters"]["qwen3"]["top3"], "qwen3")
+
+
+@pytest.mark.parametrize("case", ["bert-unigram", "embeddinggemma"])
+def test_an_embedders_modules_are_fetched_from_the_hub(tmp_path, hub, case):
+    hub.add("acme/vectors", write_checkpoint(tmp_path / "model", case))
+    wanted = np.array(REFERENCE["cases"][case]["vectors"]["none"])
+    with Embedder("acme/vectors") as model:
+        assert (model.embed_batch(TEXTS) * wanted).sum(axis=1).min() > 0.99

@@ -42,6 +42,8 @@ impl TextModel {
             let vocabulary =
                 Vocabulary::read(folder, [&generation, &model.json], &description, &task)?;
             vocabulary.describe(&mut description.metadata);
+            let name = vocabulary.safe_name(folder.title());
+            description.metadata.set("general.name", name.as_str());
             task.describe(&mut description, vocabulary.chat_template())?;
             task.generates().then_some(vocabulary)
         };

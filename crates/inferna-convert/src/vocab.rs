@@ -244,6 +244,19 @@ impl Vocabulary {
         }
     }
 
+    /// llama.cpp gives a model whose name has "phi3" in it the habits of Phi-3's tokenizer, and fails
+    /// without its tokens. Any other model gets a name that it does not take for that.
+    pub fn safe_name(&self, name: &str) -> String {
+        let has = |mark: &&str| self.tokens.iter().any(|(text, _)| text == mark);
+        let is_phi3 = !self.spacing.rstrip.is_empty()
+            && ["<unk>", "<s>", "</s>", "<|endoftext|>"].iter().all(has);
+        let pattern = fancy_regex::Regex::new("(?i)(phi)-?3").expect("it is valid");
+        match is_phi3 {
+            true => name.into(),
+            false => pattern.replace_all(name, "$1 3").into(),
+        }
+    }
+
     pub fn chat_template(&self) -> Option<&str> {
         let found = self.templates.iter().find(|(key, _)| key == TEMPLATE_KEY);
         found.map(|(_, source)| source.as_str())

@@ -10,6 +10,7 @@ use inferna_runtime::Compute;
 use llama_cpp_sys_2 as sys;
 
 use crate::context::{Context, Forward, Settings};
+use crate::ffi::inferna_reserve_outputs;
 use crate::segments::Segments;
 use crate::{Head, Header, Model};
 
@@ -94,7 +95,12 @@ impl Encoder {
                 },
                 ..self.settings.clone()
             };
-            self.context = Some((Context::new(self.model.clone(), &settings, cells)?, cells));
+            let context = Context::new(self.model.clone(), &settings, cells)?;
+            let row = self.model.vocab_size() + self.model.output_width();
+            let bytes = settings.batch.max(settings.slots) * row * size_of::<f32>();
+            // SAFETY: the context is live, and each step points its outputs into the buffer anew.
+            unsafe { inferna_reserve_outputs(context.raw(), bytes) };
+            self.context = Some((context, cells));
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ unsafe extern "C" {
         model: *mut sys::llama_model,
         params: &sys::llama_context_params,
     ) -> *mut sys::llama_context;
+    pub(crate) fn inferna_reserve_outputs(context: *mut sys::llama_context, bytes: usize);
     pub(crate) fn inferna_tensor_use(
         model: *const sys::llama_model,
         index: usize,

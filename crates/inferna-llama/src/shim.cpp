@@ -18,6 +18,14 @@
 
 using inferna::guarded;
 
+// Naming a private member is allowed in an explicit instantiation.
+using OutputBuffer = ggml_backend_buffer_ptr llama_context::*;
+OutputBuffer output_buffer();
+template <OutputBuffer member> struct Expose {
+    friend OutputBuffer output_buffer() { return member; }
+};
+template struct Expose<&llama_context::buf_output>;
+
 extern "C" {
 
 gguf_context * inferna_read_header(const char * path) {
@@ -38,6 +46,14 @@ void inferna_free_model(llama_model * model) {
 
 llama_context * inferna_new_context(llama_model * model, const llama_context_params * params) {
     return guarded<llama_context *>(true, nullptr, [&] { return llama_init_from_model(model, *params); });
+}
+
+// llama.cpp zeroes a row of logits for each token that an encoder reads, which is a megabyte for a
+// multilingual vocabulary. It keeps a buffer that is large enough, so one that is untouched takes no memory.
+void inferna_reserve_outputs(llama_context * context, size_t bytes) {
+    if (const auto buffer = ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), bytes)) {
+        (context->*output_buffer()).reset(buffer);
+    }
 }
 
 // The device of a tensor, or null past the last, and how much of it decoding one token reads.

@@ -18,7 +18,7 @@ impl<B: Backend> Scheduler<B> {
             self.cache.release(slot);
             if std::mem::replace(&mut sequence.quarantined, true) {
                 sequence.finish(Err(Error::Engine(
-                    "the model gave NaN for this request; its file may be damaged".into(),
+                    "the model gave NaN for this request; its file may be damaged or, if it is F16, may overflow where BF16 and Q8_0 do not".into(),
                 )));
             } else {
                 self.waiting.push_front(sequence);

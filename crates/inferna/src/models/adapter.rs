@@ -8,6 +8,8 @@ use inferna_hub::{Source, write_atomically};
 use inferna_llama::Header;
 use tempfile::TempDir;
 
+use super::Repository;
+
 /// An adapter's GGUF file. One that was converted lasts as long as this does.
 pub(crate) struct AdapterSource {
     pub file: PathBuf,
@@ -51,6 +53,13 @@ pub(super) fn peft(name: &Path, on_progress: OnProgress<'_>) -> Result<Option<Lo
     let title = name.to_string_lossy();
     let folder = match Source::parse(name)? {
         Source::Folder(folder, _) if folder.join(settings).is_file() => folder,
+        Source::Hub(repo, wanted)
+            if Repository::new(repo.clone())
+                .ready(wanted.as_deref())
+                .is_some() =>
+        {
+            return Ok(None);
+        }
         Source::Hub(..) => match super::resolve_file(&title, settings, &mut *on_progress) {
             Ok(_) => super::resolve_file(&title, weights, on_progress)?.with_file_name(""),
             Err(Error::ModelNotFound(_) | Error::Download(_)) => return Ok(None),

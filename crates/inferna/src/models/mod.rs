@@ -141,15 +141,19 @@ pub fn convert(
             format!("{} is a folder", output.display()),
         ));
     }
-    if let Some(lora) = adapter::peft(model.as_ref(), &mut on_progress)? {
-        return adapter::convert(&lora, output, file_type.or(named), &mut on_progress);
-    }
-    let file_type = converted_type(file_type.or(named))?;
+    let asked = file_type.or(named).map(String::from);
+    let file_type = converted_type(asked.as_deref())?;
     let converter = match source {
         Source::File(path) => return requantize(&path, output, file_type, &mut on_progress),
-        Source::Folder(folder, _) => Converter::open(&folder, &folder.display().to_string())?,
-        Source::Hub(repo, _) => Repository::new(repo).checkpoint(&mut on_progress)?,
+        Source::Folder(folder, _) => Converter::open(&folder, &folder.display().to_string()),
+        Source::Hub(repo, _) => Repository::new(repo).checkpoint(&mut on_progress),
     };
+    if let Err(Error::InvalidModel(_)) = converter
+        && let Some(lora) = adapter::peft(model.as_ref(), &mut on_progress)?
+    {
+        return adapter::convert(&lora, output, asked.as_deref(), &mut on_progress);
+    }
+    let converter = converter?;
     write_atomically(output, |draft| {
         converter.write(draft, file_type, &mut on_progress)?;
         if !converter.has_projector() {

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use inferna_chat::{ChatFormat, Dialect, Escaper, Jinja, Message, Opening, Tools, Variables};
+use inferna_chat::{
+    ChatFormat, Dialect, Escaper, Jinja, Message, Opening, Spellings, Tools, Variables,
+};
 use inferna_core::{GenerationOptions, Markup, Piece};
 use serde_json::json;
 
@@ -33,7 +35,11 @@ fn reader(source: &str) -> Option<(Arc<dyn Markup>, String)> {
     let options =
         GenerationOptions::new().tools(vec![json!({"type": "function", "function": function})]);
     let tools = Tools::of(&options).unwrap();
-    let format = ChatFormat::new(Box::new(Jinja::new(source).ok()?), "<s>", "</s>");
+    let format = ChatFormat::new(
+        Box::new(Jinja::new(source).ok()?),
+        source,
+        &Spellings::default(),
+    );
     let write = |messages, open| {
         let messages = Message::list_from_json(messages).unwrap();
         let escaper = Escaper::new([]).unwrap();
@@ -48,7 +54,7 @@ fn reader(source: &str) -> Option<(Arc<dyn Markup>, String)> {
         false,
     )?;
     let reply = whole.strip_prefix(&write(json!([user]), true)?)?;
-    let dialect = Dialect::new(&format, source, [], Arc::new(Bytes));
+    let dialect = Dialect::new(&format, [], Arc::new(Bytes));
     Some((
         dialect.markup(Opening::Optional, tools.as_ref(), false)?,
         reply.into(),

@@ -64,6 +64,10 @@ class ModelInfo(TypedDict):
     file_type: str | None
     context_length: int | None
     chat_template: str | None
+    tool_format: str | None
+    """An example of a call, or `generic` if the model is taught a format."""
+    reasoning_format: str | None
+    """The markup around reasoning, such as `<think>...</think>`."""
     metadata: dict[str, Any]
     """Every key in the file. An array is given as `{"length": n}`."""
 
@@ -151,8 +155,8 @@ def convert_model(model: ModelName, output: ModelName, file_type: str | None = N
 def model_info(model: ModelName) -> ModelInfo:
     """Describes a model without loading its weights."""
     file = resolve_model(model)
-    info: ModelInfo = json.loads(_native.model_info(file))
-    info["path"] = str(file)
+    formats, facts = json.loads(_native.model_info(file))
+    info: ModelInfo = facts | formats | {"path": str(file)}
     return info
 
 

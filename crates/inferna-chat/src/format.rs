@@ -1,20 +1,19 @@
 //! Fits a conversation to a template, and keeps its text from becoming markup.
 
+use std::collections::HashSet;
+
 use inferna_core::{Error, Result, check_values, count_values};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::calls::CallFormat;
+use crate::binding::{Binding, Shapes};
+use crate::calls::{CallFormat, Discovery};
+use crate::effort::Effort;
 use crate::escape::unused_escape_chars;
-use crate::{Escaper, Media, Message, Parts, Role, Tools};
-
-/// What a template can read.
-pub type Variables = Map<String, Value>;
-
-/// A bare template.
-pub trait Renderer: Send + Sync {
-    /// Renders `messages`, `add_generation_prompt` and any other variables.
-    fn render(&self, variables: &Variables) -> Result<String>;
-}
+use crate::frame::Frame;
+use crate::probe::Probe;
+use crate::tags::tag_len;
+use crate::turns::{Level, Turns};
+use crate::{Escaper, Media, Message, Parts, Renderer, Role, Spellings, Tools, Variables};
 
 /// A conversation as a model sees it.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,11 +36,13 @@ impl RenderedPrompt {
 }
 
 /// All that a template gets from the caller.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Input {
     messages: Vec<Message>,
     tools: Option<Value>,
     extra: Variables,
+    open_reply: bool,
+    escape_char: char,
 }
 
 impl Input {
@@ -60,6 +61,7 @@ impl Input {
             messages: self.messages.iter().map(message).collect(),
             tools: self.tools.as_ref().map(|tools| escaper.mask(tools)),
             extra: object(escaper.mask(&json!(self.extra))),
+            ..*self
         }
     }
 }
@@ -71,99 +73,67 @@ fn object(value: Value) -> Variables {
     }
 }
 
-/// Text that no template writes or changes.
-const PROBE: &str = "Qx7Probe";
-
 /// A model's way of writing conversations.
 pub struct ChatFormat {
-    renderer: Box<dyn Renderer>,
-    constants: Variables,
-    drops_system: bool,
-    /// Whether content has to be a list of parts, as some templates of models that see expect.
-    wants_parts: bool,
-    /// Whether it knows reasoning as `thinking`, and not as `reasoning_content`.
-    says_thinking: bool,
+    binding: Binding,
+    shapes: Shapes,
+    turns: Turns,
+    effort: Effort,
+    /// What follows a plain answer.
+    trailer: String,
+    pub(crate) frame: Frame,
     pub(crate) calls: CallFormat,
 }
 
 impl ChatFormat {
-    /// `bos` and `eos` are the spellings of those tokens.
-    pub fn new(renderer: Box<dyn Renderer>, bos: &str, eos: &str) -> Self {
-        let constants = [("bos_token", bos), ("eos_token", eos)];
-        let mut format = Self {
-            renderer,
-            constants: constants
-                .into_iter()
-                .map(|(k, v)| (k.into(), v.into()))
-                .collect(),
-            drops_system: false,
-            wants_parts: false,
-            says_thinking: false,
-            calls: CallFormat::GENERIC,
-        };
-        let shows = |format: &Self, messages: &[Message]| {
-            format.probe(messages).map(|text| text.contains(PROBE))
-        };
-        if shows(&format, &[Message::user(PROBE)]) != Some(true) {
-            format.wants_parts = true;
-            format.wants_parts = shows(&format, &[Message::user(PROBE)]) == Some(true);
+    /// Finds out how a template writes turns, reasoning and calls. `source` is its text.
+    pub fn new(renderer: Box<dyn Renderer>, source: &str, spellings: &Spellings) -> Self {
+        let binding = Binding::new(renderer, spellings);
+        let Discovery {
+            probe,
+            mut frame,
+            turn,
+            calls,
+        } = Discovery::new(Probe::new(&binding, source, spellings));
+        Self {
+            shapes: probe.shapes,
+            turns: Turns::learn(&probe),
+            effort: Effort::learn(&probe, &mut frame),
+            trailer: turn.trailer,
+            frame,
+            calls,
+            binding,
         }
-        format.drops_system =
-            shows(&format, &[Message::system(PROBE), Message::user("Hi")]) == Some(false);
-        let mut reply = Message::assistant("Hello");
-        reply.details.insert("thinking".into(), PROBE.into());
-        format.says_thinking = shows(&format, &[Message::user("Hi"), reply]) == Some(true);
-        format.calls = CallFormat::probe(|messages, tools| {
-            format
-                .run(
-                    messages,
-                    &Variables::from_iter([("tools".into(), tools)]),
-                    true,
-                )
-                .ok()
-        });
-        format
-    }
-
-    fn probe(&self, messages: &[Message]) -> Option<String> {
-        self.run(self.values(messages), &Variables::new(), false)
-            .ok()
-    }
-
-    fn values(&self, messages: &[Message]) -> Value {
-        let value = |message: &Message| {
-            let calls = message.details.contains_key("tool_calls");
-            let mut value = message.with_content(match message.text() {
-                "" if calls && self.calls.null_content => Value::Null,
-                text if self.wants_parts => json!([{"type": "text", "text": text}]),
-                text => text.into(),
-            });
-            // gpt-oss's template refuses a call that comes with both.
-            let kept = self.says_thinking && (!calls || message.text().is_empty());
-            if let Some(reasoning) = message.details.get("reasoning_content").filter(|_| kept) {
-                value["thinking"] = reasoning.clone();
-            }
-            value
-        };
-        messages.iter().map(value).collect()
     }
 
     /// What the template writes after a reply, such as `<|im_end|>`.
-    pub fn end_of_reply(&self) -> Option<String> {
-        let text = self.probe(&[Message::user("Hi"), Message::assistant(PROBE)])?;
-        Some(
-            text.rsplit_once(PROBE)?
-                .1
-                .split_whitespace()
-                .next()?
-                .to_owned(),
-        )
+    pub fn end_of_reply(&self) -> Option<&str> {
+        let end = self.trailer.strip_prefix(&self.frame.answer_close);
+        end.unwrap_or(&self.trailer).split_whitespace().next()
+    }
+
+    /// An example of a call, if the model has a format of its own.
+    pub fn call_format(&self) -> Option<String> {
+        self.calls.is_native.then(|| self.calls.syntax.example())
+    }
+
+    /// What opens and closes reasoning, if the template knows any.
+    pub fn reasoning_format(&self) -> Option<(&str, &str)> {
+        let thought = self.frame.thoughts.first()?;
+        Some((thought.open.trim(), &thought.close))
+    }
+
+    /// The tags of reasoning, which a template may search messages for.
+    pub fn reasoning_tags(&self) -> impl Iterator<Item = &str> {
+        let markup = self
+            .frame
+            .thoughts
+            .iter()
+            .flat_map(|it| [it.open.trim(), &it.close]);
+        markup.filter(|markup| tag_len(markup) == Some(markup.len()))
     }
 
     /// Writes a conversation. `open_reply` adds the start of the assistant's next turn.
-    ///
-    /// If the template refuses, turns in a row by one speaker are merged, and then the system
-    /// message goes into the user's.
     pub fn write(
         &self,
         messages: &[Message],
@@ -210,15 +180,18 @@ impl ChatFormat {
                 ..Message::new(message.role, content)
             }
         };
-        let escaped = Input {
+        let mut escaped = Input {
             messages: messages.iter().map(guarded).collect(),
             tools: tools.map(|tools| escaper.escape(&tools, escape_char)),
             extra: escape(extra),
+            open_reply,
+            escape_char,
         };
+        self.effort.fit(&mut escaped.extra);
         let masked = Some(escaped.masked(escaper)).filter(|masked| *masked != escaped);
-        let mut text = self.render(escaped, open_reply)?;
+        let (mut text, level) = self.render_whole(&escaped)?;
         if let Some(masked) = masked {
-            text = escaper.escape_forged(text, &self.render(masked, open_reply)?, escape_char)?;
+            text = escaper.escape_forged(text, &self.render(masked, level)?, escape_char)?;
         }
         let stretches: Vec<_> = text
             .split(gap)
@@ -232,59 +205,71 @@ impl ChatFormat {
         Ok(RenderedPrompt { stretches, media })
     }
 
-    fn render(&self, input: Input, open_reply: bool) -> Result<String> {
+    /// Renders at the first level that the template accepts, and at which it drops no message.
+    fn render_whole(&self, input: &Input) -> Result<(String, Level)> {
+        let (mut refusal, mut lossy) = (None, None);
+        for &level in self.turns.levels() {
+            match self.render(input.clone(), level) {
+                Ok(text) => match self.dropped(input, &text, level) {
+                    None => return Ok((text, level)),
+                    Some(index) => lossy = lossy.or(Some((index, text, level))),
+                },
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        let (index, text, level) = lossy.ok_or_else(|| refusal.expect("a level was tried"))?;
+        tracing::warn!(
+            "the chat template leaves out messages[{index}], so the model does not see it"
+        );
+        Ok((text, level))
+    }
+
+    /// The first message that is not in `text`.
+    fn dropped(&self, input: &Input, text: &str, level: Level) -> Option<usize> {
+        let mut contents = input.messages.iter().map(|message| message.content.trim());
+        if contents
+            .try_fold(text, |rest, content| Some(rest.split_once(content)?.1))
+            .is_some()
+        {
+            return None;
+        }
+        // The template may only have changed or moved one, so each is given a number to look for.
+        const MARK: char = '\u{2063}';
+        let mut numbered = input.clone();
+        let mut wanted = Vec::new();
+        for (index, message) in numbered.messages.iter_mut().enumerate() {
+            if !message.content.trim().is_empty() {
+                message.content += &format!("{MARK}{index}{MARK}");
+                wanted.push(index);
+            }
+        }
+        let text = self.render(numbered, level).ok()?;
+        let found =
+            HashSet::<usize>::from_iter(text.split(MARK).filter_map(|piece| piece.parse().ok()));
+        wanted.into_iter().find(|index| !found.contains(index))
+    }
+
+    fn render(&self, input: Input, level: Level) -> Result<String> {
         let Input {
-            messages,
+            mut messages,
             tools,
             mut extra,
+            open_reply,
+            escape_char,
         } = input;
-        let messages = &self.calls.fit(messages, tools.as_ref());
+        Turns::keep_results_together(&mut messages);
+        let (messages, insertions) = self.calls.fit(messages, tools.as_ref(), escape_char);
+        let messages = self.turns.fit(messages, level);
         extra.extend(
             tools
                 .filter(|_| self.calls.lists_tools)
                 .map(|tools| ("tools".into(), tools)),
         );
-        let attempt = |messages: &[Message]| self.run(self.values(messages), &extra, open_reply);
-        match self.drops_system {
-            true => attempt(&merged(messages, Role::User)),
-            false => attempt(messages).or_else(|refusal| {
-                let retry = attempt(&merged(messages, Role::System));
-                retry
-                    .or_else(|_| attempt(&merged(messages, Role::User)))
-                    .or(Err(refusal))
-            }),
-        }
+        let text = self
+            .binding
+            .render(self.shapes, &messages, &extra, open_reply)?;
+        Ok(insertions.apply(text, &self.calls.syntax))
     }
-
-    fn run(&self, messages: Value, extra: &Variables, open_reply: bool) -> Result<String> {
-        let mut variables = self.constants.clone();
-        variables.extend(extra.clone());
-        variables.insert("messages".into(), messages);
-        variables.insert("add_generation_prompt".into(), open_reply.into());
-        self.renderer.render(&variables)
-    }
-}
-
-/// Gives system messages the role `system`, then joins plain turns in a row by one speaker.
-fn merged(messages: &[Message], system: Role) -> Vec<Message> {
-    let mut merged: Vec<Message> = Vec::new();
-    for mut message in messages.iter().cloned() {
-        if message.role == Role::System {
-            message.role = system;
-        }
-        match merged.last_mut() {
-            Some(last)
-                if last.role == message.role
-                    && last.role != Role::Tool
-                    && !last.details.contains_key("tool_calls") =>
-            {
-                last.add_paragraph(&message.content);
-                last.details.extend(message.details);
-            }
-            _ => merged.push(message),
-        }
-    }
-    merged
 }
 
 #[cfg(test)]
@@ -295,7 +280,11 @@ mod tests {
     const TURNS: &str = "{% for m in messages %}<{{ m.role }}>{{ m.content }}<end> {% endfor %}";
 
     fn format(source: &str) -> ChatFormat {
-        ChatFormat::new(Box::new(Jinja::new(source).unwrap()), "<s>", "</s>")
+        ChatFormat::new(
+            Box::new(Jinja::new(source).unwrap()),
+            source,
+            &Spellings::default(),
+        )
     }
 
     fn write(source: &str, messages: &[Message]) -> Result<Vec<String>> {
@@ -399,6 +388,6 @@ mod tests {
 
     #[test]
     fn the_end_of_a_reply_is_found() {
-        assert_eq!(format(TURNS).end_of_reply().as_deref(), Some("<end>"));
+        assert_eq!(format(TURNS).end_of_reply(), Some("<end>"));
     }
 }

@@ -7,6 +7,7 @@ mod budget;
 mod cost;
 mod guards;
 mod instrument;
+mod mutation;
 mod source;
 mod value;
 
@@ -16,7 +17,7 @@ use inferna_core::{Error, Result};
 use jiff::ZonedDateTime;
 use jiff::fmt::strtime;
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::ValueKind;
+use minijinja::value::{Kwargs, ValueKind, from_args};
 use minijinja::{AutoEscape, Environment, ErrorKind, State, Value, machinery};
 
 use self::budget::Budget;
@@ -59,6 +60,29 @@ impl Jinja {
         env.remove_global("debug");
         env.add_filter("tojson", |state: &mut State, value: &Value, options| {
             crate::tojson::tojson(value, options, Budget::of(state).max_size)
+        });
+        // minijinja drops a last newline, and Python does not.
+        env.add_filter(
+            "indent",
+            |text: String, width, first, blank, options: Kwargs| {
+                let text = Value::from(text + "\n");
+                let (text,) = from_args(std::slice::from_ref(&text))?;
+                minijinja::filters::indent(text, width, first, blank, options)
+            },
+        );
+        // Python also makes one from a list of pairs.
+        env.add_function("dict", |value: Option<Value>, more: Kwargs| {
+            let value = match value {
+                Some(pairs) if matches!(pairs.kind(), ValueKind::Seq | ValueKind::Iterable) => {
+                    let pair =
+                        |pair: Value| Ok((pair.get_item_by_index(0)?, pair.get_item_by_index(1)?));
+                    let pairs: Result<Vec<_>, minijinja::Error> =
+                        pairs.try_iter()?.map(pair).collect();
+                    Some(Value::from_pairs(pairs?))
+                }
+                other => other,
+            };
+            minijinja::functions::dict(value, more)
         });
         // minijinja iterates over none, and Python does not.
         env.add_test("iterable", |value: &Value| {
@@ -135,6 +159,27 @@ mod tests {
             dump("sort_keys=true, ensure_ascii=true, separators=(',', ':')").unwrap(),
             r#"{"a":{},"b":["<\u00e9\ud83e\udd80",1]}"#
         );
+    }
+
+    #[test]
+    fn a_list_in_a_namespace_can_be_a_queue() {
+        let source = "{% set q = namespace(ids=[]) %}{% for n in [1, 2, 3] %}\n  {%- set _ = q.ids.append((n * 2) | string) -%}\n\
+            {% endfor %}{% set a = q.ids.pop(0) %}{% set b = q.ids.pop() %}{% do q.ids.append('x') %}{{ a }}{{ b }}{{ q.ids | join }}";
+        assert_eq!(render(source).unwrap(), "264x");
+    }
+
+    #[test]
+    fn indent_keeps_a_last_newline() {
+        assert_eq!(
+            render("{{ 'a\\nb\\n' | indent(2, first=true) }}{{ 'c' | indent }}").unwrap(),
+            "  a\n  b\nc"
+        );
+    }
+
+    #[test]
+    fn a_dict_is_made_from_pairs() {
+        let source = "{{ dict(({'a': 1} | items | list) + [('b', 2)], c=3) | tojson }}";
+        assert_eq!(render(source).unwrap(), r#"{"a": 1, "b": 2, "c": 3}"#);
     }
 
     #[test]

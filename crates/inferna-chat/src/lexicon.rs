@@ -2,8 +2,10 @@
 
 use inferna_core::Token;
 
-/// In a pattern, this stands for any letter or digit.
-const WILDCARD: u8 = b'#';
+/// In markup, these stand for a tool's name, a call's id and its number.
+pub(crate) const NAME: &str = "{name}";
+pub(crate) const ID: &str = "{id}";
+pub(crate) const INDEX: &str = "{index}";
 
 /// A token that a tokenizer matches by its spelling.
 #[derive(Debug, Clone)]
@@ -19,8 +21,10 @@ pub struct Mark {
 pub(crate) enum Symbol {
     Byte(u8),
     Token(Token),
-    /// Only in patterns: a letter or digit.
-    Any,
+    /// Only in patterns: letters, digits, `_` and `-`.
+    Id,
+    /// Only in patterns: digits.
+    Index,
 }
 
 impl Symbol {
@@ -45,17 +49,60 @@ pub(crate) fn leading_bytes(symbols: &[Symbol]) -> Vec<u8> {
     symbols.iter().map_while(|symbol| symbol.byte()).collect()
 }
 
-/// Whether they are the same for as far as both go.
-pub(crate) fn agree(pattern: &[Symbol], text: &[Symbol]) -> bool {
-    pattern.iter().zip(text).all(|pair| match pair {
-        (Symbol::Any, Symbol::Byte(byte)) => byte.is_ascii_alphanumeric(),
-        (wanted, found) => wanted == found,
-    })
+pub(crate) fn leading_text(symbols: &[Symbol]) -> String {
+    String::from_utf8_lossy(&leading_bytes(symbols)).into_owned()
+}
+
+pub(crate) fn trim_start(symbols: &[Symbol]) -> &[Symbol] {
+    &symbols[symbols
+        .iter()
+        .take_while(|symbol| symbol.is_space())
+        .count()..]
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Match {
+    /// With this many symbols.
+    Whole(usize),
+    /// The text ends before that is known.
+    Partial,
+    No,
+}
+
+/// Whether `text` starts with `pattern`.
+pub(crate) fn compare(pattern: &[Symbol], text: &[Symbol]) -> Match {
+    let mut at = 0;
+    for wanted in pattern {
+        let run = |fits: fn(u8) -> bool| {
+            let rest = text[at..].iter();
+            rest.take_while(|symbol| symbol.byte().is_some_and(fits))
+                .count()
+        };
+        let (len, may_grow) = match wanted {
+            _ if at == text.len() => return Match::Partial,
+            Symbol::Id => (
+                run(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)),
+                true,
+            ),
+            Symbol::Index => (run(|byte| byte.is_ascii_digit()), true),
+            _ => (usize::from(*wanted == text[at]), false),
+        };
+        at += len;
+        if len == 0 {
+            return Match::No;
+        } else if may_grow && at == text.len() {
+            return Match::Partial;
+        }
+    }
+    Match::Whole(at)
 }
 
 /// What follows `pattern`, if `text` starts with it.
 pub(crate) fn after<'a>(pattern: &[Symbol], text: &'a [Symbol]) -> Option<&'a [Symbol]> {
-    text.get(pattern.len()..).filter(|_| agree(pattern, text))
+    match compare(pattern, text) {
+        Match::Whole(len) => Some(&text[len..]),
+        _ => None,
+    }
 }
 
 /// What comes before the first `pattern` in `text`, and what follows it.
@@ -71,7 +118,7 @@ pub(crate) fn split<'a>(
 pub(crate) struct Lexicon(pub Vec<Mark>);
 
 impl Lexicon {
-    pub fn new(marks: impl IntoIterator<Item = Mark>, markup: &[&str]) -> Self {
+    pub fn new(marks: impl IntoIterator<Item = Mark>, markup: &[String]) -> Self {
         let used = |mark: &Mark| {
             mark.spelling.len() > 2 && markup.iter().any(|text| text.contains(&mark.spelling))
         };
@@ -84,6 +131,14 @@ impl Lexicon {
         self.0.iter().find(|mark| mark.token == token)
     }
 
+    /// What a token adds to a reply, given its text.
+    pub fn symbols(&self, token: Token, text: &[u8]) -> Vec<Symbol> {
+        match self.mark(token) {
+            Some(_) => vec![Symbol::Token(token)],
+            None => plain(text),
+        }
+    }
+
     pub fn pattern(&self, markup: &str) -> Vec<Symbol> {
         let mut rest = markup.as_bytes();
         let mut symbols = Vec::new();
@@ -94,7 +149,8 @@ impl Lexicon {
                 .find(|mark| rest.starts_with(mark.spelling.as_bytes()))
             {
                 Some(mark) => (Symbol::Token(mark.token), mark.spelling.len()),
-                None if byte == WILDCARD => (Symbol::Any, 1),
+                None if rest.starts_with(ID.as_bytes()) => (Symbol::Id, ID.len()),
+                None if rest.starts_with(INDEX.as_bytes()) => (Symbol::Index, INDEX.len()),
                 None => (Symbol::Byte(byte), 1),
             };
             symbols.push(symbol);

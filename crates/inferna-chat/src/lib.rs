@@ -4,22 +4,29 @@
 
 #![forbid(unsafe_code)]
 
+mod binding;
 mod calls;
 mod dialect;
+mod effort;
 mod escape;
 mod format;
+mod frame;
 mod jinja;
 mod lexicon;
 mod media;
 mod message;
 mod parser;
+mod probe;
+mod tags;
 mod thinking;
 mod tojson;
 mod tools;
+mod turns;
 
+pub use binding::{Renderer, Spellings, Variables};
 pub use dialect::{Dialect, Opening};
 pub use escape::{Escaper, Parts};
-pub use format::{ChatFormat, RenderedPrompt, Renderer, Variables};
+pub use format::{ChatFormat, RenderedPrompt};
 pub use jinja::Jinja;
 pub use lexicon::Mark;
 pub use media::Media;

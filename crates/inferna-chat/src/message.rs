@@ -150,6 +150,12 @@ impl Message {
         fields.into_iter().chain(self.details.clone()).collect()
     }
 
+    /// Whether it calls a tool.
+    #[doc(hidden)]
+    pub fn has_calls(&self) -> bool {
+        self.details.contains_key("tool_calls")
+    }
+
     pub(crate) fn calls_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         self.details
             .get_mut("tool_calls")

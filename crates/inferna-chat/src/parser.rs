@@ -6,7 +6,7 @@ use std::sync::Arc;
 use inferna_core::{Markup, OutputParser, Piece, Token, ToolCall};
 
 use crate::calls::Patterns;
-use crate::lexicon::{Lexicon, Symbol, after, agree, plain, split};
+use crate::lexicon::{Lexicon, Match, Symbol, compare};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
@@ -17,17 +17,36 @@ pub(crate) enum State {
     Calls,
 }
 
+/// Markup that leads from one state to another.
+#[derive(Debug)]
+pub(crate) struct Exit {
+    pub markup: Vec<Symbol>,
+    /// How much of it to drop. The rest is the start of a call.
+    pub skip: usize,
+    pub next: State,
+}
+
+impl Exit {
+    pub fn past(markup: Vec<Symbol>, next: State) -> Self {
+        Self {
+            skip: markup.len(),
+            markup,
+            next,
+        }
+    }
+}
+
 /// What to look for in the replies to one request.
 #[derive(Debug)]
 pub(crate) struct Rules {
     pub lexicon: Arc<Lexicon>,
     pub first: State,
-    /// Markup that may start a reply or follow its reasoning, and what comes after each.
-    pub starts: Vec<(Vec<Symbol>, State)>,
-    pub end_of_reasoning: Vec<Symbol>,
+    pub from_start: Vec<Exit>,
+    pub from_reasoning: Vec<Exit>,
+    pub from_text: Vec<Exit>,
+    /// What the template writes between reasoning and an answer.
+    pub bridge: Vec<Symbol>,
     pub calls: Option<Patterns>,
-    /// What sets off calls after text. Empty where none can follow.
-    pub trigger: Vec<Symbol>,
 }
 
 #[derive(Debug)]
@@ -47,6 +66,15 @@ impl Markup for SharedRules {
     }
 }
 
+/// Whether more of a reply follows what has been read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum More {
+    May,
+    /// It would have, but the reply was cut short.
+    Cut,
+    None,
+}
+
 struct Place {
     rules: Arc<Rules>,
     state: State,
@@ -60,10 +88,7 @@ struct Place {
 
 impl OutputParser for Place {
     fn push(&mut self, token: Token, text: &[u8]) -> Vec<Piece> {
-        let new = match self.rules.lexicon.mark(token) {
-            Some(_) => vec![Symbol::Token(token)],
-            None => plain(text),
-        };
+        let new = self.rules.lexicon.symbols(token, text);
         self.held.extend(&new);
         if self.state != State::Calls
             || self
@@ -72,13 +97,13 @@ impl OutputParser for Place {
                 .as_ref()
                 .is_some_and(|calls| calls.may_end_in(&new))
         {
-            self.read(false);
+            self.read(More::May);
         }
         std::mem::take(&mut self.pieces)
     }
 
     fn finish(&mut self, cut: bool) -> Vec<Piece> {
-        self.read(true);
+        self.read(if cut { More::Cut } else { More::None });
         // What only looked like a call is text after all.
         if self.state == State::Calls && self.fresh && !cut {
             self.emit(self.held.len());
@@ -91,14 +116,31 @@ fn spaces<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> usize {
     symbols.take_while(|symbol| symbol.is_space()).count()
 }
 
+/// The longest exit that `text` starts with. `Err` if only more text can tell.
+fn exit_at<'a>(exits: &'a [Exit], text: &[Symbol], last: bool) -> Result<Option<&'a Exit>, ()> {
+    let mut longest = None::<&Exit>;
+    for exit in exits {
+        match compare(&exit.markup, text) {
+            Match::Whole(_)
+                if longest.is_none_or(|other| other.markup.len() < exit.markup.len()) =>
+            {
+                longest = Some(exit)
+            }
+            Match::Partial if !last => return Err(()),
+            _ => {}
+        }
+    }
+    Ok(longest)
+}
+
 impl Place {
-    fn read(&mut self, last: bool) {
-        let rules = self.rules.clone();
+    fn read(&mut self, more: More) {
+        let (rules, last) = (self.rules.clone(), more != More::May);
         while let Some(next) = match self.state {
             State::Start => self.start(&rules, last),
-            State::Reasoning => self.reasoning(&rules.end_of_reasoning, last),
-            State::Text => self.up_to(&rules.trigger, last).then_some(State::Calls),
-            State::Calls => self.calls(&rules),
+            State::Reasoning => self.reasoning(&rules.from_reasoning, last),
+            State::Text => self.up_to(&rules.from_text, last),
+            State::Calls => self.calls(&rules, more == More::None),
         } {
             (self.state, self.fresh) = (next, true);
         }
@@ -106,60 +148,50 @@ impl Place {
 
     fn start(&mut self, rules: &Rules, last: bool) -> Option<State> {
         let blank = spaces(self.held.iter());
-        let mut undecided = false;
-        for (markup, next) in &rules.starts {
-            let Some(from) = blank.checked_sub(spaces(markup.iter())) else {
-                continue;
-            };
-            if after(markup, &self.held[from..]).is_some() {
-                self.held.drain(
-                    ..from
-                        + if *next == State::Calls {
-                            0
-                        } else {
-                            markup.len()
-                        },
-                );
-                return Some(*next);
-            }
-            undecided |= agree(markup, &self.held[from..]);
+        if let Some(exit) = exit_at(&rules.from_start, &self.held[blank..], last).ok()? {
+            self.held.drain(..blank + exit.skip);
+            return Some(exit.next);
         }
-        if !last && (undecided || blank == self.held.len()) {
+        if !last && blank == self.held.len() {
             return None;
         }
-        let newlines = self
-            .held
-            .iter()
-            .take_while(|&&symbol| self.reasoned && symbol == Symbol::Byte(b'\n'));
-        self.held.drain(..newlines.count());
+        if self.reasoned {
+            let newlines = self
+                .held
+                .iter()
+                .take_while(|&&symbol| symbol == Symbol::Byte(b'\n'));
+            let bridge = if self.held.starts_with(&rules.bridge) {
+                rules.bridge.len()
+            } else {
+                0
+            };
+            self.held.drain(..newlines.count().max(bridge));
+        }
         Some(State::Text)
     }
 
-    fn reasoning(&mut self, end: &[Symbol], last: bool) -> Option<State> {
+    fn reasoning(&mut self, exits: &[Exit], last: bool) -> Option<State> {
         self.reasoned = true;
         if self.fresh {
             self.held.drain(..spaces(self.held.iter()));
         }
-        let ended = self.up_to(end, last);
-        ended
-            .then(|| self.held.drain(..end.len()))
-            .map(|_| State::Start)
+        self.up_to(exits, last)
     }
 
-    /// Emits what comes before `end`, without the white space at its end. True if `end` is next.
-    fn up_to(&mut self, end: &[Symbol], last: bool) -> bool {
-        let found = split(end, &self.held)
-            .filter(|_| !end.is_empty())
-            .map(|(before, _)| before.len());
-        if found.is_none() && (last || end.is_empty()) {
+    /// Emits what comes before the first exit, without the white space at its end.
+    fn up_to(&mut self, exits: &[Exit], last: bool) -> Option<State> {
+        let first = (0..self.held.len())
+            .find_map(|at| Some((at, exit_at(exits, &self.held[at..], last).transpose()?)));
+        if first.is_none() && (last || exits.is_empty()) {
             self.emit(self.held.len());
-            return false;
+            return None;
         }
-        let begun = || (0..self.held.len()).find(|&at| agree(end, &self.held[at..]));
-        let before = found.or_else(begun).unwrap_or(self.held.len());
+        let before = first.map_or(self.held.len(), |(at, _)| at);
         let blank = spaces(self.held[..before].iter().rev());
         self.emit(before - blank);
-        found.map(|_| self.held.drain(..blank)).is_some()
+        let exit = first?.1.ok()?;
+        self.held.drain(..blank + exit.skip);
+        Some(exit.next)
     }
 
     fn emit(&mut self, count: usize) {
@@ -171,9 +203,10 @@ impl Place {
         });
     }
 
-    fn calls(&mut self, rules: &Rules) -> Option<State> {
+    fn calls(&mut self, rules: &Rules, ended: bool) -> Option<State> {
         loop {
-            let (tool, arguments, rest) = rules.calls.as_ref()?.read(&self.held, self.fresh)?;
+            let (tool, arguments, rest) =
+                rules.calls.as_ref()?.read(&self.held, self.fresh, ended)?;
             let mut call = ToolCall::new(new_id(), tool.name.clone(), arguments);
             call.error = tool.schema.misfit(&call.arguments);
             self.pieces.push(match &call.error {

@@ -1,73 +1,19 @@
-//! How models set their reasoning apart, and the grammar that leaves it free.
+//! The grammar that leaves reasoning free, holds it to a budget, and hands over to what follows.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use inferna_core::{Constraint, Grammar, Result, Token, Tokenizer};
 
-use crate::lexicon::{Symbol, leading_bytes};
+use crate::lexicon::{Lexicon, Match, Symbol, compare, leading_bytes, split, trim_start};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Thinking {
-    pub open: &'static str,
-    pub close: &'static str,
-    /// What comes between `close` and an answer or a call.
-    pub bridge: &'static str,
-    /// The ways in which an answer starts, the usual one first. Most have none.
-    pub answers: &'static [&'static str],
-}
-
-const fn tags(open: &'static str, close: &'static str) -> Thinking {
-    Thinking {
-        open,
-        close,
-        bridge: "",
-        answers: &[],
-    }
-}
-
-const KNOWN: [Thinking; 5] = [
-    Thinking {
-        open: "<|channel|>analysis<|message|>",
-        close: "<|end|>",
-        bridge: "<|start|>assistant",
-        answers: &[
-            "<|channel|>final<|message|>",
-            "<|channel|>final <|constrain|>json<|message|>",
-        ],
-    },
-    tags("<|channel>thought", "<channel|>"),
-    tags("<think>", "</think>"),
-    tags("[THINK]", "[/THINK]"),
-    tags("<seed:think>", "</seed:think>"),
-];
-
-impl Thinking {
-    /// The markup that a template's source speaks of.
-    pub fn of(source: &str) -> Option<Self> {
-        let source = source.replace("\\n", "\n");
-        let used = |known: &Self| {
-            source.contains(known.open)
-                || (known.answers.is_empty() && source.contains(known.close))
-        };
-        let mut found = KNOWN.into_iter().find(used)?;
-        if found.answers.is_empty() {
-            let follows = |gap: &&str| source.contains(&[found.close, gap].concat());
-            found.bridge = ["\n\n", "\n"].into_iter().find(follows).unwrap_or("");
-        }
-        Some(found)
-    }
-
-    pub fn markup(&self) -> Vec<&'static str> {
-        [&[self.open, self.close, self.bridge], self.answers].concat()
-    }
-}
-
-/// How one model's reasoning ends: with a token, or with text.
+/// Markup that ends reasoning: a token, or text.
 pub(crate) struct Ending {
     symbols: Vec<Symbol>,
+    /// What may follow it in the same token.
+    harmless: &'static [u8],
     tokenizer: Arc<dyn Tokenizer>,
-    /// Tokens that finish the text and run on into the answer, each with how much of the text
+    /// Tokens that finish the text and run on into what follows, each with how much of the text
     /// must come before it.
     overruns: OnceLock<Vec<(usize, Token)>>,
 }
@@ -79,77 +25,213 @@ impl fmt::Debug for Ending {
 }
 
 impl Ending {
-    pub fn new(symbols: Vec<Symbol>, tokenizer: Arc<dyn Tokenizer>) -> Self {
-        Self {
+    pub fn new(
+        symbols: Vec<Symbol>,
+        harmless: &'static [u8],
+        tokenizer: Arc<dyn Tokenizer>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
             symbols,
+            harmless,
             tokenizer,
             overruns: OnceLock::new(),
-        }
+        })
     }
 
     fn find_overruns(&self, vocabulary: usize) -> Vec<(usize, Token)> {
-        let text = leading_bytes(&self.symbols);
+        // Only the text after its last token can be overrun.
+        let start = self
+            .symbols
+            .iter()
+            .rposition(|symbol| symbol.byte().is_none())
+            .map_or(0, |last| last + 1);
+        let text = leading_bytes(&self.symbols[start..]);
         let mut found = Vec::new();
         for token in (0..vocabulary as Token).filter(|_| !text.is_empty()) {
             let piece = self.tokenizer.piece(token);
             let runs_on = |from: usize, before: usize| {
-                piece[from..]
-                    .strip_prefix(&text[before..])
-                    .is_some_and(|rest| rest.iter().any(|&byte| byte != b'\n'))
+                let rest = piece[from..].strip_prefix(&text[before..]);
+                rest.is_some_and(|rest| rest.iter().any(|byte| !self.harmless.contains(byte)))
             };
-            found.extend(
-                (1..text.len())
-                    .filter(|&before| runs_on(0, before))
-                    .map(|before| (before, token)),
-            );
-            found.extend(
-                (0..piece.len())
-                    .any(|from| runs_on(from, 0))
-                    .then_some((0, token)),
-            );
+            let begun = (0..text.len()).filter(|&before| runs_on(0, before));
+            found.extend(begun.map(|before| (start + before, token)));
+            let holds_all = start == 0 && (1..piece.len()).any(|from| runs_on(from, 0));
+            found.extend(holds_all.then_some((0, token)));
         }
         found
     }
-}
 
-/// Free text up to the end of the reasoning, and then a grammar.
-#[derive(Debug, Clone)]
-pub(crate) struct AfterThinking(pub Arc<Ending>, pub Arc<dyn Grammar>);
-
-struct Thought {
-    ending: Arc<Ending>,
-    /// The last of the reasoning, or `None` once it is over.
-    recent: Option<Vec<Symbol>>,
-    answer: Box<dyn Constraint>,
-}
-
-impl Grammar for AfterThinking {
-    fn start(&self) -> Result<Box<dyn Constraint>> {
-        Ok(Box::new(Thought {
-            ending: self.0.clone(),
-            recent: Some(Vec::new()),
-            answer: self.1.start()?,
-        }))
+    fn ban_overruns(&self, recent: &[Symbol], logits: &mut [f32]) {
+        for &(before, token) in self
+            .overruns
+            .get_or_init(|| self.find_overruns(logits.len()))
+        {
+            if recent.ends_with(&self.symbols[..before]) {
+                logits[token as usize] = f32::NEG_INFINITY;
+            }
+        }
     }
 }
 
-impl Constraint for Thought {
+/// Anything, but for one token.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Free(pub Option<Token>);
+
+impl Grammar for Free {
+    fn start(&self) -> Result<Box<dyn Constraint>> {
+        Ok(Box::new(*self))
+    }
+}
+
+impl Constraint for Free {
     fn mask(&mut self, logits: &mut [f32]) -> Result<()> {
-        let Some(recent) = &self.recent else {
-            return self.answer.mask(logits);
+        if let Some(banned) = self.0 {
+            logits[banned as usize] = f32::NEG_INFINITY;
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, _: Token) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_complete(&mut self) -> bool {
+        false
+    }
+}
+
+/// Calls that start inside a thought, and so end it.
+#[derive(Debug)]
+pub(crate) struct Interruption {
+    pub trigger: Arc<Ending>,
+    /// The trigger's tokens, with which `calls` starts.
+    pub tokens: Vec<Token>,
+    pub calls: Arc<dyn Grammar>,
+}
+
+/// A reply that has reasoning, or may have.
+#[derive(Debug)]
+pub(crate) struct Reasoning {
+    pub lexicon: Arc<Lexicon>,
+    /// Unless the reply starts inside the thought, what opens that, and the grammar until then.
+    pub before: Option<(Vec<Symbol>, Arc<dyn Grammar>)>,
+    pub close: Arc<Ending>,
+    pub after: Arc<dyn Grammar>,
+    /// Whether the reply may end before the thought does.
+    pub may_end: bool,
+    pub interruption: Option<Interruption>,
+    /// The most tokens in the thought, and the grammar that then closes it and goes on.
+    pub budget: Option<(usize, Arc<dyn Grammar>)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SharedReasoning(pub Arc<Reasoning>);
+
+struct Reply {
+    rules: Arc<Reasoning>,
+    /// `None` inside the thought.
+    outside: Option<Box<dyn Constraint>>,
+    /// Whether a thought may yet open.
+    is_undecided: bool,
+    /// The start of the reply, and then the last of the thought.
+    recent: Vec<Symbol>,
+    thought_tokens: usize,
+}
+
+impl Grammar for SharedReasoning {
+    fn start(&self) -> Result<Box<dyn Constraint>> {
+        let before = self.0.before.as_ref();
+        let mut reply = Reply {
+            rules: self.0.clone(),
+            outside: before.map(|(_, grammar)| grammar.start()).transpose()?,
+            is_undecided: before.is_some(),
+            recent: Vec::new(),
+            thought_tokens: 0,
         };
-        let ending = &*self.ending;
-        let overruns = ending
-            .overruns
-            .get_or_init(|| ending.find_overruns(logits.len()));
-        let due = overruns
-            .iter()
-            .filter(|(before, _)| recent.ends_with(&ending.symbols[..*before]));
-        for &token in due
-            .map(|(_, token)| token)
-            .chain(ending.tokenizer.end_tokens())
+        reply.check_budget()?;
+        Ok(Box::new(reply))
+    }
+}
+
+impl Reply {
+    fn check_budget(&mut self) -> Result<()> {
+        if let (None, Some((budget, closing))) = (&self.outside, &self.rules.budget)
+            && self.thought_tokens >= *budget
         {
-            if ending.symbols != [Symbol::Token(token)] {
+            self.outside = Some(closing.start()?);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, token: Token) {
+        let tokenizer = &self.rules.close.tokenizer;
+        let text = if tokenizer.is_control(token) {
+            Vec::new()
+        } else {
+            tokenizer.piece(token)
+        };
+        self.recent.extend(self.rules.lexicon.symbols(token, &text));
+    }
+
+    fn look_for_thought(&mut self, token: Token) {
+        self.note(token);
+        let Some((open, _)) = &self.rules.before else {
+            return;
+        };
+        self.recent = trim_start(&self.recent).into();
+        match compare(open, &self.recent) {
+            Match::Partial => return,
+            Match::Whole(len) => {
+                self.recent.drain(..len);
+                self.outside = None;
+            }
+            Match::No => {}
+        }
+        self.is_undecided = false;
+    }
+
+    fn think(&mut self, token: Token) -> Result<()> {
+        let rules = self.rules.clone();
+        let interruption = rules.interruption.as_ref();
+        let kept = rules
+            .close
+            .symbols
+            .len()
+            .max(interruption.map_or(0, |it| it.trigger.symbols.len()));
+        self.recent.drain(..self.recent.len().saturating_sub(kept));
+        self.note(token);
+        self.thought_tokens += 1;
+        let has = |ending: &Ending| split(&ending.symbols, &self.recent).is_some();
+        if has(&rules.close) {
+            self.outside = Some(rules.after.start()?);
+        } else if let Some(interruption) = interruption.filter(|it| has(&it.trigger)) {
+            let mut calls = interruption.calls.start()?;
+            interruption
+                .tokens
+                .iter()
+                .try_for_each(|&token| calls.accept(token))?;
+            self.outside = Some(calls);
+        }
+        Ok(())
+    }
+}
+
+impl Constraint for Reply {
+    fn mask(&mut self, logits: &mut [f32]) -> Result<()> {
+        if let Some(outside) = &mut self.outside {
+            return outside.mask(logits);
+        }
+        let Reasoning {
+            close,
+            interruption,
+            may_end,
+            ..
+        } = &*self.rules;
+        for ending in interruption.iter().map(|it| &it.trigger).chain([close]) {
+            ending.ban_overruns(&self.recent, logits);
+        }
+        for &token in close.tokenizer.end_tokens().iter().filter(|_| !may_end) {
+            if close.symbols != [Symbol::Token(token)] {
                 logits[token as usize] = f32::NEG_INFINITY;
             }
         }
@@ -157,39 +239,37 @@ impl Constraint for Thought {
     }
 
     fn accept(&mut self, token: Token) -> Result<()> {
-        let Some(recent) = &mut self.recent else {
-            return self.answer.accept(token);
-        };
-        let Ending {
-            symbols, tokenizer, ..
-        } = &*self.ending;
-        recent.drain(..recent.len().saturating_sub(symbols.len()));
-        if symbols.contains(&Symbol::Token(token)) {
-            recent.push(Symbol::Token(token));
-        } else if !tokenizer.is_control(token) {
-            recent.extend(crate::lexicon::plain(tokenizer.piece(token)));
+        match &mut self.outside {
+            Some(outside) => outside.accept(token)?,
+            None => self.think(token)?,
         }
-        self.recent
-            .take_if(|recent| crate::lexicon::split(symbols, recent).is_some());
-        Ok(())
+        if self.is_undecided {
+            self.look_for_thought(token);
+        }
+        self.check_budget()
     }
 
     fn is_complete(&mut self) -> bool {
-        self.recent.is_none() && self.answer.is_complete()
+        self.outside
+            .as_mut()
+            .is_some_and(|outside| outside.is_complete())
     }
 
     fn forced(&mut self) -> Vec<Token> {
-        match self.recent {
-            Some(_) => Vec::new(),
-            None => self.answer.forced(),
-        }
+        self.outside
+            .as_mut()
+            .map_or_else(Vec::new, |outside| outside.forced())
     }
 
     fn masks_slowly(&self) -> bool {
-        self.recent.is_none() && self.answer.masks_slowly()
+        self.outside
+            .as_ref()
+            .is_some_and(|outside| outside.masks_slowly())
     }
 
     fn allows(&mut self, token: Token) -> Result<bool> {
-        Ok(self.recent.is_none() && self.answer.allows(token)?)
+        self.outside
+            .as_mut()
+            .map_or(Ok(false), |outside| outside.allows(token))
     }
 }

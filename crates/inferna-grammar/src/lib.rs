@@ -18,5 +18,5 @@ mod writer;
 pub use compiler::{Compiler, Rule};
 pub use lark::{Lark, Mark, Regex, Regexes, Symbol};
 pub use limits::{check_size, on_deep_stack};
-pub use schema::{Budget, Schema, for_each_schema, response_schema};
-pub use writer::{Arguments, Field, Notation};
+pub use schema::{Budget, Place, Schema, Types, Walk, for_each_schema, response_schema, types};
+pub use writer::{Arguments, Field, Members, Notation, Values};

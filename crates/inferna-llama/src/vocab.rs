@@ -130,7 +130,7 @@ impl Model {
             let added = self.attributes(token) & sys::LLAMA_TOKEN_ATTR_USER_DEFINED != 0;
             let spelling =
                 String::from_utf8((control || added).then(|| self.piece(token))?).ok()?;
-            (control || spelling.starts_with(['<', '['])).then_some(Marker {
+            (control || spelling.starts_with(['<', '[', ']', '｜'])).then_some(Marker {
                 token,
                 spelling,
                 control,

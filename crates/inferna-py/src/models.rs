@@ -101,7 +101,8 @@ pub(crate) fn version() -> &'static str {
 
 #[pyfunction]
 pub(crate) fn model_info(py: Python<'_>, file: PathBuf) -> PyResult<String> {
-    Ok(dump(&detached(py, || ModelInfo::read(file))?))
+    let read = || ModelInfo::read(file).map(|info| (info.formats(), info));
+    Ok(dump(&detached(py, read)?))
 }
 
 #[pyfunction]

@@ -9,12 +9,14 @@ use inferna_core::{
 
 use crate::grammars::Compiled;
 use crate::preprocessor::{Preprocessor, Truncation, check_size};
+use crate::template::Variant;
 
 const MAX_MESSAGES: usize = 10_000;
 
 /// What is the same however many of the messages are kept.
 struct ChatEncoder<'a> {
     preprocessor: &'a Preprocessor,
+    template: &'a Variant,
     tools: Option<Arc<Tools>>,
     variables: Variables,
     reasoning: Option<bool>,
@@ -23,9 +25,10 @@ struct ChatEncoder<'a> {
 
 impl ChatEncoder<'_> {
     fn write(&self, messages: &[Message], open_reply: bool) -> Result<RenderedPrompt> {
-        self.preprocessor.template.write(
+        self.template.format.write(
             messages,
             self.tools.as_deref(),
+            &self.preprocessor.template.escaper,
             &self.variables,
             open_reply,
         )
@@ -50,7 +53,7 @@ impl ChatEncoder<'_> {
     /// The request for a reply to `messages`, and where it leaves the model's reasoning.
     fn encode(&self, messages: &[Message]) -> Result<(Request, Opening)> {
         let mut written = self.write(messages, true)?;
-        let dialect = self.preprocessor.template.dialect()?;
+        let dialect = &self.template.dialect;
         let (opening, banned) = dialect.open(&mut written, self.reasoning)?;
         if self.options.choices.is_some() {
             dialect.open_answer(&mut written);
@@ -157,6 +160,7 @@ impl Preprocessor {
         };
         let encoder = ChatEncoder {
             preprocessor: self,
+            template: self.template.choose(&messages, tools.is_some())?,
             variables: variables(options, reasoning)?,
             tools,
             reasoning,
@@ -178,7 +182,7 @@ impl Preprocessor {
             .get_or_insert_default()
             .extend(self.template.end_of_reply.clone());
 
-        let dialect = self.template.dialect()?;
+        let dialect = &encoder.template.dialect;
         let tools = encoder.tools.as_deref();
         request.markup = dialect
             .markup(opening, tools, answer.is_some())
@@ -189,6 +193,9 @@ impl Preprocessor {
             opening,
             tools,
             answer.map(|answer| answer.grammar),
+            options
+                .reasoning_budget
+                .filter(|&budget| budget < usize::MAX),
             &|key, write| self.grammars.for_tools(key, write),
             &|text| {
                 self.model

@@ -8,6 +8,8 @@ use inferna_runtime::Device;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::template::{KEY, TOOL_USE_KEY, format_of};
+
 /// What a GGUF file says about its model.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -31,10 +33,35 @@ pub struct ModelInfo {
     pub metadata: Map<String, Value>,
 }
 
+/// How a model writes calls and reasoning.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ChatFormats {
+    /// An example of a call, or `generic` if the model is taught a format. `None` without a template.
+    pub tool_format: Option<String>,
+    /// The markup around reasoning, such as `<think>...</think>`, if the template knows any.
+    pub reasoning_format: Option<String>,
+}
+
 impl ModelInfo {
     /// Reads the header of a GGUF file. [`models::resolve`](crate::models::resolve) finds one by name.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         Header::read(path.as_ref()).map(Self::new)
+    }
+
+    /// Has its chat template write calls and reasoning, to find their formats.
+    pub fn formats(&self) -> ChatFormats {
+        let read = |key| format_of(self.metadata.get(key)?.as_str()?).ok();
+        let (usual, tool_use) = (read(KEY), read(TOOL_USE_KEY));
+        let reasoning = usual
+            .iter()
+            .chain(&tool_use)
+            .find_map(|format| format.reasoning_format());
+        let for_tools = tool_use.as_ref().or(usual.as_ref());
+        ChatFormats {
+            tool_format: for_tools.map(|format| format.call_format().unwrap_or("generic".into())),
+            reasoning_format: reasoning.map(|(open, close)| format!("{open}...{close}")),
+        }
     }
 
     #[doc(hidden)]
@@ -51,7 +78,7 @@ impl ModelInfo {
             architecture: header.architecture().to_owned(),
             file_type: file_type.and_then(FileType::from_id).map(FileType::name),
             context_length: header.property("context_length").and_then(Value::as_u64),
-            chat_template: header.text("tokenizer.chat_template").map(Into::into),
+            chat_template: header.text(KEY).map(Into::into),
             parameters: header.parameters,
             size: header.bytes,
             path: header.path,

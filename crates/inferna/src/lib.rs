@@ -82,7 +82,7 @@ pub use inferna_core::{
 };
 pub use inferna_llama::TensorInfo;
 pub use inferna_runtime::Device;
-pub use info::{ModelInfo, SystemInfo, system_info};
+pub use info::{ChatFormats, ModelInfo, SystemInfo, system_info};
 pub use llm::Llm;
 pub use low::*;
 pub use memory::{GpuEstimate, MemoryEstimate};

@@ -162,10 +162,8 @@ impl Llm {
     /// Whether its template knows reasoning.
     pub fn reasons(&self) -> bool {
         self.preprocessor().is_ok_and(|preprocessor| {
-            preprocessor
-                .template
-                .dialect()
-                .is_ok_and(|dialect| dialect.reasons())
+            let mut dialects = preprocessor.template.dialects().peekable();
+            dialects.peek().is_some() && dialects.all(|dialect| dialect.reasons())
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inferna_chat::Message;
+use inferna_chat::{Dialect, Message};
 use inferna_core::{Error, GenerationOptions, LoadOptions, Request, Result, Token};
 use inferna_llama::{Header, Model};
 
@@ -34,9 +34,7 @@ pub(crate) struct Preprocessor {
 impl Preprocessor {
     pub fn new(model: Arc<Model>, header: &Header, options: &LoadOptions) -> Result<Self> {
         let template = Template::new(&model, header, options.template.as_deref())?;
-        let markup = template
-            .dialect()
-            .map_or_else(|_| Vec::new(), |dialect| dialect.tokens());
+        let markup = template.dialects().flat_map(Dialect::tokens).collect();
         Ok(Self {
             grammars: Grammars::new(model.clone(), template.escaper.clone(), markup),
             multimodal: Multimodal::new(model.clone(), &header.path, options)?,
@@ -151,6 +149,11 @@ impl Preprocessor {
                     .is_some_and(|kwargs| !kwargs.is_empty()),
             ),
             ("reasoning", call.reasoning.is_some()),
+            (
+                "reasoning_budget",
+                call.reasoning_budget
+                    .is_some_and(|budget| budget < usize::MAX),
+            ),
             ("tools", self.grammars.tools(options)?.is_some()),
         ] {
             if set {

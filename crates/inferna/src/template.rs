@@ -1,16 +1,20 @@
 //! Chooses a model's chat template: its own, a built-in one, or the caller's.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use inferna_chat::{
-    ChatFormat, Dialect, Escaper, Jinja, Mark, Message, RenderedPrompt, Renderer, Tools, Variables,
+    ChatFormat, Dialect, Escaper, Jinja, Mark, Message, Renderer, Role, Spellings, Variables,
 };
 use inferna_core::{Error, Result, Token, Tokenizer, nearest};
 use inferna_llama::{Header, Model, builtin_templates, render_builtin};
 
 /// Tags that templates search messages for, even where the vocabulary has no token for them.
 const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
+pub(crate) const KEY: &str = "tokenizer.chat_template";
+/// Some files have a second template, for conversations with tools.
+pub(crate) const TOOL_USE_KEY: &str = "tokenizer.chat_template.tool_use";
 
 /// Writes a conversation as `model` would see it, without loading its weights.
 ///
@@ -30,7 +34,14 @@ pub fn apply_chat_template(
         &header,
         template,
     )?;
-    let written = template.write(messages, None, variables, add_generation_prompt)?;
+    let format = &template.choose(messages, false)?.format;
+    let written = format.write(
+        messages,
+        None,
+        &template.escaper,
+        variables,
+        add_generation_prompt,
+    )?;
     let stretches: Vec<_> = written
         .stretches
         .iter()
@@ -76,11 +87,28 @@ fn renderer(template: &str) -> Result<Box<dyn Renderer>> {
     ))
 }
 
+/// What a template's source shows, without a vocabulary.
+pub(crate) fn format_of(source: &str) -> Result<ChatFormat> {
+    let spellings = Spellings {
+        bos: "<s>".into(),
+        eos: "</s>".into(),
+        ..Spellings::default()
+    };
+    Ok(ChatFormat::new(renderer(source)?, source, &spellings))
+}
+
+/// One template, and its markup in the model's tokens.
+pub(crate) struct Variant {
+    pub format: ChatFormat,
+    pub dialect: Dialect,
+}
+
 pub(crate) struct Template {
     /// Its source, or a built-in one's name. `None` if the model has no template.
     pub source: Option<String>,
     /// A model whose own template is broken can still take raw prompts.
-    format: Result<(ChatFormat, Dialect)>,
+    usual: Result<Variant>,
+    tool_use: Option<Result<Variant>>,
     /// How a borrowed template ends a reply, which this model's end tokens may not cover.
     pub end_of_reply: Option<String>,
     pub escaper: Arc<Escaper>,
@@ -88,60 +116,78 @@ pub(crate) struct Template {
 
 impl Template {
     pub fn new(model: &Arc<Model>, header: &Header, chosen: Option<&str>) -> Result<Self> {
-        let template = chosen.or(header.text("tokenizer.chat_template"));
-        let spell = |token: Option<Token>| {
-            String::from_utf8_lossy(&token.map(|token| model.piece(token)).unwrap_or_default())
-                .into_owned()
-        };
+        let mut for_tools = header.text(TOOL_USE_KEY).filter(|_| chosen.is_none());
+        let source = chosen.or(header.text(KEY)).or_else(|| for_tools.take());
+        let spell = |token: Token| String::from_utf8_lossy(&model.piece(token)).into_owned();
         let markers = model.markers();
+        let spellings = Spellings {
+            bos: model.bos().map(spell).unwrap_or_default(),
+            eos: model.eos().map(spell).unwrap_or_default(),
+            ends: model.end_tokens().iter().copied().map(spell).collect(),
+            all: markers.iter().map(|m| m.spelling.clone()).collect(),
+        };
         let make = |source| {
-            let format =
-                ChatFormat::new(renderer(source)?, &spell(model.bos()), &spell(model.eos()));
+            let format = ChatFormat::new(renderer(source)?, source, &spellings);
             let marks = markers.iter().map(|m| Mark {
                 spelling: m.spelling.clone(),
                 token: m.token,
                 control: m.control,
             });
-            let dialect = Dialect::new(&format, source, marks, model.clone());
-            Ok((format, dialect))
+            let dialect = Dialect::new(&format, marks, model.clone());
+            Ok(Variant { format, dialect })
         };
         let missing =
             "this model has no chat template; load it with one, such as template=\"chatml\"";
-        let format = template
+        let usual = source
             .ok_or_else(|| Error::Template(missing.into()))
             .and_then(make);
+        let tool_use = for_tools.map(make);
         let end_of_reply = match chosen {
-            Some(_) => format.as_ref().map_err(Clone::clone)?.0.end_of_reply(),
+            Some(_) => usual.as_ref().map_err(Clone::clone)?.format.end_of_reply(),
             None => None,
         };
-        let tags = TAGS
-            .iter()
-            .filter(|tag| template.is_some_and(|source| source.contains(**tag)));
+        let is_used = |tag: &&str| {
+            source
+                .iter()
+                .chain(&for_tools)
+                .any(|source| source.contains(tag))
+        };
+        let variants = tool_use.iter().chain([&usual]).flatten();
+        let tags = variants.flat_map(|variant| variant.format.reasoning_tags());
+        let tags = BTreeSet::from_iter(tags.chain(TAGS.into_iter().filter(is_used)));
         let markers = markers
             .into_iter()
             .map(|marker| (marker.spelling, marker.control));
         Ok(Self {
             escaper: Arc::new(Escaper::new(
-                markers.chain(tags.map(|tag| (tag.to_string(), false))),
+                markers.chain(tags.into_iter().map(|tag| (tag.into(), false))),
             )?),
-            source: template.map(Into::into),
-            end_of_reply: end_of_reply.filter(|marker| marker.starts_with(['<', '['])),
-            format,
+            source: source.map(Into::into),
+            end_of_reply: end_of_reply
+                .filter(|marker| marker.starts_with(['<', '[']))
+                .map(Into::into),
+            usual,
+            tool_use,
         })
     }
 
-    pub fn dialect(&self) -> Result<&Dialect> {
-        Ok(&self.format.as_ref().map_err(Clone::clone)?.1)
+    /// The template for a conversation, which `has_tools` to call or may have called some.
+    pub fn choose(&self, messages: &[Message], has_tools: bool) -> Result<&Variant> {
+        let has_used = || {
+            messages
+                .iter()
+                .any(|message| message.has_calls() || message.role() == Role::Tool)
+        };
+        let tool_use = self.tool_use.as_ref().filter(|_| has_tools || has_used());
+        tool_use
+            .unwrap_or(&self.usual)
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
-    pub fn write(
-        &self,
-        messages: &[Message],
-        tools: Option<&Tools>,
-        variables: &Variables,
-        open_reply: bool,
-    ) -> Result<RenderedPrompt> {
-        let (format, _) = self.format.as_ref().map_err(Clone::clone)?;
-        format.write(messages, tools, &self.escaper, variables, open_reply)
+    /// The markup of each template that works.
+    pub fn dialects(&self) -> impl Iterator<Item = &Dialect> {
+        let variants = self.tool_use.iter().chain([&self.usual]).flatten();
+        variants.map(|variant| &variant.dialect)
     }
 }

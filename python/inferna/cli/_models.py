@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -77,6 +78,8 @@ def _show(args: argparse.Namespace) -> None:
             "size": human_size(info["size"]),
             "context": info["context_length"],
             "chat template": "yes" if info["chat_template"] else "none",
+            "tool format": info["tool_format"] and re.sub(r"\s*\n\s*", " ", info["tool_format"]),
+            "reasoning": info["reasoning_format"] or ("none" if info["chat_template"] else None),
         }
         table(row for row in (rows | sampling).items() if row[1] is not None)
 

@@ -1,137 +1,219 @@
-//! Reads a call's arguments. Each reader returns a value and what follows it, or `None` if the
-//! value is not yet whole.
+//! Reads a call's arguments, and the tail that follows them.
 
-use inferna_core::unsign_zeros;
-use inferna_grammar::Schema;
-use serde_json::{Map, Value};
+use inferna_grammar::{
+    Members, Notation, Place, Schema, Types, Values, Walk, on_deep_stack, types,
+};
+use serde_json::{Map, Value, json};
 
-use super::syntax::Notation;
-use crate::lexicon::{Symbol, after, agree, leading_bytes, plain, split};
+use super::Pattern;
+use super::literals::{MAX_DEPTH, Read, json, literal};
+use crate::lexicon::{Match, Symbol, after, compare, leading_text, split};
 
-const MAX_DEPTH: usize = 100;
 const MAX_DOUBTS: usize = 4;
 
-type Read<'a> = Option<(Value, &'a [Symbol])>;
+pub(super) struct Reader<'a> {
+    pub schema: &'a Schema,
+    pub tails: &'a [Pattern],
+    pub is_last: bool,
+}
 
-pub(super) fn read<'a>(
-    notation: Notation,
-    marks: &[Vec<Symbol>],
-    schema: &Schema,
-    text: &'a [Symbol],
-) -> Read<'a> {
-    match notation {
-        Notation::Json => json(text),
-        Notation::Xml => xml(marks, schema, text),
-        Notation::Gemma => gemma(&marks[0], text, MAX_DEPTH),
+/// A member's value, before the schema has said what type it is.
+enum Content<'a> {
+    Known(Value),
+    /// With the types that the markup allows it.
+    Text(&'a [Symbol], Types),
+    Children(Vec<(String, Content<'a>)>),
+}
+
+impl Reader<'_> {
+    pub fn read<'a>(&self, notation: &Notation<Pattern>, text: &'a [Symbol]) -> Read<'a> {
+        let (arguments, rest) = match notation {
+            Notation::Json
+            | Notation::AsciiJson
+            | Notation::CompactJson
+            | Notation::IndentedJson => json(text)?,
+            Notation::Python => literal(None, text)?,
+            Notation::Gemma { quote } => literal(Some(quote), text)?,
+            Notation::Members(members) => return self.members(members, text),
+        };
+        Some((arguments, self.after_tail(rest)?)).filter(|(arguments, _)| arguments.is_object())
     }
-    .filter(|(value, _)| value.is_object())
+
+    fn after_tail<'a>(&self, text: &'a [Symbol]) -> Option<&'a [Symbol]> {
+        let rests = self.tails.iter().filter_map(|tail| after(tail, text));
+        rests.min_by_key(|rest| rest.len())
+    }
+
+    fn members<'a>(&self, members: &Members<Pattern>, mut text: &'a [Symbol]) -> Read<'a> {
+        let mut found = Vec::new();
+        let rest = loop {
+            let rest = self.after_tail(text);
+            if let Some(rest) = rest.filter(|rest| rest.len() < text.len()) {
+                break rest;
+            }
+            let separator = if found.is_empty() {
+                &[][..]
+            } else {
+                &members.separator
+            };
+            match after(separator, text).and_then(|text| member(members, text, MAX_DEPTH)) {
+                Some((next, rest)) => {
+                    found.push(next);
+                    text = rest;
+                }
+                // Without a tail, only what comes next shows that the call has ended.
+                None if self.is_last
+                    || compare(&[separator, &members.open].concat(), text) == Match::No =>
+                {
+                    break rest?;
+                }
+                None => return None,
+            }
+        };
+        let arguments = match &members.values {
+            Values::Nested { item } => {
+                let typed = || {
+                    let (mut walk, root) = Walk::new(self.schema);
+                    object(&mut walk, &root, item, found)
+                };
+                on_deep_stack(typed).ok()?
+            }
+            _ => self.flat(found),
+        };
+        Some((arguments, rest))
+    }
+
+    /// Text such as `7` may be a string or not. It is a number where the schema takes one, unless
+    /// the call fits only with the string.
+    fn flat(&self, found: Vec<(String, Content<'_>)>) -> Value {
+        let (mut fields, mut doubtful) = (Map::new(), Vec::new());
+        for (name, content) in found {
+            let value = match content {
+                Content::Known(value) => value,
+                Content::Text(text, allowed) => {
+                    let raw = Value::from(leading_text(text));
+                    let may_be_text = allowed & types::STRING != 0;
+                    let parsed = unquoted(text).filter(|value| {
+                        !may_be_text
+                            || (allowed & types::of(value) != 0 && self.schema.takes(&name, value))
+                    });
+                    if parsed.is_some() && may_be_text && self.schema.takes(&name, &raw) {
+                        doubtful.push((name.clone(), raw.clone()));
+                    }
+                    parsed.unwrap_or(raw)
+                }
+                Content::Children(_) => unreachable!("only nested members have children"),
+            };
+            fields.insert(name, value);
+        }
+        // The last reading has them all as strings.
+        let changes = doubtful.chunks(1).take(MAX_DOUBTS).chain([&doubtful[..]]);
+        let mut readings = [&[][..]].into_iter().chain(changes).map(|changes| {
+            Value::from_iter(fields.clone().into_iter().chain(changes.iter().cloned()))
+        });
+        let fitting = (!doubtful.is_empty())
+            .then(|| readings.find(|reading| self.schema.misfit(reading).is_none()));
+        fitting.flatten().unwrap_or(fields.into())
+    }
 }
 
-fn string(symbols: &[Symbol]) -> String {
-    String::from_utf8_lossy(&leading_bytes(symbols)).into_owned()
+/// What bare text is, if it can be something other than a string.
+fn unquoted(text: &[Symbol]) -> Option<Value> {
+    let (value, rest) = json(text).or_else(|| literal(None, text))?;
+    (rest.is_empty() && !value.is_string()).then_some(value)
 }
 
-fn json(text: &[Symbol]) -> Read<'_> {
-    let mut bytes = leading_bytes(text);
-    unsign_zeros(&mut bytes);
-    let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
-    Some((values.next()?.ok()?, &text[values.byte_offset()..]))
-}
-
-/// Templates write these as Python does, and models follow them.
-const PYTHON: [(&str, Value); 3] = [
-    ("True", Value::Bool(true)),
-    ("False", Value::Bool(false)),
-    ("None", Value::Null),
-];
-
-/// Text such as `7` may be a string or not. It is a number where the schema takes one, unless the
-/// call fits only with the string.
-fn xml<'a>(marks: &[Vec<Symbol>], schema: &Schema, mut text: &'a [Symbol]) -> Read<'a> {
-    let [open, opened, close, closed] = marks else {
+/// Text that its markup says is a string, whatever it looks like.
+fn verbatim(values: &Values, raw: &[Symbol]) -> Option<Value> {
+    let Values::Bare {
+        verbatim: Some([open, close]),
+        ..
+    } = values
+    else {
         return None;
     };
-    let (mut fields, mut doubtful) = (Map::new(), Vec::new());
-    while let Some(rest) = after(open, text) {
-        let (name, rest) = split(opened, rest)?;
-        let (raw, rest) = split(close, rest)?;
-        let whole = json(raw).filter(|(value, rest)| rest.is_empty() && !value.is_string());
-        let (name, raw) = (string(name), Value::from(string(raw)));
-        let python = PYTHON
-            .into_iter()
-            .find_map(|(word, value)| (word == raw).then_some(value));
-        let parsed = python
-            .or(whole.map(|(value, _)| value))
-            .filter(|value| schema.takes(&name, value));
-        if parsed.is_some() && schema.takes(&name, &raw) {
-            doubtful.push((name.clone(), raw.clone()));
+    Some(
+        leading_text(raw)
+            .strip_prefix(open)?
+            .strip_suffix(close)?
+            .into(),
+    )
+}
+
+fn member<'a>(
+    members: &Members<Pattern>,
+    text: &'a [Symbol],
+    depth: usize,
+) -> Read<'a, (String, Content<'a>)> {
+    let text = after(&members.open, text)?;
+    let opened_at = |at: usize| {
+        let options = members.opened.iter();
+        let rests =
+            options.filter_map(|(types, opened)| Some((at, *types, after(opened, &text[at..])?)));
+        rests.min_by_key(|(.., rest)| rest.len())
+    };
+    let (key_len, allowed, mut text_left) = (0..text.len()).find_map(opened_at)?;
+    let is_child = |text: &[Symbol]| {
+        after(&members.close, text).is_none() && after(&members.open, text).is_some()
+    };
+    let (content, mut rest) = match members.values {
+        Values::Literal { .. } => {
+            let (value, rest) = literal(None, text_left)?;
+            (Content::Known(value), after(&members.close, rest)?)
         }
-        fields.insert(name, parsed.unwrap_or(raw));
-        text = after(closed, rest)?;
-    }
-    // The last reading has them all as strings.
-    let changes = doubtful.chunks(1).take(MAX_DOUBTS).chain([&doubtful[..]]);
-    let mut readings = [&[][..]]
-        .into_iter()
-        .chain(changes)
-        .map(|changes| Value::from_iter(fields.clone().into_iter().chain(changes.iter().cloned())));
-    let is_whole = !agree(open, text);
-    let fitting = (is_whole && !doubtful.is_empty())
-        .then(|| readings.find(|reading| schema.misfit(reading).is_none()));
-    Some((fitting.flatten().unwrap_or(fields.into()), text))
-}
-
-fn skip<'a>(mark: &str, text: &'a [Symbol]) -> Option<&'a [Symbol]> {
-    let rest = after(&plain(mark), text)?;
-    Some(&rest[rest.iter().take_while(|symbol| symbol.is_space()).count()..])
-}
-
-/// It also reads JSON, which stands in for what Gemma's own notation cannot enforce.
-fn gemma<'a>(quote: &[Symbol], text: &'a [Symbol], depth: usize) -> Read<'a> {
-    let value = |text| gemma(quote, text, depth.checked_sub(1)?);
-    if let Some(rest) = after(quote, text) {
-        let (raw, rest) = split(quote, rest)?;
-        Some((string(raw).into(), rest))
-    } else if let Some(rest) = skip("[", text) {
-        let (items, rest) = list("]", rest, value)?;
-        Some((items.into(), rest))
-    } else if let Some(rest) = skip("{", text) {
-        let (fields, rest) = list("}", rest, |text| {
-            let (name, rest) = match value(text) {
-                Some((Value::String(name), rest)) => (name, rest),
-                _ => {
-                    let (name, _) = split(&plain(":"), text)?;
-                    (string(name), &text[name.len()..])
-                }
-            };
-            let (item, rest) = value(skip(":", rest)?)?;
-            Some(((name, item), rest))
-        })?;
-        Some((fields.into_iter().collect(), rest))
-    } else {
-        let python = PYTHON
-            .into_iter()
-            .find_map(|(word, value)| Some((value, after(&plain(word), text)?)));
-        python.or_else(|| json(text))
-    }
-}
-
-fn list<'a, T>(
-    end: &str,
-    mut text: &'a [Symbol],
-    item: impl Fn(&'a [Symbol]) -> Option<(T, &'a [Symbol])>,
-) -> Option<(Vec<T>, &'a [Symbol])> {
-    let mut items = Vec::new();
-    loop {
-        if let Some(rest) = after(&plain(end), text) {
-            return Some((items, rest));
+        Values::Nested { .. } if is_child(text_left) => {
+            let mut children = Vec::new();
+            while after(&members.close, text_left).is_none() {
+                let (child, rest) = member(members, text_left, depth.checked_sub(1)?)?;
+                children.push(child);
+                text_left = rest;
+            }
+            (
+                Content::Children(children),
+                after(&members.close, text_left)?,
+            )
         }
-        let (next, rest) = item(if items.is_empty() {
-            text
-        } else {
-            skip(",", text)?
-        })?;
-        items.push(next);
-        text = rest;
+        _ => {
+            let (raw, rest) = split(&members.close, text_left)?;
+            let known = verbatim(&members.values, raw).map(Content::Known);
+            (known.unwrap_or(Content::Text(raw, allowed)), rest)
+        }
+    };
+    if let Some(closed) = &members.closed {
+        rest = split(closed, rest)?.1;
+    }
+    Some(((leading_text(&text[..key_len]), content), rest))
+}
+
+fn object(walk: &mut Walk, place: &Place, item: &str, found: Vec<(String, Content<'_>)>) -> Value {
+    let field = |(key, content): (String, _)| {
+        let inside = walk.enter(place, Some(&key));
+        (key, typed(walk, &inside, item, content))
+    };
+    found.into_iter().map(field).collect()
+}
+
+/// A nested member as the type that the schema has in its place.
+fn typed(walk: &mut Walk, place: &Place, item: &str, content: Content<'_>) -> Value {
+    let takes = |value: &Value| place.types() & types::of(value) != 0;
+    match content {
+        Content::Known(value) => value,
+        Content::Text([], _) => {
+            let empty = [json!(""), json!([]), json!({}), Value::Null];
+            empty.into_iter().find(takes).unwrap_or(json!(""))
+        }
+        Content::Text(text, _) => unquoted(text)
+            .filter(takes)
+            .unwrap_or_else(|| leading_text(text).into()),
+        Content::Children(found)
+            if takes(&json!([])) && found.iter().all(|(key, _)| key == item) =>
+        {
+            let inside = walk.enter(place, None);
+            let items = found
+                .into_iter()
+                .map(|(_, content)| typed(walk, &inside, item, content));
+            items.collect()
+        }
+        Content::Children(found) => object(walk, place, item, found),
     }
 }

@@ -1,149 +1,249 @@
-//! Finds out how a template takes calls, and fits a conversation's earlier calls to it.
+//! Fits a conversation's earlier calls to a template.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::syntax::{HERMES, KNOWN};
-use super::{Patterns, Syntax};
-use crate::lexicon::{Lexicon, plain};
-use crate::tools::Tool;
+use super::{Syntax, spaced};
 use crate::{Message, Role};
 
+/// The ids that a template takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ids {
+    Any,
+    /// Nine letters and digits, as Mistral's want.
+    Short,
+    /// The id is all that names the tool, as in Kimi's.
+    Named,
+}
+
+impl Ids {
+    pub fn of(self, id: &str, name: &str, index: usize) -> String {
+        match self {
+            Self::Named => format!("functions.{name}:{index}"),
+            Self::Short
+                if id.len() != 9 || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) =>
+            {
+                let mut hasher = DefaultHasher::new();
+                id.hash(&mut hasher);
+                format!("{:09x}", hasher.finish() >> 28)
+            }
+            _ => id.into(),
+        }
+    }
+}
+
+/// Where the text goes that comes with calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum CallText {
+    /// The template writes it before them.
+    Kept,
+    /// It would be dropped or misplaced, so it goes into the prompt where the model wrote it.
+    Inserted,
+    /// The format has no place for it, so it is a turn of its own.
+    Apart,
+}
+
 /// How one template deals with tools.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct CallFormat {
-    pub syntax: &'static Syntax,
-    /// Whether it writes calls and their results. If not, we write them as text.
-    writes_calls: bool,
+    pub syntax: Syntax,
+    /// Whether the syntax is the model's own.
+    pub is_native: bool,
+    /// Whether it writes calls. If not, we write them as text.
+    pub(super) writes_calls: bool,
+    /// Whether it writes their results. If not, those are the user's turns.
+    pub(super) writes_results: bool,
     /// Whether it shows the model its tools. If not, the system message does.
     pub lists_tools: bool,
-    arguments_as_text: bool,
-    pub null_content: bool,
+    pub(super) ids: Ids,
+    pub(super) text: CallText,
+    /// The quote that it puts around strings without escaping them.
+    pub(super) unescaped: Option<char>,
+}
+
+/// Text that is yet to be put before calls. The name of each first call starts with its number,
+/// between marks.
+pub(crate) struct Insertions {
+    mark: String,
+    texts: Vec<String>,
 }
 
 impl CallFormat {
-    pub const GENERIC: Self = Self {
-        syntax: &HERMES,
-        writes_calls: false,
-        lists_tools: false,
-        arguments_as_text: false,
-        null_content: false,
-    };
-
-    /// Has `render` write messages with tools, and looks for a syntax that reads the call back.
-    pub fn probe(render: impl Fn(Value, Value) -> Option<String>) -> Self {
-        let schema = json!({"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}, "required": ["key"]});
-        let tool = json!({"name": "probe", "description": "Qx7Listed", "parameters": schema});
-        let tool = [Tool::read(&tool, |_| Ok(Default::default())).expect("it is valid")];
-        let arguments = json!({"key": "value"});
-        let attempt = |(arguments_as_text, null_content): (bool, bool)| {
-            let given = if arguments_as_text {
-                arguments.to_string().into()
-            } else {
-                arguments.clone()
-            };
-            let call = json!({"id": "abcde1234", "type": "function", "function": {"name": "probe", "arguments": given}});
-            let messages = json!([
-                {"role": "user", "content": "Hi"},
-                {"role": "assistant", "content": (!null_content).then_some(""), "tool_calls": [call]},
-                {"role": "tool", "content": "ok", "name": "probe", "tool_call_id": "abcde1234"},
-            ]);
-            let text = render(messages, json!([tool[0].definition()]))?;
-            let symbols = plain(&text);
-            let syntax = KNOWN.into_iter().find(|syntax| {
-                let patterns = Patterns::new(syntax, &Lexicon::default(), &tool);
-                (0..symbols.len()).any(|at| {
-                    patterns
-                        .read(&symbols[at..], true)
-                        .is_some_and(|(_, found, _)| found == arguments)
-                })
-            })?;
-            Some(Self {
-                syntax,
-                writes_calls: true,
-                lists_tools: text.contains("Qx7Listed"),
-                arguments_as_text,
-                null_content,
-            })
-        };
-        [(false, false), (true, false), (false, true), (true, true)]
-            .into_iter()
-            .find_map(attempt)
-            .unwrap_or(Self::GENERIC)
+    pub(super) fn generic() -> Self {
+        Self {
+            syntax: Syntax::hermes(),
+            is_native: false,
+            writes_calls: false,
+            writes_results: false,
+            lists_tools: false,
+            ids: Ids::Any,
+            text: CallText::Kept,
+            unescaped: None,
+        }
     }
 
     /// Rewrites messages whose text is already guarded, so that what is added here is markup.
-    pub fn fit(&self, mut messages: Vec<Message>, tools: Option<&Value>) -> Vec<Message> {
+    /// `escape_char` is never twice in a row in them.
+    pub fn fit(
+        &self,
+        mut messages: Vec<Message>,
+        tools: Option<&Value>,
+        escape_char: char,
+    ) -> (Vec<Message>, Insertions) {
+        let mut insertions = Insertions {
+            mark: escape_char.to_string().repeat(2),
+            texts: Vec::new(),
+        };
         name_results(&mut messages);
         if !self.writes_calls {
-            messages = as_text(messages);
+            messages
+                .iter_mut()
+                .for_each(|message| self.write_as_text(message));
         } else if self.syntax.separator.is_none() {
             messages = one_call_each(messages);
         }
-        for message in &mut messages {
-            if self.syntax.trigger == "[TOOL_CALLS]" {
-                message.details.get_mut("tool_call_id").map(shorten_id);
-                message
-                    .calls_mut()
-                    .filter_map(|call| call.get_mut("id"))
-                    .for_each(shorten_id);
+        self.fit_calls(&mut messages);
+        let mut fitted = Vec::<Message>::new();
+        let mut after_result = false;
+        for mut message in messages {
+            let is_result = message.role == Role::Tool;
+            if message.has_calls() && self.text != CallText::Kept && !message.content.is_empty() {
+                let text = std::mem::take(&mut message.content);
+                match self.text {
+                    CallText::Inserted => insertions.add(text, &mut message),
+                    _ => fitted.push(Message::assistant(text)),
+                }
             }
-            for call in message.calls_mut().filter(|_| self.arguments_as_text) {
-                call["function"]["arguments"] = spaced(&call["function"]["arguments"]).into();
+            if is_result && !self.writes_results {
+                message = as_user_turn(&message);
             }
+            match fitted.last_mut() {
+                Some(last) if is_result && after_result && !self.writes_results => {
+                    last.content += &format!("\n{}", message.content)
+                }
+                _ => fitted.push(message),
+            }
+            after_result = is_result;
         }
         if let Some(tools) = tools
             .and_then(Value::as_array)
             .filter(|_| !self.lists_tools)
         {
             let manual = self.manual(tools);
-            match messages
+            match fitted
                 .first_mut()
                 .filter(|first| first.role == Role::System)
             {
                 Some(system) => system.add_paragraph(&manual),
-                None => messages.insert(0, Message::system(manual)),
+                None => fitted.insert(0, Message::system(manual)),
             }
         }
-        messages
+        (fitted, insertions)
+    }
+
+    /// Gives calls the ids that the template takes, and the escapes that it does not write.
+    fn fit_calls(&self, messages: &mut [Message]) {
+        let (mut renamed, mut count) = (Vec::new(), 0);
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        for message in messages {
+            if message.has_calls() {
+                renamed.clear();
+            }
+            for call in message.calls_mut() {
+                if self.ids != Ids::Any {
+                    let id =
+                        self.ids
+                            .of(&text(&call["id"]), &text(&call["function"]["name"]), count);
+                    renamed.push((std::mem::replace(&mut call["id"], json!(id)), id));
+                    count += 1;
+                }
+                let arguments = call["function"]["arguments"].as_object_mut();
+                for value in arguments.into_iter().flat_map(|fields| fields.values_mut()) {
+                    if let (Value::String(text), Some(quote)) = (value, self.unescaped) {
+                        *text = text
+                            .replace('\\', "\\\\")
+                            .replace(quote, &format!("\\{quote}"));
+                    }
+                }
+            }
+            if let Some(id) = message.details.get_mut("tool_call_id") {
+                match renamed.iter().find(|(old, _)| old == id) {
+                    Some((_, new)) => *id = json!(new),
+                    None if self.ids == Ids::Short => *id = self.ids.of(&text(id), "", 0).into(),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    fn write_as_text(&self, message: &mut Message) {
+        if let Some(Value::Array(calls)) = message.details.shift_remove("tool_calls") {
+            let functions = calls.iter().map(|call| &call["function"]);
+            let calls = functions.map(|call| {
+                (
+                    call["name"].as_str().unwrap_or_default(),
+                    &call["arguments"],
+                )
+            });
+            let calls = self.syntax.write(&Vec::from_iter(calls));
+            message.content = format!("{}\n{calls}", message.content).trim_start().into();
+        }
     }
 
     fn manual(&self, tools: &[Value]) -> String {
         let list: Vec<_> = tools.iter().map(|tool| spaced(&tool["function"])).collect();
-        let Syntax { open, close, .. } = self.syntax;
         format!(
-            "You can call these tools:\n\n{}\n\nTo call a tool, write:\n{open}{}{close}\n\n\
+            "You can call these tools:\n\n{}\n\nTo call a tool, write:\n{}\n\n\
              Call a tool when it helps with the request. Once you have its result, answer the user.",
             list.join("\n"),
-            self.syntax.write("TOOL_NAME", r#"{"ARGUMENT": "VALUE"}"#),
+            self.syntax.example(),
         )
     }
 }
 
-/// JSON with the spaces that the grammar has models write.
-fn spaced(value: &Value) -> String {
-    let join = |items: Vec<String>| items.join(", ");
-    match value {
-        Value::Array(items) => format!("[{}]", join(items.iter().map(spaced).collect())),
-        Value::Object(fields) => {
-            let field = |(name, value)| format!("{}: {}", json!(name), spaced(value));
-            format!("{{{}}}", join(fields.iter().map(field).collect()))
+impl Insertions {
+    fn add(&mut self, text: String, message: &mut Message) {
+        let (mark, number) = (&self.mark, self.texts.len());
+        if let Some(Value::String(name)) = message
+            .calls_mut()
+            .next()
+            .map(|call| &mut call["function"]["name"])
+        {
+            name.insert_str(0, &format!("{mark}{number}{mark}"));
         }
-        other => other.to_string(),
+        self.texts.push(text);
+    }
+
+    /// Puts each text before the start of its calls, and takes the marks out.
+    pub fn apply(mut self, prompt: String, syntax: &Syntax) -> String {
+        if self.texts.is_empty() {
+            return prompt;
+        }
+        let (mut out, start) = (String::new(), syntax.fixed_start());
+        let mut pieces = prompt.split(&self.mark);
+        while let Some(piece) = pieces.next() {
+            let number = pieces
+                .next()
+                .and_then(|number| number.parse::<usize>().ok());
+            // A template may write the name again, with the result.
+            let text = number
+                .and_then(|number| self.texts.get_mut(number))
+                .map(std::mem::take);
+            let (before, calls) = piece.split_at(piece.rfind(&start).unwrap_or(piece.len()));
+            out.extend([before, &text.unwrap_or_default(), calls]);
+        }
+        out
     }
 }
 
-/// Mistral's templates take only ids of nine letters and digits.
-fn shorten_id(id: &mut Value) {
-    if !id
-        .as_str()
-        .is_some_and(|id| id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-    {
-        let mut hasher = DefaultHasher::new();
-        id.to_string().hash(&mut hasher);
-        *id = format!("{:09x}", hasher.finish() >> 28).into();
-    }
+/// A result, for a template that has no place for it.
+pub(crate) fn as_user_turn(result: &Message) -> Message {
+    // Else a result could end itself, and go on as the user.
+    let text = result
+        .content
+        .replace("</tool_response", "<\\/tool_response");
+    Message::user(format!("<tool_response>\n{text}\n</tool_response>"))
 }
 
 /// Gives each call an id, and each result the id and the name of its call.
@@ -169,43 +269,6 @@ fn name_results(messages: &mut [Message]) {
             message.details.entry("name").or_insert(name);
         }
     }
-}
-
-fn as_text(messages: Vec<Message>) -> Vec<Message> {
-    let mut written = Vec::<Message>::new();
-    let mut after_result = false;
-    for mut message in messages {
-        let write = |call: &mut Value| {
-            HERMES.write(
-                call["function"]["name"].as_str().unwrap_or_default(),
-                &spaced(&call["function"]["arguments"]),
-            )
-        };
-        let calls: Vec<_> = message.calls_mut().map(write).collect();
-        if message.details.shift_remove("tool_calls").is_some() {
-            message.content = format!("{}\n{}", message.content, calls.join("\n"))
-                .trim_start()
-                .into();
-        }
-        let is_result = message.role == Role::Tool;
-        if is_result {
-            message = Message::user(format!(
-                "<tool_response>\n{}\n</tool_response>",
-                // Else a result could end itself, and go on as the user.
-                message
-                    .content
-                    .replace("</tool_response", "<\\/tool_response")
-            ));
-        }
-        match written.last_mut() {
-            Some(last) if is_result && after_result => {
-                last.content += &format!("\n{}", message.content)
-            }
-            _ => written.push(message),
-        }
-        after_result = is_result;
-    }
-    written
 }
 
 /// A template that has one call to a turn would refuse or drop the others.

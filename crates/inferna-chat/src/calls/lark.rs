@@ -1,20 +1,28 @@
 //! Writes the Lark grammar that holds a reply to its tools.
 
 use inferna_core::{Error, Result};
-use inferna_grammar::{self as grammar, Lark, Mark, Regex};
+use inferna_grammar::{self as grammar, Lark, Mark, Notation};
 
-use super::Patterns;
-use super::syntax::Notation;
-use crate::lexicon::{Symbol, leading_bytes};
+use super::{Named, Patterns};
+use crate::lexicon::{Symbol, leading_text, trim_start};
 use crate::tools::Tool;
+
+/// Of the white space that a template puts before calls, a model may leave out this much.
+const MAX_LEADING_SPACES: usize = 4;
+
+/// The markup around an answer's text.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Answer<'a> {
+    pub open: &'a [Symbol],
+    pub close: &'a [Symbol],
+}
 
 /// What a reply may be.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Scope<'a> {
     Calls,
-    /// Also text, which starts with these symbols.
-    CallsOrText(&'a [Symbol]),
-    Text(&'a [Symbol]),
+    CallsOrText(Answer<'a>),
+    Text(Answer<'a>),
 }
 
 /// Unless it `holds_arguments`, they are left to the check of each call.
@@ -31,28 +39,17 @@ pub(crate) fn grammar(
         holds_arguments,
     };
     let start = writer.lark.declare();
-    if let Scope::Text(opening) | Scope::CallsOrText(opening) = scope {
-        let text = [writer.symbols(opening), vec![writer.text(opening)]];
-        writer.lark.add(start, &text.concat());
+    if let Scope::Text(answer) | Scope::CallsOrText(answer) = scope {
+        writer.add_text(start, answer);
     }
-    let lead = match scope {
-        Scope::Text(_) => return Ok(writer.lark.grammar(start)),
-        Scope::CallsOrText(_) if !patterns.trigger.is_empty() => {
-            let (anything, trigger) = (
-                writer.lark.regexes.anything(),
-                writer.mark(&patterns.trigger),
-            );
-            writer.lark.until(anything, &trigger)
-        }
-        _ => writer.symbols(&patterns.trigger),
-    };
-    let calls = [lead, writer.calls()?];
-    writer.lark.add(start, &calls.concat());
+    if !matches!(scope, Scope::Text(_)) {
+        writer.add_calls(start, matches!(scope, Scope::CallsOrText(_)))?;
+    }
     Ok(writer.lark.grammar(start))
 }
 
-fn leading_text(symbols: &[Symbol]) -> String {
-    String::from_utf8_lossy(&leading_bytes(symbols)).into_owned()
+fn is_text(pattern: &[Symbol]) -> bool {
+    pattern.iter().all(|symbol| symbol.byte().is_some())
 }
 
 struct Writer<'a> {
@@ -68,7 +65,8 @@ impl Writer<'_> {
         let symbol = |run: &[Symbol]| match run[0] {
             Symbol::Byte(_) => self.lark.text(&leading_text(run)),
             Symbol::Token(token) => grammar::Symbol::Token(token),
-            Symbol::Any => grammar::Symbol::Terminal(self.lark.regexes.parse("[a-zA-Z0-9]")),
+            Symbol::Id => grammar::Symbol::Terminal(self.lark.regexes.parse("[a-zA-Z0-9_-]{1,40}")),
+            Symbol::Index => grammar::Symbol::Terminal(self.lark.regexes.parse("[0-9]{1,4}")),
         };
         runs.map(symbol).collect()
     }
@@ -82,73 +80,99 @@ impl Writer<'_> {
     }
 
     /// Free text in which no call starts. Text cannot spell a token.
-    fn text(&mut self, opening: &[Symbol]) -> grammar::Symbol {
-        let regexes = &mut self.lark.regexes;
-        let anything = regexes.anything();
-        let (lead, starts) = match &self.patterns.trigger[..] {
-            _ if !opening.is_empty() => (Regex::NO_MATCH, Vec::new()),
-            [] => (regexes.parse(r"\s*"), self.patterns.starts()),
-            trigger => (anything, vec![trigger.into()]),
-        };
-        let as_text = starts
-            .iter()
-            .filter(|start| start.iter().all(|symbol| symbol.byte().is_some()));
-        let starts = Vec::from_iter(as_text.map(|start| regexes.literal(&leading_text(start))));
-        let starts = regexes.or(&starts);
-        let banned = regexes.concat(&[lead, starts, anything]);
-        grammar::Symbol::Terminal(regexes.except(anything, banned))
+    fn add_text(&mut self, start: grammar::Symbol, answer: Answer<'_>) {
+        let (patterns, regexes) = (self.patterns, &mut self.lark.regexes);
+        let mut text = regexes.anything();
+        let cue = patterns.cue.as_ref();
+        if let Some(cue) = cue.filter(|cue| is_text(&cue.markup)) {
+            text = regexes.without(text, &leading_text(&cue.markup));
+        }
+        if answer.open.is_empty() && cue.is_none_or(|cue| cue.gap > 0) {
+            let starts = patterns.starts().into_iter().filter(|start| is_text(start));
+            let starts = Vec::from_iter(starts.map(|start| regexes.literal(&leading_text(&start))));
+            let banned = [
+                regexes.parse(r"\s*"),
+                regexes.or(&starts),
+                regexes.anything(),
+            ];
+            let banned = regexes.concat(&banned);
+            text = regexes.except(text, banned);
+        }
+        let open = self.symbols(answer.open);
+        self.lark.add(
+            start,
+            &[&open[..], &[grammar::Symbol::Terminal(text)]].concat(),
+        );
+        if !is_text(answer.close) {
+            let close = self.mark(answer.close);
+            let closed = [open, self.lark.until(text, &close)];
+            self.lark.add(start, &closed.concat());
+        }
     }
 
-    /// Calls, without their trigger.
-    fn calls(&mut self) -> Result<Vec<grammar::Symbol>> {
+    fn add_calls(&mut self, start: grammar::Symbol, after_text: bool) -> Result<()> {
         let patterns = self.patterns;
-        let notation = match (patterns.notation, &patterns.marks[..]) {
-            (Notation::Gemma, [quote]) => grammar::Notation::Gemma {
-                quote: self.mark(quote),
-            },
-            (Notation::Xml, [open, opened, close, closed]) => {
-                let [open, opened, close, closed] =
-                    [open, opened, close, closed].map(|mark| self.mark(mark));
-                grammar::Notation::Xml {
-                    open,
-                    opened,
-                    close,
-                    closed,
-                }
-            }
-            _ => grammar::Notation::Json,
-        };
-        let tails = Vec::from_iter(patterns.tails.iter().map(|tail| self.symbols(tail)));
-        let (tail, first, later) = (
-            self.lark.any_of(tails),
-            self.lark.declare(),
-            self.lark.declare(),
+        let cue = patterns.cue.as_ref().filter(|_| after_text);
+        let [first, cued, later] = [(); 3].map(|()| self.lark.declare());
+        // Each head is one lexeme with what comes before it, since the lexer does not go back.
+        let mut starts = Vec::new();
+        if cue.is_none_or(|cue| cue.gap > 0 || !cue.open.is_empty()) {
+            let blank = patterns.lead.len() - trim_start(&patterns.lead).len();
+            let leads = (0..=blank.min(MAX_LEADING_SPACES)).map(|from| &patterns.lead[from..]);
+            starts.extend(leads.map(|lead| (first, [lead, &patterns.open[..]].concat(), 0)));
+        }
+        if let Some(cue) = cue {
+            let (anything, end) = (self.lark.regexes.anything(), self.mark(&cue.markup));
+            let text = [
+                self.symbols(&cue.open),
+                self.lark.until(anything, &end),
+                vec![cued],
+            ];
+            self.lark.add(first, &text.concat());
+            starts.push((cued, patterns.open.clone(), cue.markup.len() - cue.gap));
+        }
+        starts.extend(
+            patterns
+                .separator
+                .clone()
+                .filter(|_| self.parallel)
+                .map(|gap| (later, gap, 0)),
         );
-        for (index, (tool, heads)) in patterns.heads.iter().enumerate() {
-            let arguments = self.arguments(tool, &notation, patterns.heads.len() - index)?;
-            for head in heads {
-                let gap = patterns.separator.as_ref().filter(|_| self.parallel);
-                let starts = [
-                    Some((first, &patterns.open, patterns.trigger.len())),
-                    gap.map(|gap| (later, gap, 0)),
-                ];
-                for (rule, lead, skipped) in starts.into_iter().flatten() {
-                    let call = [
-                        self.symbols(&[&lead[..], head].concat()[skipped..]),
-                        vec![arguments, tail],
-                    ];
-                    self.lark.add(rule, &call.concat());
-                }
+
+        if patterns.has_token_after_value() {
+            self.lark.forbid_forcing();
+        }
+        let notation = patterns.notation.map(|mark| self.mark(mark));
+        for (index, Named { tool, heads, tails }) in patterns.tools.iter().enumerate() {
+            let arguments = self.arguments(tool, &notation, patterns.tools.len() - index)?;
+            let tails = Vec::from_iter(tails.iter().map(|tail| self.symbols(tail)));
+            let rest = [arguments, self.lark.any_of(tails)];
+            for (head, (rule, before, skipped)) in heads
+                .iter()
+                .flat_map(|head| starts.iter().map(move |start| (head, start)))
+            {
+                let head = self.symbols(&[&before[..], head].concat()[*skipped..]);
+                self.lark.add(*rule, &[&head[..], &rest].concat());
             }
         }
-        let calls = vec![first, self.lark.repeat(&[later], 0, None)];
-        Ok([calls, self.symbols(&patterns.close)].concat())
+        let calls = [first, self.lark.repeat(&[later], 0, None)];
+        let blank = patterns
+            .close
+            .iter()
+            .rev()
+            .take_while(|symbol| symbol.is_space())
+            .count();
+        for left_out in if blank == 0 { vec![0] } else { vec![0, blank] } {
+            let close = self.symbols(&patterns.close[..patterns.close.len() - left_out]);
+            self.lark.add(start, &[&calls[..], &close].concat());
+        }
+        Ok(())
     }
 
     fn arguments(
         &mut self,
         tool: &Tool,
-        notation: &grammar::Notation,
+        notation: &Notation,
         tools_left: usize,
     ) -> Result<grammar::Symbol> {
         if self.holds_arguments {

@@ -11,7 +11,7 @@ use minijinja::{Error, State, Value};
 use super::invalid;
 
 const MIB: usize = 1 << 20;
-/// Loading a model renders its template up to eight times, on variables of a few hundred bytes.
+/// Loading a model renders its template many times, on variables of a few hundred bytes.
 const BASE_TIME: Duration = Duration::from_millis(200);
 const TIME_PER_MIB: Duration = Duration::from_secs(2);
 /// Some published templates look at every message for each message.

@@ -10,12 +10,13 @@ use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
 use super::invalid;
+use super::mutation::as_assignments;
 
 /// A filter that only keeps the compiler from folding constants. It is dropped before it could run.
 pub const UNFOLDED: &str = "inferna_unfolded";
 
 const MAX_TOKENS: usize = 100_000;
-/// An expression is no deeper than its tag has tokens.
+/// An expression is no deeper than its tag has tokens, besides strings, commas and colons.
 const MAX_TAG_TOKENS: usize = 1024;
 const MAX_ELIFS: usize = 512;
 /// Each of hundreds of frames can hold a variable of every name.
@@ -25,22 +26,18 @@ const MAX_NAME_BYTES: usize = 256;
 const MAX_FOLDING: usize = 1 << 25;
 
 pub fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String, Error> {
-    let source = without_generation_tags(source);
+    let source = as_assignments(&without_generation_tags(source), syntax);
     let (mut prepared, mut copied) = (String::new(), 0);
     let mut names = HashSet::new();
-    let (mut tag_index, mut tag_offset, mut elifs, mut folding) = (0, 0, 0, 0);
+    let (mut tag_tokens, mut tag_offset, mut elifs, mut folding) = (0, 0, 0, 0);
     let mut previous = Token::BlockEnd;
     // The parser stops at the same error, and reports it with its line.
     let tokens = tokenize(&source, false, syntax.clone()).map_while(Result::ok);
     for (index, (token, span)) in tokens.enumerate() {
         let (start, end) = (span.start_offset as usize, span.end_offset as usize);
         match (&previous, &token) {
-            (_, Token::BlockStart | Token::VariableStart) => {
-                (tag_index, tag_offset) = (index, start)
-            }
-            (_, Token::BlockEnd | Token::VariableEnd) => {
-                folding += (index - tag_index) * (end - tag_offset)
-            }
+            (_, Token::BlockStart | Token::VariableStart) => (tag_tokens, tag_offset) = (0, start),
+            (_, Token::BlockEnd | Token::VariableEnd) => folding += tag_tokens * (end - tag_offset),
             (Token::BlockStart, Token::Ident("elif")) => elifs += 1,
             // `do` leaves its result on the stack for good.
             (Token::BlockStart, Token::Ident("do")) => {
@@ -60,8 +57,9 @@ pub fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String, Error> {
             _ => {}
         }
         check(index, MAX_TOKENS, "tokens")?;
-        if !matches!(token, Token::TemplateData(_)) {
-            check(index - tag_index, MAX_TAG_TOKENS, "tokens in a tag")?;
+        if !is_data(&token) {
+            check(tag_tokens, MAX_TAG_TOKENS, "tokens in a tag")?;
+            tag_tokens += 1;
         }
         previous = token;
     }
@@ -69,6 +67,14 @@ pub fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String, Error> {
     check(names.len(), MAX_NAMES, "different names")?;
     check(folding, MAX_FOLDING, "tokens times bytes in its tags")?;
     Ok(prepared + &source[copied..])
+}
+
+/// What a long table is made of. It adds no depth, and nothing to fold.
+fn is_data(token: &Token<'_>) -> bool {
+    matches!(
+        token,
+        Token::TemplateData(_) | Token::Str(_) | Token::String(_) | Token::Comma | Token::Colon
+    )
 }
 
 fn check(count: usize, limit: usize, what: &str) -> Result<(), Error> {

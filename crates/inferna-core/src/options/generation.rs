@@ -140,6 +140,10 @@ options! {
         parallel_tool_calls: bool,
         /// Whether the model reasons before it answers. By default its template decides.
         reasoning: bool,
+        /// The most tokens of reasoning, after which the thought is closed and the answer begins.
+        /// By default, or at -1, only `max_tokens` bounds it.
+        #[option(minus_one(usize::MAX), aliases(&["thinking_budget_tokens"]))]
+        reasoning_budget: usize,
         /// The loaded LoRA adapters to apply, by name, with their scales. By default all apply.
         #[option(one_or_more, range(-100.0, 100.0))]
         adapters: BTreeMap<String, f32>,

@@ -61,6 +61,7 @@ pub struct Lark {
     pub(crate) overhead: u64,
     /// The rule for any value at all, which all its schemas share.
     pub(crate) any_value: Option<Symbol>,
+    never_forces: bool,
 }
 
 fn count(count: u64) -> u32 {
@@ -274,6 +275,12 @@ impl Lark {
 
     /// Text that matches `body`, and then the first `end`. Text cannot spell a token.
     pub fn until(&mut self, body: Regex, end: &Mark) -> Vec<Symbol> {
+        if end.text.is_empty()
+            && body != self.regexes.anything()
+            && self.regexes.has_intersection(body)
+        {
+            self.forbid_forcing();
+        }
         let body = match end.rest.is_empty() {
             true => self.regexes.without(body, &end.text),
             false => body,
@@ -284,6 +291,12 @@ impl Lark {
             &end.rest[..],
         ]
         .concat()
+    }
+
+    /// Turns jump-forward decoding off, for a grammar in which only a token may follow a value.
+    /// llguidance cannot always tell that an intersection has ended, and then fails an assertion.
+    pub fn forbid_forcing(&mut self) {
+        self.never_forces = true;
     }
 
     /// What the grammar's text calls it.
@@ -297,8 +310,13 @@ impl Lark {
 
     /// The text of a grammar that starts here.
     pub fn grammar(&self, start: Symbol) -> String {
+        let options = if self.never_forces {
+            "%llguidance {\"no_forcing\": true}\n"
+        } else {
+            ""
+        };
         format!(
-            "start: {}\n{}",
+            "{options}start: {}\n{}",
             self.name(start),
             self.definitions(&[start])
         )

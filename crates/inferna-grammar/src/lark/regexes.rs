@@ -167,6 +167,21 @@ impl Regexes {
         self.except(body, containing)
     }
 
+    /// Whether `and` or `except` went into it.
+    pub(super) fn has_intersection(&self, regex: Regex) -> bool {
+        let (mut pending, mut seen) = (vec![regex], BTreeSet::new());
+        while let Some(regex) = pending.pop() {
+            let Some((text, parts)) = self.spelled.get(&regex) else {
+                continue;
+            };
+            if !parts.is_empty() && text.contains(" & ") {
+                return true;
+            }
+            pending.extend(parts.iter().filter(|&&part| seen.insert(part)));
+        }
+        false
+    }
+
     /// `None` if that would take too long to find.
     pub(crate) fn can_match(&mut self, regex: Regex) -> Option<bool> {
         self.derivatives

@@ -27,9 +27,11 @@ pub(crate) const ANYTHING: Id = 0;
 pub(crate) const NOTHING: Id = 1;
 
 /// A set of JSON's types.
-pub(crate) type Types = u8;
+pub type Types = u8;
 
-pub(crate) mod types {
+/// The sets of one type each.
+#[allow(missing_docs)]
+pub mod types {
     use serde_json::Value;
 
     use super::Types;
@@ -204,6 +206,35 @@ impl Schema {
     pub fn takes(&self, key: &str, value: &Value) -> bool {
         let types = self.properties.get(&Some(key.into()));
         types.unwrap_or(&self.properties[&None]) & types::of(value) != 0
+    }
+}
+
+/// Follows a schema into the parts of a value, for a notation that does not show their types.
+pub struct Walk(Shapes);
+
+/// What a schema allows at one place in a value.
+pub struct Place(Vec<Shape>);
+
+impl Walk {
+    /// Also returns the place of the whole value. It needs a deep stack.
+    pub fn new(schema: &Schema) -> (Self, Place) {
+        let mut shapes = Shapes::new(&schema.plain);
+        let root = shapes.of(&[schema.plain.root]);
+        (Self(shapes), Place(root))
+    }
+
+    /// The place of the member with this key, or with none of a list's items.
+    pub fn enter(&mut self, place: &Place, key: Option<&str>) -> Place {
+        Place(self.0.inside(&place.0, key))
+    }
+}
+
+impl Place {
+    /// The types that a value here can have.
+    pub fn types(&self) -> Types {
+        self.0
+            .iter()
+            .fold(0, |all, shape| all | shape.possible_types())
     }
 }
 

@@ -39,6 +39,15 @@ impl Shape {
         }
     }
 
+    /// Its types, less those that none of its listed values has.
+    pub fn possible_types(&self) -> Types {
+        self.values().map_or(self.types, |values| {
+            values
+                .into_iter()
+                .fold(0, |all, value| all | types::of(value))
+        })
+    }
+
     /// Each part's value for a keyword.
     pub fn all<'a>(&'a self, keyword: &'a str) -> impl Iterator<Item = &'a Value> {
         self.parts
@@ -215,19 +224,35 @@ impl Shapes {
                 }
                 let mut ids = Self::property(&shape, key.map(String::as_str));
                 ids.retain(|_| key.is_some() || !shape.has("patternProperties"));
-                let types_of = |shape: &Shape| {
-                    shape.values().map_or(shape.types, |values| {
-                        values
-                            .into_iter()
-                            .fold(0, |all, value| all | types::of(value))
-                    })
-                };
                 let types = self
                     .of(&ids)
                     .iter()
-                    .fold(0, |all, shape| all | types_of(shape));
+                    .fold(0, |all, shape| all | shape.possible_types());
                 *found.entry(key.cloned()).or_default() |= types;
             }
+        }
+        found
+    }
+
+    /// What the members of these values may be: those with this key, or with none the items.
+    pub fn inside(&mut self, shapes: &[Shape], key: Option<&str>) -> Vec<Shape> {
+        let kind = if key.is_some() {
+            types::OBJECT
+        } else {
+            types::ARRAY
+        };
+        let mut found = Vec::new();
+        for shape in shapes.iter().filter(|shape| shape.types & kind != 0) {
+            let ids = match key {
+                Some(_) => Self::property(shape, key),
+                None if shape.has("prefixItems") => Vec::new(),
+                None => shape.all("items").filter_map(id).collect(),
+            };
+            self.work += 1;
+            if self.work > MAX_WORK {
+                return vec![Shape::of(types::ALL)];
+            }
+            found.extend(self.of(&ids));
         }
         found
     }

@@ -10,7 +10,7 @@ use crate::schema::{Id, Node, Shape, id, types};
 const MAX_UNIQUE: usize = 64;
 
 /// What the item at an index must fit.
-fn item(shape: &Shape, index: usize) -> Vec<Id> {
+pub(super) fn item(shape: &Shape, index: usize) -> Vec<Id> {
     let own = shape.parts.iter().filter_map(|part| {
         part.keywords["prefixItems"]
             .get(index)
@@ -32,7 +32,7 @@ impl Writer<'_> {
             .map(Vec::len)
             .max()
             .unwrap_or(0);
-        let [open, close] = ["[", "]"].map(|text| self.lark.text(text));
+        let [open, close] = self.brackets(["[", "]"]);
         if most.is_some_and(|most| most < least) {
             return self.lark.declare();
         }

@@ -5,6 +5,8 @@
 
 mod array;
 mod keys;
+mod members;
+mod notation;
 mod number;
 mod object;
 mod pattern;
@@ -16,34 +18,17 @@ use std::collections::{HashMap, VecDeque};
 use llguidance::JsonCompileOptions;
 use serde_json::Value;
 
+pub use self::notation::{Members, Notation, Values};
 pub use self::object::Field;
 pub(crate) use self::pattern::search;
 pub(crate) use self::string::Quoting;
-use crate::lark::{Lark, Mark, Symbol};
+use crate::lark::{Lark, Symbol};
 use crate::limits::TOO_COMPLEX;
-use crate::schema::{Budget, Id, Plain, Schema, Shape, Shapes, types};
+use crate::schema::{Budget, Id, Plain, Schema, Shape, Shapes, Types, types};
 
 /// For all the schemas of one grammar, in the units of [`Lark::work`].
 const MAX_WORK: u64 = 600_000;
-
-/// How values are written.
-#[derive(Debug, Clone)]
-#[allow(missing_docs)]
-pub enum Notation {
-    Json,
-    /// Like JSON, with bare keys in any order, and a quote of its own that has no escapes.
-    Gemma {
-        quote: Mark,
-    },
-    /// Each argument is `open`, its key, `opened`, its value, `close` and `closed`, in any order.
-    /// Text is not quoted, and lists and objects are JSON.
-    Xml {
-        open: Mark,
-        opened: Mark,
-        close: Mark,
-        closed: Mark,
-    },
-}
+const NEW_LINE: &str = r"\n[ \t]{0,64}";
 
 /// The grammar of a tool's arguments.
 pub struct Arguments {
@@ -64,7 +49,7 @@ struct Writer<'a> {
     /// The work of `lark` at which to stop enforcing.
     limit: u64,
     values: HashMap<Vec<Id>, Symbol>,
-    bare_values: HashMap<Vec<Id>, Symbol>,
+    bare_values: HashMap<(Vec<Id>, Types), Symbol>,
     pending: VecDeque<(Symbol, Vec<Shape>)>,
     /// For a value that cannot be written, why not.
     impossible: HashMap<Symbol, String>,
@@ -189,11 +174,14 @@ impl Lark {
 
 impl<'a> Writer<'a> {
     fn new(lark: &'a mut Lark, plain: &Plain, notation: &'a Notation, limit: u64) -> Self {
-        let [comma, colon] = match notation {
-            Notation::Gemma { .. } => [",", ":"],
+        let [mut comma, colon] = match notation {
+            Notation::Gemma { .. } | Notation::CompactJson => [",", ":"],
             _ => [", ", ": "],
         }
         .map(|text| lark.text(text));
+        if let Notation::IndentedJson = notation {
+            comma = Symbol::Terminal(lark.regexes.parse(&format!(",(?: |{NEW_LINE})")));
+        }
         Self {
             lark,
             shapes: Shapes::new(plain),
@@ -206,6 +194,18 @@ impl<'a> Writer<'a> {
             bare_values: HashMap::new(),
             pending: VecDeque::new(),
             impossible: HashMap::new(),
+        }
+    }
+
+    /// The lexemes for a pair of brackets.
+    fn brackets(&mut self, [open, close]: [&str; 2]) -> [Symbol; 2] {
+        match self.notation {
+            Notation::IndentedJson => [
+                format!(r"\{open}(?:{NEW_LINE})?"),
+                format!(r"(?:{NEW_LINE})?\{close}"),
+            ]
+            .map(|pattern| Symbol::Terminal(self.lark.regexes.parse(&pattern))),
+            _ => [open, close].map(|text| self.lark.text(text)),
         }
     }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::keys::{Member, Others};
-use super::{Notation, Quoting, Writer};
-use crate::lark::{Regex, Symbol, Unordered};
+use super::{Members, Notation, Quoting, Writer};
+use crate::lark::{Mark, Regex, Symbol, Unordered};
 use crate::schema::{Id, Shape, types};
 
 /// The parser holds each optional key that could come next. Keys past these are matched together,
@@ -29,40 +29,43 @@ pub struct Field {
 
 /// How an object's members are written.
 #[derive(Clone, Copy)]
-enum Style<'a> {
-    Json,
-    Own(&'a Notation),
+pub(super) enum Style<'a> {
+    /// In their order, with keys in these quotes.
+    Quoted(Quoting),
+    Gemma(&'a Mark),
+    Marked(&'a Members),
 }
 
 impl Style<'_> {
     fn quoting(self) -> Quoting {
         match self {
-            Self::Json => Quoting::Json,
-            Self::Own(_) => Quoting::None,
+            Self::Quoted(quoting) => quoting,
+            _ => Quoting::None,
         }
     }
 }
 
 impl Writer<'_> {
     pub(super) fn object(&mut self, shape: &Shape) -> Symbol {
-        let style = match self.notation {
-            Notation::Gemma { .. } => Style::Own(self.notation),
-            _ => Style::Json,
+        let styles = match self.notation {
+            Notation::Gemma { quote } => vec![Style::Gemma(quote)],
+            other if other.takes_python() => {
+                [Quoting::Json, Quoting::Single].map(Style::Quoted).into()
+            }
+            _ => vec![Style::Quoted(Quoting::Json)],
         };
-        let [open, close] = ["{", "}"].map(|text| self.lark.text(text));
-        let members = self.members(shape, style, self.comma, close);
-        self.lark.sequence(&[open, members])
+        let [open, close] = self.brackets(["{", "}"]);
+        let written = |style| [open, self.members(shape, style, self.comma, close)];
+        let options = Vec::from_iter(styles.into_iter().map(written));
+        self.lark.any_of(options)
     }
 
     pub(super) fn arguments(&mut self, shape: &Shape) -> Symbol {
         if shape.has("enum") {
             self.shapes.loosen(shape.place(), "enum");
         }
-        let nothing = self.lark.text("");
         match self.notation {
-            Notation::Xml { .. } => {
-                self.members(shape, Style::Own(self.notation), nothing, nothing)
-            }
+            Notation::Members(members) => self.arguments_in(members, shape),
             _ => self.object(shape),
         }
     }
@@ -93,7 +96,7 @@ impl Writer<'_> {
     }
 
     /// The members, and then `close`.
-    fn members(
+    pub(super) fn members(
         &mut self,
         shape: &Shape,
         style: Style<'_>,
@@ -102,7 +105,7 @@ impl Writer<'_> {
     ) -> Symbol {
         let (mut listed, mut others) = self.keys(shape, style.quoting());
         let (least, most) = shape.counts("Properties");
-        let is_ordered = matches!(style, Style::Json) || listed.is_empty();
+        let is_ordered = matches!(style, Style::Quoted(_)) || listed.is_empty();
         if !is_ordered {
             listed.sort_by_key(|member| !member.required);
         }
@@ -184,35 +187,8 @@ impl Writer<'_> {
     /// A key and its value. `name` is the key, if there is only one.
     fn member(&mut self, style: Style<'_>, keys: Regex, name: Option<&str>, ids: &[Id]) -> Symbol {
         match style {
-            Style::Own(Notation::Xml {
-                open,
-                opened,
-                close,
-                closed,
-            }) => {
-                let keys = match name {
-                    Some(name) if name.contains(&opened.text) => Regex::NO_MATCH,
-                    Some(_) => keys,
-                    None => {
-                        let plain = self.lark.regexes.parse("[^<>\n]+");
-                        self.lark.regexes.and(&[keys, plain])
-                    }
-                };
-                let (opening, end) = (
-                    self.lark.mark(open),
-                    self.lark.regexes.literal(&opened.text),
-                );
-                let key = Symbol::Terminal(self.lark.regexes.concat(&[keys, end]));
-                let symbols = [
-                    opening,
-                    vec![key],
-                    opened.rest.clone(),
-                    vec![self.bare_value(ids, close)],
-                    self.lark.mark(closed),
-                ];
-                self.lark.sequence(&symbols.concat())
-            }
-            Style::Own(Notation::Gemma { quote }) => {
+            Style::Marked(members) => self.marked_member(members, keys, name, ids),
+            Style::Gemma(quote) => {
                 let plain = self
                     .lark
                     .regexes
@@ -225,9 +201,9 @@ impl Writer<'_> {
                 let symbols = [key, vec![self.colon, self.value(ids)]];
                 self.lark.sequence(&symbols.concat())
             }
-            _ => {
+            Style::Quoted(quoting) => {
                 let symbols = [
-                    Symbol::Terminal(self.quoted(keys)),
+                    Symbol::Terminal(self.quoted(keys, quoting)),
                     self.colon,
                     self.value(ids),
                 ];

@@ -3,9 +3,15 @@
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 use serde_json::Value;
 
-use super::{Writer, search};
+use super::{Notation, Writer, search};
 use crate::lark::{Regex, Regexes};
 use crate::schema::{Shape, pattern_of, types};
+
+/// Any character beyond ASCII, and never half of a surrogate pair.
+const UNICODE_ESCAPE: &str = concat!(
+    r"\\u(?:00[89a-f][0-9a-f]|(?:0[1-9a-f]|[1-9a-cef][0-9a-f]|d[0-7])[0-9a-f]{2}",
+    r"|d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})"
+);
 
 /// How the characters of a text are written. Each has one spelling, of which no other is a prefix,
 /// so intersections and complements mean the same for the spelling as for the text.
@@ -13,24 +19,49 @@ use crate::schema::{Shape, pattern_of, types};
 pub(crate) enum Quoting {
     None,
     Json,
+    /// As in JSON, for Python's single quotes.
+    Single,
+    /// As in JSON, and what is beyond ASCII may also be escaped. With two spellings, a complement
+    /// allows more than it should.
+    Ascii,
 }
 
 impl Quoting {
-    pub(super) fn literal(self, regexes: &mut Regexes, text: &str) -> Regex {
+    fn quote(self) -> char {
+        if self == Self::Single { '\'' } else { '"' }
+    }
+
+    fn spell(self, text: &str) -> String {
+        let json = || {
+            let quoted = Value::from(text).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
         match self {
-            Self::None => regexes.literal(text),
-            Self::Json => {
-                let quoted = Value::from(text).to_string();
-                regexes.literal(&quoted[1..quoted.len() - 1])
-            }
+            Self::None => text.into(),
+            Self::Json | Self::Ascii => json(),
+            Self::Single => json().replace("\\\"", "\"").replace('\'', r"\'"),
         }
+    }
+
+    pub(super) fn literal(self, regexes: &mut Regexes, text: &str) -> Regex {
+        let spelled = self.spell(text);
+        if self != Self::Ascii || text.is_ascii() {
+            return regexes.literal(&spelled);
+        }
+        let escape = |unit: u16| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        let escaped = String::from_iter(spelled.encode_utf16().map(escape));
+        let both = [spelled, escaped].map(|text| regexes.literal(&text));
+        regexes.or(&both)
     }
 
     pub(super) fn class(self, regexes: &mut Regexes, class: &ClassUnicode) -> Regex {
         if self == Self::None {
             return regexes.class(class);
         }
-        let ranges = [('\0', '\x1f'), ('"', '"'), ('\\', '\\')];
+        let ranges = [('\0', '\x1f'), (self.quote(), self.quote()), ('\\', '\\')];
         let mut escaped =
             ClassUnicode::new(ranges.map(|(first, last)| ClassUnicodeRange::new(first, last)));
         escaped.intersect(class);
@@ -39,13 +70,16 @@ impl Quoting {
         let escapes = escaped
             .iter()
             .flat_map(|range| range.start()..=range.end())
-            .map(|c| {
-                let quoted = Value::from(c.to_string()).to_string();
-                quoted[2..quoted.len() - 1].replace('\\', r"\\")
-            });
+            .map(|c| self.spell(&c.to_string())[1..].replace('\\', r"\\"));
         let escapes = Vec::from_iter(escapes).join("|");
         let mut options = vec![regexes.class(&plain)];
         options.extend((!escapes.is_empty()).then(|| regexes.parse(&format!(r"\\(?:{escapes})"))));
+        let is_wide =
+            |range: &ClassUnicodeRange| range.start() <= '\u{80}' && range.end() == char::MAX;
+        options.extend(
+            (self == Self::Ascii && class.iter().any(is_wide))
+                .then(|| regexes.parse(UNICODE_ESCAPE)),
+        );
         regexes.or(&options)
     }
 
@@ -60,12 +94,32 @@ impl Quoting {
 
 impl Writer<'_> {
     pub(super) fn json_string(&mut self, shape: &Shape) -> Regex {
-        let text = self.string(shape, Quoting::Json);
-        self.quoted(text)
+        let quoting = match self.notation {
+            Notation::AsciiJson | Notation::CompactJson | Notation::IndentedJson => Quoting::Ascii,
+            _ => Quoting::Json,
+        };
+        let text = self.string(shape, quoting);
+        self.quoted(text, Quoting::Json)
     }
 
-    pub(super) fn quoted(&mut self, text: Regex) -> Regex {
-        let quote = self.lark.regexes.literal("\"");
+    /// In either quote. Free text may also have raw lines and tabs, and either quote escaped.
+    pub(super) fn python_strings(&mut self, shape: &Shape) -> [Regex; 2] {
+        [Quoting::Json, Quoting::Single].map(|quoting| {
+            let mut text = self.string(shape, quoting);
+            let regexes = &mut self.lark.regexes;
+            if text == quoting.text(regexes, 0, None) {
+                let quote = quoting.quote();
+                let escape = r#"\\(?:["'\\bfnrt]|x[0-9a-f]{2}|u00[0-7][0-9a-f])"#;
+                text = regexes.parse(&format!(
+                    r"(?:[^{quote}\\\x00-\x08\x0b-\x1f]|{escape}|{UNICODE_ESCAPE})*"
+                ));
+            }
+            self.quoted(text, quoting)
+        })
+    }
+
+    pub(super) fn quoted(&mut self, text: Regex, quoting: Quoting) -> Regex {
+        let quote = self.lark.regexes.literal(&quoting.quote().to_string());
         self.lark.regexes.concat(&[quote, text, quote])
     }
 

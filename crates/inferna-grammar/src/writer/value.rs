@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Notation, Quoting, Writer};
-use crate::lark::{Mark, Regex, Symbol};
+use crate::lark::{Regex, Symbol};
 use crate::schema::{ANYTHING, Id, NOTHING, Shape, types};
 
 /// Symbols in one listed array or object.
@@ -62,7 +62,7 @@ impl Writer<'_> {
         rule
     }
 
-    fn note_impossible(&mut self, rule: Symbol, shape: &Shape) {
+    pub(super) fn note_impossible(&mut self, rule: Symbol, shape: &Shape) {
         let keywords = shape
             .parts
             .iter()
@@ -85,13 +85,20 @@ impl Writer<'_> {
     }
 
     pub(super) fn define(&mut self, rule: Symbol, shapes: &[Shape]) {
+        if let Some((members, _)) = self.notation.nested() {
+            return self.define_bare(members, rule, shapes);
+        }
         let (mut scalars, mut options) = (Vec::new(), Vec::new());
+        let python = self.notation.takes_python();
         for shape in shapes {
             if Some(rule) != self.lark.any_value && self.is_spent() {
                 options.push(vec![self.value(&[])]);
                 break;
             }
-            scalars.push(self.scalar(shape, false));
+            scalars.push(self.scalar(
+                shape,
+                python || matches!(self.notation, Notation::Gemma { .. }),
+            ));
             options.extend(self.compound(shape).into_iter().map(|symbol| vec![symbol]));
             match self.notation {
                 Notation::Gemma { quote } => {
@@ -102,6 +109,7 @@ impl Writer<'_> {
                         }),
                     );
                 }
+                _ if python => scalars.extend(self.python_strings(shape)),
                 _ => scalars.push(self.json_string(shape)),
             }
         }
@@ -115,51 +123,8 @@ impl Writer<'_> {
         }
     }
 
-    /// An argument in XML, with the mark that closes it.
-    pub(super) fn bare_value(&mut self, ids: &[Id], close: &Mark) -> Symbol {
-        if let Some(&symbol) = self.bare_values.get(ids) {
-            return symbol;
-        }
-        let shapes = if self.is_spent() {
-            vec![Shape::of(types::ALL)]
-        } else {
-            self.shapes_of(ids)
-        };
-        let (rule, mut texts) = (self.lark.declare(), Vec::new());
-        self.bare_values.insert(ids.into(), rule);
-        for shape in &shapes {
-            let is_spent = self.is_spent();
-            let shape = if is_spent {
-                &Shape::of(types::STRING)
-            } else {
-                shape
-            };
-            texts.extend([self.scalar(shape, true), self.string(shape, Quoting::None)]);
-            // Free text matches these too, and the lexer would never leave it for them.
-            let is_free = texts.contains(&self.lark.regexes.anything());
-            if is_free {
-                texts = vec![self.lark.regexes.anything()];
-                break;
-            }
-            for symbol in self.compound(shape) {
-                let symbols = [vec![symbol], self.lark.mark(close)].concat();
-                self.lark.add(rule, &symbols);
-            }
-        }
-        let texts = self.lark.regexes.or(&texts);
-        let symbols = self.lark.until(texts, close);
-        self.lark.add(rule, &symbols);
-        if let Some(shape) = shapes
-            .first()
-            .filter(|shape| shape.types & types::OBJECT == 0)
-        {
-            self.note_impossible(rule, shape);
-        }
-        rule
-    }
-
     /// The values that are one lexeme, other than strings. Templates write some as Python does.
-    fn scalar(&mut self, shape: &Shape, as_python: bool) -> Regex {
+    pub(super) fn scalar(&mut self, shape: &Shape, as_python: bool) -> Regex {
         let words = [Value::Null, true.into(), false.into()];
         let listed = shape.values();
         let is_allowed = |value: &&Value| {
@@ -181,7 +146,7 @@ impl Writer<'_> {
     }
 
     /// The values that take rules.
-    fn compound(&mut self, shape: &Shape) -> Vec<Symbol> {
+    pub(super) fn compound(&mut self, shape: &Shape) -> Vec<Symbol> {
         let is_compound = |value: &&Value| value.is_array() || value.is_object();
         let Some(mut listed) = shape.values() else {
             if shape.items("except").any(|banned| is_compound(&banned)) {
@@ -220,7 +185,8 @@ impl Writer<'_> {
             ),
             scalar => return symbols.push(self.lark.text(&scalar.to_string())),
         };
-        symbols.push(self.lark.text(open));
+        let [open, close] = self.brackets([open, close]);
+        symbols.push(open);
         for (index, (key, item)) in members.into_iter().enumerate() {
             symbols.extend((index > 0).then_some(self.comma));
             if let Some(key) = key {
@@ -231,6 +197,6 @@ impl Writer<'_> {
             }
             self.spell(item, symbols);
         }
-        symbols.push(self.lark.text(close));
+        symbols.push(close);
     }
 }

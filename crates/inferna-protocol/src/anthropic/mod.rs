@@ -50,9 +50,11 @@ struct ToolChoice {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 struct Thinking {
-    /// Any but `disabled` turns reasoning on, if the model has it. Only `max_tokens` bounds it.
+    /// Any but `disabled` turns reasoning on, if the model has it.
     #[serde(rename = "type")]
     kind: String,
+    /// The most tokens of reasoning, after which the answer begins.
+    budget_tokens: Option<usize>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -85,6 +87,8 @@ impl Translate for MessagesRequest {
         if self.thinking.is_some() && !reasons_if_able {
             options.reasoning = Some(false);
         }
+        let budget = self.thinking.and_then(|thinking| thinking.budget_tokens);
+        options.reasoning_budget = budget.or(options.reasoning_budget);
         read_tools(
             &self.tools.unwrap_or_default(),
             self.tool_choice,

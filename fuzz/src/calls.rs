@@ -11,6 +11,12 @@ use serde_json::json;
 use crate::rules::Bytes;
 
 const PLAIN: &str = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}";
+/// Arguments as keywords, as tags that name a type, and as nested tags.
+const ARGUMENTS: [&str; 3] = [
+    "({% for k, v in a|items %}{{ k }}={{ v|pprint }}{{ ', ' if not loop.last }}{% endfor %})",
+    "{% for k, v in a|items %}<p {{ k }} {{ v is string }}>{{ v if v is string else v|tojson }}</p>{% endfor %}",
+    "{% for k, v in a|items recursive %}<{{ k }}>{% if v is mapping %}{{ loop(v|items) }}{% elif v is sequence and v is not string %}{% for w in v %}<i>{{ w }}</i>{% endfor %}{% else %}{{ v }}{% endif %}</{{ k }}>{% endfor %}",
+];
 const PUBLISHED: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../../shared/reference/templates"
@@ -25,9 +31,22 @@ static READERS: LazyLock<Vec<(Arc<dyn Markup>, String)>> = LazyLock::new(|| {
     let sources = paths
         .iter()
         .map(|path| std::fs::read_to_string(path).unwrap());
-    let sources = [PLAIN.to_owned()].into_iter().chain(sources);
+    let sources = [PLAIN.to_owned()]
+        .into_iter()
+        .chain(ARGUMENTS.map(with_calls))
+        .chain(sources);
     sources.filter_map(|source| reader(&source)).collect()
 });
+
+fn with_calls(arguments: &str) -> String {
+    let start =
+        "{% for c in m.tool_calls %}{% set a = c.function.arguments %}[CALL]{{ c.function.name }}";
+    let content = "{{ m.content }}";
+    PLAIN.replace(
+        content,
+        &[content, start, arguments, "[/CALL]{% endfor %}"].concat(),
+    )
+}
 
 fn reader(source: &str) -> Option<(Arc<dyn Markup>, String)> {
     let kinds = json!({"a": {"type": "string"}, "b": {"type": "integer"}, "c": {"type": "object"}, "d": {}});

@@ -238,6 +238,9 @@ def test_reasoning_comes_apart_in_each_api(gpt, claude):
     ) as stream:
         thought, text = stream.get_final_message().content
     assert (thought.thinking, text.text) == ("rs", "k")
+    budget = {"type": "enabled", "budget_tokens": 1}
+    thought, text = claude.messages.create(**ask, max_tokens=20, thinking=budget).content
+    assert (thought.thinking, text.text) == ("r", "k")
 
 
 @pytest.mark.full

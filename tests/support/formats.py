@@ -3,7 +3,8 @@
 from . import tiny
 
 
-def _template(call):
+def template(call):
+    """`call` writes the function `f`."""
     return (
         "{% for t in tools or [] %}{{ t.function.description }}{% endfor %}"
         "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
@@ -13,15 +14,15 @@ def _template(call):
 
 
 TEMPLATES = {
-    "json": _template(
+    "json": template(
         '<tool_call>\n{"name": "{{ f.name }}", '
         '"arguments": {{ f.arguments | tojson }}}\n</tool_call>'
     ),
-    "xml": _template(
+    "xml": template(
         "<tool_call>\n<function={{ f.name }}>\n{% for k, v in f.arguments.items() %}"
         "<parameter={{ k }}>\n{{ v }}\n</parameter>\n{% endfor %}</function>\n</tool_call>"
     ),
-    "gemma": _template(
+    "gemma": template(
         "<|tool_call>call:{{ f.name }}{ {%- for k, v in f.arguments.items() %}"
         '{{ k }}:<|"|>{{ v }}<|"|>{{ "," if not loop.last }}{% endfor %}}<tool_call|>'
     ),

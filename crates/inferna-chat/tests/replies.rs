@@ -144,6 +144,25 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(config(150))]
+
+    #[test]
+    fn a_template_of_any_markup_is_worked_out_or_taken_as_generic(
+        parts in prop::array::uniform9(r#"(<\|a\|>|</b>|<b>|\[C\]|[<>é"':,=1 \n]|x){0,3}"#),
+        value in select(vec!["BARE", "{{ v }}", "{{ v | tojson }}", "{{ v }}KEY"]),
+    ) {
+        let [a, b, c, d, e, f, g, h, i] = &parts;
+        let call = format!("{b}NAME{c}EACH({d}KEY{e}{value}{f})EACH{g}");
+        let turn = format!("{h}{{{{ m.reasoning_content }}}}{i}{{{{ m.content }}}}{}", calls([a, &call, h, i]));
+        for model in Model::both("random", &template(&turn, a)).unwrap() {
+            prop_assert_eq!(model.check_messages(), Ok(()));
+            let (opening, _) = model.prompt(None, true).unwrap();
+            model.grammar(opening, Some(&tools("auto")), None, Some(3));
+        }
+    }
+}
+
 #[test]
 fn a_template_that_only_lists_tools_implies_their_syntax() {
     for (listing, reply) in [
@@ -152,7 +171,7 @@ fn a_template_that_only_lists_tools_implies_their_syntax() {
             r#"<|tool_call|>[{"name": "get_weather", "arguments": {"city": "Oslo", "days": 2}}]"#,
         ),
         (
-            "List of tools: ",
+            "List of tools: <|tool_list_start|>",
             r#"<|tool_call_start|>[get_weather(city="Oslo", days=2)]<|tool_call_end|>"#,
         ),
     ] {
@@ -164,6 +183,19 @@ fn a_template_that_only_lists_tools_implies_their_syntax() {
             check(&model, false, 1);
         }
     }
+}
+
+#[test]
+fn a_string_in_an_object_may_hold_the_end_of_its_member() {
+    let calls = [(
+        "get_weather".into(),
+        json!({"city": "{\"a", "days": 1, "near": {"lat": 1, "name": "</p></fn>"}}),
+    )];
+    let printed = of_calls().filter(|(name, _)| *name == "printed values");
+    assert_eq!(
+        Vec::from_iter(models(printed).map(|model| model.check_calls(&calls))),
+        [Ok(()), Ok(())]
+    );
 }
 
 #[test]

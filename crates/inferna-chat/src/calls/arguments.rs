@@ -56,7 +56,7 @@ impl Reader<'_> {
             } else {
                 &members.separator
             };
-            match after(separator, text).and_then(|text| member(members, text, MAX_DEPTH)) {
+            match after(separator, text).and_then(|text| self.member(members, text, MAX_DEPTH)) {
                 Some((next, rest)) => {
                     found.push(next);
                     text = rest;
@@ -81,6 +81,64 @@ impl Reader<'_> {
             _ => self.flat(found),
         };
         Some((arguments, rest))
+    }
+
+    fn member<'a>(
+        &self,
+        members: &Members<Pattern>,
+        text: &'a [Symbol],
+        depth: usize,
+    ) -> Read<'a, (String, Content<'a>)> {
+        let text = after(&members.open, text)?;
+        let opened_at = |at: usize| {
+            let options = members.opened.iter();
+            let rests = options
+                .filter_map(|(types, opened)| Some((at, *types, after(opened, &text[at..])?)));
+            rests.min_by_key(|(.., rest)| rest.len())
+        };
+        let (key_len, allowed, mut text_left) = (0..text.len()).find_map(opened_at)?;
+        let key = leading_text(&text[..key_len]);
+        let may_be_text = allowed & types::STRING != 0 && self.schema.takes(&key, &json!(""));
+        let is_compound =
+            !may_be_text && matches!(text_left.first(), Some(Symbol::Byte(b'[' | b'{')));
+        let is_child = |text: &[Symbol]| {
+            after(&members.close, text).is_none() && after(&members.open, text).is_some()
+        };
+        let value_text = text_left;
+        let closed_literal = || {
+            let (value, rest) = json(value_text)
+                .filter(|_| is_compound)
+                .or_else(|| literal(None, value_text))?;
+            Some((Content::Known(value), after(&members.close, rest)?))
+        };
+        let (content, mut rest) = match members.values {
+            Values::Literal { .. } => closed_literal()?,
+            // A string inside a list or an object may hold what closes the member.
+            Values::Bare { .. } if is_compound && (!self.is_last || closed_literal().is_some()) => {
+                closed_literal()?
+            }
+            Values::Nested { .. } if is_child(text_left) => {
+                let mut children = Vec::new();
+                while after(&members.close, text_left).is_none() {
+                    let (child, rest) = self.member(members, text_left, depth.checked_sub(1)?)?;
+                    children.push(child);
+                    text_left = rest;
+                }
+                (
+                    Content::Children(children),
+                    after(&members.close, text_left)?,
+                )
+            }
+            _ => {
+                let (raw, rest) = split(&members.close, text_left)?;
+                let known = verbatim(&members.values, raw).map(Content::Known);
+                (known.unwrap_or(Content::Text(raw, allowed)), rest)
+            }
+        };
+        if let Some(closed) = &members.closed {
+            rest = split(closed, rest)?.1;
+        }
+        Some(((key, content), rest))
     }
 
     /// Text such as `7` may be a string or not. It is a number where the schema takes one, unless
@@ -138,51 +196,6 @@ fn verbatim(values: &Values, raw: &[Symbol]) -> Option<Value> {
             .strip_suffix(close)?
             .into(),
     )
-}
-
-fn member<'a>(
-    members: &Members<Pattern>,
-    text: &'a [Symbol],
-    depth: usize,
-) -> Read<'a, (String, Content<'a>)> {
-    let text = after(&members.open, text)?;
-    let opened_at = |at: usize| {
-        let options = members.opened.iter();
-        let rests =
-            options.filter_map(|(types, opened)| Some((at, *types, after(opened, &text[at..])?)));
-        rests.min_by_key(|(.., rest)| rest.len())
-    };
-    let (key_len, allowed, mut text_left) = (0..text.len()).find_map(opened_at)?;
-    let is_child = |text: &[Symbol]| {
-        after(&members.close, text).is_none() && after(&members.open, text).is_some()
-    };
-    let (content, mut rest) = match members.values {
-        Values::Literal { .. } => {
-            let (value, rest) = literal(None, text_left)?;
-            (Content::Known(value), after(&members.close, rest)?)
-        }
-        Values::Nested { .. } if is_child(text_left) => {
-            let mut children = Vec::new();
-            while after(&members.close, text_left).is_none() {
-                let (child, rest) = member(members, text_left, depth.checked_sub(1)?)?;
-                children.push(child);
-                text_left = rest;
-            }
-            (
-                Content::Children(children),
-                after(&members.close, text_left)?,
-            )
-        }
-        _ => {
-            let (raw, rest) = split(&members.close, text_left)?;
-            let known = verbatim(&members.values, raw).map(Content::Known);
-            (known.unwrap_or(Content::Text(raw, allowed)), rest)
-        }
-    };
-    if let Some(closed) = &members.closed {
-        rest = split(closed, rest)?.1;
-    }
-    Some(((leading_text(&text[..key_len]), content), rest))
 }
 
 fn object(walk: &mut Walk, place: &Place, item: &str, found: Vec<(String, Content<'_>)>) -> Value {

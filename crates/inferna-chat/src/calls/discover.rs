@@ -100,7 +100,7 @@ impl<'a> Discovery<'a> {
         let prompt = listing.render(&[Message::user(USER)], Variables::new(), true);
         let implied = prompt
             .filter(|prompt| prompt.contains(LISTED))
-            .and_then(|prompt| Syntax::implied_by(&prompt));
+            .and_then(|prompt| Syntax::implied_by(&prompt, &plain));
         let calls = implied.map_or_else(CallFormat::generic, |syntax| {
             let turns = [
                 Message::user(USER),

@@ -119,7 +119,7 @@ impl Writer<'_> {
         if cue.is_none_or(|cue| cue.gap > 0 || !cue.open.is_empty()) {
             let blank = patterns.lead.len() - trim_start(&patterns.lead).len();
             let leads = (0..=blank.min(MAX_LEADING_SPACES)).map(|from| &patterns.lead[from..]);
-            starts.extend(leads.map(|lead| (first, [lead, &patterns.open[..]].concat(), 0)));
+            starts.extend(leads.map(|lead| (first, [lead, &patterns.open[..]].concat(), &[][..])));
         }
         if let Some(cue) = cue {
             let (anything, end) = (self.lark.regexes.anything(), self.mark(&cue.markup));
@@ -129,14 +129,14 @@ impl Writer<'_> {
                 vec![cued],
             ];
             self.lark.add(first, &text.concat());
-            starts.push((cued, patterns.open.clone(), cue.markup.len() - cue.gap));
+            starts.push((cued, patterns.open.clone(), &cue.markup[cue.gap..]));
         }
         starts.extend(
             patterns
                 .separator
                 .clone()
                 .filter(|_| self.parallel)
-                .map(|gap| (later, gap, 0)),
+                .map(|gap| (later, gap, &[][..])),
         );
 
         if patterns.has_token_after_value() {
@@ -147,12 +147,13 @@ impl Writer<'_> {
             let arguments = self.arguments(tool, &notation, patterns.tools.len() - index)?;
             let tails = Vec::from_iter(tails.iter().map(|tail| self.symbols(tail)));
             let rest = [arguments, self.lark.any_of(tails)];
-            for (head, (rule, before, skipped)) in heads
-                .iter()
-                .flat_map(|head| starts.iter().map(move |start| (head, start)))
-            {
-                let head = self.symbols(&[&before[..], head].concat()[*skipped..]);
-                self.lark.add(*rule, &[&head[..], &rest].concat());
+            for (rule, before, written) in &starts {
+                for start in heads.iter().map(|head| [&before[..], head].concat()) {
+                    if let Some(head) = start.strip_prefix(*written) {
+                        let head = self.symbols(head);
+                        self.lark.add(*rule, &[&head[..], &rest].concat());
+                    }
+                }
             }
         }
         let calls = [first, self.lark.repeat(&[later], 0, None)];

@@ -7,6 +7,7 @@ use inferna_grammar::{Members, Notation, Values, types};
 use serde_json::{Value, json};
 
 use crate::lexicon::{ID, INDEX, NAME};
+use crate::probe::Probe;
 
 /// How calls follow an answer's text.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -52,7 +53,8 @@ impl Syntax {
     }
 
     /// The syntax of a model whose template lists tools in this prompt, and writes no calls.
-    pub fn implied_by(prompt: &str) -> Option<Self> {
+    pub fn implied_by(prompt: &str, probe: &Probe<'_>) -> Option<Self> {
+        let has_token = |token: &str| probe.spellings.all.iter().any(|it| it == token);
         let list = |trigger: &str, head: &str, notation, tail: &str, close: &str| Self {
             trigger: trigger.into(),
             open: format!("{trigger}["),
@@ -67,7 +69,11 @@ impl Syntax {
             // Granite 3.
             let head = "{\"name\": \"{name}\", \"arguments\": ";
             Some(list("<|tool_call|>", head, Notation::Json, "}", ""))
-        } else if prompt.contains("List of tools: ") {
+        } else if has_token("<|tool_call_start|>")
+            || ["<|tool_list_start|>", "keep_past_thinking"]
+                .iter()
+                .any(|word| probe.source.contains(word))
+        {
             // LFM2.
             let keywords = Notation::Members(Box::new(Members {
                 open: String::new(),

@@ -5,10 +5,11 @@ use crate::probe::{Probe, thinking};
 use crate::tags::{last_tag, tags};
 
 /// Pairs that cannot be told from their names.
-const KNOWN: [(&str, &str); 4] = [
+const KNOWN: [(&str, &str); 5] = [
     ("<|channel>thought", "<channel|>"),
     ("<|inner_prefix|>", "<|inner_suffix|>"),
     ("◁think▷", "◁/think▷"),
+    ("Here is my thought process:", "Here is my response:"),
     ("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
 ];
 
@@ -85,7 +86,8 @@ pub(super) fn find(probe: &Probe<'_>) -> Option<Thought> {
         let is_cut_off = ["'", "\""]
             .iter()
             .any(|quote| source.contains(&format!("split({quote}{}", thought.close)));
-        is_cut_off || (is_switched && source.contains(&thought.close))
+        let stays_open = off.contains(&thought.open) && !off.contains(&thought.close);
+        is_cut_off || (is_switched && !stays_open && source.contains(&thought.close))
     });
     let closed = || {
         last_tag(&off)
@@ -110,6 +112,12 @@ pub(super) fn find(probe: &Probe<'_>) -> Option<Thought> {
 
 /// Adds what models write, and their templates do not show.
 pub(super) fn complete(frame: &mut Frame, source: &str) {
+    let analysis = "<|channel|>analysis<|message|>";
+    if frame.thoughts.is_empty() && source.contains(analysis) {
+        frame.thoughts.push(pair(analysis, "<|end|>"));
+        frame.bridge = "<|start|>assistant".into();
+        frame.answer_open = "<|channel|>final<|message|>".into();
+    }
     if frame.answer_open == "<|channel|>final<|message|>" {
         frame
             .other_opens

@@ -38,6 +38,8 @@ impl<'a> Discovery<'a> {
                 Some(found) if found.calls.syntax.notation == Notation::Python => {
                     as_printed = as_printed.or(Some(found))
                 }
+                Some(found)
+                    if as_printed.is_some() && found.calls.syntax.heads[0].ends_with('\'') => {}
                 Some(found) => return found,
                 None => {}
             }

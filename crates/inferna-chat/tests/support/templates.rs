@@ -38,7 +38,7 @@ const OWN_QUOTE: &str = "{% macro x(v) %}{% if v is string %}<|q|>{{ v }}<|q|>{%
     {{ k }}:{{ x(w) }}{{ ',' if not loop.last }}{% endfor %}}{% elif v is sequence %}[{% for w in v %}{{ x(w) }}{{ ',' if not loop.last }}{% endfor %}]\
     {% else %}{{ v | tojson }}{% endif %}{% endmacro %}<|go|>do:NAME{{ x(c.function.arguments) }}<|went|>";
 
-const CALLS: [(&str, [&str; 4]); 18] = [
+const CALLS: [(&str, [&str; 4]); 19] = [
     (
         "wrapped list",
         [
@@ -162,6 +162,10 @@ const CALLS: [(&str, [&str; 4]); 18] = [
             "; ",
             "<|acted|>",
         ],
+    ),
+    (
+        "printed call",
+        ["", "<|act|>{{ c.function }}<|acted|>", "", ""],
     ),
     ("nested", ["", NESTED, "\n", ""]),
     ("own quote", ["", OWN_QUOTE, "", ""]),

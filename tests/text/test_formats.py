@@ -111,7 +111,7 @@ def test_a_budget_holds_against_drafts(tmp_path):
     with inferna.LLM(model) as llm:
         for budget in (1, 37, 60):
             reply = llm("z" * 50, reasoning_budget=budget, **options)
-            assert (reply.reasoning, reply) == ("z" * budget, "z" * (89 - budget))
+            assert (reply.reasoning, reply) == ("z" * budget, "z" * (88 - budget))
         with pytest.raises(inferna.InvalidArgumentError, match="reasoning_budget"):
             llm("z", raw=True, reasoning_budget=1)
 

@@ -203,7 +203,7 @@ impl Dialect {
             );
             from_text.extend(
                 calls
-                    .cue
+                    .cues
                     .iter()
                     .map(|cue| into_calls(cue.markup.clone(), cue.gap)),
             );

@@ -186,6 +186,31 @@ fn a_template_that_only_lists_tools_implies_their_syntax() {
 }
 
 #[test]
+fn granite_may_spell_its_trigger_and_name_the_tool_last() {
+    let source = template("{{ m.content }}", "").replace("{{ tools", "<|tool_call|>{{ tools");
+    let reply = r#"Yes.<tool_call>[{"arguments": {"city": "Oslo", "days": 2}, "name": "get_weather"}, {"arguments": {}, "name": "get"}]"#;
+    let expected = Reply {
+        text: "Yes.".into(),
+        calls: vec![
+            ("get_weather".into(), json!({"city": "Oslo", "days": 2})),
+            ("get".into(), json!({})),
+        ],
+        ..Reply::default()
+    };
+    let tools = tools("auto");
+    for model in Model::both("granite", &source).unwrap() {
+        model
+            .check_reply(Opening::Past, Some(&tools), reply, &expected)
+            .unwrap();
+        let misnamed = model.tokenize(&reply.replace("get_weather", "get"));
+        assert!(!model.accepts(
+            &*model.grammar(Opening::Past, Some(&tools), None, None),
+            &misnamed
+        ));
+    }
+}
+
+#[test]
 fn a_string_in_an_object_may_hold_the_end_of_its_member() {
     let calls = [(
         "get_weather".into(),

@@ -1,9 +1,9 @@
 //! Writes the Lark grammar that holds a reply to its tools.
 
 use inferna_core::{Error, Result};
-use inferna_grammar::{self as grammar, Lark, Mark, Notation};
+use inferna_grammar::{self as grammar, Lark, Mark, Notation, Regex};
 
-use super::{Named, Patterns};
+use super::{Form, Patterns};
 use crate::lexicon::{Symbol, leading_text, trim_start};
 use crate::tools::Tool;
 
@@ -79,15 +79,21 @@ impl Writer<'_> {
         }
     }
 
-    /// Free text in which no call starts. Text cannot spell a token.
+    /// Text with no cue in it. Text cannot spell a token.
+    fn uncued_text(&mut self) -> Regex {
+        let regexes = &mut self.lark.regexes;
+        let cues = self.patterns.cues.iter().filter(|cue| is_text(&cue.markup));
+        let anything = regexes.anything();
+        cues.fold(anything, |text, cue| {
+            regexes.without(text, &leading_text(&cue.markup))
+        })
+    }
+
+    /// Free text in which no call starts.
     fn add_text(&mut self, start: grammar::Symbol, answer: Answer<'_>) {
+        let mut text = self.uncued_text();
         let (patterns, regexes) = (self.patterns, &mut self.lark.regexes);
-        let mut text = regexes.anything();
-        let cue = patterns.cue.as_ref();
-        if let Some(cue) = cue.filter(|cue| is_text(&cue.markup)) {
-            text = regexes.without(text, &leading_text(&cue.markup));
-        }
-        if answer.open.is_empty() && cue.is_none_or(|cue| cue.gap > 0) {
+        if answer.open.is_empty() && patterns.cues.iter().all(|cue| cue.gap > 0) {
             let starts = patterns.starts().into_iter().filter(|start| is_text(start));
             let starts = Vec::from_iter(starts.map(|start| regexes.literal(&leading_text(&start))));
             let banned = [
@@ -105,31 +111,41 @@ impl Writer<'_> {
         );
         if !is_text(answer.close) {
             let close = self.mark(answer.close);
-            let closed = [open, self.lark.until(text, &close)];
+            let closed = [open, self.lark.text_until(text, &close)];
             self.lark.add(start, &closed.concat());
         }
     }
 
     fn add_calls(&mut self, start: grammar::Symbol, after_text: bool) -> Result<()> {
         let patterns = self.patterns;
-        let cue = patterns.cue.as_ref().filter(|_| after_text);
-        let [first, cued, later] = [(); 3].map(|()| self.lark.declare());
+        let cues = if after_text { &patterns.cues[..] } else { &[] };
+        let [first, later] = [(); 2].map(|()| self.lark.declare());
         // Each head is one lexeme with what comes before it, since the lexer does not go back.
         let mut starts = Vec::new();
-        if cue.is_none_or(|cue| cue.gap > 0 || !cue.open.is_empty()) {
+        if cues.iter().all(|cue| cue.gap > 0 || !cue.open.is_empty()) {
             let blank = patterns.lead.len() - trim_start(&patterns.lead).len();
-            let leads = (0..=blank.min(MAX_LEADING_SPACES)).map(|from| &patterns.lead[from..]);
-            starts.extend(leads.map(|lead| (first, [lead, &patterns.open[..]].concat(), &[][..])));
+            for lead in (0..=blank.min(MAX_LEADING_SPACES)).map(|from| &patterns.lead[from..]) {
+                starts.extend(
+                    patterns
+                        .opens
+                        .iter()
+                        .map(|open| (first, [lead, open].concat(), &[][..])),
+                );
+            }
         }
-        if let Some(cue) = cue {
-            let (anything, end) = (self.lark.regexes.anything(), self.mark(&cue.markup));
+        for (cue, open) in cues.iter().zip(&patterns.opens) {
+            let (text, end, cued) = (
+                self.uncued_text(),
+                self.mark(&cue.markup),
+                self.lark.declare(),
+            );
             let text = [
                 self.symbols(&cue.open),
-                self.lark.until(anything, &end),
+                self.lark.text_until(text, &end),
                 vec![cued],
             ];
             self.lark.add(first, &text.concat());
-            starts.push((cued, patterns.open.clone(), &cue.markup[cue.gap..]));
+            starts.push((cued, open.clone(), &cue.markup[cue.gap..]));
         }
         starts.extend(
             patterns
@@ -143,14 +159,15 @@ impl Writer<'_> {
             self.lark.forbid_forcing();
         }
         let notation = patterns.notation.map(|mark| self.mark(mark));
-        for (index, Named { tool, heads, tails }) in patterns.tools.iter().enumerate() {
+        for (index, (tool, forms)) in patterns.tools.iter().enumerate() {
             let arguments = self.arguments(tool, &notation, patterns.tools.len() - index)?;
-            let tails = Vec::from_iter(tails.iter().map(|tail| self.symbols(tail)));
-            let rest = [arguments, self.lark.any_of(tails)];
-            for (rule, before, written) in &starts {
-                for start in heads.iter().map(|head| [&before[..], head].concat()) {
-                    if let Some(head) = start.strip_prefix(*written) {
-                        let head = self.symbols(head);
+            for Form { heads, tails } in forms {
+                let tails = Vec::from_iter(tails.iter().map(|tail| self.symbols(tail)));
+                let rest = [arguments, self.lark.any_of(tails)];
+                for (rule, before, written) in &starts {
+                    let whole = heads.iter().map(|head| [&before[..], head].concat());
+                    for start in whole.filter(|start| start.starts_with(written)) {
+                        let head = self.symbols(&start[written.len()..]);
                         self.lark.add(*rule, &[&head[..], &rest].concat());
                     }
                 }

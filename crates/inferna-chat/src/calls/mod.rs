@@ -20,10 +20,9 @@ use crate::tools::Tool;
 
 type Pattern = Vec<Symbol>;
 
-/// The markup of calls to one tool.
+/// Any of the heads goes with any of the tails.
 #[derive(Debug)]
-struct Named {
-    tool: Tool,
+struct Form {
     heads: Vec<Pattern>,
     tails: Vec<Pattern>,
 }
@@ -45,45 +44,64 @@ pub(crate) struct Patterns {
     notation: Notation<Pattern>,
     pub lead: Pattern,
     pub trigger: Pattern,
-    pub cue: Option<Cue>,
-    open: Pattern,
+    pub cues: Vec<Cue>,
+    opens: Vec<Pattern>,
     separator: Option<Pattern>,
     close: Pattern,
-    tools: Vec<Named>,
+    tools: Vec<(Tool, Vec<Form>)>,
 }
 
 impl Patterns {
     pub fn new(syntax: &Syntax, lexicon: &Lexicon, tools: &[Tool]) -> Self {
-        let named = |tool: &Tool| {
-            let pattern = |markup: &String| lexicon.pattern(&markup.replace(NAME, &tool.name));
-            Named {
-                tool: tool.clone(),
-                heads: syntax.heads.iter().map(pattern).collect(),
-                tails: syntax.tails.iter().map(pattern).collect(),
-            }
+        let forms = |tool: &Tool| {
+            let patterns = |markup: &[String]| {
+                Vec::from_iter(
+                    markup
+                        .iter()
+                        .map(|markup| lexicon.pattern(&markup.replace(NAME, &tool.name))),
+                )
+            };
+            let other = syntax.other_form.iter().map(|form| form.split_at(1));
+            let forms = [(&syntax.heads[..], &syntax.tails[..])]
+                .into_iter()
+                .chain(other);
+            let forms = forms.map(|(heads, tails)| Form {
+                heads: patterns(heads),
+                tails: patterns(tails),
+            });
+            (tool.clone(), forms.collect())
         };
-        let cue = syntax.after_text.as_ref().map(|text| {
+        let triggers = || [&syntax.trigger].into_iter().chain(&syntax.other_trigger);
+        let cue = |trigger: &String| {
+            let text = syntax.after_text.as_ref()?;
             let start = match text.gap.is_empty() {
-                true => syntax.trigger.clone(),
+                true => trigger.clone(),
                 false => syntax.fixed_start(),
             };
             let gap = lexicon.pattern(&text.gap);
-            Cue {
+            Some(Cue {
                 open: lexicon.pattern(&text.open),
                 gap: gap.len(),
                 markup: [gap, lexicon.pattern(&start)].concat(),
-            }
-        });
+            })
+        };
+        let open =
+            |trigger: &String| lexicon.pattern(&syntax.open.replacen(&syntax.trigger, trigger, 1));
         Self {
             notation: syntax.notation.map(|mark| lexicon.pattern(mark)),
             lead: lexicon.pattern(&syntax.lead),
             trigger: lexicon.pattern(&syntax.trigger),
-            cue,
-            open: lexicon.pattern(&syntax.open),
+            cues: triggers().filter_map(cue).collect(),
+            opens: triggers().map(open).collect(),
             separator: syntax.separator.as_ref().map(|text| lexicon.pattern(text)),
             close: lexicon.pattern(&syntax.close),
-            tools: tools.iter().map(named).collect(),
+            tools: tools.iter().map(forms).collect(),
         }
+    }
+
+    fn forms(&self) -> impl Iterator<Item = (&Tool, &Form)> {
+        let tools = self.tools.iter();
+        tools.flat_map(|(tool, forms)| forms.iter().map(move |form| (tool, form)))
     }
 
     /// Whether a token may come straight after a member's key or its value.
@@ -92,7 +110,7 @@ impl Patterns {
             return false;
         };
         let opened = members.opened.iter().map(|(_, opened)| opened);
-        let tails = self.tools.iter().flat_map(|named| &named.tails);
+        let tails = self.forms().flat_map(|(_, form)| &form.tails);
         let next = tails
             .chain([&members.separator, &members.open])
             .filter(|_| members.close.is_empty());
@@ -105,8 +123,10 @@ impl Patterns {
 
     /// Every way in which the first call can start.
     pub fn starts(&self) -> Vec<Pattern> {
-        let heads = self.tools.iter().flat_map(|named| &named.heads);
-        heads.map(|head| [&self.open[..], head].concat()).collect()
+        let heads = self.forms().flat_map(|(_, form)| &form.heads);
+        let starts =
+            heads.flat_map(|head| self.opens.iter().map(|open| [&open[..], head].concat()));
+        starts.collect()
     }
 
     /// Reads a whole call from the start of `text`, and returns what follows it too. Nothing
@@ -117,13 +137,11 @@ impl Patterns {
         first: bool,
         is_last: bool,
     ) -> Option<(&Tool, Value, &'a [Symbol])> {
-        let before = if first {
-            &self.open
-        } else {
-            self.separator.as_ref()?
+        let text = match first {
+            true => self.opens.iter().find_map(|open| after(open, text))?,
+            false => after(self.separator.as_ref()?, text)?,
         };
-        let text = after(before, text)?;
-        self.tools.iter().find_map(|Named { tool, heads, tails }| {
+        self.forms().find_map(|(tool, Form { heads, tails })| {
             let text = heads.iter().find_map(|head| after(head, text))?;
             let reader = arguments::Reader {
                 schema: &tool.schema,
@@ -137,7 +155,7 @@ impl Patterns {
 
     /// Whether a call could end in `text`. Asking first keeps a long call from being read often.
     pub fn may_end_in(&self, text: &[Symbol]) -> bool {
-        let mut tails = self.tools.iter().flat_map(|named| &named.tails);
+        let mut tails = self.forms().flat_map(|(_, form)| &form.tails);
         tails.any(|tail| text.contains(tail.last().unwrap_or(&Symbol::Byte(b'}'))))
     }
 }

@@ -34,6 +34,10 @@ pub(crate) struct Syntax {
     /// `None` if a reply has only one call.
     pub separator: Option<String>,
     pub close: String,
+    /// What a model may write in place of a trigger that is in `open`.
+    pub other_trigger: Option<String>,
+    /// A head and a tail that only go with each other.
+    pub other_form: Option<[String; 2]>,
 }
 
 impl Syntax {
@@ -49,6 +53,8 @@ impl Syntax {
             tails: vec!["}\n</tool_call>".into()],
             separator: Some("\n".into()),
             close: String::new(),
+            other_trigger: None,
+            other_form: None,
         }
     }
 
@@ -66,9 +72,13 @@ impl Syntax {
             ..Self::hermes()
         };
         if prompt.contains("<|tool_call|>") || prompt.contains("<|start_of_role|>available_tools") {
-            // Granite 3.
+            // Granite 3. Whatever its prompt says, 3.1 writes the other trigger and the other form.
             let head = "{\"name\": \"{name}\", \"arguments\": ";
-            Some(list("<|tool_call|>", head, Notation::Json, "}", ""))
+            Some(Self {
+                other_trigger: Some("<tool_call>".into()),
+                other_form: Some(["{\"arguments\": ", ", \"name\": \"{name}\"}"].map(Into::into)),
+                ..list("<|tool_call|>", head, Notation::Json, "}", "")
+            })
         } else if has_token("<|tool_call_start|>")
             || ["<|tool_list_start|>", "keep_past_thinking"]
                 .iter()
@@ -145,6 +155,7 @@ impl Syntax {
                 .iter()
                 .flat_map(|it| [it.open.clone(), it.gap.clone()]),
         );
+        all.extend(self.other_trigger.clone());
         self.notation.map(|mark| all.push(mark.clone()));
         all
     }

@@ -162,7 +162,7 @@ impl Frame {
             frame.answer_open = lead.into();
         }
         if let Some((thought, padding)) =
-            written.or_else(|| Some((named::find(probe)?, String::new())))
+            written.or_else(|| Some((named::find(probe)?, "\n".into())))
         {
             frame.padding = padding;
             frame.learn_bridge(probe, &samples, &thought.close, lead);

@@ -19,7 +19,7 @@ pub(crate) struct Thought {
 pub(crate) struct Frame {
     /// The usual one first. Empty if the template knows no reasoning.
     pub thoughts: Vec<Thought>,
-    /// The white space before a thought's `close`.
+    /// The white space before a thought's `close`. Without it, a model may not see that as the end.
     pub padding: String,
     pub bridge: String,
     /// Whether a reply without reasoning starts with `close` alone.

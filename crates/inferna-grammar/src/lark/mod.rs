@@ -273,14 +273,16 @@ impl Lark {
         [&[self.text(&mark.text)], &mark.rest[..]].concat()
     }
 
-    /// Text that matches `body`, and then the first `end`. Text cannot spell a token.
-    pub fn until(&mut self, body: Regex, end: &Mark) -> Vec<Symbol> {
-        if end.text.is_empty()
-            && body != self.regexes.anything()
-            && self.regexes.has_intersection(body)
-        {
+    /// As `text_until`, for a value, which may come to an end of its own.
+    pub(crate) fn until(&mut self, body: Regex, end: &Mark) -> Vec<Symbol> {
+        if end.text.is_empty() && self.regexes.has_intersection(body) {
             self.forbid_forcing();
         }
+        self.text_until(body, end)
+    }
+
+    /// Text that matches `body`, and then the first `end`. Text cannot spell a token.
+    pub fn text_until(&mut self, body: Regex, end: &Mark) -> Vec<Symbol> {
         let body = match end.rest.is_empty() {
             true => self.regexes.without(body, &end.text),
             false => body,

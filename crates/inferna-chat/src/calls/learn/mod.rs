@@ -113,6 +113,8 @@ impl Learner<'_> {
             tails: vec![tail.into()],
             separator,
             close: last[tail.len()..].into(),
+            other_trigger: None,
+            other_form: None,
         };
         if matches!(syntax.notation, Notation::Members(_)) {
             self.add_empty_tail(&mut syntax, &general);

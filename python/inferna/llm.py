@@ -308,6 +308,11 @@ class LLM(LoadedModel):
         return self._model.chat_template()
 
     @property
+    def tool_format(self) -> str | None:
+        """A call as its template writes one, `generic` if that has no format, or `None` without one."""
+        return self._model.tool_format()
+
+    @property
     def n_ctx(self) -> int:
         """The most tokens that a prompt and its reply may have together."""
         return self._model.n_ctx()

@@ -334,6 +334,26 @@ def test_a_mistake_is_refused_by_name(arguments, message):
         ReActAgent(ScriptedModel([]), **arguments)
 
 
+@pytest.mark.parametrize("kind", [ConstrainedAgent, ContractAgent])
+@pytest.mark.parametrize(
+    ("tool_format", "planning", "plans"),
+    [
+        ("generic", None, True),
+        ("<call>", None, False),
+        ("<call>", True, True),
+        ("generic", False, False),
+    ],
+)
+def test_a_model_with_its_own_format_is_asked_in_that(kind, tool_format, planning, plans):
+    model = ScriptedModel([calls("add", a=1, b=2), says("3")])
+    model.tool_format = tool_format
+    result = kind(model, [add], planning=planning).run("Add.")
+    assert (result.answer, result.metrics.tool_calls) == ("3", 1)
+    assert all(("tools" in options) != plans for _, options in model.requests)
+    with pytest.raises(inferna.InvalidArgumentError, match="planning"):
+        kind(model, planning="yes")
+
+
 @dataclass
 class Report:
     degrees: int

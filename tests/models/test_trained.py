@@ -5,6 +5,7 @@ import json
 import inferna
 import numpy as np
 import pytest
+from inferna.agents import ConstrainedAgent
 from inferna.api import apply_chat_template
 from inferna.rag import Embedder
 from support import DATA, trained
@@ -35,6 +36,30 @@ def test_a_language_model_at_f16(name):
                 found = {top.id: top.logprob for top in entry.top_logprobs}
                 assert entry.id == top3[0][0]
                 assert {id: found[id] for id, _ in top3} == pytest.approx(dict(top3), abs=0.05)
+
+
+def test_an_agent_calls_in_granites_own_format():
+    def owner(file: str) -> str:
+        """The person who owns a file."""
+        return "Ada"
+
+    def age(person: str) -> int:
+        """A person's age."""
+        return {"Ada": 36}[person]
+
+    with inferna.LLM(f"{trained.GRANITE}:F16") as model:
+        assert model.tool_format.lstrip().startswith("<tool_call>")
+        result = ConstrainedAgent(model, [owner, age]).run("Who owns a.txt? Then get their age.")
+    assert "36" in result.answer and result.metrics.tool_calls == 2
+
+
+@pytest.mark.full
+def test_a_model_that_reasons():
+    with inferna.LLM("HuggingFaceTB/SmolLM3-3B:Q4_K_M", temperature=0, max_tokens=80) as model:
+        reply = model("What is 17 + 25? Give only the number.", reasoning_budget=30)
+        assert "42" in reply and "think>" not in reply
+        assert 20 <= len(model.tokenize(reply.reasoning)) <= 32
+        assert model("Say yes.", reasoning=False).reasoning is None
 
 
 @pytest.mark.parametrize("name", large(trained.EMBEDDERS))

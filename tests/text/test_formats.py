@@ -63,6 +63,9 @@ def test_a_second_template_is_used_for_tools(tmp_path):
         assert "<key>" in "".join(step.token for step in reply.logprobs)
         assert reply.tool_calls[0].error is None
         assert llm("Hi", max_tokens=1).stats.prompt_tokens < 50 < reply.stats.prompt_tokens
+        assert "<key>ARGUMENT</key>" in llm.tool_format
+    with inferna.LLM(model, template="chatml") as llm:
+        assert llm.tool_format == "generic"
 
     shown = output(cli("show", model))
     assert "<tool_call>TOOL_NAME<key>ARGUMENT</key>VALUE" in shown and "<think>...</think>" in shown

@@ -117,6 +117,10 @@ impl Model {
         self.0.chat_template().or_raise()
     }
 
+    fn tool_format(&self) -> PyResult<Option<String>> {
+        Ok(self.0.formats().or_raise()?.tool_format)
+    }
+
     fn n_ctx(&self) -> usize {
         self.0.n_ctx()
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use inferna_chat::ChatFormat;
 use inferna_core::Result;
 use inferna_llama::{FileType, Header};
 use inferna_runtime::Device;
@@ -43,6 +44,18 @@ pub struct ChatFormats {
     pub reasoning_format: Option<String>,
 }
 
+impl ChatFormats {
+    pub(crate) fn new(usual: Option<&ChatFormat>, tool_use: Option<&ChatFormat>) -> Self {
+        let mut both = usual.into_iter().chain(tool_use);
+        let reasoning = both.find_map(ChatFormat::reasoning_format);
+        let calls = tool_use.or(usual).map(ChatFormat::call_format);
+        Self {
+            tool_format: calls.map(|example| example.unwrap_or("generic".into())),
+            reasoning_format: reasoning.map(|(open, close)| format!("{open}...{close}")),
+        }
+    }
+}
+
 impl ModelInfo {
     /// Reads the header of a GGUF file. [`models::resolve`](crate::models::resolve) finds one by name.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
@@ -52,16 +65,7 @@ impl ModelInfo {
     /// Has its chat template write calls and reasoning, to find their formats.
     pub fn formats(&self) -> ChatFormats {
         let read = |key| format_of(self.metadata.get(key)?.as_str()?).ok();
-        let (usual, tool_use) = (read(KEY), read(TOOL_USE_KEY));
-        let reasoning = usual
-            .iter()
-            .chain(&tool_use)
-            .find_map(|format| format.reasoning_format());
-        let for_tools = tool_use.as_ref().or(usual.as_ref());
-        ChatFormats {
-            tool_format: for_tools.map(|format| format.call_format().unwrap_or("generic".into())),
-            reasoning_format: reasoning.map(|(open, close)| format!("{open}...{close}")),
-        }
+        ChatFormats::new(read(KEY).as_ref(), read(TOOL_USE_KEY).as_ref())
     }
 
     #[doc(hidden)]

@@ -10,7 +10,7 @@ use inferna_core::{
 use crate::generation::Work;
 use crate::preprocessor::{Job, Preprocessor};
 use crate::running::RunningModel;
-use crate::{Generation, Message, ModelInfo, Prompt, ResponseCacheInfo};
+use crate::{ChatFormats, Generation, Message, ModelInfo, Prompt, ResponseCacheInfo};
 
 /// A loaded language model. Clones are cheap, and share the model, its batch and its KV cache.
 ///
@@ -141,6 +141,11 @@ impl Llm {
     /// The source of the chat template in use, or the name of a built-in one.
     pub fn chat_template(&self) -> Result<Option<String>> {
         Ok(self.preprocessor()?.template.source.clone())
+    }
+
+    /// How it writes calls and reasoning with the chat template in use.
+    pub fn formats(&self) -> Result<ChatFormats> {
+        Ok(self.preprocessor()?.template.formats())
     }
 
     /// The most tokens that a prompt and its reply may have together.

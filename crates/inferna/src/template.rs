@@ -10,6 +10,8 @@ use inferna_chat::{
 use inferna_core::{Error, Result, Token, Tokenizer, nearest};
 use inferna_llama::{Header, Model, builtin_templates, render_builtin};
 
+use crate::ChatFormats;
+
 /// Tags that templates search messages for, even where the vocabulary has no token for them.
 const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
 pub(crate) const KEY: &str = "tokenizer.chat_template";
@@ -183,6 +185,12 @@ impl Template {
             .unwrap_or(&self.usual)
             .as_ref()
             .map_err(Clone::clone)
+    }
+
+    pub fn formats(&self) -> ChatFormats {
+        let [usual, tool_use] = [Some(&self.usual), self.tool_use.as_ref()]
+            .map(|variant| Some(&variant?.as_ref().ok()?.format));
+        ChatFormats::new(usual, tool_use)
     }
 
     /// The markup of each template that works.

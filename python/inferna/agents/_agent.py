@@ -167,14 +167,29 @@ def _result(last: AgentEvent) -> AgentResult:
 
 
 class ConstrainedAgent(Agent):
-    """Shows the model worked examples, and holds each reply to a plan or an answer by a grammar.
-    It suits small models, and those that were not trained to call tools."""
+    """Asks in the way that suits the model. One with a format of calls of its own is asked as by
+    `Agent`. Any other is shown worked examples, and held to a plan or an answer by a grammar.
 
-    _strategy = Planning()
+    Args:
+        llm: An `LLM`, or any `ChatModel`.
+        tools: Tools, or functions to make tools of.
+        planning: `True` asks any model for plans, and `False` none.
+        **options: Those of `Agent`.
+    """
+
+    def __init__(
+        self, llm: ChatModel, tools: Tools = (), *, planning: bool | None = None, **options: Any
+    ) -> None:
+        super().__init__(llm, tools, **options)
+        if planning is None:
+            # A model that was trained to call step by step does not nest calls, so its plans end early.
+            planning = getattr(llm, "tool_format", None) in (None, "generic")
+        if _arguments.expect("planning", planning, bool):
+            self._setup = replace(self._setup, strategy=Planning())
 
 
 class ReActAgent(Agent):
-    """As `ConstrainedAgent`, but the model writes a thought before each call and its answer."""
+    """Shows the model worked examples, and has it write a thought before each call and its answer."""
 
     _strategy = Thinking()
 
@@ -189,7 +204,7 @@ class ContractAgent(ConstrainedAgent):
         task_preconditions: Functions of the task, each alone or paired with a message.
         answer_postconditions: The same, of the answer.
         violation_handler: Given each `ContractViolated`. The default logs a warning.
-        **options: Those of `Agent`.
+        **options: Those of `ConstrainedAgent`.
     """
 
     def __init__(

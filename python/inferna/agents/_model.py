@@ -22,7 +22,8 @@ class Reply(Protocol):
 class ChatModel(Protocol):
     """An `LLM` is one. Messages and options are as its `chat` takes them.
 
-    `arun` awaits `achat` if there is one, and otherwise calls `chat` on a thread.
+    `arun` awaits `achat` if there is one, and otherwise calls `chat` on a thread. `tool_format` is
+    read if there is one.
     """
 
     @property

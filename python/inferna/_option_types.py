@@ -111,6 +111,11 @@ class GenerationOptions(TypedDict, total=False):
     """Whether a reply may hold several calls. By default it may, where its format allows."""
     reasoning: bool | None
     """Whether the model reasons before it answers. By default its template decides."""
+    reasoning_budget: int | None
+    """The most tokens of reasoning, after which the thought is closed and the answer begins. By
+    default, or at -1, only `max_tokens` bounds it."""
+    thinking_budget_tokens: int | None
+    """Another name for `reasoning_budget`."""
     adapters: str | Sequence[str] | Mapping[str, float] | None
     """The loaded LoRA adapters to apply, by name, with their scales. By default all apply. From
     -100 to 100."""
@@ -134,7 +139,8 @@ class LoadOptions(TypedDict, total=False):
     every GPU. A speech model takes the first."""
     n_ctx: int | None
     """Fixes the context size, which all requests share, at this many tokens. By default the KV
-    cache starts small and grows up to the model's context length. From 2 to 16777216."""
+    cache starts small and grows up to the model's context length, as `rope_scale` stretches it.
+    From 2 to 16777216."""
     n_batch: int | None
     """The most tokens in one forward pass. From 1 to 16384. Default 512."""
     n_parallel: int | None
@@ -161,6 +167,30 @@ class LoadOptions(TypedDict, total=False):
     bf16, q8_0, q4_0. Default f16."""
     flash_attn: bool | None
     """Turns flash attention on or off. By default it is on where it is supported."""
+    rope_scaling: Literal["none", "linear", "yarn"] | None
+    """How RoPE is stretched by `rope_scale`. By default as the model says, or else linear. One of
+    none, linear, yarn."""
+    rope_scale: float | None
+    """Stretches RoPE, and with it the context length, by this factor. It replaces the model's. From
+    1 to 1024."""
+    rope_freq_scale: float | None
+    """The inverse of `rope_scale`, which it may replace. From 0.001 to 1."""
+    rope_freq_base: float | None
+    """Replaces the model's base of RoPE's frequencies (theta). From 2 to 10000000000."""
+    yarn_orig_ctx: int | None
+    """The context length that YaRN stretches. By default, the model's own before any scaling. From
+    2 to 16777216."""
+    yarn_ext_factor: float | None
+    """How far YaRN spares the high frequencies, from 0 (linear scaling) to the usual 1. From 0 to
+    1."""
+    yarn_attn_factor: float | None
+    """Multiplies the scale that YaRN gives to queries and keys. Above 0 and at most 16."""
+    yarn_beta_fast: float | None
+    """YaRN spares a frequency that turns more often than this in the original context. Usually 32.
+    Above 0 and at most 1000000."""
+    yarn_beta_slow: float | None
+    """YaRN divides in full a frequency that turns less often than this. Usually 1. Above 0 and at
+    most 1000000."""
     use_mmap: bool | None
     """Whether to map the file or read it. By default it is mapped. Set to true, it also lets a
     model that is larger than memory run from disk."""
@@ -496,6 +526,11 @@ class TextFields:
     """Whether a reply may hold several calls. By default it may, where its format allows."""
     reasoning: bool | None = None
     """Whether the model reasons before it answers. By default its template decides."""
+    reasoning_budget: int | None = None
+    """The most tokens of reasoning, after which the thought is closed and the answer begins. By
+    default, or at -1, only `max_tokens` bounds it."""
+    thinking_budget_tokens: int | None = None
+    """Another name for `reasoning_budget`."""
     adapters: str | Sequence[str] | Mapping[str, float] | None = None
     """The loaded LoRA adapters to apply, by name, with their scales. By default all apply. From
     -100 to 100."""
@@ -514,7 +549,8 @@ class TextFields:
     every GPU. A speech model takes the first."""
     n_ctx: int | None = None
     """Fixes the context size, which all requests share, at this many tokens. By default the KV
-    cache starts small and grows up to the model's context length. From 2 to 16777216."""
+    cache starts small and grows up to the model's context length, as `rope_scale` stretches it.
+    From 2 to 16777216."""
     n_batch: int | None = None
     """The most tokens in one forward pass. From 1 to 16384. Default 512."""
     n_parallel: int | None = None
@@ -541,6 +577,30 @@ class TextFields:
     bf16, q8_0, q4_0. Default f16."""
     flash_attn: bool | None = None
     """Turns flash attention on or off. By default it is on where it is supported."""
+    rope_scaling: Literal["none", "linear", "yarn"] | None = None
+    """How RoPE is stretched by `rope_scale`. By default as the model says, or else linear. One of
+    none, linear, yarn."""
+    rope_scale: float | None = None
+    """Stretches RoPE, and with it the context length, by this factor. It replaces the model's. From
+    1 to 1024."""
+    rope_freq_scale: float | None = None
+    """The inverse of `rope_scale`, which it may replace. From 0.001 to 1."""
+    rope_freq_base: float | None = None
+    """Replaces the model's base of RoPE's frequencies (theta). From 2 to 10000000000."""
+    yarn_orig_ctx: int | None = None
+    """The context length that YaRN stretches. By default, the model's own before any scaling. From
+    2 to 16777216."""
+    yarn_ext_factor: float | None = None
+    """How far YaRN spares the high frequencies, from 0 (linear scaling) to the usual 1. From 0 to
+    1."""
+    yarn_attn_factor: float | None = None
+    """Multiplies the scale that YaRN gives to queries and keys. Above 0 and at most 16."""
+    yarn_beta_fast: float | None = None
+    """YaRN spares a frequency that turns more often than this in the original context. Usually 32.
+    Above 0 and at most 1000000."""
+    yarn_beta_slow: float | None = None
+    """YaRN divides in full a frequency that turns less often than this. Usually 1. Above 0 and at
+    most 1000000."""
     use_mmap: bool | None = None
     """Whether to map the file or read it. By default it is mapped. Set to true, it also lets a
     model that is larger than memory run from disk."""

@@ -309,7 +309,7 @@ class LLM(LoadedModel):
 
     @property
     def tool_format(self) -> str | None:
-        """A call as its template writes one, `generic` if that has no format, or `None` without one."""
+        """A call as its template writes one, or `generic`. `None` if it has no template."""
         return self._model.tool_format()
 
     @property

@@ -182,14 +182,14 @@ class ConstrainedAgent(Agent):
     ) -> None:
         super().__init__(llm, tools, **options)
         if planning is None:
-            # A model that was trained to call step by step does not nest calls, so its plans end early.
+            # A model trained to call step by step does not nest calls, so its plans end early.
             planning = getattr(llm, "tool_format", None) in (None, "generic")
         if _arguments.expect("planning", planning, bool):
             self._setup = replace(self._setup, strategy=Planning())
 
 
 class ReActAgent(Agent):
-    """Shows the model worked examples, and has it write a thought before each call and its answer."""
+    """Shows worked examples, and has the model write a thought before each call and its answer."""
 
     _strategy = Thinking()
 

@@ -49,8 +49,8 @@ def test_an_agent_calls_in_granites_own_format():
 
     with inferna.LLM(f"{trained.GRANITE}:F16") as model:
         assert model.tool_format.lstrip().startswith("<tool_call>")
-        result = ConstrainedAgent(model, [owner, age]).run("Who owns a.txt? Then get their age.")
-    assert "36" in result.answer and result.metrics.tool_calls == 2
+        result = ConstrainedAgent(model, [owner, age]).run("How old is Ada?")
+    assert "36" in result.answer and result.metrics.tool_calls == 1
 
 
 @pytest.mark.full

@@ -49,7 +49,8 @@ class VectorStore(Store):
             self._matrix = Matrix(self.embedder.dimension)
             with self._db.reading() as db:
                 stored = self._stored(db)
-            if self._needs_vectors(stored, reembed):
+                needs_vectors = self._needs_vectors(stored, reembed)
+            if needs_vectors:
                 if stored is not None and not reembed:
                     self._report_outdated(self._db.path)
                 self._adopt(reembed)

@@ -25,13 +25,15 @@ def main() -> None:
     parser.add_argument(
         "--tuning", action="store_true", help="use the tuning tasks, and show each miss"
     )
+    parser.add_argument("--planning", action="store_true", help="make ConstrainedAgent plan")
     args = parser.parse_args()
     with inferna.LLM(args.model) as llm:
         for kind in args.agents:
+            options = {"planning": True} if args.planning and kind == "ConstrainedAgent" else {}
             began = time.perf_counter()
             runs: list[tuple[Task, agents.AgentResult]] = []
             for tools, tasks in tuning.KITS + more_tuning.KITS if args.tuning else scored.KITS:
-                agent = getattr(agents, kind)(llm, tools, max_tokens=200, max_steps=6)
+                agent = getattr(agents, kind)(llm, tools, max_tokens=200, max_steps=6, **options)
                 with ThreadPoolExecutor(len(tasks)) as pool:
                     runs += zip(
                         tasks, pool.map(agent.run, [task.text for task in tasks]), strict=True

@@ -212,9 +212,11 @@ fn granite_may_spell_its_trigger_and_name_the_tool_last() {
 
 #[test]
 fn a_string_in_an_object_may_hold_the_end_of_its_member() {
+    // The origin may also be text.
+    let place = json!({"lat": 1, "name": "</p></fn>"});
     let calls = [(
         "get_weather".into(),
-        json!({"city": "{\"a", "days": 1, "near": {"lat": 1, "name": "</p></fn>"}}),
+        json!({"city": "{\"a", "days": 1, "near": place, "origin": place}),
     )];
     let printed = of_calls().filter(|(name, _)| *name == "printed values");
     assert_eq!(

@@ -70,6 +70,11 @@ impl Reader<'_> {
                 None => return None,
             }
         };
+        let may_go_on = |(key, content): &(String, _)| match content {
+            Content::Text(text, _) => self.may_be_compound(key, text) && unquoted(text).is_none(),
+            _ => false,
+        };
+        let may_go_on = !self.is_last && found.iter().any(may_go_on);
         let arguments = match &members.values {
             Values::Nested { item } => {
                 let typed = || {
@@ -80,7 +85,17 @@ impl Reader<'_> {
             }
             _ => self.flat(found),
         };
-        Some((arguments, rest))
+        // What looked like the end of the call may be inside a string of that value.
+        (!may_go_on || self.schema.misfit(&arguments).is_none()).then_some((arguments, rest))
+    }
+
+    /// Whether a value starts as a list or an object does, and the schema takes one.
+    fn may_be_compound(&self, key: &str, text: &[Symbol]) -> bool {
+        match text.first() {
+            Some(Symbol::Byte(b'[')) => self.schema.takes(key, &json!([])),
+            Some(Symbol::Byte(b'{')) => self.schema.takes(key, &json!({})),
+            _ => false,
+        }
     }
 
     fn member<'a>(
@@ -99,15 +114,18 @@ impl Reader<'_> {
         let (key_len, allowed, mut text_left) = (0..text.len()).find_map(opened_at)?;
         let key = leading_text(&text[..key_len]);
         let may_be_text = allowed & types::STRING != 0 && self.schema.takes(&key, &json!(""));
-        let is_compound =
-            !may_be_text && matches!(text_left.first(), Some(Symbol::Byte(b'[' | b'{')));
+        let may_be_compound = self.may_be_compound(&key, text_left);
+        let is_compound = may_be_compound && !may_be_text;
+        // The start of what closes a text may complete what would open a child.
         let is_child = |text: &[Symbol]| {
-            after(&members.close, text).is_none() && after(&members.open, text).is_some()
+            let closes_at = |at: usize| after(&members.close, &text[at..]).is_some();
+            after(&members.open, text)
+                .is_some_and(|rest| !(0..(text.len() - rest.len()).max(1)).any(closes_at))
         };
         let value_text = text_left;
         let closed_literal = || {
             let (value, rest) = json(value_text)
-                .filter(|_| is_compound)
+                .filter(|_| may_be_compound)
                 .or_else(|| literal(None, value_text))?;
             Some((Content::Known(value), after(&members.close, rest)?))
         };
@@ -132,7 +150,11 @@ impl Reader<'_> {
             _ => {
                 let (raw, rest) = split(&members.close, text_left)?;
                 let known = verbatim(&members.values, raw).map(Content::Known);
-                (known.unwrap_or(Content::Text(raw, allowed)), rest)
+                // What could be text is not, if it is a list or an object that goes on further.
+                let longer = may_be_compound.then(closed_literal).flatten();
+                longer
+                    .filter(|(_, left)| left.len() < rest.len())
+                    .unwrap_or((known.unwrap_or(Content::Text(raw, allowed)), rest))
             }
         };
         if let Some(closed) = &members.closed {

@@ -12,7 +12,8 @@ fn assert_valid((name, arguments): &(String, Value)) {
         "city" => value.is_string(),
         "days" => (1..=9).contains(&value.as_u64().unwrap()),
         "hourly" => value.is_boolean(),
-        "near" => {
+        "origin" if value.is_string() => value == "here",
+        "near" | "origin" => {
             value["lat"].is_number()
                 && value
                     .get("name")

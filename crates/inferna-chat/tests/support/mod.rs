@@ -102,6 +102,7 @@ pub fn tools(choice: &str) -> Tools {
         "hourly": {"type": "boolean"},
         "near": {"$ref": "#/$defs/place"},
         "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "origin": {"anyOf": [{"const": "here"}, {"$ref": "#/$defs/place"}]},
         "tags": {"type": "array", "items": {"type": "string", "enum": ["a", "ab"]}},
         "zip": {"type": "string", "pattern": "^[0-9]{3}$"},
     });

@@ -242,7 +242,10 @@ impl Shapes {
             types::ARRAY
         };
         let mut found = Vec::new();
-        for shape in shapes.iter().filter(|shape| shape.types & kind != 0) {
+        for shape in shapes
+            .iter()
+            .filter(|shape| shape.possible_types() & kind != 0)
+        {
             let ids = match key {
                 Some(_) => Self::property(shape, key),
                 None if shape.has("prefixItems") => Vec::new(),

@@ -19,23 +19,51 @@ def large(names):
     return [pytest.param(n, marks=[pytest.mark.full] * (n != trained.GRANITE)) for n in names]
 
 
+def compare(model, prompt, steps, tolerance):
+    options = {"temperature": 0, "repeat_penalty": 1, "max_tokens": trained.STEPS}
+    reply = model(prompt, raw=True, logprobs=8, **options)
+    for entry, top3 in zip(reply.logprobs, steps, strict=True):
+        found = {top.id: top.logprob for top in entry.top_logprobs}
+        assert entry.id == top3[0][0]
+        assert {id: found[id] for id, _ in top3} == pytest.approx(dict(top3), abs=tolerance)
+
+
 @pytest.mark.parametrize("name", large(trained.WRITERS))
 def test_a_language_model_at_f16(name):
-    wanted, settings = REFERENCE[name], {"temperature": 0, "max_tokens": trained.STEPS}
-    with inferna.LLM(f"{name}:F16", repeat_penalty=1, **settings) as model:
+    wanted = REFERENCE[name]
+    with inferna.LLM(f"{name}:F16") as model:
         assert [model.tokenize(text) for text in trained.TEXTS] == wanted["ids"]
         assert [model.detokenize(ids) for ids in wanted["ids"]] == trained.TEXTS
-        prompts = list(trained.PROMPTS)
-        if "chat_ids" in wanted:
-            prompts.append(apply_chat_template(trained.CHAT, f"{name}:F16"))
-            assert model.tokenize(prompts[-1]) == wanted["chat_ids"]
+        for index, prompt in enumerate(trained.PROMPTS):
+            compare(model, prompt, wanted["top3"][index], 0.05)
+
+
+# Two experts are within 1e-5 for a token of the chat, so any 16-bit rounding can swap them.
+TIED = [pytest.mark.full, pytest.mark.xfail(raises=AssertionError, reason="a tie", strict=False)]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *large([trained.GRANITE, "HuggingFaceTB/SmolLM3-3B"]),
+        pytest.param(trained.EXPERTS, marks=TIED),
+    ],
+)
+def test_a_chat_at_f16(name):
+    prompt = apply_chat_template(trained.CHAT, f"{name}:F16")
+    with inferna.LLM(f"{name}:F16") as model:
+        assert model.tokenize(prompt) == REFERENCE[name]["chat_ids"]
+        compare(model, prompt, REFERENCE[name]["top3"][-1], 0.05)
+
+
+@pytest.mark.full
+def test_experts_without_rounding():
+    name, wanted = f"{trained.EXPERTS}:F32", REFERENCE[trained.EXPERTS]
+    prompts = [*trained.PROMPTS, apply_chat_template(trained.CHAT, name)]
+    with inferna.LLM(name, cache_type="f32", flash_attn=False) as model:
+        assert model.tokenize(prompts[-1]) == wanted["chat_ids"]
         for prompt, steps in zip(prompts, wanted["top3"], strict=True):
-            for entry, top3 in zip(
-                model(prompt, raw=True, logprobs=8).logprobs, steps, strict=True
-            ):
-                found = {top.id: top.logprob for top in entry.top_logprobs}
-                assert entry.id == top3[0][0]
-                assert {id: found[id] for id, _ in top3} == pytest.approx(dict(top3), abs=0.05)
+            compare(model, prompt, steps, 0.002)
 
 
 def test_an_agent_calls_in_granites_own_format():

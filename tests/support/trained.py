@@ -1,9 +1,10 @@
 """The trained models that are compared with transformers, and what they are given."""
 
 GRANITE = "ibm-granite/granite-4.0-350m"
+EXPERTS = "ibm-granite/granite-3.1-1b-a400m-instruct"
 WRITERS = [
     GRANITE,
-    "ibm-granite/granite-3.1-1b-a400m-instruct",
+    EXPERTS,
     "openai-community/gpt2",
     "HuggingFaceTB/SmolLM3-3B",
 ]

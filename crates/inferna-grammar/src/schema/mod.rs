@@ -5,6 +5,7 @@ mod ecma;
 mod formats;
 mod read;
 mod references;
+mod shape;
 mod shapes;
 
 use std::collections::HashMap;
@@ -18,7 +19,8 @@ use self::check::Validator;
 use self::ecma::Patterns;
 pub(crate) use self::formats::pattern_of;
 use self::read::Kind;
-pub(crate) use self::shapes::{Shape, Shapes};
+pub(crate) use self::shape::Shape;
+pub(crate) use self::shapes::Shapes;
 use crate::on_deep_stack;
 
 /// A node's place in its schema.
@@ -232,9 +234,7 @@ impl Walk {
 impl Place {
     /// The types that a value here can have.
     pub fn types(&self) -> Types {
-        self.0
-            .iter()
-            .fold(0, |all, shape| all | shape.possible_types())
+        shape::possible_types(&self.0)
     }
 }
 

@@ -74,7 +74,7 @@ impl Binding {
         &self,
         shapes: Shapes,
         messages: &[Message],
-        extra: &Variables,
+        extra: Variables,
         open_reply: bool,
     ) -> Result<String> {
         let mut variables = self.constants.clone();
@@ -89,7 +89,7 @@ impl Binding {
             variables.insert("functions".into(), spaced(&functions).into());
             variables.insert("datetime".into(), now.into());
         }
-        variables.extend(extra.clone());
+        variables.extend(extra);
         if let Some(Value::Array(tools)) = variables
             .get_mut("tools")
             .filter(|_| shapes.needs_descriptions)

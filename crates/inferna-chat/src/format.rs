@@ -10,7 +10,7 @@ use crate::calls::{CallFormat, Discovery};
 use crate::effort::Effort;
 use crate::escape::unused_escape_chars;
 use crate::frame::Frame;
-use crate::probe::Probe;
+use crate::probe::{Probe, has_in_order};
 use crate::tags::tag_len;
 use crate::turns::{Level, Turns};
 use crate::{Escaper, Media, Message, Parts, Renderer, Role, Spellings, Tools, Variables};
@@ -226,11 +226,8 @@ impl ChatFormat {
 
     /// The first message that is not in `text`.
     fn dropped(&self, input: &Input, text: &str, level: Level) -> Option<usize> {
-        let mut contents = input.messages.iter().map(|message| message.content.trim());
-        if contents
-            .try_fold(text, |rest, content| Some(rest.split_once(content)?.1))
-            .is_some()
-        {
+        let contents = input.messages.iter().map(|message| message.content.trim());
+        if has_in_order(text, &Vec::from_iter(contents)) {
             return None;
         }
         // The template may only have changed or moved one, so each is given a number to look for.
@@ -267,7 +264,7 @@ impl ChatFormat {
         );
         let text = self
             .binding
-            .render(self.shapes, &messages, &extra, open_reply)?;
+            .render(self.shapes, &messages, extra, open_reply)?;
         Ok(insertions.apply(text, &self.calls.syntax))
     }
 }

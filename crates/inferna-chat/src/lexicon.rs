@@ -53,11 +53,13 @@ pub(crate) fn leading_text(symbols: &[Symbol]) -> String {
     String::from_utf8_lossy(&leading_bytes(symbols)).into_owned()
 }
 
+/// How many of the first are white space.
+pub(crate) fn spaces<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> usize {
+    symbols.take_while(|symbol| symbol.is_space()).count()
+}
+
 pub(crate) fn trim_start(symbols: &[Symbol]) -> &[Symbol] {
-    &symbols[symbols
-        .iter()
-        .take_while(|symbol| symbol.is_space())
-        .count()..]
+    &symbols[spaces(symbols.iter())..]
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use inferna_core::{Markup, OutputParser, Piece, Token, ToolCall};
 
 use crate::calls::Patterns;
-use crate::lexicon::{Lexicon, Match, Symbol, compare};
+use crate::lexicon::{Lexicon, Match, Symbol, compare, spaces};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
@@ -110,10 +110,6 @@ impl OutputParser for Place {
         }
         std::mem::take(&mut self.pieces)
     }
-}
-
-fn spaces<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> usize {
-    symbols.take_while(|symbol| symbol.is_space()).count()
 }
 
 /// The longest exit that `text` starts with. `Err` if only more text can tell.

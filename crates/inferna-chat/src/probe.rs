@@ -154,9 +154,7 @@ impl<'a> Probe<'a> {
             return None;
         }
         extra.extend(self.with_tools.then(|| ("tools".into(), json!(tools()))));
-        self.binding
-            .render(self.shapes, messages, &extra, open)
-            .ok()
+        self.binding.render(self.shapes, messages, extra, open).ok()
     }
 
     /// Whether the prompt for these messages has these words in this order.

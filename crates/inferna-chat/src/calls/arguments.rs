@@ -124,8 +124,9 @@ impl Reader<'_> {
         };
         let value_text = text_left;
         let closed_literal = || {
-            let (value, rest) = json(value_text)
-                .filter(|_| may_be_compound)
+            let (value, rest) = may_be_compound
+                .then(|| json(value_text))
+                .flatten()
                 .or_else(|| literal(None, value_text))?;
             Some((Content::Known(value), after(&members.close, rest)?))
         };

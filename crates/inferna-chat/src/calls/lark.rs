@@ -4,7 +4,7 @@ use inferna_core::{Error, Result};
 use inferna_grammar::{self as grammar, Lark, Mark, Notation, Regex};
 
 use super::{Form, Patterns};
-use crate::lexicon::{Symbol, leading_text, trim_start};
+use crate::lexicon::{Symbol, leading_text, spaces};
 use crate::tools::Tool;
 
 /// Of the white space that a template puts before calls, a model may leave out this much.
@@ -123,7 +123,7 @@ impl Writer<'_> {
         // Each head is one lexeme with what comes before it, since the lexer does not go back.
         let mut starts = Vec::new();
         if cues.iter().all(|cue| cue.gap > 0 || !cue.open.is_empty()) {
-            let blank = patterns.lead.len() - trim_start(&patterns.lead).len();
+            let blank = spaces(patterns.lead.iter());
             for lead in (0..=blank.min(MAX_LEADING_SPACES)).map(|from| &patterns.lead[from..]) {
                 starts.extend(
                     patterns
@@ -174,12 +174,7 @@ impl Writer<'_> {
             }
         }
         let calls = [first, self.lark.repeat(&[later], 0, None)];
-        let blank = patterns
-            .close
-            .iter()
-            .rev()
-            .take_while(|symbol| symbol.is_space())
-            .count();
+        let blank = spaces(patterns.close.iter().rev());
         for left_out in if blank == 0 { vec![0] } else { vec![0, blank] } {
             let close = self.symbols(&patterns.close[..patterns.close.len() - left_out]);
             self.lark.add(start, &[&calls[..], &close].concat());

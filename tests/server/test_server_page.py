@@ -104,6 +104,8 @@ def configure(page, **fields):
 
 def test_a_conversation_by_keyboard_is_saved_and_can_be_deleted(page):
     configure(page, temperature="0")
+    # No speed is shown for a reply that arrives all at once, as it may on a busy machine.
+    page.evaluate("() => { let now = 0; performance.now = () => (now += 50) }")
     page.keyboard.press("Control+Shift+O")
     expect(page.get_by_label("Message", exact=True)).to_be_focused()
     page.keyboard.type(QUESTION + "\n")

@@ -8,9 +8,7 @@ use std::path::{Path, PathBuf};
 use inferna_core::{Error, OnProgress, Result, Stage};
 use inferna_llama::TensorEntry;
 
-use crate::folder::Folder;
 use crate::plan::Planned;
-use crate::weights::Weights;
 
 const ALIGNMENT: u64 = 32;
 
@@ -139,9 +137,7 @@ impl Writer {
 pub(crate) fn write_gguf(
     path: &Path,
     metadata: &Metadata,
-    tensors: &[Planned],
-    weights: &Weights,
-    folder: &Folder,
+    tensors: &[Planned<'_>],
     label: &str,
     on_progress: OnProgress<'_>,
 ) -> Result<()> {
@@ -150,7 +146,7 @@ pub(crate) fn write_gguf(
     let mut writer = Writer::create(path, metadata, &entries)?;
     let mut done = 0;
     for tensor in tensors {
-        tensor.encode(weights, folder, &mut |bytes| {
+        tensor.encode(&mut |bytes| {
             writer.write(bytes)?;
             done += bytes.len() as u64;
             on_progress(Stage::Converting.at(label, done, total))

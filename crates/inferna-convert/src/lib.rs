@@ -138,14 +138,6 @@ impl Converter {
             TensorType::F16,
             folder,
         )?;
-        write_gguf(
-            path,
-            &metadata,
-            &tensors,
-            &weights,
-            folder,
-            "mmproj",
-            on_progress,
-        )
+        write_gguf(path, &metadata, &tensors, "mmproj", on_progress)
     }
 }

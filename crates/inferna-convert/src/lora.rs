@@ -171,15 +171,7 @@ impl Lora {
         metadata.set("adapter.type", "lora");
         // At 0, llama.cpp scales by nothing. Each layer's own scale is in its weights.
         metadata.set("adapter.lora.alpha", 0f32);
-        write_gguf(
-            path,
-            &metadata,
-            &tensors,
-            &weights,
-            folder,
-            "LoRA",
-            on_progress,
-        )
+        write_gguf(path, &metadata, &tensors, "LoRA", on_progress)
     }
 
     /// The A and B matrices for each of the base model's tensors that this module is.

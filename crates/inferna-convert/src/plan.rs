@@ -14,8 +14,10 @@ use crate::weights::Weights;
 const PIECE: usize = 1 << 20;
 
 /// A tensor whose source has been found.
-pub(crate) struct Planned {
+pub(crate) struct Planned<'a> {
     pub entry: TensorEntry,
+    weights: &'a Weights,
+    folder: &'a Folder,
     tensor: Tensor,
     /// With the checkpoint's whole names for its parts, of which there is one unless it is stacked.
     source: Option<(Source, Vec<String>)>,
@@ -23,14 +25,14 @@ pub(crate) struct Planned {
 
 /// Lists the tensors to write, after checking that the checkpoint has those and no others but the
 /// ones that go `elsewhere`. The checkpoint's names may have `root` before them.
-pub(crate) fn plan(
+pub(crate) fn plan<'a>(
     tensors: &[Tensor],
     root: &str,
     elsewhere: &dyn Fn(&str) -> bool,
-    weights: &Weights,
+    weights: &'a Weights,
     matrices: TensorType,
-    folder: &Folder,
-) -> Result<Vec<Planned>> {
+    folder: &'a Folder,
+) -> Result<Vec<Planned<'a>>> {
     let mut planned = Vec::new();
     for tensor in tensors.iter().flat_map(Tensor::with_bias) {
         let format = match tensor.shape[..] {
@@ -49,6 +51,8 @@ pub(crate) fn plan(
             },
             source: locate(&tensor, root, weights, folder)?,
             tensor,
+            weights,
+            folder,
         });
     }
     let sources = planned.iter().filter_map(|tensor| tensor.source.as_ref());
@@ -107,26 +111,23 @@ fn locate(
     Ok(Some((source.clone(), parts)))
 }
 
-impl Planned {
+impl Planned<'_> {
     /// Whether a file type may choose its format.
     pub fn is_matrix(&self) -> bool {
         !self.tensor.is_f32 && self.entry.shape.len() > 1
     }
 
     /// Gives `sink` the tensor's bytes, piece by piece.
-    pub fn encode(
-        &self,
-        weights: &Weights,
-        folder: &Folder,
-        sink: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub fn encode(&self, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (width, rows) = self.layout();
         let step = PIECE.div_ceil(width);
         for start in (0..rows).step_by(step) {
-            let values = self.read(weights, start..rows.min(start + step))?;
+            let values = self.read(start..rows.min(start + step))?;
             if !values.iter().all(|value| value.is_finite()) {
                 let name = &self.entry.name;
-                return Err(folder.damaged(format!("{name} would hold NaN or infinity")));
+                return Err(self
+                    .folder
+                    .damaged(format!("{name} would hold NaN or infinity")));
             }
             sink(&self.entry.format.encode(&values, width)?)?;
         }
@@ -134,8 +135,8 @@ impl Planned {
     }
 
     /// All its values.
-    pub fn values(&self, weights: &Weights) -> Result<Vec<f32>> {
-        self.read(weights, 0..self.layout().1)
+    pub fn values(&self) -> Result<Vec<f32>> {
+        self.read(0..self.layout().1)
     }
 
     /// The width and number of its rows. A vector's elements take the place of rows.
@@ -146,7 +147,7 @@ impl Planned {
         }
     }
 
-    fn read(&self, weights: &Weights, rows: Range<usize>) -> Result<Vec<f32>> {
+    fn read(&self, rows: Range<usize>) -> Result<Vec<f32>> {
         let Some((source, parts)) = &self.source else {
             return Ok(self.tensor.computed[rows].into());
         };
@@ -156,7 +157,7 @@ impl Planned {
             values.resize(rows.len() * width, 0.0);
             for column in 0..width {
                 let strip = column * all + rows.start..column * all + rows.end;
-                for (row, value) in weights.read(&parts[0], strip)?.into_iter().enumerate() {
+                for (row, value) in self.weights.read(&parts[0], strip)?.into_iter().enumerate() {
                     values[row * width + column] = value;
                 }
             }
@@ -167,7 +168,7 @@ impl Planned {
             for run in places.chunk_by(|a, b| (a.0, a.1 + 1) == *b) {
                 let (part, first) = run[0];
                 let elements = first * width..(first + run.len()) * width;
-                values.extend(weights.read(&parts[part], elements)?);
+                values.extend(self.weights.read(&parts[part], elements)?);
             }
         }
         let Tensor {

@@ -2,15 +2,15 @@
 
 use inferna_chat::{Jinja, Renderer, Variables};
 use inferna_core::Result;
-use inferna_llama::{HEAD_KEY, TensorType};
+use inferna_llama::{HEAD_KEY, RERANK_TEMPLATE_KEY, TensorType};
 use serde_json::{Value, json};
 
 use crate::architectures::{Class, Identified};
 use crate::config::Config;
 use crate::description::Description;
-use crate::folder::{Folder, SINGLE, is_module_folder};
+use crate::folder::{Folder, MODULES, SINGLE, is_module_folder};
 use crate::gguf::Metadata;
-use crate::plan::plan;
+use crate::plan::{Planned, plan};
 use crate::tensors::{Tensor, weight};
 use crate::weights::Weights;
 
@@ -77,12 +77,7 @@ impl Task {
             }
             return Ok(task);
         }
-        for module in folder
-            .json("modules.json")?
-            .as_array()
-            .into_iter()
-            .flatten()
-        {
+        for module in folder.json(MODULES)?.as_array().into_iter().flatten() {
             let kind = module["type"].as_str().unwrap_or_default();
             let kind = kind.rsplit('.').next().unwrap_or_default();
             let path = module["path"].as_str().unwrap_or_default();
@@ -260,9 +255,7 @@ impl Task {
         };
         if let Some(source) = chat_template.filter(|source| takes_messages || knows_pairs(source)) {
             let template = self.pair_template(source, default)?;
-            model
-                .metadata
-                .set("tokenizer.chat_template.rerank", template.as_str());
+            model.metadata.set(RERANK_TEMPLATE_KEY, template.as_str());
         }
         Ok(())
     }
@@ -303,15 +296,10 @@ impl Task {
                 folder,
             )?;
             let zeros = || Ok(vec![0f32; tensor.shape[0]]);
-            metadata.set(
-                &format!("{HEAD_KEY}.{index}.weight"),
-                parts[0].values(weights)?,
-            );
+            metadata.set(&format!("{HEAD_KEY}.{index}.weight"), parts[0].values()?);
             metadata.set(
                 &format!("{HEAD_KEY}.{index}.bias"),
-                parts
-                    .get(1)
-                    .map_or_else(zeros, |bias| bias.values(weights))?,
+                parts.get(1).map_or_else(zeros, Planned::values)?,
             );
         }
         let kinds = Vec::from_iter(self.head.iter().map(|layer| layer.kind));

@@ -119,15 +119,7 @@ impl TextModel {
         for note in notes {
             tracing::warn!("{}: {note}", folder.title());
         }
-        write_gguf(
-            path,
-            &metadata,
-            &tensors,
-            &weights,
-            folder,
-            file_type.name(),
-            on_progress,
-        )
+        write_gguf(path, &metadata, &tensors, file_type.name(), on_progress)
     }
 }
 

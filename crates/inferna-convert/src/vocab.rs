@@ -5,7 +5,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inferna_core::Result;
-use inferna_llama::{Header, Model, SpacingRules, TOKENIZER_KEY};
+use inferna_llama::{Header, Model, SpacingRules, TEMPLATE_KEY, TOKENIZER_KEY};
 use serde_json::{Value, json};
 use tokenizers::{AddedToken, Tokenizer};
 
@@ -29,7 +29,6 @@ const GEMMA4_MARKUP: [&str; 7] = [
     "<tool_response|>",
     "<|\"|>",
 ];
-const TEMPLATE_KEY: &str = "tokenizer.chat_template";
 
 /// GGUF's kinds of token.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -219,7 +219,7 @@ impl Whisper {
                     .chain(shape.iter().rev().copied()),
             ))?;
             put(name.as_bytes())?;
-            tensor.encode(&weights, folder, &mut |bytes| {
+            tensor.encode(&mut |bytes| {
                 done += bytes.len() as u64;
                 put(bytes)
                     .and_then(|()| on_progress(Stage::Converting.at(file_type.name(), done, total)))

@@ -15,6 +15,10 @@ const RANK: u64 = 4;
 /// How much of each tensor goes into a fingerprint. Training changes a tensor throughout.
 const SAMPLE_BYTES: u64 = 4096;
 
+/// The key of the usual chat template. Any other has its name after this and a dot.
+pub const TEMPLATE_KEY: &str = "tokenizer.chat_template";
+/// The key of a reranker's prompt.
+pub const RERANK_TEMPLATE_KEY: &str = "tokenizer.chat_template.rerank";
 /// The key of an encoder's `tokenizer.json`, which has megabytes.
 pub const TOKENIZER_KEY: &str = "inferna.embedding.tokenizer";
 
@@ -156,13 +160,18 @@ impl Header {
         !encodes && self.property("attention.causal") != Some(&json!(false))
     }
 
-    /// Whether it scores a pair of texts. Qwen3's rerankers differ from its language models only by name.
+    /// Whether it scores a pair of texts.
     pub fn is_reranker(&self) -> bool {
-        let name = self.text("general.name").unwrap_or_default().to_lowercase();
         self.has_tensor("cls.weight")
             || self.has_tensor("cls.output.weight")
             || self.property("pooling_type") == Some(&json!(RANK))
-            || (self.architecture() == "qwen3" && name.contains("rerank"))
+            || self.is_qwen3_reranker()
+    }
+
+    /// Qwen3's rerankers differ from its language models only by name.
+    pub fn is_qwen3_reranker(&self) -> bool {
+        let name = self.text("general.name").unwrap_or_default().to_lowercase();
+        self.architecture() == "qwen3" && name.contains("rerank")
     }
 
     /// Refuses a file that holds something other than a model that reads text.

@@ -40,7 +40,7 @@ pub use encoder::Encoder;
 pub use fit::{Fit, Footprint};
 pub use gguf::{Gguf, TensorInfo};
 pub use head::{HEAD_KEY, Head, normalized};
-pub use header::{Header, TOKENIZER_KEY};
+pub use header::{Header, RERANK_TEMPLATE_KEY, TEMPLATE_KEY, TOKENIZER_KEY};
 pub use model::Model;
 pub use offload::{Companions, GPU_RESERVE, Offload};
 pub use projector::{InputChunk, Projector, Signal};

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use inferna_chat::ChatFormat;
 use inferna_core::Result;
-use inferna_llama::{FileType, Header};
+use inferna_llama::{FileType, Header, TEMPLATE_KEY};
 use inferna_runtime::Device;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::template::{KEY, TOOL_USE_KEY, format_of};
+use crate::template::{TOOL_USE_KEY, format_of};
 
 /// What a GGUF file says about its model.
 #[derive(Debug, Clone, Serialize)]
@@ -65,7 +65,7 @@ impl ModelInfo {
     /// Has its chat template write calls and reasoning, to find their formats.
     pub fn formats(&self) -> ChatFormats {
         let read = |key| format_of(self.metadata.get(key)?.as_str()?).ok();
-        ChatFormats::new(read(KEY).as_ref(), read(TOOL_USE_KEY).as_ref())
+        ChatFormats::new(read(TEMPLATE_KEY).as_ref(), read(TOOL_USE_KEY).as_ref())
     }
 
     #[doc(hidden)]
@@ -82,7 +82,7 @@ impl ModelInfo {
             architecture: header.architecture().to_owned(),
             file_type: file_type.and_then(FileType::from_id).map(FileType::name),
             context_length: header.property("context_length").and_then(Value::as_u64),
-            chat_template: header.text(KEY).map(Into::into),
+            chat_template: header.text(TEMPLATE_KEY).map(Into::into),
             parameters: header.parameters,
             size: header.bytes,
             path: header.path,

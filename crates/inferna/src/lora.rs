@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inferna_core::{Error, GenerationOptions, Options, Result};
-use inferna_llama::{Adapter, Header};
+use inferna_llama::Adapter;
 
 use crate::Llm;
 use crate::adapters::not_loaded;
@@ -20,8 +20,8 @@ fn check_scale(scale: f32) -> Result<()> {
 
 impl Llm {
     /// Loads a LoRA adapter from a GGUF file, a PEFT folder or a hub id, and returns its name: `name`,
-    /// or the last part of `path` without a file's extension. It applies at `scale` to every later request that does not set
-    /// [`adapters`](GenerationOptions::adapters).
+    /// or the last part of `path` without a file's extension. It applies at `scale` to every later
+    /// request that does not set [`adapters`](GenerationOptions::adapters).
     pub fn load_adapter(
         &self,
         path: impl AsRef<Path>,
@@ -40,7 +40,7 @@ impl Llm {
             || own.unwrap_or_default().to_string_lossy().into(),
             String::from,
         );
-        let source = AdapterSource::find(path, &Header::read(&self.info().path)?, &mut |_| Ok(()))?;
+        let source = AdapterSource::find(path, &self.info().path, &mut |_| Ok(()))?;
         let adapter = Arc::new(Adapter::load(preprocessor.model.clone(), &source.file)?);
         let mut registry = preprocessor.adapters.0.lock();
         if registry.contains_key(&name) {

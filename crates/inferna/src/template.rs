@@ -8,13 +8,12 @@ use inferna_chat::{
     ChatFormat, Dialect, Escaper, Jinja, Mark, Message, Renderer, Role, Spellings, Variables,
 };
 use inferna_core::{Error, Result, Token, Tokenizer, nearest};
-use inferna_llama::{Header, Model, builtin_templates, render_builtin};
+use inferna_llama::{Header, Model, TEMPLATE_KEY, builtin_templates, render_builtin};
 
 use crate::ChatFormats;
 
 /// Tags that templates search messages for, even where the vocabulary has no token for them.
 const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
-pub(crate) const KEY: &str = "tokenizer.chat_template";
 /// Some files have a second template, for conversations with tools.
 pub(crate) const TOOL_USE_KEY: &str = "tokenizer.chat_template.tool_use";
 
@@ -119,7 +118,9 @@ pub(crate) struct Template {
 impl Template {
     pub fn new(model: &Arc<Model>, header: &Header, chosen: Option<&str>) -> Result<Self> {
         let mut for_tools = header.text(TOOL_USE_KEY).filter(|_| chosen.is_none());
-        let source = chosen.or(header.text(KEY)).or_else(|| for_tools.take());
+        let source = chosen
+            .or(header.text(TEMPLATE_KEY))
+            .or_else(|| for_tools.take());
         let spell = |token: Token| String::from_utf8_lossy(&model.piece(token)).into_owned();
         let markers = model.markers();
         let spellings = Spellings {

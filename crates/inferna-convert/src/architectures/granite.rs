@@ -4,12 +4,10 @@ use inferna_core::Result;
 use serde_json::json;
 
 use super::decoder::{Decoder, expert_count, inner};
-use super::llama;
+use super::llama::{self, SCALINGS};
 use crate::config::Config;
 use crate::description::Description;
 use crate::tensors::{Tensor, Transform, parameter, weight};
-
-const SCALINGS: &[&str] = &["linear", "yarn", "llama3"];
 
 fn with_scales(config: &Config<'_>, mut model: Description) -> Result<Description> {
     for (theirs, ours) in [
@@ -48,22 +46,11 @@ pub(super) fn hybrid(config: &mut Config<'_>) -> Result<Description> {
     let (decoder, mut model) = Decoder::read(config, architecture)?;
     let mlp = mlp(config, &decoder, &mut model)?;
     for (index, &is_recurrent) in recurrent.iter().enumerate() {
-        model.layer(index, [decoder.norm("input_layernorm", "attn_norm")]);
-        if is_recurrent {
-            let mamba = mamba(config, decoder.width, &mut model)?;
-            model.layer(index, mamba);
-        } else {
-            let bias = config.flag("attention_bias");
-            model.layer(
-                index,
-                decoder.interleaved_attention().map(|part| part.bias(bias)),
-            );
-        }
-        model.layer(
-            index,
-            [decoder.norm("post_attention_layernorm", "ffn_norm")],
-        );
-        model.layer(index, mlp.clone());
+        let mixer: &[Tensor] = match is_recurrent {
+            true => &mamba(config, decoder.width, &mut model)?,
+            false => &llama::attention(config, &decoder),
+        };
+        llama::layer(&decoder, &mut model, index, mixer, &mlp);
     }
     if recurrent.contains(&true) {
         model.sizes("attention.head_count_kv", decoder.kv_heads_of(&recurrent));

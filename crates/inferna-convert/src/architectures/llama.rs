@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::description::Description;
 use crate::tensors::Tensor;
 
-const SCALINGS: &[&str] = &["linear", "yarn", "llama3"];
+pub(super) const SCALINGS: &[&str] = &["linear", "yarn", "llama3"];
 
 /// Adds each layer, with these as its feed-forward part.
 pub(super) fn layers(
@@ -18,20 +18,28 @@ pub(super) fn layers(
     mlp: &[Tensor],
 ) -> Result<()> {
     config.only(json!({"hidden_act": "silu"}))?;
-    let bias = config.flag("attention_bias");
     for index in 0..decoder.layers {
-        model.layer(index, [decoder.norm("input_layernorm", "attn_norm")]);
-        model.layer(
-            index,
-            decoder.interleaved_attention().map(|part| part.bias(bias)),
-        );
-        model.layer(
-            index,
-            [decoder.norm("post_attention_layernorm", "ffn_norm")],
-        );
-        model.layer(index, mlp.to_vec());
+        layer(decoder, model, index, &attention(config, decoder), mlp);
     }
     Ok(())
+}
+
+pub(super) fn attention(config: &Config<'_>, decoder: &Decoder) -> [Tensor; 4] {
+    let bias = config.flag("attention_bias");
+    decoder.interleaved_attention().map(|part| part.bias(bias))
+}
+
+/// Adds one layer. `mixer` is its attention, or what takes the place of that.
+pub(super) fn layer(
+    decoder: &Decoder,
+    model: &mut Description,
+    index: usize,
+    mixer: &[Tensor],
+    mlp: &[Tensor],
+) {
+    let first = [decoder.norm("input_layernorm", "attn_norm")];
+    let second = [decoder.norm("post_attention_layernorm", "ffn_norm")];
+    model.layer(index, [&first, mixer, &second, mlp].concat());
 }
 
 pub(super) fn dense(

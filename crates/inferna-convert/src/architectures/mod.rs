@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::config::Config;
 use crate::description::Description;
-use crate::folder::Folder;
+use crate::folder::{Folder, MODULES};
 
 type Describe = fn(&mut Config<'_>) -> Result<Description>;
 
@@ -174,8 +174,7 @@ fn offer(folder: &Folder, name: &str, class: Option<Class>) -> String {
         names.dedup();
         names.join(", ")
     };
-    let generates =
-        class == Some(Class::LanguageModel) && !folder.path.join("modules.json").exists();
+    let generates = class == Some(Class::LanguageModel) && !folder.path.join(MODULES).exists();
     match () {
         () if ["CTC", "Speech", "Wav2Vec", "ASR"]
             .iter()

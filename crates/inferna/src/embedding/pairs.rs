@@ -1,7 +1,7 @@
 //! Lays out a query and a document as a reranker was trained to read them.
 
 use inferna_core::{Error, Result, Token};
-use inferna_llama::{Header, Model};
+use inferna_llama::{Header, Model, RERANK_TEMPLATE_KEY};
 
 use super::tokenizer::EncoderTokenizer;
 
@@ -22,14 +22,9 @@ pub(super) struct PairLayout {
 
 impl PairLayout {
     pub fn new(model: &Model, header: &Header, words: &EncoderTokenizer) -> Result<Self> {
-        let name = header
-            .text("general.name")
-            .unwrap_or_default()
-            .to_lowercase();
-        let is_qwen3 = header.architecture() == "qwen3" && name.contains("rerank");
         let Some(template) = header
-            .text("tokenizer.chat_template.rerank")
-            .or(is_qwen3.then_some(QWEN3))
+            .text(RERANK_TEMPLATE_KEY)
+            .or(header.is_qwen3_reranker().then_some(QWEN3))
         else {
             let mut layout = Self {
                 frame: words.pair_frame.clone(),

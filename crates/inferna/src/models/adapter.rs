@@ -18,7 +18,7 @@ pub(crate) struct AdapterSource {
 
 impl AdapterSource {
     /// It takes about as long to convert as to read, so no conversion is kept.
-    pub fn find(name: &Path, base: &Header, on_progress: OnProgress<'_>) -> Result<Self> {
+    pub fn find(name: &Path, base: &Path, on_progress: OnProgress<'_>) -> Result<Self> {
         let Some(lora) = peft(name, on_progress)? else {
             let file = super::resolve(name, on_progress)?;
             return Ok(Self {
@@ -30,7 +30,7 @@ impl AdapterSource {
         let file = folder
             .path()
             .join(name.file_name().unwrap_or("adapter".as_ref()));
-        lora.write(base, &file, on_progress)?;
+        lora.write(&Header::read(base)?, &file, on_progress)?;
         Ok(Self {
             file,
             _folder: Some(folder),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, Result};
 use inferna_hub::{DEFAULT_TYPE, LmStudio, Ollama, OllamaModel, Repo};
-use inferna_llama::{Header, Model};
+use inferna_llama::{Header, Model, TEMPLATE_KEY};
 
 use super::damage::is_damaged;
 
@@ -35,7 +35,7 @@ fn is_fit(model: &OllamaModel) -> bool {
     let check = |path: &Path| {
         let header = Header::read(path)?;
         Model::check_loads(&header)?;
-        let has_template = header.text("tokenizer.chat_template").is_some();
+        let has_template = header.text(TEMPLATE_KEY).is_some();
         Ok(has_template || header.check_generates_text().is_err())
     };
     model.weights().and_then(check).unwrap_or_else(|error| {

@@ -52,6 +52,10 @@ pub(super) fn converted_path(
     conversions.path(&listing.revision, version(&listing.files), file_type.name())
 }
 
+fn projector_path(conversions: &Conversions, listing: &Listing) -> PathBuf {
+    conversions.path(&listing.revision, version(&listing.files), PROJECTOR)
+}
+
 /// Removes a conversion if it or its projector is damaged, so that both are made again.
 pub(super) fn discard_damaged(
     conversions: &Conversions,
@@ -59,7 +63,7 @@ pub(super) fn discard_damaged(
     file_type: FileType,
 ) -> Result<()> {
     let path = converted_path(conversions, listing, file_type);
-    let projector = conversions.path(&listing.revision, version(&listing.files), PROJECTOR);
+    let projector = projector_path(conversions, listing);
     let doomed = match is_damaged(&projector) {
         true => vec![path, projector],
         false => Vec::from_iter(is_damaged(&path).then_some(path)),
@@ -81,7 +85,7 @@ pub(super) fn convert_once(
         let converter = open(on_progress)?;
         // First, so that a model in the cache always has its projector.
         if converter.has_projector() {
-            let projector = conversions.path(&listing.revision, version(&listing.files), PROJECTOR);
+            let projector = projector_path(conversions, listing);
             conversions.make(&projector, PROJECTOR, on_progress, |draft, on_progress| {
                 converter.write_projector(draft, on_progress)
             })?;

@@ -79,6 +79,10 @@ SHAPES: dict[str, tuple[Callable[[Sizes], Model], Sizes]] = {
         ),
     ),
 }
+# A sixth of the layers, with a vocabulary cut to match, for a machine with little memory.
+for _name in ("qwen3-30b-a3b", "gpt-oss-20b"):
+    _build, _sizes = SHAPES[_name]
+    SHAPES[f"{_name}-cut"] = _build, replace(_sizes, layers=_sizes.layers // 6, vocabulary=49_152)
 
 
 def write(name: str, folder: Path, layers: int | None = None) -> Path:

@@ -17,18 +17,28 @@
 static_assert(offsetof(ggml_compute_params, ith) == 0 && offsetof(ggml_compute_params, nth) == 4, "");
 static_assert(offsetof(ggml_compute_params, wsize) == 8 && offsetof(ggml_compute_params, wdata) == 16, "");
 static_assert(offsetof(ggml_compute_params, threadpool) == 24, "");
-static_assert(QK8_0 == 32 && sizeof(block_q8_0) == 34 && offsetof(block_q8_0, qs) == 2, "");
-static_assert(QK_K == 256 && sizeof(block_q4_K) == 144 && sizeof(block_q6_K) == 210, "");
-static_assert(offsetof(block_q4_K, scales) == 4 && offsetof(block_q4_K, qs) == 16, "");
-static_assert(offsetof(block_q6_K, ql) == 0 && offsetof(block_q6_K, qh) == 128, "");
-static_assert(offsetof(block_q6_K, scales) == 192 && offsetof(block_q6_K, d) == 208, "");
+#define AT(block, field, offset) static_assert(offsetof(block, field) == offset, "")
+#define SIZED(block, bytes) static_assert(sizeof(block) == bytes, "")
+static_assert(QK4_0 == 32 && QK5_0 == 32 && QK8_0 == 32 && QK4_NL == 32 && QK_MXFP4 == 32 && QK_K == 256, "");
+SIZED(block_q4_0, 18); AT(block_q4_0, qs, 2);
+SIZED(block_q5_0, 22); AT(block_q5_0, qh, 2); AT(block_q5_0, qs, 6);
+SIZED(block_q8_0, 34); AT(block_q8_0, qs, 2);
+SIZED(block_iq4_nl, 18); AT(block_iq4_nl, qs, 2);
+SIZED(block_mxfp4, 17); AT(block_mxfp4, qs, 1);
+SIZED(block_q3_K, 110); AT(block_q3_K, qs, 32); AT(block_q3_K, scales, 96); AT(block_q3_K, d, 108);
+SIZED(block_q4_K, 144); AT(block_q4_K, scales, 4); AT(block_q4_K, qs, 16);
+SIZED(block_q5_K, 176); AT(block_q5_K, scales, 4); AT(block_q5_K, qh, 16); AT(block_q5_K, qs, 48);
+SIZED(block_q6_K, 210); AT(block_q6_K, qh, 128); AT(block_q6_K, scales, 192); AT(block_q6_K, d, 208);
+SIZED(block_iq4_xs, 136); AT(block_iq4_xs, scales_h, 2); AT(block_iq4_xs, scales_l, 4); AT(block_iq4_xs, qs, 8);
 
 extern "C" {
 bool inferna_kernels_supports(const ggml_tensor * op);
+bool inferna_kernels_stays_mapped(const ggml_tensor * op);
+size_t inferna_kernels_size(const ggml_tensor * weights);
 bool inferna_kernels_repack(ggml_tensor * tensor, const void * data, size_t offset, size_t size);
 size_t inferna_kernels_work_size(const ggml_tensor * op);
 void inferna_kernels_multiply(const ggml_compute_params * params, ggml_tensor * op);
-bool inferna_kernels_attend(const ggml_compute_params * params, ggml_tensor * op);
+bool inferna_kernels_compute(const ggml_compute_params * params, ggml_tensor * op);
 }
 
 namespace {
@@ -58,21 +68,22 @@ struct Multiply : ggml::cpu::tensor_traits {
     }
 };
 
-struct Attend : ggml::cpu::tensor_traits {
+struct Compute : ggml::cpu::tensor_traits {
     // ggml's own kernel may run instead. The runtime adds the work space that ours needs.
     bool work_size(int, const ggml_tensor *, size_t &) override { return false; }
 
     bool compute_forward(ggml_compute_params * params, ggml_tensor * op) override {
-        return inferna_kernels_attend(params, op);
+        return inferna_kernels_compute(params, op);
     }
 };
 
 struct Kernels : ggml::cpu::extra_buffer_type {
     Multiply multiply;
-    Attend attend;
+    Compute compute;
 
     static bool has_our_weights(const ggml_tensor * op) {
-        return op->op == GGML_OP_MUL_MAT && op->src[0]->buffer && op->src[0]->buffer->buft == &buffer_type;
+        const bool multiplies = op->op == GGML_OP_MUL_MAT || op->op == GGML_OP_MUL_MAT_ID;
+        return multiplies && op->src[0]->buffer && op->src[0]->buffer->buft == &buffer_type;
     }
 
     bool supports_op(ggml_backend_dev_t, const ggml_tensor * op) override {
@@ -84,10 +95,25 @@ struct Kernels : ggml::cpu::extra_buffer_type {
     }
 
     ggml::cpu::tensor_traits * get_tensor_traits(const ggml_tensor * op) override {
-        if (op->op == GGML_OP_FLASH_ATTN_EXT) {
-            return &attend;
+        if (has_our_weights(op)) {
+            return &multiply;
         }
-        return has_our_weights(op) ? &multiply : nullptr;
+        return &compute;
+    }
+};
+
+// One of ggml's own types, which copies no weights that we have no room to copy either.
+struct Deferring : ggml::cpu::extra_buffer_type {
+    ggml::cpu::extra_buffer_type * own;
+
+    explicit Deferring(void * context) : own(static_cast<ggml::cpu::extra_buffer_type *>(context)) {}
+
+    bool supports_op(ggml_backend_dev_t device, const ggml_tensor * op) override {
+        return !inferna_kernels_stays_mapped(op) && own->supports_op(device, op);
+    }
+
+    ggml::cpu::tensor_traits * get_tensor_traits(const ggml_tensor * op) override {
+        return own->get_tensor_traits(op);
     }
 };
 
@@ -120,9 +146,17 @@ extern "C" ggml_backend_buffer_type_t inferna_kernels_install() {
     buffer_type.iface.get_name = [](ggml_backend_buffer_type_t) { return "CPU_INFERNA"; };
     buffer_type.iface.alloc_buffer = allocate;
     buffer_type.iface.get_alignment = [](ggml_backend_buffer_type_t) { return size_t{64}; };
+    buffer_type.iface.get_alloc_size = [](ggml_backend_buffer_type_t, const ggml_tensor * weights) {
+        return inferna_kernels_size(weights);
+    };
     buffer_type.device = ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0);
     buffer_type.context = static_cast<ggml::cpu::extra_buffer_type *>(new Kernels);
     auto & types = ggml_backend_cpu_get_extra_buffer_types();
+    for (ggml_backend_buffer_type_t type : types) {
+        if (type && type->context) {
+            type->context = static_cast<ggml::cpu::extra_buffer_type *>(new Deferring(type->context));
+        }
+    }
     types.insert(types.begin(), &buffer_type);
     return &buffer_type;
 }

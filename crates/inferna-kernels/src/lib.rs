@@ -1,21 +1,18 @@
-//! Tuned CPU kernels, plugged into ggml without changing it: products with repacked Q8_0, Q4_K and
-//! Q6_K weights, and attention over an F16 KV cache. They need AVX2, and the products use AVX-512
-//! where there is VNNI. Both are checked at run time.
+//! Tuned CPU kernels, plugged into ggml without changing it: products with repacked weights,
+//! attention, and the smaller operations that would otherwise take most of what time is left. Each
+//! is written once, and compiled for every [`InstructionSet`], of which one is chosen at run time.
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 
 #![allow(unsafe_code)]
 
-#[cfg(target_arch = "x86_64")]
 mod attention;
-#[cfg(target_arch = "x86_64")]
 mod hook;
-#[cfg(target_arch = "x86_64")]
+mod isa;
 mod matmul;
-#[cfg(target_arch = "x86_64")]
-mod simd;
-#[cfg(target_arch = "x86_64")]
+mod ops;
 mod team;
+mod tensor;
 
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -24,19 +21,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
 use llama_cpp_sys_2 as sys;
 
-/// Whether this CPU can run our kernels.
-pub fn is_supported() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::is_x86_feature_detected as has;
-        has!("avx2") && has!("fma") && has!("f16c")
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
+pub use self::isa::InstructionSet;
+use self::tensor::Tensor;
 
 /// Adds our buffer type to ggml, and returns it if this CPU can run our kernels. That changes
-/// nothing until `repacking` or `attend_on` is used.
+/// nothing until `repacking` or `use_on` is used.
 ///
 /// # Safety
 /// The first call must come before ggml loads any model or computes any graph.
@@ -44,7 +33,7 @@ pub unsafe fn install() -> Option<sys::ggml_backend_buffer_type_t> {
     static TYPE: OnceLock<Option<usize>> = OnceLock::new();
     let address = TYPE.get_or_init(|| {
         #[cfg(target_arch = "x86_64")]
-        if is_supported() {
+        if InstructionSet::best().is_some() {
             // SAFETY: this runs once, while nothing reads ggml's list of buffer types.
             return Some(unsafe { hook::inferna_kernels_install() } as usize);
         }
@@ -62,9 +51,34 @@ pub enum Precision {
     Fine,
 }
 
+/// Which weights to repack, and for which kernels.
+#[derive(Debug, Clone, Copy)]
+pub struct Repack {
+    /// What their products are computed with.
+    pub set: InstructionSet,
+    /// For Q8_0.
+    pub precision: Precision,
+    /// Weights that would take the copy past this many bytes stay as they are in the file.
+    pub most_bytes: usize,
+    /// Whether experts are repacked, or stay as they are.
+    pub experts: bool,
+}
+
+impl Repack {
+    /// All that we have kernels for.
+    pub fn all(set: InstructionSet, precision: Precision) -> Self {
+        Self {
+            set,
+            precision,
+            most_bytes: usize::MAX,
+            experts: true,
+        }
+    }
+}
+
 thread_local! {
-    /// While this thread loads a model for our kernels, the bytes repacked so far.
-    static REPACKED: Cell<Option<(Precision, usize)>> = const { Cell::new(None) };
+    /// While this thread loads a model for our kernels: what is left to repack, and the bytes done.
+    static REPACKING: Cell<Option<(Repack, usize)>> = const { Cell::new(None) };
 }
 
 /// Runs `load` with llama.cpp's weights going to our buffer type where they can. Also returns the
@@ -73,36 +87,50 @@ thread_local! {
 /// # Safety
 /// `load` must not need the data that it passes to `ggml_backend_tensor_set` again, unless that is
 /// a mapped file: its pages are given back to the system.
-pub unsafe fn repacking<T>(precision: Precision, load: impl FnOnce() -> T) -> (T, Option<usize>) {
-    REPACKED.set(Some((precision, 0)));
-    (load(), REPACKED.take().map(|(_, bytes)| bytes))
+pub unsafe fn repacking<T>(repack: Repack, load: impl FnOnce() -> T) -> (T, Option<usize>) {
+    REPACKING.set(Some((repack, 0)));
+    (load(), REPACKING.take().map(|(_, bytes)| bytes))
 }
 
-/// The pool whose graphs use our attention, and the number of threads that it divides its work for.
-static ATTENTION_POOL: AtomicPtr<sys::ggml_threadpool> = AtomicPtr::new(null_mut());
-static ATTENTION_THREADS: AtomicUsize = AtomicUsize::new(1);
+/// How the operations without repacked weights are computed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Config {
+    /// What they are computed with.
+    pub set: InstructionSet,
+    /// Sums are divided as for this many, so that they do not depend on how many there really are.
+    pub threads: usize,
+}
 
-/// Makes graphs on one pool, or none, use our attention where they can. It divides its work as for
-/// the given number of threads, so its results do not depend on how many there really are.
+/// The pool whose graphs use all our kernels. Every thread reads these for every node, so they have
+/// no lock.
+static POOL: AtomicPtr<sys::ggml_threadpool> = AtomicPtr::new(null_mut());
+static SET: AtomicUsize = AtomicUsize::new(0);
+static THREADS: AtomicUsize = AtomicUsize::new(1);
+
+/// Makes graphs on one pool, or none, use our kernels wherever they can.
 ///
-/// Call it between graphs, and give each plan [`attention_work_bytes`].
-pub fn attend_on(pool_and_threads: Option<(sys::ggml_threadpool_t, usize)>) {
-    let (pool, threads) = pool_and_threads.unwrap_or((null_mut(), 1));
-    ATTENTION_THREADS.store(threads, Ordering::SeqCst);
-    ATTENTION_POOL.store(pool, Ordering::SeqCst);
+/// Call it between graphs, and give each plan [`work_bytes`].
+pub fn use_on(pool: Option<(sys::ggml_threadpool_t, Config)>) {
+    if let Some((_, config)) = pool {
+        SET.store(config.set.number(), Ordering::SeqCst);
+        THREADS.store(config.threads, Ordering::SeqCst);
+    }
+    POOL.store(pool.map_or(null_mut(), |(pool, _)| pool), Ordering::SeqCst);
 }
 
-/// The work space that our attention needs for a node. It is 0 for any other operation.
+fn config_of(pool: sys::ggml_threadpool_t) -> Option<Config> {
+    (pool == POOL.load(Ordering::SeqCst)).then(|| Config {
+        set: InstructionSet::all()[SET.load(Ordering::SeqCst)],
+        threads: THREADS.load(Ordering::SeqCst),
+    })
+}
+
+/// The work space that a node needs under [`use_on`], beside what ggml plans for.
 ///
 /// # Safety
 /// The node's sources are live.
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub unsafe fn attention_work_bytes(node: &sys::ggml_tensor, threads: usize) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    if node.op == sys::GGML_OP_FLASH_ATTN_EXT {
-        return hook::attention(node).map_or(0, |attention| attention.work_bytes(threads));
-    }
-    0
+pub unsafe fn work_bytes(node: &sys::ggml_tensor, config: Config) -> usize {
+    ops::work_bytes(Tensor(node), config)
 }
 
 static PANICKED: AtomicBool = AtomicBool::new(false);

@@ -81,6 +81,22 @@ impl Team {
             .map(|item| item as usize);
         items.take_while(move |&item| item < count)
     }
+
+    /// Guided scheduling: as `dynamic_chunks`, with ranges of `0..total`. Each round of them takes
+    /// half of what is left, down to about `least` a thread, so threads end together at any speeds.
+    pub fn guided_chunks(&self, total: usize, least: usize) -> impl Iterator<Item = Range<usize>> {
+        let threads = self.size();
+        let halvings = match threads {
+            1 => 0,
+            _ => (total / threads / least.max(1)).max(1).ilog2() as usize,
+        };
+        let start = move |round: usize| if round > halvings { total } else { total - (total >> round) };
+        self.dynamic_chunks((halvings + 1) * threads).map(move |item| {
+            let (first, end) = (start(item / threads), start(item / threads + 1));
+            let edge = |part: usize| first + (end - first) * part / threads;
+            edge(item % threads)..edge(item % threads + 1)
+        })
+    }
 }
 
 #[cfg(test)]

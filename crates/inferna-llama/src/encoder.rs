@@ -121,7 +121,7 @@ impl Encode for Encoder {
         abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<Vec<Vec<f32>>> {
         let total: usize = batch.iter().map(|passage| passage.tokens.len()).sum();
-        let padding = if self.causal || !self.model.kernels || total < WORTH_PADDING {
+        let padding = if self.causal || self.model.kernels.is_none() || total < WORTH_PADDING {
             0
         } else {
             total.next_multiple_of(PADDING.len()) - total

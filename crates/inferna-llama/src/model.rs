@@ -5,7 +5,7 @@ use std::ffi::{CString, c_void};
 use std::ptr::{NonNull, null, null_mut};
 
 use inferna_core::{Error, LoadOptions, Result, Token};
-use inferna_kernels::Precision;
+use inferna_kernels::{InstructionSet, Precision, Repack};
 use inferna_runtime::{Compute, Device, Placement, Threads, c_path, catch_panic, enter, owned};
 use llama_cpp_sys_2 as sys;
 use parking_lot::RwLock;
@@ -28,8 +28,8 @@ pub struct Model {
     checksum: Checksum,
     /// Guards llama.cpp's list of the adapters that are loaded for it, which contexts read.
     pub(crate) adapter_list: RwLock<()>,
-    /// Whether it runs on our kernels.
-    pub(crate) kernels: bool,
+    /// What our kernels run on, if it uses them.
+    pub(crate) kernels: Option<InstructionSet>,
     repacked_bytes: usize,
     pub(crate) offload: Offload,
     /// The size of its table of positions, if it has one. It cannot run past that.
@@ -55,8 +55,22 @@ unsafe extern "C" fn report(share: f32, progress: *mut c_void) -> bool {
     outcome.is_ok()
 }
 
-/// Where experts stay on the CPU. Our kernels do not take them, and in a GPU's host buffer they are
-/// not repacked, so that the GPU can borrow them for a large batch.
+/// The system can drop a mapped file's pages and read them again, but not a repacked copy's. So a
+/// model that nearly fills memory is repacked in part. One that does not fit keeps its experts
+/// mapped, where the least used of them make way.
+fn within_memory(all: Repack, bytes: u64, free: usize) -> Repack {
+    match bytes < free as u64 / 10 * 9 {
+        true => all,
+        false => Repack {
+            most_bytes: free / 4 * 3,
+            experts: bytes < free as u64,
+            ..all
+        },
+    }
+}
+
+/// Where experts stay on the CPU. In a GPU's host buffer they are not repacked, so that the GPU can
+/// borrow them for a large batch.
 fn host_buffer(offload: &Offload) -> sys::ggml_backend_buffer_type_t {
     // SAFETY: both only look a buffer type up.
     unsafe {
@@ -75,10 +89,12 @@ impl Model {
         on_progress: &mut dyn FnMut(f32) -> Result<()>,
     ) -> Result<Self> {
         let kernels = inferna_runtime::uses_kernels(options.kernels)?;
-        let generates = header.check_generates_text().is_ok();
-        // A mapped file can be larger than memory, and a repacked copy cannot.
-        let memory = inferna_runtime::available_memory() as u64;
-        let repack = kernels && offload.host_bytes(header) < memory / 10 * 9;
+        let precision = match header.check_generates_text() {
+            Ok(()) => Precision::Coarse,
+            Err(_) => Precision::Fine,
+        };
+        let (bytes, free) = (offload.host_bytes(header), inferna_runtime::available_memory());
+        let repack = kernels.map(|set| within_memory(Repack::all(set, precision), bytes, free));
 
         // SAFETY: these only return constants.
         let (mut params, most_devices) =
@@ -94,7 +110,7 @@ impl Model {
             params.tensor_split = shares.as_ptr();
         }
         // Otherwise the layers on the CPU go in a GPU's host buffers, which come before ours.
-        params.no_host = repack;
+        params.no_host = repack.is_some();
         let blocks = Vec::from_iter(offload.cpu_experts.iter().map(usize::to_string));
         let experts = CString::new(format!(r"^blk\.({})\..*{EXPERTS}", blocks.join("|")))
             .expect("it has no NUL");
@@ -115,15 +131,11 @@ impl Model {
         params.progress_callback = Some(report);
         params.progress_callback_user_data = (&raw mut progress).cast();
 
-        let precision = match generates {
-            true => Precision::Coarse,
-            false => Precision::Fine,
-        };
         let open = || Self::open(header, &params);
         let (model, repacked_bytes) = match repack {
             // SAFETY: llama.cpp sets tensors from the mapped file, or from a buffer that it refills.
-            true => unsafe { inferna_kernels::repacking(precision, open) },
-            false => (open(), Some(0)),
+            Some(repack) => unsafe { inferna_kernels::repacking(repack, open) },
+            None => (open(), Some(0)),
         };
         let mut model = progress.1.and(model)?;
         model.kernels = kernels;
@@ -214,7 +226,7 @@ impl Model {
             specials: Default::default(),
             checksum,
             adapter_list: RwLock::new(()),
-            kernels: false,
+            kernels: None,
             repacked_bytes: 0,
             offload: Offload::default(),
             learned_positions: None,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inferna_core::{Error, Lease, Resources, Result};
+use inferna_kernels::{Config, InstructionSet};
 use llama_cpp_sys_2 as sys;
 
 use crate::governor::{Governor, Sample};
@@ -51,7 +52,7 @@ pub struct Compute {
     resources: Resources,
     /// Whether its leases include the CPU. If not, it has one thread and shares nothing.
     leases_cpu: bool,
-    kernels: bool,
+    kernels: Option<InstructionSet>,
     adaptive: bool,
     reproducible: bool,
     ceiling: Arc<Pool>,
@@ -74,8 +75,8 @@ thread_local! {
 }
 
 impl Compute {
-    /// Starts its threads. `kernels` says whether it uses our attention.
-    pub fn new(placement: &Placement, threads: Threads, kernels: bool) -> Result<Self> {
+    /// Starts its threads.
+    pub fn new(placement: &Placement, threads: Threads, kernels: Option<InstructionSet>) -> Result<Self> {
         let ceiling = match placement.cpu {
             true => Pool::shared(threads.ceiling)?,
             false => Pool::private(1)?,
@@ -220,19 +221,19 @@ impl Pass<'_> {
     fn nodes(&mut self, graph: &Graph<'_>, mut rest: Range<usize>, pool: &Arc<Pool>) -> Result<()> {
         let compute = &mut *self.compute;
         // Our attention divides its work as for the ceiling, so that it rounds alike on any pool.
-        let attends = (compute.kernels && compute.leases_cpu).then_some(compute.ceiling.threads);
+        let threads = compute.ceiling.threads;
+        let set = compute.kernels.filter(|_| compute.leases_cpu);
+        let config = set.map(|set| Config { set, threads });
         if compute.leases_cpu {
             pool.take_over();
-            inferna_kernels::attend_on(attends.map(|threads| (pool.raw(), threads)));
+            inferna_kernels::use_on(config.map(|config| (pool.raw(), config)));
         }
         while !rest.is_empty() {
             let mut slice = rest.clone();
             let unsplit = compute.reproducible && graph.isolate_split_attention(&mut slice);
             rest.start = slice.end;
             let mut plan = graph.plan(slice.clone(), pool);
-            let ours = attends.map_or(0, |threads| {
-                graph.attention_work_bytes(slice.clone(), threads)
-            });
+            let ours = config.map_or(0, |config| graph.work_bytes(slice.clone(), config));
             plan.work_size = plan.work_size.max(ours);
             plan.work_data = reserve(&mut compute.work, plan.work_size)?;
             plan.use_ref = unsplit;

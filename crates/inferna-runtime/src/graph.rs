@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use inferna_kernels::Config;
 use llama_cpp_sys_2::{self as sys, ggml_tensor};
 
 use crate::pool::Pool;
@@ -75,10 +76,10 @@ impl Graph<'_> {
         self.nodes[slice].iter().map(|node| cost(node)).sum()
     }
 
-    /// The work space that our attention needs, if it divides its work as for `threads`.
-    pub fn attention_work_bytes(&self, slice: Range<usize>, threads: usize) -> usize {
+    /// The work space that our kernels need, beside what ggml plans for.
+    pub fn work_bytes(&self, slice: Range<usize>, config: Config) -> usize {
         // SAFETY: the nodes are live.
-        let bytes = |node| unsafe { inferna_kernels::attention_work_bytes(node, threads) };
+        let bytes = |node| unsafe { inferna_kernels::work_bytes(node, config) };
         self.nodes[slice]
             .iter()
             .copied()

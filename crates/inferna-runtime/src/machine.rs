@@ -1,6 +1,7 @@
 //! What this machine offers: instructions, cores and memory.
 
 use inferna_core::{Error, Result};
+use inferna_kernels::InstructionSet;
 use sysinfo::System;
 
 /// Of these extensions, each that ggml was built to use, and whether this CPU has it.
@@ -50,11 +51,11 @@ pub fn check_cpu() -> Result<()> {
     )))
 }
 
-/// Whether our kernels run in place of ggml's, given the `kernels` option.
-pub fn uses_kernels(wanted: Option<bool>) -> Result<bool> {
-    match (wanted, inferna_kernels::is_supported()) {
-        (Some(true), false) => Err(Error::argument("kernels", "need a CPU with AVX2")),
-        (wanted, supported) => Ok(wanted.unwrap_or(supported)),
+/// What our kernels run on in place of ggml's, if they do, given the `kernels` option.
+pub fn uses_kernels(wanted: Option<bool>) -> Result<Option<InstructionSet>> {
+    match (wanted, InstructionSet::best()) {
+        (Some(true), None) => Err(Error::argument("kernels", "need a CPU with AVX2")),
+        (wanted, best) => Ok(best.filter(|_| wanted != Some(false))),
     }
 }
 

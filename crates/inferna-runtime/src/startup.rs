@@ -81,7 +81,7 @@ mod tests {
         // SAFETY: no other test here loads a model, and the lease keeps their graphs away.
         unsafe { inferna_withdraw_buffer_type(c"CPU_REPACK".as_ptr()) };
         drop(lease);
-        let ours = crate::uses_kernels(None).unwrap().then_some("CPU_INFERNA");
+        let ours = crate::uses_kernels(None).unwrap().and(Some("CPU_INFERNA"));
         assert_eq!(offered(), ours.as_slice());
     }
 }

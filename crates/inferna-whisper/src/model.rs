@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use inferna_core::{Error, Result, SpeechLoadOptions, Token};
+use inferna_kernels::{Precision, Repack};
 use inferna_runtime::{Compute, Placement, Threads, c_path, enter, owned, take_error};
 use llama_cpp_sys_2 as sys;
 
@@ -110,9 +111,9 @@ impl Model {
                 gpu.as_ref().map_or(-1, |gpu| gpu.ordinal() as i32),
             )
         };
-        let (raw, repacked) = if kernels {
+        let (raw, repacked) = if let Some(set) = kernels {
             // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
-            unsafe { inferna_kernels::repacking(inferna_kernels::Precision::Fine, open) }
+            unsafe { inferna_kernels::repacking(Repack::all(set, Precision::Fine), open) }
         } else {
             (open(), Some(0))
         };

@@ -132,7 +132,7 @@ pub fn system_info() -> Result<SystemInfo> {
         whisper_cpp: None,
         ggml,
         cpu_features: inferna_runtime::cpu_features(),
-        kernels: inferna_runtime::uses_kernels(None)?,
+        kernels: inferna_runtime::uses_kernels(None)?.is_some(),
         threads: inferna_runtime::default_threads(),
         backends: inferna_backends::built(),
         devices,

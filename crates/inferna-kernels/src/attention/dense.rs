@@ -2,151 +2,233 @@
 //!
 //! Each row has a lane, so the softmax needs no sums across lanes and the KV cache no transposing.
 
-use std::arch::asm;
-
-use super::{Attention, CHUNK, ROWS, SoftmaxState, Unit, biases, cells_equal_to, visible_cells};
-use crate::simd::*;
-
-const VECTORS: usize = ROWS / 8;
+use super::cache::{BLOCK, Block, Head};
+use super::{Attention, CHUNK, SoftmaxState, Unit, VECTORS, biases, visible_cells};
+use crate::isa::math::{exp2, transpose};
+use crate::isa::{Isa, MAX_LANES};
 
 /// One number for each row.
-#[derive(Clone, Copy, Default)]
-#[repr(align(32))]
-struct Lanes([[f32; 8]; VECTORS]);
+type Rows<I> = [<I as Isa>::Floats; VECTORS];
 
-#[derive(Default)]
-pub(super) struct Scratch {
-    queries: Vec<Lanes>,
-    sums: Vec<Lanes>,
+pub(super) struct Scratch<I: Isa> {
+    queries: Vec<Rows<I>>,
+    sums: Vec<Rows<I>>,
     /// A chunk's keys or values, as floats.
-    cells: Vec<[f32; 8]>,
+    cells: Vec<I::Floats>,
 }
 
-avx2! {
-    pub(super) fn attend(attention: &Attention, unit: &Unit, partial: &mut SoftmaxState, scratch: &mut Scratch) {
-        let (key_size, value_size) = (attention.key_size, attention.value_size);
-        let Scratch { queries, sums, cells } = scratch;
-        for (lanes, size) in [(&mut *queries, key_size), (&mut *sums, value_size)] {
-            lanes.clear();
-            lanes.resize(size, Lanes::default());
+impl<I: Isa> Scratch<I> {
+    pub fn new() -> Self {
+        Self {
+            queries: Vec::new(),
+            sums: Vec::new(),
+            cells: Vec::new(),
         }
-        cells.resize(CHUNK * key_size.max(value_size) / 8, [0.0; 8]);
-        for (lane, row) in unit.rows.clone().enumerate() {
-            for (lanes, x) in queries.iter_mut().zip(attention.query(unit.head, row)) {
-                lanes.0.as_flattened_mut()[lane] = x;
-            }
-        }
+    }
+}
 
-        for chunk in unit.chunks.clone() {
-            let Some(mut scores) = masks(attention, unit, chunk) else {
-                continue;
-            };
-            let first = chunk * CHUNK;
-            for (cell, row) in (first..first + CHUNK).zip(cells.chunks_exact_mut(key_size / 8)) {
-                widen(attention.key(unit.head, cell), row);
-            }
-            for (index, scores) in scores.as_chunks_mut().0.iter_mut().enumerate() {
-                for cell in 0..4 {
-                    attention.prefetch(unit.head, first + CHUNK + 4 * index + cell);
+/// How many `Rows` are summed at once. They take three quarters of the registers.
+const fn tile<I: Isa>() -> usize {
+    I::REGISTERS / 4
+}
+
+pub(super) fn attend<I: Isa, B: Block>(
+    isa: I,
+    attention: &Attention<'_>,
+    unit: &Unit<'_, B>,
+    partial: &mut SoftmaxState,
+    Scratch { queries, sums, cells }: &mut Scratch<I>,
+) {
+    let (key_size, value_size) = (attention.key_size, attention.value_size);
+    isa.run(
+        #[inline(always)]
+        || {
+            let zeros = [isa.floats(0.0); VECTORS];
+            queries.resize(key_size, zeros);
+            sums.clear();
+            sums.resize(value_size, zeros);
+            cells.resize(CHUNK * key_size.max(value_size) / I::LANES, zeros[0]);
+            read_queries(isa, attention, unit, queries);
+
+            let mut masks = [zeros; CHUNK];
+            for chunk in unit.chunks.clone() {
+                let Some(masked) = read_masks(isa, attention, unit, chunk, &mut masks) else {
+                    continue;
+                };
+                let (first, mut scores) = (chunk * CHUNK, [zeros; CHUNK]);
+                let keys = widen(isa, &unit.keys, first, cells);
+                for (index, scores) in scores.chunks_exact_mut(tile::<I>()).enumerate() {
+                    for cell in index * tile::<I>()..(index + 1) * tile::<I>() {
+                        unit.keys.prefetch(isa, first + CHUNK + cell);
+                        unit.values.prefetch(isa, first + cell);
+                    }
+                    let keys = &keys[index * tile::<I>() * key_size..];
+                    accumulate(isa, scores, None, queries, keys, [key_size, 1]);
                 }
-                accumulate(scores, None, queries, &cells.as_flattened()[4 * index * key_size..], key_size, 1);
+                if masked || attention.soft_cap.is_some() {
+                    for (score, &bias) in scores.as_flattened_mut().iter_mut().zip(masks.as_flattened()) {
+                        *score = attention.score(isa, *score) + if masked { bias } else { zeros[0] };
+                    }
+                }
+                let decay = online_softmax(isa, &mut scores, partial);
+                let values = widen(isa, &unit.values, first, cells);
+                for (index, sums) in sums.chunks_exact_mut(tile::<I>()).enumerate() {
+                    let values = &values[index * tile::<I>()..];
+                    accumulate(isa, sums, Some(&decay), &scores, values, [1, value_size]);
+                }
             }
-            let decay = online_softmax(&mut scores, partial);
-            for (cell, row) in (first..first + CHUNK).zip(cells.chunks_exact_mut(value_size / 8)) {
-                widen(attention.value(unit.head, cell), row);
-            }
-            for (index, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
-                accumulate(sums, Some(&decay), &scores, &cells.as_flattened()[4 * index..], 1, value_size);
-            }
-        }
+            write_sums(isa, sums, &mut partial.sums);
+        },
+    );
+}
 
-        for (lane, row) in partial.sums.chunks_exact_mut(value_size).enumerate() {
-            for (x, lanes) in row.iter_mut().zip(&*sums) {
-                *x = lanes.0.as_flattened()[lane];
+/// Lanes past the unit's rows repeat its last.
+#[inline(always)]
+fn row_of<I: Isa, B>(unit: &Unit<'_, B>, vector: usize, lane: usize) -> usize {
+    (unit.rows.start + vector * I::LANES + lane).min(unit.rows.end - 1)
+}
+
+#[inline(always)]
+fn read_queries<I: Isa, B>(isa: I, attention: &Attention<'_>, unit: &Unit<'_, B>, queries: &mut [Rows<I>]) {
+    let factor = isa.floats(attention.query_factor());
+    for vector in 0..VECTORS {
+        let mut rows: [&[I::Lanes<f32>]; MAX_LANES] = [&[]; _];
+        for (lane, row) in rows[..I::LANES].iter_mut().enumerate() {
+            *row = isa.vectors(attention.query(unit.head, row_of::<I, B>(unit, vector, lane)));
+        }
+        for (index, queries) in queries.chunks_exact_mut(I::LANES).enumerate() {
+            let mut square = [factor; MAX_LANES];
+            for lane in 0..I::LANES {
+                square[lane] = isa.load(&rows[lane][index]) * factor;
+            }
+            transpose(isa, &mut square);
+            for lane in 0..I::LANES {
+                queries[lane][vector] = square[lane];
             }
         }
     }
+}
 
-    fn widen(halves: &[[u16; 8]], row: &mut [[f32; 8]]) {
-        for (eight, halves) in row.iter_mut().zip(halves) {
-            *eight = floats(load_halves(halves));
-        }
-    }
-
-    /// The chunk's mask for each cell, or `None` if no row sees any.
-    fn masks(attention: &Attention, unit: &Unit, chunk: usize) -> Option<[Lanes; CHUNK]> {
-        let (mut visible, mut zero) = (0, u32::MAX);
-        for token in attention.tokens_of(&unit.rows) {
-            visible |= visible_cells(&attention.mask(token)[chunk]);
-            zero &= cells_equal_to(&attention.mask(token)[chunk], 0);
-        }
-        if visible == 0 {
-            return None;
-        }
-        let mut masks = [Lanes::default(); CHUNK];
-        if zero != u32::MAX {
-            for (lane, row) in unit.rows.clone().enumerate() {
-                let biases = biases(&attention.mask(row / attention.group)[chunk]);
-                for (lanes, &bias) in masks.iter_mut().zip(biases.as_flattened()) {
-                    lanes.0.as_flattened_mut()[lane] = bias;
+#[inline(always)]
+fn write_sums<I: Isa>(isa: I, sums: &[Rows<I>], by_row: &mut [f32]) {
+    let each = sums.len() / I::LANES;
+    for (vector, rows) in isa.vectors_mut(by_row).chunks_mut(sums.len()).enumerate() {
+        for (index, sums) in sums.chunks_exact(I::LANES).enumerate() {
+            let mut square = [isa.floats(0.0); MAX_LANES];
+            for lane in 0..I::LANES {
+                square[lane] = sums[lane][vector];
+            }
+            transpose(isa, &mut square);
+            for (lane, &sums) in square[..I::LANES].iter().enumerate() {
+                if let Some(place) = rows.get_mut(lane * each + index) {
+                    *place = isa.store(sums);
                 }
             }
         }
-        Some(masks)
     }
+}
 
-    /// Multiplies `sums` by `decay`, then adds `terms[j] * factors[i * across + j * along]` to
-    /// each `sums[i]`. Twelve accumulators, three terms and a factor fill the sixteen registers.
-    fn accumulate(sums: &mut [Lanes; 4], decay: Option<&Lanes>, terms: &[Lanes], factors: &[f32], across: usize, along: usize) {
-        assert!(3 * across + (terms.len() - 1) * along < factors.len());
-        let mut totals = [[_mm256_setzero_ps(); VECTORS]; 4];
-        for (totals, sums) in totals.iter_mut().zip(&*sums) {
-            for (v, total) in totals.iter_mut().enumerate() {
-                *total = load(&sums.0[v]);
-                if let Some(decay) = decay {
-                    *total = _mm256_mul_ps(*total, load(&decay.0[v]));
-                }
-            }
+/// `None` if no row sees any cell of the chunk. Otherwise whether it needs `masks`, which are then
+/// filled.
+#[inline(always)]
+fn read_masks<I: Isa, B>(
+    isa: I,
+    attention: &Attention<'_>,
+    unit: &Unit<'_, B>,
+    chunk: usize,
+    masks: &mut [Rows<I>; CHUNK],
+) -> Option<bool> {
+    let (mut visible, mut zero) = (0, u32::MAX);
+    for token in attention.tokens_of(&unit.rows) {
+        visible |= visible_cells(isa, &attention.mask(token)[chunk]);
+        zero &= isa.find_halves(&attention.mask(token)[chunk], 0);
+    }
+    if visible == 0 || zero == u32::MAX {
+        return (visible != 0).then_some(false);
+    }
+    for vector in 0..VECTORS {
+        let mut rows = [&[0; CHUNK]; MAX_LANES];
+        for (lane, row) in rows[..I::LANES].iter_mut().enumerate() {
+            *row = &attention.mask(row_of::<I, B>(unit, vector, lane) / attention.group)[chunk];
         }
-        for (j, term) in terms.iter().enumerate() {
-            for (i, totals) in totals.iter_mut().enumerate() {
-                // SAFETY: the assertion covers the largest index.
-                let factor = _mm256_set1_ps(unsafe { *factors.get_unchecked(i * across + j * along) });
-                for (total, term) in totals.iter_mut().zip(&term.0) {
-                    *total = _mm256_fmadd_ps(load(term), factor, *total);
-                }
-                // Left alone, the compiler loads the next factor early and spills an accumulator.
-                let [a, b, c] = totals;
-                // SAFETY: there is no instruction.
-                unsafe {
-                    asm!("/* {} {} {} */", inout(ymm_reg) *a, inout(ymm_reg) *b, inout(ymm_reg) *c, options(nostack, readonly));
-                }
+        for (index, masks) in masks.chunks_exact_mut(I::LANES).enumerate() {
+            let mut square = [isa.floats(0.0); MAX_LANES];
+            for lane in 0..I::LANES {
+                square[lane] = biases(isa, &isa.vectors(rows[lane])[index]);
             }
-        }
-        for (totals, sums) in totals.iter().zip(sums) {
-            for (&total, sum) in totals.iter().zip(&mut sums.0) {
-                *sum = floats(total);
+            transpose(isa, &mut square);
+            for lane in 0..I::LANES {
+                masks[lane][vector] = square[lane];
             }
         }
     }
+    Some(true)
+}
 
-    /// Turns scores into weights. Returns the factor that rescales earlier sums to the new maximum.
-    fn online_softmax(scores: &mut [Lanes; CHUNK], partial: &mut SoftmaxState) -> Lanes {
-        let mut decay = Lanes::default();
-        let state = partial.maxima.as_chunks_mut().0.iter_mut().zip(partial.totals.as_chunks_mut().0);
-        for (v, (maxima, totals)) in state.enumerate() {
-            let mut maximum = load(maxima);
-            for lanes in &*scores {
-                maximum = _mm256_max_ps(maximum, load(&lanes.0[v]));
+/// A chunk of cells, as floats.
+#[inline(always)]
+fn widen<'s, I: Isa, B: Block>(isa: I, head: &Head<'_, B>, first: usize, floats: &'s mut [I::Floats]) -> &'s [f32] {
+    let each = BLOCK / I::LANES;
+    for (cell, row) in (first..first + CHUNK).zip(floats.chunks_exact_mut(head.blocks * each)) {
+        for (block, vectors) in head.cell(cell).iter().zip(row.chunks_exact_mut(each)) {
+            for (index, vector) in vectors.iter_mut().enumerate() {
+                *vector = block.vector(isa, index);
             }
-            decay.0[v] = floats(exp2(_mm256_sub_ps(load(maxima), maximum)));
-            let mut total = _mm256_mul_ps(load(totals), load(&decay.0[v]));
-            for lanes in &mut *scores {
-                let weight = exp2(_mm256_sub_ps(load(&lanes.0[v]), maximum));
-                (lanes.0[v], total) = (floats(weight), _mm256_add_ps(total, weight));
-            }
-            (*maxima, *totals) = (floats(maximum), floats(total));
         }
-        decay
     }
+    // SAFETY: a vector is as many floats as it has lanes.
+    unsafe { std::slice::from_raw_parts(floats.as_ptr().cast(), floats.len() * I::LANES) }
+}
+
+/// Adds `terms[j] * factors[i * across + j * along]` to each `sums[i]`, after multiplying that by
+/// `decay`, or else by zero.
+#[inline(always)]
+fn accumulate<I: Isa>(
+    isa: I,
+    sums: &mut [Rows<I>],
+    decay: Option<&Rows<I>>,
+    terms: &[Rows<I>],
+    factors: &[f32],
+    [across, along]: [usize; 2],
+) {
+    assert!((tile::<I>() - 1) * across + (terms.len() - 1) * along < factors.len());
+    let mut totals = [[isa.floats(0.0); VECTORS]; 8];
+    if let Some(decay) = decay {
+        for i in 0..tile::<I>() {
+            for v in 0..VECTORS {
+                totals[i][v] = sums[i][v] * decay[v];
+            }
+        }
+    }
+    for (j, &term) in terms.iter().enumerate() {
+        for (i, totals) in totals[..tile::<I>()].iter_mut().enumerate() {
+            // SAFETY: the assertion covers the largest index.
+            let factor = isa.floats(unsafe { *factors.get_unchecked(i * across + j * along) });
+            for v in 0..VECTORS {
+                totals[v] = isa.pin_floats(isa.mul_add(term[v], factor, totals[v]));
+            }
+        }
+    }
+    sums.copy_from_slice(&totals[..tile::<I>()]);
+}
+
+/// Turns scores into weights. Returns the factor that rescales earlier sums to the new maximum.
+#[inline(always)]
+fn online_softmax<I: Isa>(isa: I, scores: &mut [Rows<I>; CHUNK], partial: &mut SoftmaxState) -> Rows<I> {
+    let mut decay = [isa.floats(0.0); VECTORS];
+    let (maxima, totals) = (isa.vectors_mut(&mut partial.maxima), isa.vectors_mut(&mut partial.totals));
+    for v in 0..VECTORS {
+        let mut maximum = isa.load(&maxima[v]);
+        for rows in &*scores {
+            maximum = isa.max(maximum, rows[v]);
+        }
+        decay[v] = exp2(isa, isa.load(&maxima[v]) - maximum);
+        let mut total = isa.load(&totals[v]) * decay[v];
+        for rows in &mut *scores {
+            rows[v] = exp2(isa, rows[v] - maximum);
+            total = total + rows[v];
+        }
+        (maxima[v], totals[v]) = (isa.store(maximum), isa.store(total));
+    }
+    decay
 }

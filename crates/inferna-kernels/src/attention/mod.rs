@@ -1,209 +1,233 @@
-//! Flash attention over an F16 KV cache, with grouped queries (GQA) and an online softmax.
+//! Flash attention over an F16 or Q8_0 KV cache, with grouped queries (GQA) and an online softmax.
 //!
-//! A unit of work is one KV head and up to 24 rows, a row being one token's query for one of the
-//! heads that share it. So a KV head is read once for its whole group, and cells that the mask
-//! hides, such as those of other sequences, are never read. Scores are kept as powers of two.
+//! A unit of work is one KV head and up to three vectors of rows, a row being one token's query for
+//! one of the heads that share it. So a KV head is read once for its whole group, and cells that the
+//! mask hides, such as those of other sequences, are never read. Scores are kept as powers of two.
 
+mod cache;
 mod dense;
 mod sparse;
 
-use std::cell::RefCell;
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 use std::slice;
 
-use crate::simd::*;
-use crate::team::Team;
+use llama_cpp_sys_2 as sys;
 
-/// Rows in a unit: three vectors.
-const ROWS: usize = 24;
+use self::cache::{BLOCK, Block, Head};
+use crate::isa::math::tanh;
+use crate::isa::{Isa, MAX_LANES};
+use crate::team::Team;
+use crate::tensor::Tensor;
+
+/// Vectors of rows in a unit.
+const VECTORS: usize = 3;
+const MAX_ROWS: usize = VECTORS * MAX_LANES;
 /// Cells that the mask is examined in.
 const CHUNK: usize = 32;
 const MAX_HEAD_SIZE: usize = 512;
 const MAX_WORK_BYTES: usize = 16 << 20;
 /// Lower than any score, and finite, so that subtracting it from a hidden score gives no NaN.
 const NO_SCORE: f32 = -1e30;
+/// The half float that hides a cell.
+const NEGATIVE_INFINITY: i16 = 0xFC00_u16 as i16;
+/// The mask of an encoder, which has none: every token has this row.
+static NOTHING_HIDDEN: [i16; 1 << 14] = [0; 1 << 14];
 
-pub(crate) fn takes(key_size: usize, value_size: usize, cells: usize) -> bool {
-    let sizes = [key_size, value_size];
-    sizes
-        .iter()
-        .all(|size| size.is_multiple_of(32) && (1..=MAX_HEAD_SIZE).contains(size))
-        && cells.is_multiple_of(CHUNK)
-}
-
-/// A tensor whose rows are dense. Strides are in bytes.
-pub(crate) struct Rows {
-    pub data: *const u8,
-    pub stride: usize,
-    pub head_stride: usize,
-}
-
-impl Rows {
-    fn address(&self, index: usize, head: usize) -> *const u8 {
-        self.data
-            .wrapping_add(index * self.stride + head * self.head_stride)
-    }
-
-    /// # Safety
-    /// The row exists, and holds `len` values of this type.
-    unsafe fn get<T>(&self, index: usize, head: usize, len: usize) -> &[T] {
-        // SAFETY: the caller's promise.
-        unsafe { slice::from_raw_parts(self.address(index, head).cast(), len) }
-    }
-}
-
-/// Sizes satisfy `takes`, and the pointers cover what the sizes say.
-pub(crate) struct Attention {
-    pub queries: Rows,
-    pub keys: Rows,
-    pub values: Rows,
-    pub mask: Rows,
-    /// By token, then head.
-    pub output: *mut f32,
-    pub key_size: usize,
-    pub value_size: usize,
-    pub tokens: usize,
-    pub cells: usize,
-    pub kv_heads: usize,
+pub(crate) struct Attention<'a> {
+    queries: Tensor<'a>,
+    keys: Tensor<'a>,
+    values: Tensor<'a>,
+    mask: Option<Tensor<'a>>,
+    /// For each head, the score of a cell whose value is zero.
+    sinks: Option<Tensor<'a>>,
+    output: Tensor<'a>,
+    key_size: usize,
+    value_size: usize,
+    tokens: usize,
+    cells: usize,
+    kv_heads: usize,
     /// Query heads for each KV head.
-    pub group: usize,
-    pub scale: f32,
+    group: usize,
+    scale: f32,
+    soft_cap: Option<f32>,
 }
 
-struct Unit {
+struct Unit<'a, B> {
     head: usize,
+    keys: Head<'a, B>,
+    values: Head<'a, B>,
     rows: Range<usize>,
     chunks: Range<usize>,
 }
 
 /// The state of the online softmax, for each row of a unit.
-#[derive(Default)]
 struct SoftmaxState {
-    maxima: [f32; ROWS],
+    maxima: [f32; MAX_ROWS],
     /// The sum of the weights, which are relative to the maximum.
-    totals: [f32; ROWS],
+    totals: [f32; MAX_ROWS],
     /// The weighted sum of the values, row after row.
     sums: Vec<f32>,
 }
 
-#[derive(Default)]
-struct Scratch {
+struct Scratch<I: Isa> {
     partial: SoftmaxState,
-    dense: dense::Scratch,
+    dense: dense::Scratch<I>,
     queries: Vec<f32>,
 }
 
-thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::default();
-}
+impl<'a> Attention<'a> {
+    /// From a `FLASH_ATTN_EXT` node, if we can compute it.
+    pub fn read(op: Tensor<'a>) -> Option<Self> {
+        let (queries, keys, values) = (op.source(0)?, op.source(1)?, op.source(2)?);
+        let (mask, sinks) = (op.source(3), op.source(4));
+        let [scale, alibi, soft_cap] = [0, 1, 2].map(|index| op.float_parameter(index));
+        let [key_size, tokens, heads, streams] = queries.shape();
+        let [value_size, cells, kv_heads, _] = values.shape();
 
-impl Attention {
-    fn query(&self, head: usize, row: usize) -> impl Iterator<Item = f32> {
-        let head = head * self.group + row % self.group;
+        let cache_is = |kind| keys.has_rows_of(kind) && values.has_rows_of(kind);
+        let types = queries.has_float_rows()
+            && (cache_is(sys::GGML_TYPE_F16) || cache_is(sys::GGML_TYPE_Q8_0))
+            && mask.is_none_or(|mask| mask.has_rows_of(sys::GGML_TYPE_F16))
+            && sinks.is_none_or(|sinks| sinks.has_float_rows() && sinks.width() == heads);
+        let fits = |size: usize| size.is_multiple_of(BLOCK) && (1..=MAX_HEAD_SIZE).contains(&size);
+        let covers = |[width, rows, rest @ ..]: [usize; 4]| width >= cells && rows >= tokens && rest == [1, 1];
+        let shapes = streams == 1
+            && keys.shape() == [key_size, cells, kv_heads, 1]
+            && covers(mask.map_or([NOTHING_HIDDEN.len(), tokens, 1, 1], Tensor::shape))
+            && fits(key_size)
+            && fits(value_size)
+            && cells.is_multiple_of(CHUNK);
+        (alibi == 0.0 && types && shapes).then(|| Self {
+            queries,
+            keys,
+            values,
+            mask,
+            sinks,
+            output: op,
+            key_size,
+            value_size,
+            tokens,
+            cells,
+            kv_heads,
+            group: heads / kv_heads,
+            scale,
+            soft_cap: (soft_cap != 0.0).then_some(soft_cap),
+        })
+    }
+
+    #[inline(always)]
+    fn query(&self, head: usize, row: usize) -> &[f32] {
         // SAFETY: units hold only heads and rows that exist.
-        let query: &[f32] = unsafe { self.queries.get(row / self.group, head, self.key_size) };
-        let factor = self.scale * LOG2_E;
-        query.iter().map(move |x| x * factor)
+        unsafe { self.queries.row([row / self.group, head * self.group + row % self.group, 0]) }
     }
 
-    fn key(&self, head: usize, cell: usize) -> &[[u16; 8]] {
-        // SAFETY: cells come from chunks that exist.
-        unsafe { self.keys.get(cell, head, self.key_size / 8) }
+    /// What a query is multiplied by, for [`Self::score`].
+    #[inline(always)]
+    fn query_factor(&self) -> f32 {
+        self.soft_cap.map_or(self.scale * LOG2_E, |cap| self.scale / cap)
     }
 
-    fn value(&self, head: usize, cell: usize) -> &[[u16; 8]] {
-        // SAFETY: cells come from chunks that exist.
-        unsafe { self.values.get(cell, head, self.value_size / 8) }
+    #[inline(always)]
+    fn score<I: Isa>(&self, isa: I, product: I::Floats) -> I::Floats {
+        match self.soft_cap {
+            Some(cap) => tanh(isa, product) * isa.floats(cap * LOG2_E),
+            None => product,
+        }
     }
 
     /// A token's mask, by chunk. It is added to the scores.
-    fn mask(&self, token: usize) -> &[[[u16; 8]; CHUNK / 8]] {
+    #[inline(always)]
+    fn mask(&self, token: usize) -> &[[i16; CHUNK]] {
         // SAFETY: tokens come from rows that exist.
-        unsafe { self.mask.get(token, 0, self.cells / CHUNK) }
+        let row = self.mask.map_or(&NOTHING_HIDDEN[..], |mask| unsafe { mask.row([token, 0, 0]) });
+        row.as_chunks().0
     }
 
+    #[inline(always)]
     fn tokens_of(&self, rows: &Range<usize>) -> Range<usize> {
         rows.start / self.group..rows.end.div_ceil(self.group)
     }
 
-    fn units(&self) -> usize {
-        self.kv_heads * (self.tokens * self.group).div_ceil(ROWS)
+    fn units<I: Isa>(&self) -> usize {
+        self.kv_heads * (self.tokens * self.group).div_ceil(VECTORS * I::LANES)
     }
 
     /// Flash decoding: too few units to keep the threads even are split along the KV cache, and
     /// merged through the work space.
-    pub fn parts(&self, threads: usize) -> usize {
-        let even = (1..=threads).find(|parts| (self.units() * parts).is_multiple_of(threads));
-        even.filter(|&parts| {
-            self.units() < 4 * threads && self.merge_bytes(parts) <= MAX_WORK_BYTES
-        })
-        .unwrap_or(1)
+    fn parts<I: Isa>(&self, threads: usize) -> usize {
+        let units = self.units::<I>();
+        let even = (1..=threads).find(|parts| (units * parts).is_multiple_of(threads));
+        even.filter(|&parts| units < 4 * threads && self.merge_bytes::<I>(parts) <= MAX_WORK_BYTES)
+            .unwrap_or(1)
     }
 
-    fn merge_bytes(&self, parts: usize) -> usize {
-        let records = self.units() * (self.tokens * self.group).min(ROWS) * parts;
-        usize::from(parts > 1) * records * (self.value_size + 2) * size_of::<f32>()
+    fn merge_bytes<I: Isa>(&self, parts: usize) -> usize {
+        let rows = self.units::<I>() * (self.tokens * self.group).min(VECTORS * I::LANES);
+        usize::from(parts > 1) * rows * parts * (self.value_size + 2) * size_of::<f32>()
     }
 
-    pub fn work_bytes(&self, threads: usize) -> usize {
-        self.merge_bytes(self.parts(threads))
+    pub fn work_bytes<I: Isa>(&self, _: I, threads: usize) -> usize {
+        self.merge_bytes::<I>(self.parts::<I>(threads))
     }
 
-    /// It has one barrier, and a second if there are several parts.
+    /// Divides its work as for `threads`, however many the team has.
     ///
     /// # Safety
-    /// The CPU has AVX2, and the whole team makes this call.
-    pub unsafe fn run(&self, team: &Team, parts: usize) {
-        assert!(team.work_bytes >= self.merge_bytes(parts));
-        let all_rows = self.tokens * self.group;
-        let tiles = all_rows.div_ceil(ROWS);
-        let units = self.units();
+    /// The tensors have their data, and the whole team makes this call.
+    pub unsafe fn run<I: Isa>(&self, isa: I, team: &Team, threads: usize) {
+        let parts = self.parts::<I>(threads);
+        // SAFETY: the caller's promise.
+        team.operate(parts.min(2), || unsafe { self.run_in_parts(isa, team, parts) });
+    }
+
+    unsafe fn run_in_parts<I: Isa>(&self, isa: I, team: &Team, parts: usize) {
+        assert!(team.work_bytes >= self.merge_bytes::<I>(parts));
+        let (all_rows, most) = (self.tokens * self.group, VECTORS * I::LANES);
+        let (tiles, units) = (all_rows.div_ceil(most), self.units::<I>());
+        // Later rows see more cells, so they go first.
         let place = |unit: usize| {
-            (
-                unit / tiles,
-                unit % tiles * ROWS..all_rows.min((unit % tiles + 1) * ROWS),
-            )
+            let tile = tiles - 1 - unit % tiles;
+            (unit / tiles, tile * most..all_rows.min((tile + 1) * most))
         };
-
-        let (record, per_unit) = (self.value_size + 2, all_rows.min(ROWS));
+        let (record, per_unit) = (self.value_size + 2, all_rows.min(most));
         let saved = |unit: usize, part: usize, index: usize| {
-            team.work
-                .cast::<f32>()
-                .wrapping_add(((unit * per_unit + index) * parts + part) * record)
+            let offset = ((unit * per_unit + index) * parts + part) * record;
+            team.work.cast::<f32>().wrapping_add(offset)
         };
 
-        SCRATCH.with_borrow_mut(|scratch| {
-            for item in team.dynamic_chunks(units * parts) {
-                let (unit, part) = (item / parts, item % parts);
-                let (head, rows) = place(unit);
-                // SAFETY: the CPU has AVX2.
-                unsafe { self.attend(head, rows.clone(), part, parts, scratch) };
-                let SoftmaxState {
-                    maxima,
-                    totals,
-                    sums,
-                } = &scratch.partial;
-                for (index, (row, sums)) in rows.zip(sums.chunks_exact(self.value_size)).enumerate()
-                {
-                    // SAFETY: no other item has this row and part.
-                    unsafe {
-                        if parts == 1 {
-                            self.write(
-                                head,
-                                row,
-                                std::iter::once((maxima[index], totals[index], sums)),
-                            );
-                        } else {
-                            let record =
-                                slice::from_raw_parts_mut(saved(unit, part, index), record);
-                            record[..2].copy_from_slice(&[maxima[index], totals[index]]);
-                            record[2..].copy_from_slice(sums);
-                        }
+        let mut scratch = Scratch::<I> {
+            partial: SoftmaxState {
+                maxima: [0.0; _],
+                totals: [0.0; _],
+                sums: Vec::new(),
+            },
+            dense: dense::Scratch::new(),
+            queries: Vec::new(),
+        };
+        for item in team.dynamic_chunks(units * parts) {
+            let (unit, part) = (item / parts, item % parts);
+            let (head, rows) = place(unit);
+            let attend = match self.keys.0.type_ {
+                sys::GGML_TYPE_F16 => Self::attend::<I, cache::F16>,
+                _ => Self::attend::<I, cache::Q8_0>,
+            };
+            attend(self, isa, head, rows.clone(), [part, parts], &mut scratch);
+            let SoftmaxState { maxima, totals, sums } = &scratch.partial;
+            for (index, (row, sums)) in rows.zip(sums.chunks_exact(self.value_size)).enumerate() {
+                let (maximum, total) = (maxima[index], totals[index]);
+                // SAFETY: no other item has this row and part.
+                unsafe {
+                    if parts == 1 {
+                        self.write(isa, head, row, std::iter::once((maximum, total, sums)));
+                    } else {
+                        let record = slice::from_raw_parts_mut(saved(unit, part, index), record);
+                        record[..2].copy_from_slice(&[maximum, total]);
+                        record[2..].copy_from_slice(sums);
                     }
                 }
             }
-        });
+        }
         if parts == 1 {
             return;
         }
@@ -214,93 +238,104 @@ impl Attention {
                 // SAFETY: every part is written, and no other thread has this row.
                 unsafe {
                     let records = slice::from_raw_parts(saved(unit, 0, index), parts * record);
-                    self.write(
-                        head,
-                        row,
-                        records.chunks_exact(record).map(|r| (r[0], r[1], &r[2..])),
-                    );
+                    let parts = records.chunks_exact(record).map(|r| (r[0], r[1], &r[2..]));
+                    self.write(isa, head, row, parts);
                 }
             }
         }
     }
 
-    avx2! {
-        /// Merges a row's maxima, totals and sums into the output. A row that sees nothing is zero.
-        unsafe fn write<'a>(&self, head: usize, row: usize, parts: impl Iterator<Item = (f32, f32, &'a [f32])> + Clone) {
-            let index = (row / self.group * self.kv_heads + head) * self.group + row % self.group;
-            // SAFETY: the row exists, and the caller has it to itself.
-            let output = unsafe { slice::from_raw_parts_mut(self.output.add(index * self.value_size), self.value_size) };
-            let highest = parts.clone().map(|(maximum, ..)| maximum).fold(NO_SCORE, f32::max);
-            let all: f32 = parts.clone().map(|(maximum, total, _)| total * (maximum - highest).exp2()).sum();
-            output.fill(0.0);
-            for (maximum, _, sums) in parts.filter(|_| all != 0.0) {
-                let weight = (maximum - highest).exp2() / all;
-                for (out, sum) in output.iter_mut().zip(sums) {
-                    *out += weight * sum;
-                }
-            }
+    /// Merges a row's maxima, totals and sums into the output. A row that sees nothing is zero.
+    unsafe fn write<'s, I: Isa>(
+        &self,
+        isa: I,
+        head: usize,
+        row: usize,
+        parts: impl Iterator<Item = (f32, f32, &'s [f32])> + Clone,
+    ) {
+        let head = head * self.group + row % self.group;
+        // SAFETY: the head and the row exist, and the caller has the row to itself.
+        let (output, sink) = unsafe {
+            let sink = self.sinks.map(|sinks| sinks.row::<f32>([0; 3])[head] * LOG2_E);
+            (self.output.row_mut([head, row / self.group, 0]), sink)
+        };
+        let totals = parts.clone().map(|(maximum, total, _)| (maximum, total));
+        let totals = totals.chain(sink.map(|score| (score, 1.0)));
+        let highest = totals.clone().map(|(maximum, _)| maximum).fold(NO_SCORE, f32::max);
+        let share = |maximum: f32| if maximum == highest { 1.0 } else { (maximum - highest).exp2() };
+        let all: f32 = totals.map(|(maximum, total)| total * share(maximum)).sum();
+        output.fill(0.0);
+        for (maximum, _, sums) in parts.filter(|_| all != 0.0) {
+            let weight = share(maximum) / all;
+            isa.run(
+                #[inline(always)]
+                || {
+                    for (out, sum) in isa.vectors_mut(output).iter_mut().zip(isa.vectors(sums)) {
+                        *out = isa.store(isa.mul_add(isa.load(sum), isa.floats(weight), isa.load(out)));
+                    }
+                },
+            );
         }
+    }
 
-        /// Leaves one part of a unit's result in `scratch.partial`.
-        fn attend(&self, head: usize, rows: Range<usize>, part: usize, parts: usize, scratch: &mut Scratch) {
-            let tokens = self.tokens_of(&rows);
-            let (mut first, mut end, mut in_use, mut visible) = (usize::MAX, 0, 0, 0);
-            for chunk in 0..self.cells / CHUNK {
-                let before = visible;
-                for token in tokens.clone() {
-                    visible += visible_cells(&self.mask(token)[chunk]).count_ones() as usize;
+    /// Leaves one part of a unit's result in `scratch.partial`.
+    fn attend<I: Isa, B: Block>(
+        &self,
+        isa: I,
+        head: usize,
+        rows: Range<usize>,
+        [part, parts]: [usize; 2],
+        scratch: &mut Scratch<I>,
+    ) {
+        let tokens = self.tokens_of(&rows);
+        let (mut first, mut end, mut in_use, mut visible) = (usize::MAX, 0, 0, 0);
+        isa.run(
+            #[inline(always)]
+            || {
+                for chunk in 0..self.cells / CHUNK {
+                    let before = visible;
+                    for token in tokens.clone() {
+                        visible += visible_cells(isa, &self.mask(token)[chunk]).count_ones() as usize;
+                    }
+                    if visible > before {
+                        (first, end, in_use) = (first.min(chunk), chunk + 1, in_use + 1);
+                    }
                 }
-                if visible > before {
-                    (first, end, in_use) = (first.min(chunk), chunk + 1, in_use + 1);
-                }
-            }
-            let (first, span) = (first.min(end), end.saturating_sub(first));
-            let chunks = first + span * part / parts..first + span * (part + 1) / parts;
+            },
+        );
+        let (first, span) = (first.min(end), end.saturating_sub(first));
 
-            let partial = &mut scratch.partial;
-            (partial.maxima, partial.totals) = ([NO_SCORE; ROWS], [0.0; ROWS]);
-            partial.sums.clear();
-            partial.sums.resize(rows.len() * self.value_size, 0.0);
-            // The dense kernel is about twice as fast, but computes all its rows for whole chunks.
-            let wanted = visible * rows.len() / tokens.len();
-            let unit = Unit { head, rows, chunks };
-            if in_use * CHUNK * ROWS < 2 * wanted {
-                dense::attend(self, &unit, partial, &mut scratch.dense);
-            } else {
-                sparse::attend(self, &unit, partial, &mut scratch.queries);
-            }
-        }
-
-        fn prefetch(&self, head: usize, cell: usize) {
-            for (rows, size) in [(&self.keys, self.key_size), (&self.values, self.value_size)] {
-                for line in (0..2 * size).step_by(64) {
-                    prefetch(rows.address(cell, head), line);
-                }
-            }
+        let partial = &mut scratch.partial;
+        (partial.maxima, partial.totals) = ([NO_SCORE; _], [0.0; _]);
+        partial.sums.clear();
+        partial.sums.resize(rows.len() * self.value_size, 0.0);
+        // The dense kernel is about twice as fast, but computes all its rows for whole chunks.
+        let wanted = visible * rows.len() / tokens.len();
+        // SAFETY: the caller chose `B` by the cache's type, and chunks hold only cells that exist.
+        let (keys, values) = unsafe { (Head::new(self.keys, head), Head::new(self.values, head)) };
+        let unit = Unit::<B> {
+            head,
+            keys,
+            values,
+            rows,
+            chunks: first + span * part / parts..first + span * (part + 1) / parts,
+        };
+        if in_use * CHUNK * VECTORS * I::LANES < 2 * wanted {
+            dense::attend(isa, self, &unit, partial, &mut scratch.dense);
+        } else {
+            sparse::attend(isa, self, &unit, partial, &mut scratch.queries);
         }
     }
 }
 
-avx2! {
-    /// A bit for each cell of a chunk whose mask is this half float.
-    fn cells_equal_to(mask: &[[u16; 8]; CHUNK / 8], half: u16) -> u32 {
-        // SAFETY: the reference covers both vectors.
-        let sixteen = |i: usize| unsafe { _mm256_loadu_si256(mask.as_ptr().add(i).cast()) };
-        let equal = |i| _mm256_cmpeq_epi16(sixteen(i), _mm256_set1_epi16(half as i16));
-        _mm256_movemask_epi8(_mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi16(equal(0), equal(2)))) as u32
-    }
+/// A bit for each cell of a chunk.
+#[inline(always)]
+fn visible_cells<I: Isa>(isa: I, mask: &[i16; CHUNK]) -> u32 {
+    !isa.find_halves(mask, NEGATIVE_INFINITY)
+}
 
-    fn visible_cells(mask: &[[u16; 8]; CHUNK / 8]) -> u32 {
-        const NEGATIVE_INFINITY: u16 = 0xFC00;
-        !cells_equal_to(mask, NEGATIVE_INFINITY)
-    }
-
-    /// A chunk's mask, in the units of our scores.
-    fn biases(mask: &[[u16; 8]; CHUNK / 8]) -> [[f32; 8]; CHUNK / 8] {
-        let mut biases = [[0.0; 8]; CHUNK / 8];
-        for (biases, halves) in biases.iter_mut().zip(mask) {
-            *biases = floats(_mm256_mul_ps(load_halves(halves), _mm256_set1_ps(LOG2_E)));
-        }
-        biases
-    }
+/// Part of a mask, in the units of our scores.
+#[inline(always)]
+fn biases<I: Isa>(isa: I, mask: &I::Lanes<i16>) -> I::Floats {
+    isa.load_halves(mask) * isa.floats(LOG2_E)
 }

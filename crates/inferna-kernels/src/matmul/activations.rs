@@ -1,94 +1,206 @@
-//! Quantized blocks of activations, named for the bits of a value and the values in a block.
+//! Quantized activations. A column is cut into spans of 256 values, and those into runs of 32.
 
-use crate::simd::*;
+use crate::isa::Isa;
 
-/// 32 values of 16 bits, in pairs, for Q8_0. AVX2 multiplies them as fast as signed bytes.
-#[repr(C)]
-pub(crate) struct Act16x32 {
-    pub pairs: [[i32; 8]; 2],
-    pub scale: f32,
+pub(super) const RUN: usize = 32;
+pub(super) const RUNS: usize = 8;
+pub(super) const SPAN: usize = RUNS * RUN;
+
+/// An integer within plus or minus 2^22 that is added to this float's bits is added to its value.
+/// So a dot product that starts from them needs no conversion.
+const ORIGIN: f32 = 12_582_912.0;
+
+/// Multiplies a dot product that started from [`ByteSpan::start`].
+#[derive(Clone, Copy)]
+pub(super) struct Scale<I: Isa>(I::Floats, I::Floats);
+
+impl<I: Isa> Scale<I> {
+    #[inline(always)]
+    pub fn new(isa: I, scale: I::Floats) -> Self {
+        Self(scale, scale * isa.floats(-ORIGIN))
+    }
+
+    #[inline(always)]
+    pub fn apply(self, isa: I, dots: I::Ints) -> I::Floats {
+        isa.mul_add(isa.with_bits(dots), self.0, self.1)
+    }
 }
 
-/// 32 values of 8 bits, for Q8_0 with AVX-512.
-#[repr(C)]
-pub(crate) struct Act8x32 {
-    pub values: [i32; 8],
-    /// Takes back what the 128 that is added to each weight adds to a dot product.
-    pub correction: i32,
-    pub scale: f32,
+/// A span of signed bytes, in blocks that each have a scale.
+pub(super) trait ByteSpan {
+    /// Runs in a block.
+    const RUNS: usize;
+
+    fn fours(&self) -> &[[i32; RUN / 4]; RUNS];
+    /// What a block's dot product starts from. It takes back the offset that made the weights
+    /// unsigned.
+    fn start(&self, block: usize) -> i32;
+    fn scale(&self, block: usize) -> f32;
 }
 
-/// 256 values of 8 bits, for K-quants, whose own scales can then be applied in integers.
-#[repr(C)]
-pub(crate) struct Act8x256 {
-    pub values: [[i32; 8]; 8],
-    pub scale: f32,
-    /// The sums of each 16 values, and of each 32, as pairs of 16-bit integers.
+/// A scale for each run, as in ggml's Q8_0.
+#[repr(C, align(64))]
+pub(super) struct Bytes32 {
+    fours: [[i32; RUN / 4]; RUNS],
+    starts: [i32; RUNS],
+    scales: [f32; RUNS],
+}
+
+/// One scale, as in ggml's Q8_K, so that the weights' own scales can be applied in integers.
+#[repr(C, align(64))]
+pub(super) struct Bytes256 {
+    fours: [[i32; RUN / 4]; RUNS],
+    /// The sums of each 16 values, and of each 32. Of each four, the first and third make a pair of
+    /// 16-bit integers, and then the second and fourth.
     pub sums_of_16: [i32; 8],
     pub sums_of_32: [i32; 4],
+    start: i32,
+    pub scale: f32,
 }
 
-fn pair(low: i32, high: i32) -> i32 {
-    (low & 0xFFFF) | (high << 16)
+/// Values of 16 bits, with a scale for each run.
+#[repr(C)]
+pub(super) struct Words32 {
+    pub pairs: [[i32; RUN / 2]; RUNS],
+    pub scales: [f32; RUNS],
+}
+
+impl ByteSpan for Bytes32 {
+    const RUNS: usize = 1;
+
+    #[inline(always)]
+    fn fours(&self) -> &[[i32; RUN / 4]; RUNS] {
+        &self.fours
+    }
+
+    #[inline(always)]
+    fn start(&self, block: usize) -> i32 {
+        self.starts[block]
+    }
+
+    #[inline(always)]
+    fn scale(&self, block: usize) -> f32 {
+        self.scales[block]
+    }
+}
+
+impl ByteSpan for Bytes256 {
+    const RUNS: usize = RUNS;
+
+    #[inline(always)]
+    fn fours(&self) -> &[[i32; RUN / 4]; RUNS] {
+        &self.fours
+    }
+
+    #[inline(always)]
+    fn start(&self, _: usize) -> i32 {
+        self.start
+    }
+
+    #[inline(always)]
+    fn scale(&self, _: usize) -> f32 {
+        self.scale
+    }
+}
+
+impl Bytes32 {
+    /// For weights that have `offset` added to them.
+    #[inline(always)]
+    pub fn fill<I: Isa>(&mut self, isa: I, values: &[f32], offset: i32) {
+        let runs = values.as_chunks::<RUN>().0;
+        let mut factors = [0.0; RUNS];
+        for (bound, values) in factors.iter_mut().zip(runs) {
+            *bound = largest_size(isa, values);
+        }
+        for (scale, factor) in self.scales.iter_mut().zip(&mut factors) {
+            (*scale, *factor) = scales(*factor, 127.0);
+        }
+        for (run, values) in runs.iter().enumerate().take(RUNS) {
+            let [low, high] = round_to_bytes(isa, values, factors[run], &mut self.fours[run]);
+            self.starts[run] = start(offset, low + high);
+        }
+    }
+}
+
+impl Bytes256 {
+    /// The offset of the weights in a panel.
+    pub const OFFSET: i32 = 128;
+
+    #[inline(always)]
+    pub fn fill<I: Isa>(&mut self, isa: I, values: &[f32]) {
+        let (scale, factor) = scales(largest_size(isa, &values[..SPAN]), 127.0);
+        let (mut halves, mut wholes) = ([[0; 2]; RUNS], [0; RUNS]);
+        for (run, values) in values[..SPAN].as_chunks().0.iter().enumerate() {
+            halves[run] = round_to_bytes(isa, values, factor, &mut self.fours[run]);
+            wholes[run] = halves[run][0] + halves[run][1];
+        }
+        pair_up(halves.as_flattened(), &mut self.sums_of_16);
+        pair_up(&wholes, &mut self.sums_of_32);
+        (self.start, self.scale) = (start(Self::OFFSET, wholes.iter().sum()), scale);
+    }
+}
+
+impl Words32 {
+    #[inline(always)]
+    pub fn fill<I: Isa>(&mut self, isa: I, values: &[f32]) {
+        for (run, values) in values.as_chunks().0.iter().enumerate().take(RUNS) {
+            let (scale, factor) = scales(largest_size(isa, values.as_slice()), 32767.0);
+            (self.pairs[run], self.scales[run]) = (round_to_words(isa, values, factor), scale);
+        }
+    }
+}
+
+#[inline(always)]
+fn start(offset: i32, sum: i32) -> i32 {
+    ORIGIN.to_bits() as i32 - offset * sum
+}
+
+#[inline(always)]
+fn pair_up(sums: &[i32], pairs: &mut [i32]) {
+    for (&[a, b, c, d], pairs) in sums.as_chunks().0.iter().zip(pairs.as_chunks_mut().0) {
+        *pairs = [(a & 0xFFFF) | (c << 16), (b & 0xFFFF) | (d << 16)];
+    }
 }
 
 /// The scale that takes `bound` to `top`, and its inverse.
+#[inline(always)]
 pub(super) fn scales(bound: f32, top: f32) -> (f32, f32) {
     (bound / top, if bound > 1e-33 { top / bound } else { 0.0 })
 }
 
-avx2! {
-    fn whole(values: &[f32; 8], factor: f32) -> __m256i {
-        _mm256_cvtps_epi32(_mm256_mul_ps(load(values), _mm256_set1_ps(factor)))
+/// Compared as integers, so that a NaN is the largest, and reaches the results.
+#[inline(always)]
+pub(super) fn largest_size<I: Isa>(isa: I, values: &[f32]) -> f32 {
+    let mut largest = isa.ints(0);
+    for values in isa.vectors(values) {
+        largest = isa.max_ints(largest, isa.bits(isa.load(values)) & isa.ints(i32::MAX));
     }
+    f32::from_bits(isa.largest_int(largest) as u32)
+}
 
-    /// Rounds 32 values to bytes. Also gives the sums of the first and of the second 16.
-    fn round(values: &[[f32; 8]], factor: f32) -> ([i32; 8], [i32; 2]) {
-        let whole = |i: usize| whole(&values[i], factor);
-        let bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole(0), whole(1)), _mm256_packs_epi32(whole(2), whole(3)));
-        let bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-        let unsigned = _mm256_xor_si256(bytes, _mm256_set1_epi8(-128));
-        let [a, _, b, _, c, _, d, _] = words(_mm256_sad_epu8(unsigned, _mm256_setzero_si256()));
-        (words(bytes), [a + b - 16 * 128, c + d - 16 * 128])
+/// Returns the sums of the first 16 and of the second.
+#[inline(always)]
+fn round_to_bytes<I: Isa>(isa: I, values: &[f32; RUN], factor: f32, fours: &mut [i32; RUN / 4]) -> [i32; 2] {
+    let mut bytes = [0; RUN];
+    for (bytes, values) in isa.vectors_mut(&mut bytes).iter_mut().zip(isa.vectors(values)) {
+        *bytes = isa.to_i8(isa.round(isa.load(values) * isa.floats(factor)));
     }
+    // SAFETY: any bytes are valid integers.
+    *fours = unsafe { std::mem::transmute::<[i8; RUN], [i32; RUN / 4]>(bytes) };
+    let mut sums = [-16 * 128; 2];
+    for (sum, bytes) in sums.iter_mut().zip(bytes.as_chunks::<16>().0) {
+        // Unsigned bytes have an instruction for this, which the compiler finds.
+        *sum += bytes.iter().map(|&byte| i32::from(byte as u8 ^ 0x80)).sum::<i32>();
+    }
+    sums
+}
 
-    pub(super) fn bound(values: &[[f32; 8]]) -> f32 {
-        let mut bound = _mm256_setzero_ps();
-        for eight in values {
-            bound = _mm256_max_ps(bound, abs(load(eight)));
-        }
-        largest(bound)
+#[inline(always)]
+pub(super) fn round_to_words<I: Isa>(isa: I, values: &[f32; RUN], factor: f32) -> [i32; RUN / 2] {
+    let mut words = [0; RUN];
+    for (words, values) in isa.vectors_mut(&mut words).iter_mut().zip(isa.vectors(values)) {
+        *words = isa.to_i16(isa.round(isa.load(values) * isa.floats(factor)));
     }
-
-    /// Rounds 32 values to 16 bits.
-    pub(super) fn halves([a, b, c, d]: &[[f32; 8]; 4], factor: f32) -> [__m256i; 2] {
-        let pack = |a, b| _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packs_epi32(whole(a, factor), whole(b, factor)));
-        [pack(a, b), pack(c, d)]
-    }
-
-    pub(super) fn quantize_16x32(values: &[f32], block: &mut Act16x32) {
-        let values = &values.as_chunks().0.as_chunks().0[0];
-        let (scale, factor) = scales(bound(values), 32767.0);
-        let [first, second] = halves(values, factor);
-        *block = Act16x32 { pairs: [words(first), words(second)], scale };
-    }
-
-    pub(super) fn quantize_8x32(values: &[f32], block: &mut Act8x32) {
-        let values = &values.as_chunks().0[..4];
-        let (scale, factor) = scales(bound(values), 127.0);
-        let (values, [a, b]) = round(values, factor);
-        *block = Act8x32 { values, correction: -128 * (a + b), scale };
-    }
-
-    pub(super) fn quantize_8x256(values: &[f32], block: &mut Act8x256) {
-        let values = &values.as_chunks().0[..32];
-        let (scale, factor) = scales(bound(values), 127.0);
-        block.scale = scale;
-        for (index, values) in values.chunks_exact(8).enumerate() {
-            let ((low, [a, b]), (high, [c, d])) = (round(&values[..4], factor), round(&values[4..], factor));
-            block.values[2 * index..][..2].copy_from_slice(&[low, high]);
-            block.sums_of_16[2 * index..][..2].copy_from_slice(&[pair(a, b), pair(c, d)]);
-            block.sums_of_32[index] = pair(a + b, c + d);
-        }
-    }
+    // SAFETY: any bytes are valid integers.
+    unsafe { std::mem::transmute::<[i16; RUN], [i32; RUN / 2]>(words) }
 }

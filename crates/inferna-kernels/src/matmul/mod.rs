@@ -1,245 +1,171 @@
-//! Matrix multiplication (GEMM and GEMV) of quantized weights and columns of float activations.
+//! Products (GEMM and GEMV) of quantized weights and columns of float activations.
 //!
-//! A group of rows, 8 for AVX2 and 16 for AVX-512, is interleaved a few values at a time, so that
-//! one vector holds a 32-bit lane for each row. Four bytes of a column are broadcast against it,
-//! and no sum ever crosses lanes.
+//! A group of rows, one for each lane, is interleaved a few values at a time. Four bytes of a
+//! column are broadcast against a vector of it, and no sum ever crosses lanes.
+//!
+//! This file is the driver, which knows no instruction set and no format. It has the columns
+//! quantized, groups them by expert, and divides the rows among the threads.
 
 mod activations;
-pub(crate) mod bulk;
-mod q4_k;
-mod q6_k;
-mod q8_0;
+mod codes;
+mod direct;
+mod dot;
+mod formats;
+mod kernel;
+mod panel;
+mod prefetch;
+mod repack;
+mod winograd;
 
 use std::ops::Range;
-use std::slice;
-use std::sync::Mutex;
 
-pub(crate) use self::q4_k::Q4K;
-pub(crate) use self::q6_k::Q6K;
-pub(crate) use self::q8_0::{Q8Fours, Q8Pairs};
-use crate::simd::*;
+pub(crate) use self::kernel::{Kernel, kernel};
+pub(crate) use self::repack::{padded_bytes, repack};
 use crate::team::Team;
+use crate::tensor::Tensor;
 
-/// Columns that one pass over the weights serves.
-const TILE: usize = 8;
-/// Weights that a thread keeps in its second-level cache while all the columns go by.
-const CHUNK_BYTES: usize = 128 << 10;
-/// How far ahead of their use weights are fetched, for each row of a group.
-const AHEAD: usize = 256;
+/// Reading a weight from memory takes about as long as multiplying this many columns by it.
+const READ_COST: usize = 8;
+/// A thread takes no less work at a time than to read this many bytes.
+const LEAST_BYTES: usize = 192 << 10;
+/// Kernels are fastest on a multiple of this many groups.
+const GROUPS: usize = 4;
+/// The work space is aligned to a cache line.
+const LINE: usize = 64;
 
-/// One block of each row of a group, in as many bytes as ggml's blocks take.
-pub(crate) trait Format: Sized + Send {
-    /// Rows in a group.
-    const GROUP: usize = size_of::<Self::Sums>() / size_of::<f32>();
-    /// Values in a block.
-    const VALUES: usize;
-    /// A block of a column, quantized.
-    type Column;
-    /// A float for each row.
-    type Sums;
+/// `MUL_MAT`, or with `experts` `MUL_MAT_ID`, of repacked weights.
+pub(crate) struct Product<'a> {
+    pub weights: Tensor<'a>,
+    pub input: Tensor<'a>,
+    /// For each token, the matrices that it uses.
+    pub experts: Option<Tensor<'a>>,
+    pub output: Tensor<'a>,
+}
 
-    /// Interleaves ggml's block of one row.
-    fn pack(&mut self, row: usize, block: &[u8]);
+/// A column of the output, and where it comes from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Column {
+    matrix: u32,
+    output: u32,
+    input: u32,
+}
 
-    /// # Safety
-    /// The CPU has AVX2.
-    unsafe fn quantize(values: &[f32], block: &mut Self::Column);
+/// Some groups of rows of one matrix, and all the columns that use it.
+pub(crate) struct Task<'a> {
+    /// The matrix's first group.
+    weights: *const u8,
+    width: usize,
+    rows: usize,
+    groups: Range<usize>,
+    columns: &'a [Column],
+    /// The quantized input: the first span of each of `inputs` columns, then the second, and so on.
+    spans: *const u8,
+    inputs: usize,
+    output: *mut f32,
+}
 
-    /// The group's products with each of `N` columns.
+impl Product<'_> {
+    /// How many columns use each matrix, on average.
+    pub fn columns_per_matrix(&self) -> usize {
+        self.output.rows() / self.weights.shape()[2]
+    }
+
+    pub fn work_bytes(&self, kernel: &dyn Kernel) -> usize {
+        let layout = kernel.layout();
+        self.input.rows() * self.input.width().div_ceil(layout.span) * layout.span_bytes + LINE
+    }
+
+    /// In the order of their matrices.
     ///
     /// # Safety
-    /// The CPU has the extensions that the format is for.
-    unsafe fn tile<const N: usize>(
-        weights: &[Self],
-        columns: &[[Self::Column; N]],
-    ) -> [Self::Sums; N];
-}
-
-/// Puts a row's bytes, four at a time, into its lane of successive vectors.
-fn interleave<const L: usize>(
-    vectors: &mut [Fours<L>],
-    row: usize,
-    bytes: impl Iterator<Item = [u8; 4]>,
-) {
-    for (vector, four) in vectors.iter_mut().zip(bytes) {
-        vector[row] = four;
-    }
-}
-
-fn fours(bytes: &[u8]) -> impl Iterator<Item = [u8; 4]> {
-    bytes.as_chunks().0.iter().copied()
-}
-
-avx2! {
-    /// Takes two of the four bytes of each lane, as its two unsigned 16-bit halves.
-    fn widen(bytes: __m256i, low: usize, high: usize) -> __m256i {
-        // In a shuffle, an index with its top bit set gives zero.
-        let picks = _mm256_set1_epi32((0x8000_8000 | high << 16 | low) as i32);
-        let lanes = _mm256_setr_epi32(0, 0x4_0004, 0x8_0008, 0xC_000C, 0, 0x4_0004, 0x8_0008, 0xC_000C);
-        _mm256_shuffle_epi8(bytes, _mm256_add_epi32(lanes, picks))
-    }
-}
-
-avx512! {
-    fn widen_512(bytes: __m512i, low: usize, high: usize) -> __m512i {
-        let picks = _mm512_set1_epi32((0x8000_8000 | high << 16 | low) as i32);
-        let lanes = _mm512_setr4_epi32(0, 0x4_0004, 0x8_0008, 0xC_000C);
-        _mm512_shuffle_epi8(bytes, _mm512_add_epi32(lanes, picks))
-    }
-
-    /// Adds, for each column, the products of `rows` and the bytes that `fours` picks from it.
-    fn add_products<C, const K: usize, const N: usize>(
-        dots: &mut [__m512i; N],
-        rows: [__m512i; K],
-        columns: &[C; N],
-        fours: impl Fn(&C) -> &[i32],
-    ) {
-        for (index, rows) in rows.into_iter().enumerate() {
-            for (dots, column) in dots.iter_mut().zip(columns) {
-                *dots = _mm512_dpbusd_epi32(*dots, rows, _mm512_set1_epi32(fours(column)[index]));
+    /// The tensors have their data.
+    unsafe fn columns(&self) -> Vec<Column> {
+        let column = |matrix, output: usize, input: usize| Column {
+            matrix,
+            output: output as u32,
+            input: input as u32,
+        };
+        let Some(experts) = self.experts else {
+            return Vec::from_iter((0..self.output.rows()).map(|index| column(0, index, index)));
+        };
+        // A token has one input for all its experts, or one for each.
+        let ([_, inputs, tokens, _], used) = (self.input.shape(), experts.width());
+        let mut columns = Vec::with_capacity(tokens * used);
+        for token in 0..tokens {
+            // SAFETY: each token has a row.
+            for (index, &expert) in unsafe { experts.row([token, 0, 0]) }.iter().enumerate() {
+                assert!((expert as usize) < self.weights.shape()[2]);
+                columns.push(column(expert, token * used + index, token * inputs + index % inputs));
             }
         }
-    }
-}
-
-/// # Safety
-/// `to` is aligned, and has room for `from`, which is whole groups of rows of `width` values.
-pub(crate) unsafe fn repack<F: Format>(from: &[u8], to: *mut u8, width: usize) {
-    let (blocks, block_bytes) = (width / F::VALUES, size_of::<F>() / F::GROUP);
-    // SAFETY: the caller's promise, and any bytes are a valid `F`.
-    let to = unsafe { slice::from_raw_parts_mut(to.cast::<F>(), from.len() / size_of::<F>()) };
-    let pack = move |from: &[u8], to: &mut [F]| {
-        for (rows, group) in from
-            .chunks(blocks * size_of::<F>())
-            .zip(to.chunks_mut(blocks))
-        {
-            for (block, packed) in group.iter_mut().enumerate() {
-                for row in 0..F::GROUP {
-                    packed.pack(row, &rows[(row * blocks + block) * block_bytes..]);
-                }
-            }
-        }
-    };
-    // Below a few megabytes, a thread costs more than it saves.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = (from.len() >> 20).clamp(1, cores.min(8));
-    let share = (to.len() / blocks).div_ceil(threads).max(1) * blocks;
-    let shares = Mutex::new(
-        from.chunks(share * size_of::<F>())
-            .zip(to.chunks_mut(share)),
-    );
-    let next = || shares.lock().expect("taking a share cannot panic").next();
-    let work = || std::iter::from_fn(next).for_each(|(from, to)| pack(from, to));
-    std::thread::scope(|scope| {
-        // A thread that cannot be started leaves its share to the others.
-        (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
-        work();
-    });
-}
-
-/// `output[column][row]` is the dot product of that row of `weights` and that column of `input`.
-pub(crate) struct Product {
-    pub weights: *const u8,
-    pub width: usize,
-    pub rows: usize,
-    pub input: *const u8,
-    /// The columns lie along three axes, with these sizes and these strides in bytes.
-    pub columns: [usize; 3],
-    pub strides: [usize; 3],
-    pub output: *mut f32,
-}
-
-impl Product {
-    fn column_count(&self) -> usize {
-        self.columns.iter().product()
+        columns.sort_unstable();
+        columns
     }
 
+    /// It has one barrier.
+    ///
     /// # Safety
-    /// The input has this column.
-    unsafe fn column(&self, index: usize) -> &[f32] {
-        let [across, down, _] = self.columns;
-        let place = [index % across, index / across % down, index / across / down];
-        let offset = place.iter().zip(self.strides).map(|(i, stride)| i * stride);
+    /// The weights were repacked for this kernel, the tensors have their data, and the whole team
+    /// makes this call.
+    pub unsafe fn run(&self, kernel: &dyn Kernel, team: &Team) {
+        assert!(team.work_bytes >= self.work_bytes(kernel));
+        let spans = team.work.cast::<u8>().map_addr(|at| at.next_multiple_of(LINE));
         // SAFETY: the caller's promise.
-        unsafe { slice::from_raw_parts(self.input.add(offset.sum()).cast(), self.width) }
-    }
+        let columns = unsafe {
+            self.quantize(kernel, team, spans);
+            self.columns()
+        };
 
-    pub fn work_bytes<F: Format>(&self) -> usize {
-        self.column_count() * self.width / F::VALUES * size_of::<F::Column>()
-    }
-
-    /// The columns that share a tile with this one. A tile's blocks are stored side by side.
-    fn tile_of(&self, column: usize) -> Range<usize> {
-        let first = column / TILE * TILE;
-        first..self.column_count().min(first + TILE)
+        let [width, rows, ..] = self.weights.shape();
+        let group_rows = kernel.layout().group_rows;
+        let (groups, group_bytes) = (rows.div_ceil(group_rows), group_rows * self.weights.0.nb[1]);
+        let matrices = || columns.chunk_by(|a, b| a.matrix == b.matrix);
+        let unit = match groups * matrices().count() >= 2 * GROUPS * team.size() {
+            true => GROUPS,
+            false => 1,
+        };
+        let units = groups.div_ceil(unit);
+        let unit_cost = |columns: &[Column]| READ_COST + columns.len();
+        let total = units * matrices().map(unit_cost).sum::<usize>();
+        for share in team.guided_chunks(total, READ_COST * LEAST_BYTES / (unit * group_bytes)) {
+            let mut before = 0;
+            for columns in matrices() {
+                let cost = unit_cost(columns);
+                let group = |at: usize| groups.min(at.saturating_sub(before).div_ceil(cost) * unit);
+                let offset = columns[0].matrix as usize * groups * group_bytes;
+                let task = Task {
+                    weights: self.weights.0.data.wrapping_byte_add(offset).cast(),
+                    width,
+                    rows,
+                    groups: group(share.start)..group(share.end),
+                    columns,
+                    spans,
+                    inputs: self.input.rows(),
+                    output: self.output.0.data.cast(),
+                };
+                if !task.groups.is_empty() {
+                    // SAFETY: the input is quantized, and no other thread has these groups.
+                    unsafe { kernel.multiply(&task) };
+                }
+                before += units * cost;
+            }
+        }
     }
 
     /// # Safety
-    /// The CPU suits `F`, the pointers cover what the sizes say, and the whole team makes this call.
-    pub unsafe fn run<F: Format>(&self, team: &Team) {
-        assert!(team.work_bytes >= self.work_bytes::<F>());
-        let (count, blocks, groups) = (
-            self.column_count(),
-            self.width / F::VALUES,
-            self.rows / F::GROUP,
-        );
-        let quantized = team.work.cast::<F::Column>();
-        for column in team.static_chunk(count) {
-            let tile = self.tile_of(column);
-            // SAFETY: the column is in the input, and its blocks in the work space are this thread's.
-            unsafe {
-                let values = self.column(column);
-                let first = quantized.add(tile.start * blocks + column - tile.start);
-                for (block, values) in values.chunks_exact(F::VALUES).enumerate() {
-                    F::quantize(values, &mut *first.add(block * tile.len()));
-                }
-            }
-        }
-        if count <= TILE {
-            // One pass is bound by memory, which is fastest read in one long run.
-            team.barrier();
-            // SAFETY: the columns are written, and no other thread has these groups.
-            return unsafe { self.multiply::<F>(quantized, team.static_chunk(groups)) };
-        }
-        let chunk = (CHUNK_BYTES / (blocks * size_of::<F>()))
-            .min(groups / (4 * team.size()))
-            .max(2);
-        for index in team.dynamic_chunks(groups.div_ceil(chunk)) {
-            // SAFETY: as above.
-            unsafe {
-                self.multiply::<F>(quantized, index * chunk..groups.min((index + 1) * chunk))
-            };
-        }
-    }
-
-    unsafe fn multiply<F: Format>(&self, quantized: *const F::Column, groups: Range<usize>) {
-        for first in (0..self.column_count()).step_by(TILE) {
-            let tile = match self.tile_of(first).len() {
-                1 => Self::tile::<F, 1>,
-                2 => Self::tile::<F, 2>,
-                3 => Self::tile::<F, 3>,
-                4 => Self::tile::<F, 4>,
-                5 => Self::tile::<F, 5>,
-                6 => Self::tile::<F, 6>,
-                7 => Self::tile::<F, 7>,
-                _ => Self::tile::<F, TILE>,
-            };
-            // SAFETY: the caller's promise.
-            unsafe { tile(self, quantized, first, groups.clone()) };
-        }
-    }
-
-    avx2! {
-        unsafe fn tile<F: Format, const N: usize>(&self, quantized: *const F::Column, first: usize, groups: Range<usize>) {
-            let blocks = self.width / F::VALUES;
-            // SAFETY: the tile has `N` columns of `blocks` blocks, and the groups are in the matrix.
-            unsafe {
-                let columns = slice::from_raw_parts(quantized.add(first * blocks).cast(), blocks);
-                for group in groups {
-                    let weights = slice::from_raw_parts(self.weights.cast::<F>().add(group * blocks), blocks);
-                    for (column, sums) in (first..).zip(F::tile::<N>(weights, columns)) {
-                        self.output.add(column * self.rows + group * F::GROUP).cast::<F::Sums>().write_unaligned(sums);
-                    }
+    /// The input has its data, and `spans` room for it.
+    unsafe fn quantize(&self, kernel: &dyn Kernel, team: &Team, spans: *mut u8) {
+        let (layout, inputs) = (kernel.layout(), self.input.rows());
+        let each = self.input.width().div_ceil(layout.span);
+        let share = team.static_chunk(inputs * each);
+        for column in share.start / each..share.end.div_ceil(each) {
+            // SAFETY: the column is in the input.
+            let values = unsafe { self.input.row(self.input.place(column)) };
+            for (span, values) in values.chunks(layout.span).enumerate() {
+                if share.contains(&(column * each + span)) {
+                    let offset = (span * inputs + column) * layout.span_bytes;
+                    // SAFETY: this place in the work space is this thread's.
+                    unsafe { kernel.quantize(values, spans.add(offset)) };
                 }
             }
         }

@@ -47,7 +47,7 @@ impl Chain {
 
     fn run(&self, adaptive: bool, abandoned: Abandoned<'_>) -> Result<f32, sys::ggml_status> {
         let threads = Threads::new(Some(2), adaptive);
-        let mut compute = Compute::new(&Placement::CPU, threads, false).unwrap();
+        let mut compute = Compute::new(&Placement::CPU, threads, None).unwrap();
         let lease = compute.resources().lease();
         compute.run(&lease, abandoned, || self.compute())
     }

@@ -1,8 +1,11 @@
 //! A safe reading of the tensors of a graph that is being computed.
 
+use std::ops::Range;
 use std::slice;
 
 use llama_cpp_sys_2::{self as sys, ggml_tensor};
+
+use crate::team::Team;
 
 /// Its sources live as long as it does.
 #[derive(Clone, Copy)]
@@ -39,6 +42,15 @@ impl<'a> Tensor<'a> {
     pub fn place(self, row: usize) -> [usize; 3] {
         let [_, across, down, _] = self.shape();
         [row % across, row / across % down, row / across / down]
+    }
+
+    /// This thread's share of the rows, when each is cut into pieces of up to `most` values.
+    pub fn pieces(self, team: &Team, most: usize) -> impl Iterator<Item = ([usize; 3], Range<usize>)> {
+        let each = self.width().div_ceil(most);
+        team.static_chunk(self.rows() * each).map(move |piece| {
+            let first = piece % each * most;
+            (self.place(piece / each), first..self.width().min(first + most))
+        })
     }
 
     pub fn is_contiguous(self) -> bool {

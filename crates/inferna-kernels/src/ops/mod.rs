@@ -1,10 +1,16 @@
 //! The operations without weights of ours that we compute in place of ggml.
 
+mod convolution;
 mod gated_delta;
+mod gates;
+mod gather;
 
 use llama_cpp_sys_2 as sys;
 
+use self::convolution::{Convolution, Window};
 use self::gated_delta::GatedDelta;
+use self::gates::Gated;
+use self::gather::Gather;
 use crate::Config;
 use crate::attention::Attention;
 use crate::isa::dispatch;
@@ -38,6 +44,16 @@ pub(crate) unsafe fn compute(op: Tensor<'_>, config: Config, team: &Team) -> Opt
             unsafe { dispatch!(config.set, |isa| attention.run(isa, team, config.threads)) }
         }
         sys::GGML_OP_GATED_DELTA_NET => run!(GatedDelta::read(op)?),
+        sys::GGML_OP_CONCAT => run!(Window::read(op)?),
+        sys::GGML_OP_SSM_CONV => run!(Convolution::read(op)?),
+        sys::GGML_OP_GLU => run!(Gated::glu(op)?),
+        sys::GGML_OP_UNARY => run!(Gated::unary(op)?),
+        sys::GGML_OP_MUL => run!(Gated::scaling(op)?),
+        sys::GGML_OP_GET_ROWS => {
+            let gather = Gather::read(op)?;
+            // SAFETY: the caller's promise.
+            team.operate(0, || unsafe { gather.run(team) })
+        }
         _ => return None,
     }
     Some(())

@@ -62,6 +62,14 @@ def test_later_turns_and_regenerated_replies_reuse_the_conversation(file):
     check(file, [first, second, second, first], replies, **OPTIONS)
 
 
+def test_questions_that_come_in_turn_reuse_their_document(file):
+    prompts = [[user(f"{letters(420)} {letters(12, seed)}")] for seed in (1, 2, 3)]
+    with inferna.LLM(file, max_tokens=8, **OPTIONS) as model:
+        replies = list(map(model, prompts))
+    assert all(reply.stats.cached_tokens > 340 for reply in replies[1:])
+    check(file, prompts, replies, **OPTIONS)
+
+
 def test_a_batch_shares_a_prefix_while_the_context_grows(file, case):
     prompts = [letters(280) + letters(10 + seed, seed) for seed in range(1, 9)]
     # A table of positions is as far as the context grows by itself.

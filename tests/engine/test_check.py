@@ -86,11 +86,11 @@ def test_a_wrong_kernel_of_ggmls_is_found(tmp_path, function, replacement, wrong
 @patchable
 @pytest.mark.slow
 def test_a_kernel_of_ours_that_crashes_fails_only_its_own_checks(tmp_path, needs_avx2):
-    only = ["--only", "Q4_K w", "--only", "Q5_K w"]
+    only = ["--only", "Q4_K w", "--only", "Q2_K w"]
     table = checked_with(tmp_path, "inferna_kernels_multiply", TRAP, *only).splitlines()
     assert table[-2:] == ["Q4_K weights on CPU: it crashed", "1 of 2 checks passed."]
     assert table[-5].split() == ["Q4_K", "weights", "15%", "FAILED"]
-    assert table[-4].split()[:4] == ["Q5_K", "weights", "15%", "ok"]
+    assert table[-4].split()[:4] == ["Q2_K", "weights", "15%", "ok"]
 
 
 @pytest.mark.slow

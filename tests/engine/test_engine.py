@@ -41,6 +41,16 @@ def test_a_document_asked_about_eight_times_is_read_once(any_cache):
     check(any_cache, prompts, replies)
 
 
+def test_drafts_are_kept_and_taken_back(any_cache, tiny_file):
+    """A reply is several times as long as the sliding window."""
+    prompts, options = [letters(40) * 3, letters(9, seed=1)], {"temperature": 0.3, "seed": 1}
+    with inferna.LLM(any_cache, max_tokens=600, draft_model=tiny_file, **EXACT | options) as model:
+        replies = list(map(model, prompts))
+        status = model.status()
+    assert 0 < status.accepted_tokens < status.drafted_tokens
+    check(any_cache, prompts, replies, **options)
+
+
 def test_the_context_grows_under_running_requests(any_cache):
     prompts = [letters(100) + letters(20, seed) for seed in range(1, 7)]
     with inferna.LLM(any_cache, **EXACT) as model:

@@ -125,9 +125,13 @@ def test_a_draft_model_changes_no_reply(tiny_file, tmp_path):
 
 def test_a_draft_model_that_cannot_work_is_refused(model_file, tiny_file, tmp_path):
     recurrent = tiny.random_model(tmp_path / "m.gguf", "mamba")
-    for model, says in [(model_file, "another vocabulary"), (recurrent, "taken back")]:
+    for model, draft, says in [
+        (model_file, tiny_file, "another vocabulary"),
+        (tiny_file, recurrent, "taken back"),
+        (recurrent, tiny_file, "n_parallel"),
+    ]:
         with pytest.raises(InvalidArgumentError, match=f"draft_model: .*{says}"):
-            inferna.LLM(model, draft_model=tiny_file)
+            inferna.LLM(model, draft_model=draft, n_parallel=1)
 
 
 @pytest.mark.parametrize("arch", ["llama", "gemma3", "mamba", "jamba"])

@@ -56,9 +56,21 @@ pub struct KvCacheShape {
     pub bytes: usize,
     /// Sequences that can be in the KV cache at once.
     pub slots: usize,
-    /// Whether a sequence can be forked at, or rolled back to, any position. Recurrent and
-    /// sliding-window caches can only go on from their end.
-    pub rolls_back: bool,
+    /// How far a sequence can go back.
+    pub rollback: Rollback,
+}
+
+/// The earlier positions that a sequence can return to. Any sequence can be emptied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rollback {
+    /// It can be forked at, or truncated to, any length.
+    Anywhere,
+    /// It can be truncated within its last step. A sliding window has dropped what is further back.
+    LastStep,
+    /// It can only be forked at its end, which keeps a recurrent state to go back to.
+    Fork,
+    /// It can only go on.
+    Nowhere,
 }
 
 /// One sequence's tokens in a batch: a prefill chunk, or a decode token with any draft.
@@ -120,10 +132,10 @@ pub trait Backend {
     /// One of the `outputs` of the last batch's entry at this index.
     fn logits(&mut self, entry: usize, output: usize) -> &mut [f32];
 
-    /// Gives the empty slot `to` the first `len` cells of `from`. Needs `rolls_back`.
+    /// Gives the empty slot `to` the first `len` cells of `from`, if [`Rollback`] allows.
     fn fork(&mut self, from: Slot, to: Slot, len: usize);
 
-    /// Keeps the first `len` tokens of a slot. Any length but 0 needs `rolls_back`.
+    /// Keeps the first `len` tokens of a slot, if [`Rollback`] allows.
     fn truncate(&mut self, slot: Slot, len: usize);
 
     /// Empties every slot, so that later cells are placed as in a new KV cache.

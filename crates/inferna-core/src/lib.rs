@@ -26,7 +26,7 @@ mod values;
 
 pub use arbiter::{Arbiter, Lease, Resources};
 pub use backend::{
-    Adapters, Backend, BatchEntry, DecodeError, Handle, KvCacheShape, MEDIA_BIT, MediaSpan, Slot,
+    Adapters, Backend, BatchEntry, DecodeError, Handle, KvCacheShape, MEDIA_BIT, MediaSpan, Rollback, Slot,
     Token, Tokenizer, has_nan, is_media,
 };
 pub use batcher::{Batcher, Encode, MAX_PACKED, Passage};

@@ -199,7 +199,7 @@ impl Backend for LlamaBackend {
             cells: self.context.as_ref().map_or(0, Context::cells),
             bytes: self.context.as_ref().map_or(0, |context| context.bytes),
             slots: self.settings.slots,
-            rolls_back: self.model.rolls_back(),
+            rollback: self.model.rollback(),
         }
     }
 

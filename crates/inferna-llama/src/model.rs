@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_void};
 use std::ptr::{NonNull, null, null_mut};
 
-use inferna_core::{Error, LoadOptions, Result, Token};
+use inferna_core::{Error, LoadOptions, Result, Rollback, Token};
 use inferna_kernels::{InstructionSet, Precision, Repack};
 use inferna_runtime::{Compute, Device, Placement, Threads, c_path, catch_panic, enter, owned};
 use llama_cpp_sys_2 as sys;
@@ -37,6 +37,7 @@ pub struct Model {
     /// The longest sequence for its short factors, if it uses LongRoPE.
     pub(crate) short_rope: Option<usize>,
     pub(crate) rope: TrainedRope,
+    rollback: Rollback,
 }
 
 // SAFETY: llama.cpp changes nothing in a loaded model that we read, but its list of adapters,
@@ -232,6 +233,7 @@ impl Model {
             learned_positions: None,
             short_rope: None,
             rope: TrainedRope::default(),
+            rollback: Rollback::Nowhere,
         };
         if !model.has_tokenizer() {
             return Err(refuse("it has no tokenizer"));
@@ -252,6 +254,7 @@ impl Model {
         if header.has_tensor("position_embd.weight") {
             model.learned_positions = Some(model.n_ctx_train());
         }
+        model.rollback = model.find_rollback(header);
         model.end_tokens = model.find_end_tokens();
         model.adds_space = model.puts_space_first();
         model.spacing = model.read_spacing(header);
@@ -309,11 +312,30 @@ impl Model {
 
     /// Whether the KV cache keeps every position, so that any prefix can be returned to.
     pub fn rolls_back(&self) -> bool {
+        self.rollback == Rollback::Anywhere
+    }
+
+    /// How far its KV cache can go back.
+    pub fn rollback(&self) -> Rollback {
+        self.rollback
+    }
+
+    fn find_rollback(&self, header: &Header) -> Rollback {
         // SAFETY: the model is live.
-        unsafe {
-            !sys::llama_model_is_recurrent(self.raw())
-                && !sys::llama_model_is_hybrid(self.raw())
-                && sys::llama_model_n_swa(self.raw()) == 0
+        let (recurrent, windowed) = unsafe {
+            (
+                sys::llama_model_is_recurrent(self.raw()) || sys::llama_model_is_hybrid(self.raw()),
+                sys::llama_model_n_swa(self.raw()) > 0,
+            )
+        };
+        match (recurrent, windowed) {
+            // Its cache is compressed, though llama.cpp calls it neither.
+            _ if header.architecture() == "deepseek4" => Rollback::Nowhere,
+            (false, false) => Rollback::Anywhere,
+            (false, true) => Rollback::LastStep,
+            (true, false) => Rollback::Fork,
+            // A window cannot reuse the cells that it shares with a fork.
+            (true, true) => Rollback::Nowhere,
         }
     }
 }

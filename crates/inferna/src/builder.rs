@@ -64,6 +64,7 @@ impl LlmBuilder {
             &mut self.on_progress,
         )?;
         let draft = self.options.draft_model.as_ref().map(|name| {
+            draft::check_target(&model.preprocessor.model, &self.options)?;
             let (weights, _) = load_weights(
                 name,
                 &draft::options_beside(&model.preprocessor.model, &self.options),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inferna_core::{DraftModel, Error, LoadOptions, Result, Token, Tokenizer};
+use inferna_core::{DraftModel, Error, LoadOptions, Result, Rollback, Token, Tokenizer};
 use inferna_llama::{LlamaBackend, Model};
 
 /// Sizes of one family are padded differently, and add different special tokens at the end.
@@ -23,6 +23,16 @@ pub(crate) fn options_beside(target: &Model, given: &LoadOptions) -> LoadOptions
     options(given).devices(Vec::from_iter(gpu.map(|gpu| gpu.name.clone())))
 }
 
+/// Whether the engine could take a wrong draft back.
+pub(crate) fn check_target(target: &Model, options: &LoadOptions) -> Result<()> {
+    let reason = match (target.rollback(), options.n_parallel) {
+        (Rollback::Nowhere, _) => "a wrong draft has to be taken back, which this model cannot do",
+        (Rollback::Fork, Some(1)) => "needs an n_parallel of 2 or more, to keep a copy of the recurrent state",
+        _ => return Ok(()),
+    };
+    Err(Error::argument("draft_model", reason))
+}
+
 pub(crate) fn start(
     target: &Model,
     draft: Arc<Model>,
@@ -37,10 +47,8 @@ pub(crate) fn start(
             "has another vocabulary than the model; use a smaller one of the same family",
         );
     }
-    if !(target.rolls_back() && draft.rolls_back()) {
-        return refuse(
-            "a wrong draft has to be taken back, which recurrent and sliding-window models cannot do",
-        );
+    if !matches!(draft.rollback(), Rollback::Anywhere | Rollback::LastStep) {
+        return refuse("a wrong draft has to be taken back, which a recurrent draft model cannot do");
     }
     let (backend, limits) = LlamaBackend::new(draft, &self::options(options))?;
     Ok(DraftModel::new(backend, limits.batch, shared))

@@ -7,6 +7,11 @@ use crate::{Backend, Error, FinishReason, Result, Task};
 
 /// A request waits for another to prefill their common prefix if that saves this many tokens.
 const WORTH_WAITING: usize = 16;
+/// A checkpoint costs a step and a copy, so one is added only to save this many tokens.
+const WORTH_SAVING: usize = 64;
+/// This many new tokens are taken for a document, of which the last few may be a question.
+const DOCUMENT: usize = 384;
+const QUESTION: usize = 64;
 /// Cells left spare for each running request, so that a newcomer is not preempted at once.
 const HEADROOM: usize = 8;
 
@@ -33,6 +38,9 @@ impl<B: Backend> Scheduler<B> {
                     index += 1;
                     continue;
                 }
+                if !self.cache.rolls_back() {
+                    self.plan_checkpoint(index, prefix.len);
+                }
             }
             let reserved = self
                 .running
@@ -54,10 +62,7 @@ impl<B: Backend> Scheduler<B> {
                     sequence.finish(restored.then_some(FinishReason::Stop).ok_or(refusal));
                 }
                 (Some(slot), _) => {
-                    sequence.admit(
-                        self.cache.len(slot),
-                        self.limits.speculate && self.cache.rolls_back(),
-                    );
+                    sequence.admit(self.cache.len(slot), self.limits.speculate);
                     self.running.push(Running {
                         slot,
                         sequence,
@@ -72,6 +77,21 @@ impl<B: Backend> Scheduler<B> {
         Ok(())
     }
 
+    /// Saves a document before the question that follows it: where the prompt parts from an earlier
+    /// one or, if much of it is new, a little before its end.
+    fn plan_checkpoint(&mut self, index: usize, available: usize) {
+        let sequence = &mut self.waiting[index];
+        let (seen, history) = (self.cache.seen_prefix(sequence), sequence.checkpoints[0]);
+        let mut known = available;
+        if (available + WORTH_SAVING..history).contains(&seen) {
+            sequence.add_checkpoint(seen);
+            known = seen;
+        }
+        if history >= known + DOCUMENT {
+            sequence.add_checkpoint(sequence.whole_spans(history - QUESTION));
+        }
+    }
+
     /// Whether a running request is about to prefill much more of this one's prompt than is
     /// `available` now.
     fn shares_a_prefill(&mut self, index: usize, available: usize) -> bool {
@@ -83,8 +103,8 @@ impl<B: Backend> Scheduler<B> {
             let shared = waiting.whole_spans(common_prefix(&sequence.tokens, tokens));
             let is_prefilling = sequence.key() == waiting.key() && !sequence.is_decoding();
             if is_prefilling && computed < shared && shared >= available + WORTH_WAITING {
-                if !rolls_back && !sequence.checkpoints.contains(&shared) {
-                    sequence.checkpoints.push(shared);
+                if !rolls_back {
+                    sequence.add_checkpoint(shared);
                 }
                 return true;
             }

@@ -2,9 +2,9 @@
 
 use super::kv_cache::common_prefix;
 use crate::sampler::Distribution;
-use crate::{Backend, BatchEntry, Token, has_nan};
+use crate::{Backend, BatchEntry, MAX_DRAFT, Rollback, Token, has_nan};
 
-/// A model that follows one sequence, in the first slot of a KV cache that can roll back.
+/// A model that follows one sequence, in the first slot of a KV cache that is not recurrent.
 pub struct DraftModel<B> {
     backend: B,
     held: Vec<Token>,
@@ -26,7 +26,12 @@ impl<B: Backend> DraftModel<B> {
     /// Prefills up to `most` more of `tokens`. True once it has the logits that follow them all, and
     /// `None` if it never can.
     pub fn catch_up(&mut self, tokens: &[Token], most: usize) -> Option<bool> {
-        let start = common_prefix(&self.held, &tokens[..tokens.len() - 1]);
+        let mut start = common_prefix(&self.held, &tokens[..tokens.len() - 1]);
+        // After a rejected draft a sliding window may lack its oldest few cells, which can only make
+        // later drafts worse. Further back it has nothing.
+        if self.backend.shape().rollback != Rollback::Anywhere && start + MAX_DRAFT < self.held.len() {
+            start = 0;
+        }
         if tokens[start..]
             .iter()
             .any(|&token| token as usize >= self.vocabulary)

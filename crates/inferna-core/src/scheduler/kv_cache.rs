@@ -9,7 +9,7 @@ use super::cells::{CacheKey, CellTable};
 use super::limits::Limits;
 use super::sequence::Sequence;
 use super::snapshots::{Snapshot, Snapshots};
-use crate::{Backend, BatchEntry, DecodeError, MediaSpan, Result, Slot, Token};
+use crate::{Backend, BatchEntry, DecodeError, MediaSpan, Result, Rollback, Slot, Token};
 
 /// Steps from a growth that fell short to the next try. Each try copies the whole cache.
 const GROWTH_BACKOFF: usize = 256;
@@ -61,6 +61,8 @@ pub(super) struct KvCache<B> {
     free: Vec<Slot>,
     /// Least recently used first.
     idle: Vec<Slot>,
+    /// For one step, a fork of the sequence that has a draft, from before it.
+    backup: Option<Slot>,
     snapshots: Snapshots,
     max_cells: usize,
     /// Steps until growth is likely again.
@@ -75,14 +77,19 @@ impl<B: Backend> KvCache<B> {
             cell_table: CellTable::new(slots),
             free: (0..slots).rev().collect(),
             idle: Vec::new(),
+            backup: None,
             snapshots: Snapshots::new(limits.snapshot_bytes),
             max_cells: limits.context,
             backoff: 0,
         }
     }
 
+    pub fn rollback(&self) -> Rollback {
+        self.backend.shape().rollback
+    }
+
     pub fn rolls_back(&self) -> bool {
-        self.backend.shape().rolls_back
+        self.rollback() == Rollback::Anywhere
     }
 
     pub fn capacity(&self) -> usize {
@@ -147,6 +154,16 @@ impl<B: Backend> KvCache<B> {
         best
     }
 
+    /// The longest prefix that a sequence has in common with a finished one, usable or not.
+    pub fn seen_prefix(&self, sequence: &Sequence) -> usize {
+        let key = sequence.key();
+        let idle = self.idle.iter().filter(|&&slot| self.key(slot) == key);
+        let idle = idle.map(|&slot| self.cell_table.tokens(slot));
+        let held = idle.chain(self.snapshots.tokens(key).map(|(_, held)| held));
+        let longest = held.map(|held| common_prefix(held, &sequence.tokens)).max();
+        sequence.whole_spans(longest.unwrap_or(0))
+    }
+
     /// Takes a slot that starts with `prefix`, if there is room for the sequence in it and
     /// `reserved` more elsewhere. Needs `has_slot`.
     pub fn open(
@@ -170,8 +187,7 @@ impl<B: Backend> KvCache<B> {
             Source::Snapshot(index) => return self.open_snapshot(index, prefix.len, rest, growth),
             Source::Busy(source) => {
                 let slot = self.take_slot();
-                self.backend.fork(source, slot, prefix.len);
-                self.cell_table.fork(source, slot, prefix.len);
+                self.fork(source, slot, prefix.len);
                 slot
             }
             Source::Idle(slot) => {
@@ -280,6 +296,31 @@ impl<B: Backend> KvCache<B> {
         self.backend.logits(entry, output)
     }
 
+    /// Keeps a slot's state for `reject_draft`, until `drop_backup`. Needs `has_slot`.
+    pub fn back_up(&mut self, slot: Slot) {
+        let backup = self.take_slot();
+        self.fork(slot, backup, self.len(slot));
+        self.backup = Some(backup);
+    }
+
+    pub fn drop_backup(&mut self) {
+        if let Some(backup) = self.backup.take() {
+            self.truncate(backup, 0);
+            self.free.push(backup);
+        }
+    }
+
+    /// Takes back what the last step added after `len` tokens or, from a backup, all that it added.
+    pub fn reject_draft(&mut self, slot: Slot, len: usize) {
+        match self.backup.filter(|_| len < self.len(slot)) {
+            Some(backup) => {
+                self.truncate(slot, 0);
+                self.fork(backup, slot, self.len(backup));
+            }
+            None => self.truncate(slot, len),
+        }
+    }
+
     /// Ends a request's use of its slot, and keeps the tokens for later ones.
     pub fn release(&mut self, slot: Slot) {
         self.idle.push(slot);
@@ -312,6 +353,7 @@ impl<B: Backend> KvCache<B> {
 
     /// Drops everything, and zeroes the cells. No slot may be busy.
     pub fn scrub(&mut self) {
+        self.drop_backup();
         self.clear_prefix_cache();
         self.backend.scrub();
     }
@@ -351,6 +393,11 @@ impl<B: Backend> KvCache<B> {
         self.free.pop().expect("the caller checked `has_slot`")
     }
 
+    fn fork(&mut self, from: Slot, to: Slot, len: usize) {
+        self.backend.fork(from, to, len);
+        self.cell_table.fork(from, to, len);
+    }
+
     /// Truncates a slot, after a checkpoint if much would be lost.
     fn shorten(&mut self, slot: Slot, len: usize) {
         let lost = self.cell_table.own_cells(slot).min(self.len(slot) - len);
@@ -360,7 +407,7 @@ impl<B: Backend> KvCache<B> {
         self.truncate(slot, len);
     }
 
-    pub fn truncate(&mut self, slot: Slot, len: usize) {
+    fn truncate(&mut self, slot: Slot, len: usize) {
         if len == 0 || len < self.len(slot) {
             self.backend.truncate(slot, len);
             self.cell_table.truncate(slot, len);

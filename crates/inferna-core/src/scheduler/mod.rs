@@ -4,7 +4,8 @@
 //! are in the KV cache, and the rest are its uncomputed tokens: a prompt, the token just sampled,
 //! tokens that a grammar forces, or work to redo after preemption. One batch mixes decode tokens
 //! with prefill chunks. Speculative decoding adds a draft after a decode token, and rolls the KV
-//! cache back to the first draft token that is rejected. Multimodal input is prefilled one span at a
+//! cache back to the first draft token that is rejected. A recurrent state goes back to before the
+//! step, so the accepted tokens are uncomputed again. Multimodal input is prefilled one span at a
 //! time, after the step's text.
 
 mod admission;
@@ -41,7 +42,7 @@ pub(crate) use self::sequence::Sequence;
 use self::speculation::Speculation;
 pub use self::status::Status;
 use crate::{
-    Adapters, Backend, BatchEntry, DecodeError, Error, Event, FinishReason, Result, Task, has_nan,
+    Adapters, Backend, BatchEntry, DecodeError, Error, Event, FinishReason, Result, Rollback, Task, has_nan,
 };
 
 pub(crate) struct Scheduler<B> {
@@ -116,6 +117,7 @@ impl<B: Backend> Scheduler<B> {
                 self.postprocess(entry, scheduled);
             }
         }
+        self.cache.drop_backup();
         self.prefill_media(key)
     }
 
@@ -123,15 +125,21 @@ impl<B: Backend> Scheduler<B> {
     fn schedule(&mut self, key: CacheKey) -> Result<Vec<Scheduled>> {
         let mut batch = self.allocate(key)?;
         // Drafts use only what a step of pure decode leaves over, so they displace nothing.
-        if !batch.is_empty()
-            && self
-                .running
-                .iter()
-                .all(|running| self.uncomputed(running) == 1)
-        {
+        let all_decode = self.running.iter().all(|r| self.uncomputed(r) == 1);
+        let rollback = self.cache.rollback();
+        let can_reject = match rollback {
+            Rollback::Anywhere | Rollback::LastStep => true,
+            // A recurrent model takes another pass for each length that its sequences have.
+            Rollback::Fork => batch.len() == 1 && self.cache.has_slot(),
+            Rollback::Nowhere => false,
+        };
+        if !batch.is_empty() && all_decode && can_reject {
             let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
             let room = spare - batch.len();
-            self.speculation.add_drafts(&mut batch, &self.running, room);
+            self.speculation.add_drafts(&mut batch, &self.running, room, rollback);
+            if rollback == Rollback::Fork && batch[0].drafted > 0 {
+                self.cache.back_up(self.running[batch[0].index].slot);
+            }
         }
         Ok(batch)
     }
@@ -380,7 +388,7 @@ impl<B: Backend> Scheduler<B> {
         let accepted = common_prefix(draft, &sequence.tokens[known..]);
         self.totals.accepted_tokens += accepted;
         self.speculation.record_accepted(index, accepted);
-        self.cache.truncate(slot, known + accepted);
+        self.cache.reject_draft(slot, known + accepted);
         if let Some(outcome) = outcome {
             self.retire(index).finish(outcome);
         } else if has_logits {

@@ -23,7 +23,7 @@ pub(crate) struct Sequence {
     pub(super) spans: Vec<MediaSpan>,
     pub(super) task: Task,
     pub(super) adapters: Adapters,
-    /// Lengths at which a KV cache that cannot roll back is saved.
+    /// Lengths at which a KV cache that cannot roll back is saved. The first is the history's.
     pub(super) checkpoints: Vec<usize>,
     pub(super) reproducible: bool,
     /// Whether it was running when the model gave NaN, and has not been cleared since.
@@ -136,6 +136,12 @@ impl Sequence {
         if !std::mem::replace(&mut self.admitted, true) {
             self.stats.cached_tokens = cached;
             self.proposer = speculate.then(NgramProposer::new);
+        }
+    }
+
+    pub(super) fn add_checkpoint(&mut self, len: usize) {
+        if !self.checkpoints.contains(&len) {
+            self.checkpoints.push(len);
         }
     }
 

@@ -6,7 +6,7 @@ use super::batch::{Running, Scheduled};
 use super::cost::{CostModel, DraftModelGate};
 use super::draft_model::DraftModel;
 use super::ngram::MAX_DRAFT;
-use crate::Backend;
+use crate::{Backend, Rollback};
 
 /// A draft model prefills a prompt this many tokens a step, so a short reply pays for little of it.
 const CATCH_UP: usize = 64;
@@ -30,9 +30,11 @@ impl<B: Backend> Speculation<B> {
     }
 
     /// Adds up to `room` tokens to a batch of decode tokens.
-    pub fn add_drafts(&mut self, batch: &mut [Scheduled], running: &[Running], room: usize) {
+    pub fn add_drafts(&mut self, batch: &mut [Scheduled], running: &[Running], room: usize, rollback: Rollback) {
         let mut room = room.min(MAX_DRAFT);
-        let cost = self.cost_model.cost(batch.len());
+        // From a backup, what was accepted is computed a second time.
+        let passes = if rollback == Rollback::Fork { 2.0 } else { 1.0 };
+        let cost = passes * self.cost_model.cost(batch.len());
         for scheduled in batch.iter_mut() {
             let draft = running[scheduled.index].sequence.draft(room, cost);
             room -= draft.len();

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use crate::{
     Adapters, Backend, BatchEntry, Constraint, DecodeError, Grammar, KvCacheShape, Lease, Limits,
-    MAX_DRAFT, MediaSpan, Resources, Result, Slot, Token, Tokenizer,
+    MAX_DRAFT, MediaSpan, Resources, Result, Rollback, Slot, Token, Tokenizer,
 };
 
 pub const VOCABULARY: Token = 26;
+
+pub const ROLLBACKS: [Rollback; 4] = [Rollback::Anywhere, Rollback::LastStep, Rollback::Fork, Rollback::Nowhere];
 
 pub struct Letters;
 
@@ -44,6 +46,8 @@ pub fn limits(context: usize) -> Limits {
 pub struct Hashing {
     shape: KvCacheShape,
     slots: Vec<Vec<Arc<Token>>>,
+    /// Where each slot's last step started.
+    starts: Vec<usize>,
     logits: Vec<Vec<Vec<f32>>>,
     /// The most cells that memory allows.
     pub memory: usize,
@@ -63,15 +67,16 @@ pub struct Hashing {
 }
 
 impl Hashing {
-    pub fn new(cells: usize, slots: usize, rolls_back: bool) -> Self {
+    pub fn new(cells: usize, slots: usize, rollback: Rollback) -> Self {
         Self {
             shape: KvCacheShape {
                 cells,
                 bytes: 0,
                 slots,
-                rolls_back,
+                rollback,
             },
             slots: vec![Vec::new(); slots],
+            starts: vec![0; slots],
             logits: Vec::new(),
             memory: usize::MAX,
             failing: Vec::new(),
@@ -91,6 +96,7 @@ impl Hashing {
     }
 
     fn append(&mut self, slot: Slot, tokens: impl Iterator<Item = Token>) {
+        self.starts[slot] = self.slots[slot].len();
         self.slots[slot].extend(tokens.map(Arc::new));
         let used: HashSet<_> = self.slots.iter().flatten().map(Arc::as_ptr).collect();
         assert!(used.len() <= self.shape.cells, "the cache is overfull");
@@ -182,12 +188,21 @@ impl Backend for Hashing {
     }
 
     fn fork(&mut self, from: Slot, to: Slot, len: usize) {
-        assert!(self.shape.rolls_back && self.slots[to].is_empty());
+        assert!(self.slots[to].is_empty());
+        assert!(match self.shape.rollback {
+            Rollback::Anywhere => true,
+            Rollback::Fork => len == self.slots[from].len(),
+            Rollback::LastStep | Rollback::Nowhere => false,
+        });
         self.slots[to] = self.slots[from][..len].to_vec();
     }
 
     fn truncate(&mut self, slot: Slot, len: usize) {
-        assert!(self.shape.rolls_back || len == 0);
+        assert!(match self.shape.rollback {
+            Rollback::Anywhere => true,
+            Rollback::LastStep => len == 0 || len >= self.starts[slot],
+            Rollback::Fork | Rollback::Nowhere => len == 0,
+        });
         self.slots[slot].truncate(len);
     }
 
@@ -208,6 +223,7 @@ impl Backend for Hashing {
     fn restore(&mut self, slot: Slot, state: &[u8]) -> bool {
         assert!(self.slots[slot].is_empty());
         self.append(slot, state.iter().map(|&byte| byte.into()));
+        self.starts[slot] = state.len();
         true
     }
 

@@ -4,7 +4,7 @@ use futures_channel::mpsc::{UnboundedReceiver, unbounded};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::testing::{Hashing, Letters, Pattern, VOCABULARY, limits};
+use super::testing::{Hashing, Letters, Pattern, ROLLBACKS, VOCABULARY, limits};
 use super::*;
 use crate::{Delta, GenerationOptions, Grammar, MEDIA_BIT, MediaSpan, Request, Response, Token};
 
@@ -95,14 +95,14 @@ fn alone_with(mut request: Request, context: usize, short_rope: Option<usize>) -
         snapshot_bytes: 0,
         ..limits(context)
     };
-    let mut scheduler = Scheduler::new(Hashing::new(context, 1, true), limits);
+    let mut scheduler = Scheduler::new(Hashing::new(context, 1, Rollback::Anywhere), limits);
     scheduler.answer(request).unwrap().text
 }
 
 #[test]
 fn a_document_asked_about_at_once_is_prefilled_once() {
-    for rolls_back in [true, false] {
-        let mut scheduler = Scheduler::new(Hashing::new(64, 8, rolls_back), limits(4096));
+    for rollback in ROLLBACKS {
+        let mut scheduler = Scheduler::new(Hashing::new(64, 8, rollback), limits(4096));
         let question = |i| request([text(300, 1), text(5, i)].concat(), 4);
         let callers: Vec<_> = (2..10).map(|i| scheduler.ask(question(i))).collect();
         scheduler.drain();
@@ -116,8 +116,8 @@ fn a_document_asked_about_at_once_is_prefilled_once() {
 
 #[test]
 fn turns_are_reused_after_other_conversations() {
-    for rolls_back in [true, false] {
-        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rolls_back), limits(512));
+    for rollback in ROLLBACKS {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rollback), limits(512));
         let turn = |prompt: Vec<Token>| Request {
             history: Some(prompt.len()),
             ..request([prompt, text(3, 9)].concat(), 10)
@@ -135,7 +135,7 @@ fn turns_are_reused_after_other_conversations() {
 
 #[test]
 fn chunked_prefill_keeps_a_stream_flowing() {
-    let mut scheduler = Scheduler::new(Hashing::new(2048, 2, true), limits(2048));
+    let mut scheduler = Scheduler::new(Hashing::new(2048, 2, Rollback::Anywhere), limits(2048));
     let mut decoding = scheduler.ask(request(text(4, 1), 100));
     scheduler.steps(1);
     let mut prefilling = scheduler.ask(request(text(1000, 2), 1));
@@ -146,7 +146,7 @@ fn chunked_prefill_keeps_a_stream_flowing() {
 
 #[test]
 fn a_full_kv_cache_preempts_and_nobody_fails() {
-    let mut scheduler = Scheduler::new(Hashing::new(128, 4, true), limits(128));
+    let mut scheduler = Scheduler::new(Hashing::new(128, 4, Rollback::Anywhere), limits(128));
     let requests = || (1..5).map(|salt| request(text(10, salt), 100));
     let callers: Vec<_> = requests().map(|r| scheduler.ask(r)).collect();
     scheduler.drain();
@@ -158,7 +158,7 @@ fn a_full_kv_cache_preempts_and_nobody_fails() {
 
 #[test]
 fn dropping_the_caller_stops_the_work() {
-    let mut scheduler = Scheduler::new(Hashing::new(1024, 1, true), limits(1024));
+    let mut scheduler = Scheduler::new(Hashing::new(1024, 1, Rollback::Anywhere), limits(1024));
     let callers = [1, 2].map(|salt| scheduler.ask(request(text(500, salt), 100)));
     scheduler.steps(1);
     drop(callers);
@@ -169,7 +169,7 @@ fn dropping_the_caller_stops_the_work() {
 
 #[test]
 fn the_context_grows_only_as_far_as_memory_allows() {
-    let mut backend = Hashing::new(32, 2, true);
+    let mut backend = Hashing::new(32, 2, Rollback::Anywhere);
     backend.memory = 200;
     let mut scheduler = Scheduler::new(backend, limits(10_000));
     scheduler.answer(request(text(10, 1), 5)).unwrap();
@@ -190,7 +190,7 @@ fn the_context_grows_only_as_far_as_memory_allows() {
 
 #[test]
 fn a_waiting_request_retries_growth_now_and_then() {
-    let mut backend = Hashing::new(1000, 2, true);
+    let mut backend = Hashing::new(1000, 2, Rollback::Anywhere);
     backend.memory = 1000;
     let mut scheduler = Scheduler::new(backend, limits(10_000));
     let _running = scheduler.ask(request(text(10, 1), 900));
@@ -211,7 +211,7 @@ fn a_reply_that_passes_the_short_rope_range_is_computed_again() {
             short_rope,
             ..limits(512)
         };
-        Scheduler::new(Hashing::new(16, 2, true), limits)
+        Scheduler::new(Hashing::new(16, 2, Rollback::Anywhere), limits)
     };
     let greedy = |prompt, max_tokens| {
         let mut request = request(prompt, max_tokens);
@@ -234,7 +234,7 @@ fn a_reply_that_passes_the_short_rope_range_is_computed_again() {
 
 #[test]
 fn a_reproducible_request_runs_alone_and_cold() {
-    let mut scheduler = Scheduler::new(Hashing::new(512, 4, true), limits(512));
+    let mut scheduler = Scheduler::new(Hashing::new(512, 4, Rollback::Anywhere), limits(512));
     let mut exact = request(text(50, 1), 5);
     exact.options.reproducible = Some(true);
     let [_before, exact, _after] =
@@ -246,8 +246,8 @@ fn a_reproducible_request_runs_alone_and_cold() {
 
 #[test]
 fn a_failed_step_spoils_no_later_request() {
-    for rolls_back in [true, false] {
-        let mut backend = Hashing::new(512, 2, rolls_back);
+    for rollback in ROLLBACKS {
+        let mut backend = Hashing::new(512, 2, rollback);
         backend.failing = vec![2];
         let mut scheduler = Scheduler::new(backend, limits(512));
         let ask = || request(text(200, 1), 5);
@@ -258,7 +258,7 @@ fn a_failed_step_spoils_no_later_request() {
 
 #[test]
 fn forced_tokens_take_no_steps_of_their_own() {
-    let mut scheduler = Scheduler::new(Hashing::new(512, 1, false), limits(512));
+    let mut scheduler = Scheduler::new(Hashing::new(512, 1, Rollback::Nowhere), limits(512));
     let reply = scheduler
         .answer(constrained(request(text(1, 1), 40)))
         .unwrap();
@@ -271,16 +271,35 @@ fn forced_tokens_take_no_steps_of_their_own() {
 
 #[test]
 fn drafts_save_steps_and_leave_a_seeded_reply_as_it_was() {
-    let limits = Limits {
-        speculate: true,
-        ..limits(512)
-    };
-    let mut scheduler = Scheduler::new(Hashing::new(512, 1, true), limits);
-    let ask = || request(text(9, 1), 300);
-    assert_eq!(scheduler.answer(ask()).unwrap().text, alone(ask(), 512));
-    let status = scheduler.status();
-    assert!(status.accepted_tokens > 0 && status.steps + status.accepted_tokens >= 300);
-    assert!(status.steps < 300);
+    for rollback in ROLLBACKS {
+        let limits = Limits {
+            speculate: true,
+            ..limits(512)
+        };
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rollback), limits);
+        let ask = || request(text(9, 1), 300);
+        assert_eq!(scheduler.answer(ask()).unwrap().text, alone(ask(), 512));
+        let status = scheduler.status();
+        assert!(status.steps + status.accepted_tokens >= 300);
+        assert_eq!(status.steps < 300, rollback != Rollback::Nowhere);
+        assert_eq!(status.drafted_tokens > status.accepted_tokens, rollback != Rollback::Nowhere);
+    }
+}
+
+#[test]
+fn a_document_is_reused_by_questions_that_come_in_turn() {
+    for rollback in ROLLBACKS {
+        for (question, second) in [(20, 550), (200, 0)] {
+            let mut scheduler = Scheduler::new(Hashing::new(1024, 2, rollback), limits(1024));
+            let cached = [2, 3, 4].map(|salt| {
+                let ask = || request([text(600, 1), text(question, salt)].concat(), 4);
+                let reply = scheduler.answer(ask()).unwrap();
+                assert_eq!(reply.text, alone(ask(), 1024));
+                reply.stats.cached_tokens
+            });
+            assert!(cached[1] >= second && cached[2] >= 550, "{cached:?}");
+        }
+    }
 }
 
 /// Puts an image in the prompt. All images start alike, as if their hashes collided.
@@ -297,8 +316,8 @@ fn with_picture(mut request: Request, at: usize, picture: Token) -> Request {
 
 #[test]
 fn a_picture_is_encoded_once() {
-    for rolls_back in [true, false] {
-        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rolls_back), limits(512));
+    for rollback in ROLLBACKS {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 2, rollback), limits(512));
         let ask = |len, picture| with_picture(request(text(len, 1), 5), 4, picture);
         for request in [ask(30, 1), ask(40, 1), ask(40, 2)] {
             assert_eq!(
@@ -312,7 +331,7 @@ fn a_picture_is_encoded_once() {
 
 #[test]
 fn requests_with_different_adapters_take_turns() {
-    let mut scheduler = Scheduler::new(Hashing::new(512, 4, true), limits(512));
+    let mut scheduler = Scheduler::new(Hashing::new(512, 4, Rollback::Anywhere), limits(512));
     let mut callers = [0, 1, 1].map(|key| {
         let mut request = request(text(4, 1), 100);
         request.adapters.key = key;
@@ -326,8 +345,8 @@ fn requests_with_different_adapters_take_turns() {
 
 #[test]
 fn a_saved_prompt_is_not_prefilled_again_by_another_engine() {
-    for rolls_back in [true, false] {
-        let new = || Scheduler::new(Hashing::new(16, 2, rolls_back), limits(512));
+    for rollback in ROLLBACKS {
+        let new = || Scheduler::new(Hashing::new(16, 2, rollback), limits(512));
         let task = |task| Request {
             task,
             ..request(text(100, 1), 1)
@@ -351,7 +370,7 @@ fn a_saved_prompt_is_not_prefilled_again_by_another_engine() {
 }
 
 fn draft_model() -> DraftModel<Hashing> {
-    DraftModel::new(Hashing::new(8, 1, true), 16, VOCABULARY as usize)
+    DraftModel::new(Hashing::new(8, 1, Rollback::Anywhere), 16, VOCABULARY as usize)
 }
 
 #[test]
@@ -433,18 +452,18 @@ proptest! {
     fn no_schedule_changes_any_reply(
         jobs in prop::collection::vec((job(), prop::bool::weighted(0.3), extras()), 1..12),
         (speculate, drafts) in any::<(bool, bool)>(),
-        (cells, slots, rolls_back) in (1..200usize, 1..6usize, any::<bool>()),
+        (cells, slots, rollback) in (1..200usize, 1..6usize, prop::sample::select(&ROLLBACKS[..])),
         (context, batch) in (130..400usize, 1..70usize),
         snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
         short_rope in prop::option::weighted(0.3, 1..120usize),
         poisoned in prop::collection::vec(prop::bool::weighted(0.05), 12),
     ) {
         let limits = Limits { batch, snapshot_bytes, speculate, short_rope, ..limits(context) };
-        let mut backend = Hashing::new(cells, slots, rolls_back);
+        let mut backend = Hashing::new(cells, slots, rollback);
         // No reply has the end token in it.
         backend.poison = Some(VOCABULARY - 1);
         let mut scheduler = Scheduler::new(backend, limits);
-        scheduler = scheduler.with_draft_model((drafts && rolls_back).then(draft_model));
+        scheduler = scheduler.with_draft_model(drafts.then(draft_model));
         let mut callers = Vec::new();
         for ((mut job, constrain, (adapters, picture)), poisoned) in jobs.into_iter().zip(poisoned) {
             if poisoned {

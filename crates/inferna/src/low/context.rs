@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use inferna_core::{
+use inferna_core::{Rollback, 
     Backend, BatchEntry, DecodeError, Error, GenerationOptions, LoadOptions, Options, Result,
     Token, claim_process, has_nan,
 };
@@ -341,7 +341,7 @@ impl Context {
         if len >= self.tokens(sequence)?.len() {
             return Ok(());
         }
-        if len > 0 && !self.backend()?.shape().rolls_back {
+        if len > 0 && self.backend()?.shape().rollback != Rollback::Anywhere {
             return Err(Error::argument(
                 "len",
                 "must be 0, since this model's cache cannot go back",

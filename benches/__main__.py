@@ -1,10 +1,7 @@
 """Runs inferna beside llama-server, on the same file and threads, and prints the ratios."""
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -16,8 +13,6 @@ from inferna.models import resolve_model
 from . import busy, decoding, drafts, latency, peer, process, quality, report
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
-# A setting of the peer's that takes this many times as long as its best is not run again.
-_HOPELESS = 1.3
 _OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth"]
 _OTHERS += ["two-processes", *(f"busy-{job}" for job in busy.JOBS)]
 
@@ -79,7 +74,7 @@ def _measure(
             job(engines[engine])
             seconds[engine].append(time.perf_counter() - began)
         theirs = {engine: min(seconds[engine]) for engine in order if engine in peer.SETTINGS}
-        slow = [engine for engine in theirs if theirs[engine] > _HOPELESS * min(theirs.values())]
+        slow = [engine for engine in theirs if theirs[engine] > peer.HOPELESS * min(theirs.values())]
         order = [engine for engine in order[1:] + order[:1] if engine not in slow]
     return seconds
 
@@ -101,6 +96,8 @@ def _compare(args: argparse.Namespace, file: Path, threads: int) -> None:
             ask(user("Hello"), 8)
         print(*(f"{title:>10}" for title in ["", *engines, "HTTP cost", "vs best"]))
         for name in filter(WORKLOADS.__contains__, args.workloads):
+            for server in servers.values():
+                server.written.clear()
             seconds = _measure(name, llm, engines, args.rounds)
             medians = {engine: statistics.median(seconds[engine]) for engine in engines}
             pairs = zip(seconds["inferna"], seconds["in-process"], strict=True)
@@ -114,6 +111,10 @@ def _compare(args: argparse.Namespace, file: Path, threads: int) -> None:
                     shown = (f"{figure:.2f}" for figure in figures)
                     report.save(args.save, report.Result(args.model, name, "s", *shown))
             print(f"{name:10}", *row, flush=True)
+            if name == "extract":
+                # Here each engine chooses its reply's length. Warming up writes one token.
+                means = (statistics.mean(n for n in s.written if n > 1) for s in servers.values())
+                print(f"{'its tokens':21}", *(f"{mean:10.1f}" for mean in means))
         if "latency" in args.workloads:
             latency.report(llm, servers, args.rounds)
 
@@ -121,7 +122,7 @@ def _compare(args: argparse.Namespace, file: Path, threads: int) -> None:
 def main() -> None:
     args = _arguments()
     file = resolve_model(args.model)
-    info = json.loads(subprocess.check_output([sys.executable, "-m", "inferna", "info", "--json"]))
+    info = peer.info()
     threads = args.threads or info["threads"]
     print(f"{args.model} on {threads} threads of {info['devices'][-1]['description']}")
     gpus = (f"on {gpu['name']} ({gpu['description']})" for gpu in info["devices"] if gpu["gpu"])
@@ -136,7 +137,7 @@ def main() -> None:
     if {*WORKLOADS, "latency"} & {*args.workloads}:
         _compare(args, file, threads)
     if "start" in args.workloads:
-        print("start:", process.start(args.model, file, peer.build(), threads, args.rounds))
+        print("start:", process.start(args.model, file, peer.build(), threads, args.rounds, []))
     if "two-models" in args.workloads:
         print("two-models:", process.two_models(file, threads, args.rounds))
     if "two-processes" in args.workloads:

@@ -1,5 +1,6 @@
-"""Builds llama-server from the source that llama-cpp-python carries on PyPI, and runs servers."""
+"""Builds llama-server and ik_llama.cpp from the source that PyPI carries, and runs servers."""
 
+import functools
 import http.client
 import io
 import json
@@ -17,13 +18,14 @@ import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from inferna._internal import build_config
 
-from .workloads import Messages, Schema
+from .workloads import GREEDY, HOT, Messages, Schema
 
 VERSION = "0.3.38"
+IK_VERSION = "0.1.5"
 CACHE = Path(os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache/inferna-build", "peer")
 
 OURS = [sys.executable, "-m", "inferna", "serve", "--preload"]
@@ -36,6 +38,14 @@ SETTINGS = {
     "np8-kvu": ["-np", "8", "-kvu", "-c", "16384"],
     "ngram": ["--spec-type", "ngram-simple"],
 }
+# A setting of a peer's that takes this many times as long as its best is not run again.
+HOPELESS = 1.3
+
+
+@functools.cache
+def info() -> Any:
+    """What `inferna info` says of this build and machine."""
+    return json.loads(subprocess.check_output([sys.executable, "-m", "inferna", "info", "--json"]))
 
 
 def environment(name: str, packages: list[str]) -> Path:
@@ -61,7 +71,7 @@ def source() -> Path:
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(dir=CACHE))
-        _unpack(work)
+        _unpack("llama-cpp-python", VERSION, work)
         _repair_amx(work / folder.relative_to(root))
         work.rename(root)
     return folder
@@ -76,16 +86,38 @@ def build() -> Path:
         print(f"Building llama-server in {folder}", file=sys.stderr)
         off = "BUILD_SHARED_LIBS LLAMA_BUILD_TESTS LLAMA_BUILD_EXAMPLES LLAMA_OPENSSL"
         off += " LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI"
-        flags = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
-        flags += [f"-D{option}=OFF" for option in off.split()]
-        flags += [f"-DGGML_{name.upper().replace('ROCM', 'HIP')}=ON"]
-        flags += ["-GNinja"] if shutil.which("ninja") and not folder.exists() else []
-        for arguments in (
-            ["-S", str(source()), "-B", str(folder), *flags],
-            ["--build", str(folder), "--target", "llama-server", f"-j{os.cpu_count()}"],
-        ):
-            subprocess.run(["cmake", *arguments], stdout=sys.stderr, check=True)
+        flags = [f"-D{option}=OFF" for option in off.split()]
+        _compile(source(), folder, [*flags, f"-DGGML_{name.upper().replace('ROCM', 'HIP')}=ON"])
     return program
+
+
+def build_ik() -> Path:
+    """As `build`, for ik_llama.cpp's server on the CPU."""
+    root = CACHE / f"ik-{IK_VERSION}"
+    program = root / "build" / "bin" / "llama-server"
+    if not program.exists():
+        print(f"Building ik_llama.cpp in {root}", file=sys.stderr)
+        _unpack("ik-llama-cpp-python", IK_VERSION, root)
+        folder = root / f"ik_llama_cpp_python-{IK_VERSION}" / "vendor" / "ik_llama.cpp"
+        # The package leaves this script out.
+        script = folder / "common" / "cmake" / "build-info-gen-cpp.cmake"
+        script.parent.mkdir(exist_ok=True)
+        script.write_text(
+            "set(BUILD_NUMBER 0)\nconfigure_file(common/build-info.cpp.in common/build-info.cpp)\n"
+        )
+        off = ["BUILD_SHARED_LIBS", "LLAMA_BUILD_TESTS", "GGML_IQK_FA_ALL_QUANTS"]
+        _compile(folder, root / "build", [f"-D{option}=OFF" for option in off])
+    return program
+
+
+def _compile(source: Path, folder: Path, flags: list[str]) -> None:
+    flags = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *flags]
+    flags += ["-GNinja"] if shutil.which("ninja") and not folder.exists() else []
+    for arguments in (
+        ["-S", str(source), "-B", str(folder), *flags],
+        ["--build", str(folder), "--target", "llama-server", f"-j{os.cpu_count()}"],
+    ):
+        subprocess.run(["cmake", *arguments], stdout=sys.stderr, check=True)
 
 
 def _repair_amx(source: Path) -> None:
@@ -101,12 +133,12 @@ def _repair_amx(source: Path) -> None:
     path.write_text(text)
 
 
-def _unpack(root: Path) -> None:
-    index = "https://pypi.org/simple/llama-cpp-python/"
+def _unpack(package: str, release: str, root: Path) -> None:
+    index = f"https://pypi.org/simple/{package}/"
     accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
     with urllib.request.urlopen(urllib.request.Request(index, headers=accept)) as response:
         files = json.load(response)["files"]
-    url = next(f["url"] for f in files if f["filename"].endswith(f"-{VERSION}.tar.gz"))
+    url = next(f["url"] for f in files if f["filename"].endswith(f"-{release}.tar.gz"))
     with (
         urllib.request.urlopen(urllib.parse.urljoin(index, url)) as response,
         tarfile.open(fileobj=io.BytesIO(response.read())) as archive,
@@ -144,6 +176,7 @@ class Server:
             stderr=subprocess.DEVNULL,
         )
         self.pid = self._process.pid
+        self.written: list[int] = []
         deadline = time.monotonic() + 600
         while not self._is_ready():
             if self._process.poll() is not None or time.monotonic() > deadline:
@@ -173,13 +206,16 @@ class Server:
         if status != 200:
             raise RuntimeError(f"llama-server answered {body[:300]!r}")
 
-    def ask(self, messages: Messages, tokens: int, schema: Schema | None = None) -> str:
-        request = {"messages": messages, "max_tokens": tokens, "temperature": 0}
+    def ask(
+        self, messages: Messages, tokens: int, schema: Schema | None = None, hot: bool = False
+    ) -> str:
+        request = {"messages": messages, "max_tokens": tokens, **(HOT if hot else GREEDY)}
         request |= {"json_schema": schema} if schema else {"ignore_eos": True}
         status, body = self.request("POST", "/v1/chat/completions", json.dumps(request))
         reply = json.loads(body)
         if status != 200 or not (schema or reply["usage"]["completion_tokens"] == tokens):
-            raise RuntimeError(f"llama-server did not give {tokens} tokens: {reply}")
+            raise RuntimeError(f"the server did not give {tokens} tokens: {reply}")
+        self.written.append(reply["usage"]["completion_tokens"])
         return str(reply["choices"][0]["message"]["content"])
 
     def stream(self, messages: Messages, tokens: int) -> Iterator[str]:

@@ -23,7 +23,7 @@ def memory(pid: int, field: str) -> int:
     return 1024 * sum(map(int, re.findall(rf"{field}:\s*(\d+)", status)))
 
 
-def start(name: str, file: Path, program: Path, threads: int, rounds: int) -> str:
+def start(name: str, file: Path, program: Path, threads: int, rounds: int, flags: list[str]) -> str:
     """From starting the program to the first token, with the model given to us by name."""
     prompt = "What is the capital of France?"
     ours, theirs = [], []
@@ -41,7 +41,7 @@ def start(name: str, file: Path, program: Path, threads: int, rounds: int) -> st
             raise RuntimeError("inferna gen failed")
 
         began = time.perf_counter()
-        with peer.Server(program, file, threads, []) as server:
+        with peer.Server(program, file, threads, flags) as server:
             server.ask(user(prompt), 1)
             theirs.append(time.perf_counter() - began)
             peaks[1] = memory(server.pid, "VmHWM")

@@ -24,18 +24,36 @@ class Result(NamedTuple):
     speed: str
 
 
+class Race(NamedTuple):
+    """Tokens a second for one workload of `benches.models`, and 0 for a peer that did not run."""
+
+    model: str
+    workload: str
+    inferna: float
+    llama_server: float
+    ik: float
+    openvino: float
+    bandwidth_percent: float
+
+
+def _rows(name: str) -> list[list[str]]:
+    path = _RESULTS / f"{name}.csv"
+    return [*csv.reader(path.read_text(encoding="utf-8").splitlines())][1:] if path.exists() else []
+
+
 def load(machine: str) -> list[Result]:
-    with (_RESULTS / f"{machine}.csv").open(encoding="utf-8", newline="") as file:
-        return [Result(**row) for row in csv.DictReader(file)]
+    return [Result(*row) for row in _rows(machine)]
 
 
-def save(machine: str, result: Result) -> None:
-    """Replaces the machine's earlier result for that model and workload."""
-    path = _RESULTS / f"{machine}.csv"
-    earlier = load(machine) if path.exists() else []
-    latest = {(row.model, row.workload): row for row in [*earlier, result]}
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([Result._fields, *latest.values()])
+def races() -> list[Race]:
+    return [Race(model, job, *map(float, rates)) for model, job, *rates in _rows("models")]
+
+
+def save(name: str, result: Result | Race) -> None:
+    """Replaces the file's earlier result for that model and workload."""
+    latest = {(row[0], row[1]): row for row in [*_rows(name), list(map(str, result))]}
+    with (_RESULTS / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([result._fields, *latest.values()])
 
 
 def table(results: list[Result]) -> str:

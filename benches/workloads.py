@@ -4,17 +4,23 @@ import json
 import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import inferna
 
 Messages: TypeAlias = list[dict[str, str]]
 Schema: TypeAlias = dict[str, object]
 
+GREEDY: dict[str, Any] = {"temperature": 0}
+# Any of the 40 likeliest tokens, about evenly, so that no draft can guess the text.
+HOT: dict[str, Any] = {"temperature": 100, "top_k": 40, "top_p": 1, "min_p": 0}
+
 
 class Ask(Protocol):
-    def __call__(self, messages: Messages, tokens: int, schema: Schema | None = None) -> str:
-        """Answers greedily: with exactly this many tokens or, given a schema, with at most."""
+    def __call__(
+        self, messages: Messages, tokens: int, schema: Schema | None = None, hot: bool = False
+    ) -> str:
+        """Answers with exactly this many tokens or, given a schema, with at most."""
 
 
 Job: TypeAlias = Callable[[Ask], object]
@@ -49,10 +55,12 @@ class Writer:
 
 
 def ask_with(llm: inferna.LLM) -> Ask:
-    def ask(messages: Messages, tokens: int, schema: Schema | None = None) -> str:
+    def ask(
+        messages: Messages, tokens: int, schema: Schema | None = None, hot: bool = False
+    ) -> str:
         if schema:
             return llm.chat(messages, max_tokens=tokens, temperature=0, response_format=schema)
-        reply = llm.chat(messages, max_tokens=tokens, temperature=0, ignore_eos=True)
+        reply = llm.chat(messages, max_tokens=tokens, ignore_eos=True, **(HOT if hot else GREEDY))
         if reply.stats.generated_tokens != tokens:
             raise RuntimeError(f"inferna did not give {tokens} tokens: {reply.stats}")
         return reply
@@ -64,38 +72,43 @@ def user(text: str) -> Messages:
     return [{"role": "user", "content": text}]
 
 
-def _at_once(prompts: list[str], tokens: int) -> Job:
+def at_once(prompts: list[str], tokens: int, hot: bool = False) -> Job:
     def job(ask: Ask) -> None:
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda prompt: ask(user(prompt), tokens), prompts))
+            list(pool.map(lambda prompt: ask(user(prompt), tokens, hot=hot), prompts))
 
     return job
 
 
 def single(writer: Writer) -> Job:
     """One short prompt, 128 tokens."""
-    return _at_once([f"{writer.sentence()} Write a long story about that."], 128)
+    return at_once([f"{writer.sentence()} Write a long story about that."], 128)
+
+
+def unguessable(writer: Writer) -> Job:
+    """As `single`, with a reply that speculation gains nothing on."""
+    return at_once([f"{writer.sentence()} Write a long story about that."], 128, hot=True)
 
 
 def prefill(writer: Writer) -> Job:
     """A cold prompt of 1,300 tokens."""
-    return _at_once([writer.text(1300)], 1)
+    return at_once([writer.text(1300)], 1)
 
 
 def prefill256(writer: Writer) -> Job:
     """A cold prompt of 256 tokens, for larger models."""
-    return _at_once([writer.text(256)], 1)
+    return at_once([writer.text(256)], 1)
 
 
 def crowd(writer: Writer) -> Job:
     """8 unrelated prompts at once, 48 tokens each."""
-    return _at_once([f"{writer.sentence()} Explain why." for _ in range(8)], 48)
+    return at_once([f"{writer.sentence()} Explain why." for _ in range(8)], 48)
 
 
 def shared(writer: Writer) -> Job:
     """12 questions on one 1,000-token document, 8 at a time, 12 tokens each."""
     document = writer.text(1000)
-    return _at_once([f"{document}\n\nIs this true? {writer.sentence()}" for _ in range(12)], 12)
+    return at_once([f"{document}\n\nIs this true? {writer.sentence()}" for _ in range(12)], 12)
 
 
 def turns(writer: Writer) -> Job:
@@ -148,10 +161,10 @@ def edit(writer: Writer) -> Job:
         f"    return total, average, largest, sorted(skipped)\n"
     )
     task = f"Rewrite this function with {old} renamed to {new}. Reply with the code only."
-    return _at_once([f"{task}\n\n```python\n{code}```"], 128)
+    return at_once([f"{task}\n\n```python\n{code}```"], 128)
 
 
 WORKLOADS = {
     make.__name__: make
-    for make in (single, prefill, prefill256, crowd, shared, turns, extract, edit)
+    for make in (single, unguessable, prefill, prefill256, crowd, shared, turns, extract, edit)
 }

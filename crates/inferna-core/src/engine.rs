@@ -227,7 +227,12 @@ mod tests {
 
     #[test]
     fn a_full_queue_is_reported_and_closing_tells_every_caller() {
-        let engine = Engine::start(Hashing::new(64, 1, Rollback::Anywhere), None, limits(1 << 24)).unwrap();
+        let engine = Engine::start(
+            Hashing::new(64, 1, Rollback::Anywhere),
+            None,
+            limits(1 << 24),
+        )
+        .unwrap();
         let endless = || submit(&engine, GenerationOptions::new());
         let mut callers: Vec<_> = (0..5).map(|_| endless().unwrap()).collect();
         assert_eq!(engine.check_room(), Err(Error::QueueFull { limit: 4 }));
@@ -334,7 +339,8 @@ mod tests {
 
     #[test]
     fn a_panic_reaches_the_caller_as_an_error() {
-        let engine = Engine::start(Hashing::new(64, 1, Rollback::Anywhere), None, limits(64)).unwrap();
+        let engine =
+            Engine::start(Hashing::new(64, 1, Rollback::Anywhere), None, limits(64)).unwrap();
         let outside_the_vocabulary = GenerationOptions::new().logit_bias([(99, 1.0)].into());
         let mut events = submit(&engine, outside_the_vocabulary).unwrap();
         assert!(matches!(next(&mut events), Err(Error::Engine(_))));

@@ -26,8 +26,8 @@ mod values;
 
 pub use arbiter::{Arbiter, Lease, Resources};
 pub use backend::{
-    Adapters, Backend, BatchEntry, DecodeError, Handle, KvCacheShape, MEDIA_BIT, MediaSpan, Rollback, Slot,
-    Token, Tokenizer, has_nan, is_media,
+    Adapters, Backend, BatchEntry, DecodeError, Handle, KvCacheShape, MEDIA_BIT, MediaSpan,
+    Rollback, Slot, Token, Tokenizer, has_nan, is_media,
 };
 pub use batcher::{Batcher, Encode, MAX_PACKED, Passage};
 pub use combine::{Either, Prefixed};

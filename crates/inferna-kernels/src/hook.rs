@@ -33,7 +33,12 @@ fn packing(repack: Repack) -> *mut c_void {
 fn kernel(weights: Tensor<'_>, columns: usize) -> Option<Box<dyn Kernel>> {
     let packing = weights.whole().0.extra.addr();
     let precision = [Precision::Fine, Precision::Coarse][packing % 2];
-    matmul::kernel(InstructionSet::all()[packing / 2], weights.0.type_, precision, columns)
+    matmul::kernel(
+        InstructionSet::all()[packing / 2],
+        weights.0.type_,
+        precision,
+        columns,
+    )
 }
 
 /// A view must be of one matrix, and start at a group.
@@ -45,14 +50,20 @@ fn can_repack(weights: Tensor<'_>) -> bool {
         && batches == 1
         && (width, weights.0.nb[1]) == (whole.width(), whole.0.nb[1])
         && (!is_view || matrices * whole.shape()[2] == 1)
-        && weights.0.view_offs.is_multiple_of(MAX_LANES * weights.0.nb[1])
+        && weights
+            .0
+            .view_offs
+            .is_multiple_of(MAX_LANES * weights.0.nb[1])
 }
 
 fn product(op: Tensor<'_>) -> Option<Product<'_>> {
     let (weights, input) = (op.source(0)?, op.source(1)?);
     let experts = match op.0.op {
         sys::GGML_OP_MUL_MAT if weights.shape()[2] == 1 => None,
-        sys::GGML_OP_MUL_MAT_ID => Some(op.source(2).filter(|ids| ids.has_rows_of(sys::GGML_TYPE_I32))?),
+        sys::GGML_OP_MUL_MAT_ID => Some(
+            op.source(2)
+                .filter(|ids| ids.has_rows_of(sys::GGML_TYPE_I32))?,
+        ),
         _ => return None,
     };
     let floats = input.has_float_rows() && op.has_float_rows() && op.is_contiguous();
@@ -66,7 +77,8 @@ fn product(op: Tensor<'_>) -> Option<Product<'_>> {
 
 /// llama.cpp asks about a weight before it has data, to choose where to put it.
 fn unplaced(op: Tensor<'_>) -> Option<Tensor<'_>> {
-    op.source(0).filter(|weights| weights.0.data.is_null() && weights.0.view_src.is_null())
+    op.source(0)
+        .filter(|weights| weights.0.data.is_null() && weights.0.view_src.is_null())
 }
 
 #[unsafe(no_mangle)]
@@ -75,7 +87,10 @@ extern "C" fn inferna_kernels_supports(op: &ggml_tensor) -> bool {
     let Some(weights) = unplaced(Tensor(op)).filter(|_| supported) else {
         return supported;
     };
-    let Some((mut repack, done)) = REPACKING.get().filter(|_| !inferna_kernels_stays_mapped(op)) else {
+    let Some((mut repack, done)) = REPACKING
+        .get()
+        .filter(|_| !inferna_kernels_stays_mapped(op))
+    else {
         return false;
     };
     repack.most_bytes -= matmul::padded_bytes(weights);
@@ -86,10 +101,12 @@ extern "C" fn inferna_kernels_supports(op: &ggml_tensor) -> bool {
 /// Whether there is no room for a copy of these weights, ours or ggml's.
 #[unsafe(no_mangle)]
 extern "C" fn inferna_kernels_stays_mapped(op: &ggml_tensor) -> bool {
-    unplaced(Tensor(op)).zip(REPACKING.get()).is_some_and(|(weights, (repack, _))| {
-        let is_expert = op.op == sys::GGML_OP_MUL_MAT_ID;
-        matmul::padded_bytes(weights) > repack.most_bytes || (is_expert && !repack.experts)
-    })
+    unplaced(Tensor(op))
+        .zip(REPACKING.get())
+        .is_some_and(|(weights, (repack, _))| {
+            let is_expert = op.op == sys::GGML_OP_MUL_MAT_ID;
+            matmul::padded_bytes(weights) > repack.most_bytes || (is_expert && !repack.experts)
+        })
 }
 
 #[unsafe(no_mangle)]
@@ -136,7 +153,8 @@ extern "C" fn inferna_kernels_work_size(op: &ggml_tensor) -> usize {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn inferna_kernels_multiply(team: &Team, op: &ggml_tensor) {
     team.operate(1, || {
-        let (product, kernel) = planned(op).expect("repacked weights are used only in our products");
+        let (product, kernel) =
+            planned(op).expect("repacked weights are used only in our products");
         // SAFETY: the graph is being computed, and the whole team makes this call.
         unsafe { product.run(&*kernel, team) };
     });

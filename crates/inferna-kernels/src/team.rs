@@ -90,12 +90,19 @@ impl Team {
             1 => 0,
             _ => (total / threads / least.max(1)).max(1).ilog2() as usize,
         };
-        let start = move |round: usize| if round > halvings { total } else { total - (total >> round) };
-        self.dynamic_chunks((halvings + 1) * threads).map(move |item| {
-            let (first, end) = (start(item / threads), start(item / threads + 1));
-            let edge = |part: usize| first + (end - first) * part / threads;
-            edge(item % threads)..edge(item % threads + 1)
-        })
+        let start = move |round: usize| {
+            if round > halvings {
+                total
+            } else {
+                total - (total >> round)
+            }
+        };
+        self.dynamic_chunks((halvings + 1) * threads)
+            .map(move |item| {
+                let (first, end) = (start(item / threads), start(item / threads + 1));
+                let edge = |part: usize| first + (end - first) * part / threads;
+                edge(item % threads)..edge(item % threads + 1)
+            })
     }
 }
 

@@ -45,11 +45,18 @@ impl<'a> Tensor<'a> {
     }
 
     /// This thread's share of the rows, when each is cut into pieces of up to `most` values.
-    pub fn pieces(self, team: &Team, most: usize) -> impl Iterator<Item = ([usize; 3], Range<usize>)> {
+    pub fn pieces(
+        self,
+        team: &Team,
+        most: usize,
+    ) -> impl Iterator<Item = ([usize; 3], Range<usize>)> {
         let each = self.width().div_ceil(most);
         team.static_chunk(self.rows() * each).map(move |piece| {
             let first = piece % each * most;
-            (self.place(piece / each), first..self.width().min(first + most))
+            (
+                self.place(piece / each),
+                first..self.width().min(first + most),
+            )
         })
     }
 

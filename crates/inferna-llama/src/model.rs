@@ -94,7 +94,10 @@ impl Model {
             Ok(()) => Precision::Coarse,
             Err(_) => Precision::Fine,
         };
-        let (bytes, free) = (offload.host_bytes(header), inferna_runtime::available_memory());
+        let (bytes, free) = (
+            offload.host_bytes(header),
+            inferna_runtime::available_memory(),
+        );
         let repack = kernels.map(|set| within_memory(Repack::all(set, precision), bytes, free));
 
         // SAFETY: these only return constants.

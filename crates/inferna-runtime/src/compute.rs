@@ -76,7 +76,11 @@ thread_local! {
 
 impl Compute {
     /// Starts its threads.
-    pub fn new(placement: &Placement, threads: Threads, kernels: Option<InstructionSet>) -> Result<Self> {
+    pub fn new(
+        placement: &Placement,
+        threads: Threads,
+        kernels: Option<InstructionSet>,
+    ) -> Result<Self> {
         let ceiling = match placement.cpu {
             true => Pool::shared(threads.ceiling)?,
             false => Pool::private(1)?,

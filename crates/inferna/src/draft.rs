@@ -27,7 +27,9 @@ pub(crate) fn options_beside(target: &Model, given: &LoadOptions) -> LoadOptions
 pub(crate) fn check_target(target: &Model, options: &LoadOptions) -> Result<()> {
     let reason = match (target.rollback(), options.n_parallel) {
         (Rollback::Nowhere, _) => "a wrong draft has to be taken back, which this model cannot do",
-        (Rollback::Fork, Some(1)) => "needs an n_parallel of 2 or more, to keep a copy of the recurrent state",
+        (Rollback::Fork, Some(1)) => {
+            "needs an n_parallel of 2 or more, to keep a copy of the recurrent state"
+        }
         _ => return Ok(()),
     };
     Err(Error::argument("draft_model", reason))
@@ -48,7 +50,9 @@ pub(crate) fn start(
         );
     }
     if !matches!(draft.rollback(), Rollback::Anywhere | Rollback::LastStep) {
-        return refuse("a wrong draft has to be taken back, which a recurrent draft model cannot do");
+        return refuse(
+            "a wrong draft has to be taken back, which a recurrent draft model cannot do",
+        );
     }
     let (backend, limits) = LlamaBackend::new(draft, &self::options(options))?;
     Ok(DraftModel::new(backend, limits.batch, shared))

@@ -29,7 +29,9 @@ impl<B: Backend> DraftModel<B> {
         let mut start = common_prefix(&self.held, &tokens[..tokens.len() - 1]);
         // After a rejected draft a sliding window may lack its oldest few cells, which can only make
         // later drafts worse. Further back it has nothing.
-        if self.backend.shape().rollback != Rollback::Anywhere && start + MAX_DRAFT < self.held.len() {
+        if self.backend.shape().rollback != Rollback::Anywhere
+            && start + MAX_DRAFT < self.held.len()
+        {
             start = 0;
         }
         if tokens[start..]

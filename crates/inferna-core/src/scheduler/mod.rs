@@ -42,7 +42,8 @@ pub(crate) use self::sequence::Sequence;
 use self::speculation::Speculation;
 pub use self::status::Status;
 use crate::{
-    Adapters, Backend, BatchEntry, DecodeError, Error, Event, FinishReason, Result, Rollback, Task, has_nan,
+    Adapters, Backend, BatchEntry, DecodeError, Error, Event, FinishReason, Result, Rollback, Task,
+    has_nan,
 };
 
 pub(crate) struct Scheduler<B> {
@@ -136,7 +137,8 @@ impl<B: Backend> Scheduler<B> {
         if !batch.is_empty() && all_decode && can_reject {
             let spare = (self.cache.capacity() - self.cache.used()).min(self.limits.batch);
             let room = spare - batch.len();
-            self.speculation.add_drafts(&mut batch, &self.running, room, rollback);
+            self.speculation
+                .add_drafts(&mut batch, &self.running, room, rollback);
             if rollback == Rollback::Fork && batch[0].drafted > 0 {
                 self.cache.back_up(self.running[batch[0].index].slot);
             }

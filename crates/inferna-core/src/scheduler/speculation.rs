@@ -30,7 +30,13 @@ impl<B: Backend> Speculation<B> {
     }
 
     /// Adds up to `room` tokens to a batch of decode tokens.
-    pub fn add_drafts(&mut self, batch: &mut [Scheduled], running: &[Running], room: usize, rollback: Rollback) {
+    pub fn add_drafts(
+        &mut self,
+        batch: &mut [Scheduled],
+        running: &[Running],
+        room: usize,
+        rollback: Rollback,
+    ) {
         let mut room = room.min(MAX_DRAFT);
         // From a backup, what was accepted is computed a second time.
         let passes = if rollback == Rollback::Fork { 2.0 } else { 1.0 };

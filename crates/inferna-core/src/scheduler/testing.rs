@@ -12,7 +12,12 @@ use crate::{
 
 pub const VOCABULARY: Token = 26;
 
-pub const ROLLBACKS: [Rollback; 4] = [Rollback::Anywhere, Rollback::LastStep, Rollback::Fork, Rollback::Nowhere];
+pub const ROLLBACKS: [Rollback; 4] = [
+    Rollback::Anywhere,
+    Rollback::LastStep,
+    Rollback::Fork,
+    Rollback::Nowhere,
+];
 
 pub struct Letters;
 

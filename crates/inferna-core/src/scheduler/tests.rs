@@ -282,7 +282,10 @@ fn drafts_save_steps_and_leave_a_seeded_reply_as_it_was() {
         let status = scheduler.status();
         assert!(status.steps + status.accepted_tokens >= 300);
         assert_eq!(status.steps < 300, rollback != Rollback::Nowhere);
-        assert_eq!(status.drafted_tokens > status.accepted_tokens, rollback != Rollback::Nowhere);
+        assert_eq!(
+            status.drafted_tokens > status.accepted_tokens,
+            rollback != Rollback::Nowhere
+        );
     }
 }
 
@@ -370,7 +373,11 @@ fn a_saved_prompt_is_not_prefilled_again_by_another_engine() {
 }
 
 fn draft_model() -> DraftModel<Hashing> {
-    DraftModel::new(Hashing::new(8, 1, Rollback::Anywhere), 16, VOCABULARY as usize)
+    DraftModel::new(
+        Hashing::new(8, 1, Rollback::Anywhere),
+        16,
+        VOCABULARY as usize,
+    )
 }
 
 #[test]

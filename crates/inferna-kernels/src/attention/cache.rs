@@ -62,7 +62,9 @@ impl<'a, B: Block> Head<'a, B> {
     #[inline(always)]
     pub fn cell(&self, cell: usize) -> &'a [B] {
         // SAFETY: the promise of `new`.
-        unsafe { std::slice::from_raw_parts(self.first.add(cell * self.stride).cast(), self.blocks) }
+        unsafe {
+            std::slice::from_raw_parts(self.first.add(cell * self.stride).cast(), self.blocks)
+        }
     }
 
     /// The cell need not exist.

@@ -37,7 +37,11 @@ pub(super) fn attend<I: Isa, B: Block>(
     attention: &Attention<'_>,
     unit: &Unit<'_, B>,
     partial: &mut SoftmaxState,
-    Scratch { queries, sums, cells }: &mut Scratch<I>,
+    Scratch {
+        queries,
+        sums,
+        cells,
+    }: &mut Scratch<I>,
 ) {
     let (key_size, value_size) = (attention.key_size, attention.value_size);
     isa.run(
@@ -66,8 +70,13 @@ pub(super) fn attend<I: Isa, B: Block>(
                     accumulate(isa, scores, None, queries, keys, [key_size, 1]);
                 }
                 if masked || attention.soft_cap.is_some() {
-                    for (score, &bias) in scores.as_flattened_mut().iter_mut().zip(masks.as_flattened()) {
-                        *score = attention.score(isa, *score) + if masked { bias } else { zeros[0] };
+                    for (score, &bias) in scores
+                        .as_flattened_mut()
+                        .iter_mut()
+                        .zip(masks.as_flattened())
+                    {
+                        *score =
+                            attention.score(isa, *score) + if masked { bias } else { zeros[0] };
                     }
                 }
                 let decay = online_softmax(isa, &mut scores, partial);
@@ -89,7 +98,12 @@ fn row_of<I: Isa, B>(unit: &Unit<'_, B>, vector: usize, lane: usize) -> usize {
 }
 
 #[inline(always)]
-fn read_queries<I: Isa, B>(isa: I, attention: &Attention<'_>, unit: &Unit<'_, B>, queries: &mut [Rows<I>]) {
+fn read_queries<I: Isa, B>(
+    isa: I,
+    attention: &Attention<'_>,
+    unit: &Unit<'_, B>,
+    queries: &mut [Rows<I>],
+) {
     let factor = isa.floats(attention.query_factor());
     for vector in 0..VECTORS {
         let mut rows: [&[I::Lanes<f32>]; MAX_LANES] = [&[]; _];
@@ -167,7 +181,12 @@ fn read_masks<I: Isa, B>(
 
 /// A chunk of cells, as floats.
 #[inline(always)]
-fn widen<'s, I: Isa, B: Block>(isa: I, head: &Head<'_, B>, first: usize, floats: &'s mut [I::Floats]) -> &'s [f32] {
+fn widen<'s, I: Isa, B: Block>(
+    isa: I,
+    head: &Head<'_, B>,
+    first: usize,
+    floats: &'s mut [I::Floats],
+) -> &'s [f32] {
     let each = BLOCK / I::LANES;
     for (cell, row) in (first..first + CHUNK).zip(floats.chunks_exact_mut(head.blocks * each)) {
         for (block, vectors) in head.cell(cell).iter().zip(row.chunks_exact_mut(each)) {
@@ -214,9 +233,16 @@ fn accumulate<I: Isa>(
 
 /// Turns scores into weights. Returns the factor that rescales earlier sums to the new maximum.
 #[inline(always)]
-fn online_softmax<I: Isa>(isa: I, scores: &mut [Rows<I>; CHUNK], partial: &mut SoftmaxState) -> Rows<I> {
+fn online_softmax<I: Isa>(
+    isa: I,
+    scores: &mut [Rows<I>; CHUNK],
+    partial: &mut SoftmaxState,
+) -> Rows<I> {
     let mut decay = [isa.floats(0.0); VECTORS];
-    let (maxima, totals) = (isa.vectors_mut(&mut partial.maxima), isa.vectors_mut(&mut partial.totals));
+    let (maxima, totals) = (
+        isa.vectors_mut(&mut partial.maxima),
+        isa.vectors_mut(&mut partial.totals),
+    );
     for v in 0..VECTORS {
         let mut maximum = isa.load(&maxima[v]);
         for rows in &*scores {

@@ -91,7 +91,9 @@ impl<'a> Attention<'a> {
             && mask.is_none_or(|mask| mask.has_rows_of(sys::GGML_TYPE_F16))
             && sinks.is_none_or(|sinks| sinks.has_float_rows() && sinks.width() == heads);
         let fits = |size: usize| size.is_multiple_of(BLOCK) && (1..=MAX_HEAD_SIZE).contains(&size);
-        let covers = |[width, rows, rest @ ..]: [usize; 4]| width >= cells && rows >= tokens && rest == [1, 1];
+        let covers = |[width, rows, rest @ ..]: [usize; 4]| {
+            width >= cells && rows >= tokens && rest == [1, 1]
+        };
         let shapes = streams == 1
             && keys.shape() == [key_size, cells, kv_heads, 1]
             && covers(mask.map_or([NOTHING_HIDDEN.len(), tokens, 1, 1], Tensor::shape))
@@ -119,13 +121,17 @@ impl<'a> Attention<'a> {
     #[inline(always)]
     fn query(&self, head: usize, row: usize) -> &[f32] {
         // SAFETY: units hold only heads and rows that exist.
-        unsafe { self.queries.row([row / self.group, head * self.group + row % self.group, 0]) }
+        unsafe {
+            self.queries
+                .row([row / self.group, head * self.group + row % self.group, 0])
+        }
     }
 
     /// What a query is multiplied by, for [`Self::score`].
     #[inline(always)]
     fn query_factor(&self) -> f32 {
-        self.soft_cap.map_or(self.scale * LOG2_E, |cap| self.scale / cap)
+        self.soft_cap
+            .map_or(self.scale * LOG2_E, |cap| self.scale / cap)
     }
 
     #[inline(always)]
@@ -140,7 +146,9 @@ impl<'a> Attention<'a> {
     #[inline(always)]
     fn mask(&self, token: usize) -> &[[i16; CHUNK]] {
         // SAFETY: tokens come from rows that exist.
-        let row = self.mask.map_or(&NOTHING_HIDDEN[..], |mask| unsafe { mask.row([token, 0, 0]) });
+        let row = self.mask.map_or(&NOTHING_HIDDEN[..], |mask| unsafe {
+            mask.row([token, 0, 0])
+        });
         row.as_chunks().0
     }
 
@@ -178,7 +186,9 @@ impl<'a> Attention<'a> {
     pub unsafe fn run<I: Isa>(&self, isa: I, team: &Team, threads: usize) {
         let parts = self.parts::<I>(threads);
         // SAFETY: the caller's promise.
-        team.operate(parts.min(2), || unsafe { self.run_in_parts(isa, team, parts) });
+        team.operate(parts.min(2), || unsafe {
+            self.run_in_parts(isa, team, parts)
+        });
     }
 
     unsafe fn run_in_parts<I: Isa>(&self, isa: I, team: &Team, parts: usize) {
@@ -213,7 +223,11 @@ impl<'a> Attention<'a> {
                 _ => Self::attend::<I, cache::Q8_0>,
             };
             attend(self, isa, head, rows.clone(), [part, parts], &mut scratch);
-            let SoftmaxState { maxima, totals, sums } = &scratch.partial;
+            let SoftmaxState {
+                maxima,
+                totals,
+                sums,
+            } = &scratch.partial;
             for (index, (row, sums)) in rows.zip(sums.chunks_exact(self.value_size)).enumerate() {
                 let (maximum, total) = (maxima[index], totals[index]);
                 // SAFETY: no other item has this row and part.
@@ -256,13 +270,24 @@ impl<'a> Attention<'a> {
         let head = head * self.group + row % self.group;
         // SAFETY: the head and the row exist, and the caller has the row to itself.
         let (output, sink) = unsafe {
-            let sink = self.sinks.map(|sinks| sinks.row::<f32>([0; 3])[head] * LOG2_E);
+            let sink = self
+                .sinks
+                .map(|sinks| sinks.row::<f32>([0; 3])[head] * LOG2_E);
             (self.output.row_mut([head, row / self.group, 0]), sink)
         };
         let totals = parts.clone().map(|(maximum, total, _)| (maximum, total));
         let totals = totals.chain(sink.map(|score| (score, 1.0)));
-        let highest = totals.clone().map(|(maximum, _)| maximum).fold(NO_SCORE, f32::max);
-        let share = |maximum: f32| if maximum == highest { 1.0 } else { (maximum - highest).exp2() };
+        let highest = totals
+            .clone()
+            .map(|(maximum, _)| maximum)
+            .fold(NO_SCORE, f32::max);
+        let share = |maximum: f32| {
+            if maximum == highest {
+                1.0
+            } else {
+                (maximum - highest).exp2()
+            }
+        };
         let all: f32 = totals.map(|(maximum, total)| total * share(maximum)).sum();
         output.fill(0.0);
         for (maximum, _, sums) in parts.filter(|_| all != 0.0) {
@@ -271,7 +296,11 @@ impl<'a> Attention<'a> {
                 #[inline(always)]
                 || {
                     for (out, sum) in isa.vectors_mut(output).iter_mut().zip(isa.vectors(sums)) {
-                        *out = isa.store(isa.mul_add(isa.load(sum), isa.floats(weight), isa.load(out)));
+                        *out = isa.store(isa.mul_add(
+                            isa.load(sum),
+                            isa.floats(weight),
+                            isa.load(out),
+                        ));
                     }
                 },
             );
@@ -295,7 +324,8 @@ impl<'a> Attention<'a> {
                 for chunk in 0..self.cells / CHUNK {
                     let before = visible;
                     for token in tokens.clone() {
-                        visible += visible_cells(isa, &self.mask(token)[chunk]).count_ones() as usize;
+                        visible +=
+                            visible_cells(isa, &self.mask(token)[chunk]).count_ones() as usize;
                     }
                     if visible > before {
                         (first, end, in_use) = (first.min(chunk), chunk + 1, in_use + 1);

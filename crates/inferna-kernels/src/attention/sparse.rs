@@ -44,7 +44,9 @@ pub(super) fn attend<I: Isa, B: Block>(
         biases: [0.0; _],
         len: 0,
     };
-    let lane = |token: usize| (token * attention.group).clamp(unit.rows.start, unit.rows.end) - unit.rows.start;
+    let lane = |token: usize| {
+        (token * attention.group).clamp(unit.rows.start, unit.rows.end) - unit.rows.start
+    };
     // Each head takes four accumulators.
     let most = if I::REGISTERS > 16 { 4 } else { 3 };
     for token in attention.tokens_of(&unit.rows) {
@@ -104,7 +106,8 @@ fn add_cells<I: Isa, B: Block, const N: usize>(
                     added = added + isa.load(weights);
                 }
                 decay[n] = exp2(isa, before - maximum);
-                heads.totals[n] = heads.totals[n] * isa.store(decay[n]).as_ref()[0] + isa.sum(added);
+                heads.totals[n] =
+                    heads.totals[n] * isa.store(decay[n]).as_ref()[0] + isa.sum(added);
             }
 
             let (sums, each) = (isa.vectors_mut(heads.sums), BLOCK / I::LANES);
@@ -144,7 +147,8 @@ fn products<I: Isa, B: Block, const N: usize>(
     queries: &[f32],
 ) -> [[f32; 4]; N] {
     let blocks = unit.keys.blocks;
-    let queries: [&[[f32; BLOCK]]; N] = std::array::from_fn(|n| &queries.as_chunks().0[n * blocks..][..blocks]);
+    let queries: [&[[f32; BLOCK]]; N] =
+        std::array::from_fn(|n| &queries.as_chunks().0[n * blocks..][..blocks]);
     for cell in cells {
         unit.keys.prefetch(isa, cell + AHEAD);
         unit.values.prefetch(isa, cell + AHEAD);
@@ -178,7 +182,11 @@ impl Cells {
                     && let Some(chunk) = chunks.next()
                 {
                     let (mut visible, mut all) = (visible_cells(isa, &mask[chunk]), [0.0; CHUNK]);
-                    for (all, mask) in isa.vectors_mut(&mut all).iter_mut().zip(isa.vectors(&mask[chunk])) {
+                    for (all, mask) in isa
+                        .vectors_mut(&mut all)
+                        .iter_mut()
+                        .zip(isa.vectors(&mask[chunk]))
+                    {
                         *all = isa.store(biases(isa, mask));
                     }
                     while visible != 0 {

@@ -16,7 +16,8 @@ pub(crate) struct Avx2<const VNNI: bool>(());
 
 impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
-        (has!("avx2") && has!("fma") && has!("f16c") && (!VNNI || has!("avxvnni"))).then_some(Self(()))
+        (has!("avx2") && has!("fma") && has!("f16c") && (!VNNI || has!("avxvnni")))
+            .then_some(Self(()))
     }
 }
 
@@ -60,7 +61,11 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn run<T>(self, kernel: impl FnOnce() -> T) -> T {
-        if VNNI { unsafe { run_with_vnni(kernel) } } else { unsafe { run(kernel) } }
+        if VNNI {
+            unsafe { run_with_vnni(kernel) }
+        } else {
+            unsafe { run(kernel) }
+        }
     }
 
     #[inline(always)]
@@ -91,23 +96,30 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
     #[inline(always)]
     fn sum(self, x: Floats) -> f32 {
         unsafe {
- let x = _mm_add_ps(_mm256_castps256_ps128(x.0), _mm256_extractf128_ps::<1>(x.0));
- let x = _mm_add_ps(x, _mm_movehl_ps(x, x));
- _mm_cvtss_f32(_mm_add_ss(x, _mm_movehdup_ps(x))) }
+            let x = _mm_add_ps(_mm256_castps256_ps128(x.0), _mm256_extractf128_ps::<1>(x.0));
+            let x = _mm_add_ps(x, _mm_movehl_ps(x, x));
+            _mm_cvtss_f32(_mm_add_ss(x, _mm_movehdup_ps(x)))
+        }
     }
 
     #[inline(always)]
     fn sums(self, [a, b, c, d]: [Floats; 4]) -> [f32; 4] {
-        unsafe { let x = _mm256_hadd_ps(_mm256_hadd_ps(a.0, b.0), _mm256_hadd_ps(c.0, d.0));
-   transmute(_mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps::<1>(x))) }
+        unsafe {
+            let x = _mm256_hadd_ps(_mm256_hadd_ps(a.0, b.0), _mm256_hadd_ps(c.0, d.0));
+            transmute(_mm_add_ps(
+                _mm256_castps256_ps128(x),
+                _mm256_extractf128_ps::<1>(x),
+            ))
+        }
     }
 
     #[inline(always)]
     fn largest(self, x: Floats) -> f32 {
         unsafe {
- let x = _mm_max_ps(_mm256_castps256_ps128(x.0), _mm256_extractf128_ps::<1>(x.0));
- let x = _mm_max_ps(x, _mm_movehl_ps(x, x));
- _mm_cvtss_f32(_mm_max_ss(x, _mm_movehdup_ps(x))) }
+            let x = _mm_max_ps(_mm256_castps256_ps128(x.0), _mm256_extractf128_ps::<1>(x.0));
+            let x = _mm_max_ps(x, _mm_movehl_ps(x, x));
+            _mm_cvtss_f32(_mm_max_ss(x, _mm_movehdup_ps(x)))
+        }
     }
 
     #[inline(always)]
@@ -132,9 +144,14 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn largest_int(self, x: Ints) -> i32 {
-        unsafe { let x = _mm_max_epi32(_mm256_castsi256_si128(x.0), _mm256_extracti128_si256::<1>(x.0));
-   let x = _mm_max_epi32(x, _mm_unpackhi_epi64(x, x));
-   _mm_cvtsi128_si32(_mm_max_epi32(x, _mm_shuffle_epi32::<1>(x))) }
+        unsafe {
+            let x = _mm_max_epi32(
+                _mm256_castsi256_si128(x.0),
+                _mm256_extracti128_si256::<1>(x.0),
+            );
+            let x = _mm_max_epi32(x, _mm_unpackhi_epi64(x, x));
+            _mm_cvtsi128_si32(_mm_max_epi32(x, _mm_shuffle_epi32::<1>(x)))
+        }
     }
 
     #[inline(always)]
@@ -154,8 +171,16 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn zip(self, a: Ints, b: Ints) -> [Ints; 2] {
-        unsafe { let (low, high) = (_mm256_unpacklo_epi32(a.0, b.0), _mm256_unpackhi_epi32(a.0, b.0));
-   [Ints(_mm256_permute2x128_si256::<0x20>(low, high)), Ints(_mm256_permute2x128_si256::<0x31>(low, high))] }
+        unsafe {
+            let (low, high) = (
+                _mm256_unpacklo_epi32(a.0, b.0),
+                _mm256_unpackhi_epi32(a.0, b.0),
+            );
+            [
+                Ints(_mm256_permute2x128_si256::<0x20>(low, high)),
+                Ints(_mm256_permute2x128_si256::<0x31>(low, high)),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -180,7 +205,11 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn dot_pairs(self, a: Ints, b: Ints, sum: Ints) -> Ints {
-        if VNNI { Ints(unsafe { _mm256_dpwssd_avx_epi32(sum.0, a.0, b.0) }) } else { sum + Ints(unsafe { _mm256_madd_epi16(a.0, b.0) }) }
+        if VNNI {
+            Ints(unsafe { _mm256_dpwssd_avx_epi32(sum.0, a.0, b.0) })
+        } else {
+            sum + Ints(unsafe { _mm256_madd_epi16(a.0, b.0) })
+        }
     }
 
     #[inline(always)]
@@ -196,7 +225,7 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
     #[inline(always)]
     fn dot_bytes(self, unsigned: Ints, signed: Ints, sum: Ints) -> Ints {
         assert!(VNNI);
- Ints(unsafe { _mm256_dpbusd_avx_epi32(sum.0, unsigned.0, signed.0) })
+        Ints(unsafe { _mm256_dpbusd_avx_epi32(sum.0, unsigned.0, signed.0) })
     }
 
     #[inline(always)]
@@ -211,8 +240,8 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn load_i16(self, halves: &[i16; 8]) -> Ints {
- Ints(unsafe { _mm256_cvtepi16_epi32(transmute::<[i16; 8], __m128i>(*halves)) })
- }
+        Ints(unsafe { _mm256_cvtepi16_epi32(transmute::<[i16; 8], __m128i>(*halves)) })
+    }
 
     #[inline(always)]
     fn load_i8_pairs(self, bytes: &[i16; 8]) -> Ints {
@@ -221,13 +250,20 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn to_i8(self, x: Ints) -> [i8; 8] {
-        unsafe { let pairs = transmute::<[i16; 8], __m128i>(self.to_i16(x));
-   transmute(_mm_cvtsi128_si64(_mm_packs_epi16(pairs, pairs))) }
+        unsafe {
+            let pairs = transmute::<[i16; 8], __m128i>(self.to_i16(x));
+            transmute(_mm_cvtsi128_si64(_mm_packs_epi16(pairs, pairs)))
+        }
     }
 
     #[inline(always)]
     fn to_i16(self, x: Ints) -> [i16; 8] {
-        unsafe { transmute(_mm_packs_epi32(_mm256_castsi256_si128(x.0), _mm256_extracti128_si256::<1>(x.0))) }
+        unsafe {
+            transmute(_mm_packs_epi32(
+                _mm256_castsi256_si128(x.0),
+                _mm256_extracti128_si256::<1>(x.0),
+            ))
+        }
     }
 
     #[inline(always)]
@@ -237,9 +273,15 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
 
     #[inline(always)]
     fn find_halves(self, halves: &[i16; 32], wanted: i16) -> u32 {
-        unsafe { let ([a, b], wanted) = (transmute::<[i16; 32], [__m256i; 2]>(*halves), _mm256_set1_epi16(wanted));
-   let found = _mm256_packs_epi16(_mm256_cmpeq_epi16(a, wanted), _mm256_cmpeq_epi16(b, wanted));
-   _mm256_movemask_epi8(_mm256_permute4x64_epi64::<0b11_01_10_00>(found)) as u32 }
+        unsafe {
+            let ([a, b], wanted) = (
+                transmute::<[i16; 32], [__m256i; 2]>(*halves),
+                _mm256_set1_epi16(wanted),
+            );
+            let found =
+                _mm256_packs_epi16(_mm256_cmpeq_epi16(a, wanted), _mm256_cmpeq_epi16(b, wanted));
+            _mm256_movemask_epi8(_mm256_permute4x64_epi64::<0b11_01_10_00>(found)) as u32
+        }
     }
 
     #[inline(always)]

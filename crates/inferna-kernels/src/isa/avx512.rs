@@ -50,7 +50,10 @@ fn pin(mut x: __m512i) -> __m512i {
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn fold(a: __m512, b: __m512) -> __m512d {
-    _mm512_castps_pd(_mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b)))
+    _mm512_castps_pd(_mm512_add_ps(
+        _mm512_unpacklo_ps(a, b),
+        _mm512_unpackhi_ps(a, b),
+    ))
 }
 
 unsafe impl Isa for Avx512 {
@@ -89,7 +92,9 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn zero_below(self, x: Floats, limit: Floats, value: Floats) -> Floats {
-        Floats(unsafe { _mm512_maskz_mov_ps(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(x.0, limit.0), value.0) })
+        Floats(unsafe {
+            _mm512_maskz_mov_ps(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(x.0, limit.0), value.0)
+        })
     }
 
     #[inline(always)]
@@ -99,11 +104,16 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn sums(self, [a, b, c, d]: [Floats; 4]) -> [f32; 4] {
-        unsafe { let (ab, cd) = (fold(a.0, b.0), fold(c.0, d.0));
-   let x = _mm512_add_ps(_mm512_castpd_ps(_mm512_unpacklo_pd(ab, cd)), _mm512_castpd_ps(_mm512_unpackhi_pd(ab, cd)));
-   let [low, high] = transmute::<__m512, [__m256; 2]>(x);
-   let [low, high] = transmute::<__m256, [__m128; 2]>(_mm256_add_ps(low, high));
-   transmute(_mm_add_ps(low, high)) }
+        unsafe {
+            let (ab, cd) = (fold(a.0, b.0), fold(c.0, d.0));
+            let x = _mm512_add_ps(
+                _mm512_castpd_ps(_mm512_unpacklo_pd(ab, cd)),
+                _mm512_castpd_ps(_mm512_unpackhi_pd(ab, cd)),
+            );
+            let [low, high] = transmute::<__m512, [__m256; 2]>(x);
+            let [low, high] = transmute::<__m256, [__m128; 2]>(_mm256_add_ps(low, high));
+            transmute(_mm_add_ps(low, high))
+        }
     }
 
     #[inline(always)]
@@ -153,9 +163,14 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn zip(self, a: Ints, b: Ints) -> [Ints; 2] {
-        unsafe { let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-   let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-   [Ints(_mm512_permutex2var_epi32(a.0, low, b.0)), Ints(_mm512_permutex2var_epi32(a.0, high, b.0))] }
+        unsafe {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            [
+                Ints(_mm512_permutex2var_epi32(a.0, low, b.0)),
+                Ints(_mm512_permutex2var_epi32(a.0, high, b.0)),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -210,8 +225,8 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn load_i16(self, halves: &[i16; 16]) -> Ints {
- Ints(unsafe { _mm512_cvtepi16_epi32(transmute::<[i16; 16], __m256i>(*halves)) })
- }
+        Ints(unsafe { _mm512_cvtepi16_epi32(transmute::<[i16; 16], __m256i>(*halves)) })
+    }
 
     #[inline(always)]
     fn load_i8_pairs(self, bytes: &[i16; 16]) -> Ints {
@@ -235,7 +250,12 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn find_halves(self, halves: &[i16; 32], wanted: i16) -> u32 {
-        unsafe { _mm512_cmpeq_epi16_mask(transmute::<[i16; 32], __m512i>(*halves), _mm512_set1_epi16(wanted)) }
+        unsafe {
+            _mm512_cmpeq_epi16_mask(
+                transmute::<[i16; 32], __m512i>(*halves),
+                _mm512_set1_epi16(wanted),
+            )
+        }
     }
 
     #[inline(always)]

@@ -45,7 +45,9 @@ fn join([low, high]: [i32; 2]) -> i32 {
 }
 
 fn in_pairs(a: Ints, b: Ints, operation: impl Fn(i32, i32) -> i32) -> Ints {
-    a.with(b, |a, b| join(from_fn(|side| operation(split(a)[side], split(b)[side]))))
+    a.with(b, |a, b| {
+        join(from_fn(|side| operation(split(a)[side], split(b)[side])))
+    })
 }
 
 fn products(unsigned: i32, signed: i32) -> [i32; 4] {
@@ -170,7 +172,11 @@ unsafe impl Isa for Scalar {
     fn shuffle(self, table: Ints, indices: Ints) -> Ints {
         let table = table.0.map(i32::to_le_bytes);
         let pick = |index: u8| table.as_flattened()[usize::from(index)];
-        Four(indices.0.map(|lane| i32::from_le_bytes(lane.to_le_bytes().map(pick))))
+        Four(
+            indices
+                .0
+                .map(|lane| i32::from_le_bytes(lane.to_le_bytes().map(pick))),
+        )
     }
 
     #[inline(never)]

@@ -180,9 +180,18 @@ pub(super) fn largest_size<I: Isa>(isa: I, values: &[f32]) -> f32 {
 
 /// Returns the sums of the first 16 and of the second.
 #[inline(always)]
-fn round_to_bytes<I: Isa>(isa: I, values: &[f32; RUN], factor: f32, fours: &mut [i32; RUN / 4]) -> [i32; 2] {
+fn round_to_bytes<I: Isa>(
+    isa: I,
+    values: &[f32; RUN],
+    factor: f32,
+    fours: &mut [i32; RUN / 4],
+) -> [i32; 2] {
     let mut bytes = [0; RUN];
-    for (bytes, values) in isa.vectors_mut(&mut bytes).iter_mut().zip(isa.vectors(values)) {
+    for (bytes, values) in isa
+        .vectors_mut(&mut bytes)
+        .iter_mut()
+        .zip(isa.vectors(values))
+    {
         *bytes = isa.to_i8(isa.round(isa.load(values) * isa.floats(factor)));
     }
     // SAFETY: any bytes are valid integers.
@@ -190,7 +199,10 @@ fn round_to_bytes<I: Isa>(isa: I, values: &[f32; RUN], factor: f32, fours: &mut 
     let mut sums = [-16 * 128; 2];
     for (sum, bytes) in sums.iter_mut().zip(bytes.as_chunks::<16>().0) {
         // Unsigned bytes have an instruction for this, which the compiler finds.
-        *sum += bytes.iter().map(|&byte| i32::from(byte as u8 ^ 0x80)).sum::<i32>();
+        *sum += bytes
+            .iter()
+            .map(|&byte| i32::from(byte as u8 ^ 0x80))
+            .sum::<i32>();
     }
     sums
 }
@@ -198,7 +210,11 @@ fn round_to_bytes<I: Isa>(isa: I, values: &[f32; RUN], factor: f32, fours: &mut 
 #[inline(always)]
 pub(super) fn round_to_words<I: Isa>(isa: I, values: &[f32; RUN], factor: f32) -> [i32; RUN / 2] {
     let mut words = [0; RUN];
-    for (words, values) in isa.vectors_mut(&mut words).iter_mut().zip(isa.vectors(values)) {
+    for (words, values) in isa
+        .vectors_mut(&mut words)
+        .iter_mut()
+        .zip(isa.vectors(values))
+    {
         *words = isa.to_i16(isa.round(isa.load(values) * isa.floats(factor)));
     }
     // SAFETY: any bytes are valid integers.

@@ -23,7 +23,12 @@ struct Piece {
 
 /// The pieces, and how many there are.
 const fn pieces(bits: usize) -> ([Piece; 8], usize) {
-    let mut pieces = [Piece { code: 0, mask: 0, shift: 0, vector: 0 }; 8];
+    let mut pieces = [Piece {
+        code: 0,
+        mask: 0,
+        shift: 0,
+        vector: 0,
+    }; 8];
     let (spare, mut done, mut count) = (8 - bits, 0, 0);
     while done < bits * spare {
         let (in_code, in_vector) = (done % bits, done % spare);

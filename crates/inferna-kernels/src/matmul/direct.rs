@@ -31,14 +31,21 @@ pub(super) unsafe fn multiply<I: Isa, F: Format<I>>(isa: I, task: &Task<'_>) {
         // One pass is bound by memory, which is fastest read in long runs. For more, a few groups
         // stay in the cache, and the next are fetched meanwhile.
         let each = if passes == 1 { left / streams } else { 1 };
-        let (groups, start) = (streams * each, task.weights.wrapping_add(first * group_bytes));
+        let (groups, start) = (
+            streams * each,
+            task.weights.wrapping_add(first * group_bytes),
+        );
         let (bytes, ticks) = (groups * group_bytes, passes * groups * task.width / RUN);
         let mut prefetch = Prefetch::new(start, bytes, ticks);
         match passes {
             1 => prefetch.lead(isa, LEAD),
             _ => prefetch = Prefetch::new(start.wrapping_add(bytes), bytes, ticks),
         }
-        let stretches = Stretches { first, streams, each };
+        let stretches = Stretches {
+            first,
+            streams,
+            each,
+        };
         for columns in task.tiles(TILE) {
             let pass = match columns.len() {
                 1 => pass::<I, F, 1>,
@@ -59,7 +66,11 @@ pub(super) unsafe fn multiply<I: Isa, F: Format<I>>(isa: I, task: &Task<'_>) {
 unsafe fn pass<I: Isa, F: Format<I>, const N: usize>(
     isa: I,
     task: &Task<'_>,
-    Stretches { first, streams, each }: Stretches,
+    Stretches {
+        first,
+        streams,
+        each,
+    }: Stretches,
     columns: &[Column],
     prefetch: &mut Prefetch,
 ) {
@@ -84,7 +95,8 @@ unsafe fn pass<I: Isa, F: Format<I>, const N: usize>(
                     for (stream, sums) in sums[..streams].iter_mut().enumerate() {
                         // SAFETY: the group is the task's.
                         let group = unsafe { task.group::<I, F>(first + stream * each) };
-                        *sums = F::accumulate(isa, &group[within.clone()], spans, *sums, &mut ahead);
+                        *sums =
+                            F::accumulate(isa, &group[within.clone()], spans, *sums, &mut ahead);
                     }
                 }
                 for (stream, sums) in sums[..streams].iter().enumerate() {

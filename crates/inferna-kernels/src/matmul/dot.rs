@@ -15,7 +15,11 @@ pub(super) fn add_dots<I: Isa, const K: usize, const N: usize>(
     sums: &mut [I::Ints; N],
 ) {
     if const { I::DOTS_BYTES } {
-        let mut dots = if scales.is_some() { [isa.ints(0); N] } else { *sums };
+        let mut dots = if scales.is_some() {
+            [isa.ints(0); N]
+        } else {
+            *sums
+        };
         for (index, &rows) in rows.iter().enumerate() {
             for (dots, fours) in dots.iter_mut().zip(fours) {
                 *dots = isa.dot_bytes(rows, isa.ints(fours[index]), *dots);
@@ -61,7 +65,10 @@ fn through_pairs<I: Isa, const K: usize, const N: usize>(
     for (sums, fours) in sums.iter_mut().zip(fours) {
         let mut pairs = isa.ints(0);
         for index in 0..K {
-            pairs = isa.add16(pairs, isa.bytes_to_pairs(rows[index], isa.ints(fours[index])));
+            pairs = isa.add16(
+                pairs,
+                isa.bytes_to_pairs(rows[index], isa.ints(fours[index])),
+            );
             if (index + 1) % at_once == 0 || index + 1 == K {
                 (*sums, pairs) = (isa.dot_pairs(pairs, scales, *sums), isa.ints(0));
             }

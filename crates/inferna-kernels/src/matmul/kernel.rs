@@ -61,7 +61,9 @@ fn choose<I: Isa>(
     let coarse = precision == Precision::Coarse;
     Some(match kind {
         sys::GGML_TYPE_Q8_0 if !coarse => with::<I, Direct<Q8Pairs>>(isa),
-        sys::GGML_TYPE_Q8_0 if const { I::DOTS_BYTES } => with::<I, Tiered<Blocks<formats::Q8_0>>>(isa),
+        sys::GGML_TYPE_Q8_0 if const { I::DOTS_BYTES } => {
+            with::<I, Tiered<Blocks<formats::Q8_0>>>(isa)
+        }
         sys::GGML_TYPE_Q8_0 if const { !I::DOTS_BYTES } && columns >= winograd::LEAST_COLUMNS => {
             with::<I, Winograd>(isa)
         }
@@ -200,7 +202,9 @@ impl Task<'_> {
     pub(super) unsafe fn group<I: Isa, F: Format<I>>(&self, group: usize) -> &[F::Block] {
         let blocks = self.width / F::VALUES;
         // SAFETY: the caller's promise.
-        unsafe { slice::from_raw_parts(self.weights.cast::<F::Block>().add(group * blocks), blocks) }
+        unsafe {
+            slice::from_raw_parts(self.weights.cast::<F::Block>().add(group * blocks), blocks)
+        }
     }
 
     /// Where a span of a column is, or would be.
@@ -226,7 +230,13 @@ impl Task<'_> {
     /// # Safety
     /// The group is this task's.
     #[inline(always)]
-    pub(super) unsafe fn write<I: Isa>(&self, isa: I, group: usize, column: Column, sums: I::Floats) {
+    pub(super) unsafe fn write<I: Isa>(
+        &self,
+        isa: I,
+        group: usize,
+        column: Column,
+        sums: I::Floats,
+    ) {
         // SAFETY: the caller's promise.
         let results = unsafe { self.results::<I>(group, column) };
         match isa.vectors_mut(results) {

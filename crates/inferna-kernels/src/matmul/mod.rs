@@ -95,7 +95,11 @@ impl Product<'_> {
             // SAFETY: each token has a row.
             for (index, &expert) in unsafe { experts.row([token, 0, 0]) }.iter().enumerate() {
                 assert!((expert as usize) < self.weights.shape()[2]);
-                columns.push(column(expert, token * used + index, token * inputs + index % inputs));
+                columns.push(column(
+                    expert,
+                    token * used + index,
+                    token * inputs + index % inputs,
+                ));
             }
         }
         columns.sort_unstable();
@@ -109,7 +113,10 @@ impl Product<'_> {
     /// makes this call.
     pub unsafe fn run(&self, kernel: &dyn Kernel, team: &Team) {
         assert!(team.work_bytes >= self.work_bytes(kernel));
-        let spans = team.work.cast::<u8>().map_addr(|at| at.next_multiple_of(LINE));
+        let spans = team
+            .work
+            .cast::<u8>()
+            .map_addr(|at| at.next_multiple_of(LINE));
         // SAFETY: the caller's promise.
         let columns = unsafe {
             self.quantize(kernel, team, spans);

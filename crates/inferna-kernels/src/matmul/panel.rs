@@ -128,7 +128,8 @@ impl<I: Isa> Step<'_, I> {
         prefetch: &mut Prefetch,
     ) {
         // SAFETY: the input has this span.
-        let spans: [&S; N] = std::array::from_fn(|n| unsafe { &*self.task.span(self.span, columns[n]) });
+        let spans: [&S; N] =
+            std::array::from_fn(|n| unsafe { &*self.task.span(self.span, columns[n]) });
         let (sums, mut ahead) = (&mut sums[..N], *prefetch);
         for block in 0..self.runs.min(RUNS) / S::RUNS {
             let mut dots = [[isa.ints(0); MAX_GROUPS]; N];
@@ -151,7 +152,8 @@ impl<I: Isa> Step<'_, I> {
                 let scale = Scale::new(isa, self.panel.scales[block][side]);
                 for n in 0..N {
                     let column = isa.floats(spans[n].scale(block));
-                    sums[n][side] = isa.mul_add(scale.apply(isa, dots[n][side]), column, sums[n][side]);
+                    sums[n][side] =
+                        isa.mul_add(scale.apply(isa, dots[n][side]), column, sums[n][side]);
                 }
             }
         }

@@ -45,7 +45,10 @@ impl Prefetch {
         let offset = self.ticks % STREAMS * self.gap + self.ticks / STREAMS * self.stride / 16;
         let lines = most.div_ceil(LINE);
         for line in 0..lines {
-            isa.prefetch(self.start.wrapping_add(offset + line * (self.stride / (16 * lines))));
+            isa.prefetch(
+                self.start
+                    .wrapping_add(offset + line * (self.stride / (16 * lines))),
+            );
         }
         self.ticks += 1;
     }

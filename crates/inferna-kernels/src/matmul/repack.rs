@@ -22,7 +22,9 @@ pub(crate) unsafe fn repack(kernel: &dyn Kernel, from: &[u8], weights: Tensor<'_
     let (row_bytes, group_rows) = (weights.0.nb[1], kernel.layout().group_rows);
     assert_eq!(from.len(), weights.rows() * row_bytes);
     // SAFETY: the caller's promise.
-    let to = unsafe { std::slice::from_raw_parts_mut(weights.0.data.cast::<u8>(), padded_bytes(weights)) };
+    let to = unsafe {
+        std::slice::from_raw_parts_mut(weights.0.data.cast::<u8>(), padded_bytes(weights))
+    };
     let group_bytes = group_rows * row_bytes;
     let matrices = from.chunks(weights.shape()[1] * row_bytes);
     let groups = matrices.flat_map(|matrix| matrix.chunks(group_bytes));
@@ -78,7 +80,10 @@ impl<'a, I: Isa> Rows<'a, I> {
     pub fn word(&self, offset: usize) -> I::Ints {
         let bytes = &self.bytes[offset..][..self.last + 4];
         // SAFETY: no row starts after the last.
-        unsafe { self.isa.gather(bytes.as_ptr(), self.isa.load_ints(&self.starts)) }
+        unsafe {
+            self.isa
+                .gather(bytes.as_ptr(), self.isa.load_ints(&self.starts))
+        }
     }
 
     #[inline(always)]

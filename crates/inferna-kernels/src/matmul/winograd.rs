@@ -50,7 +50,10 @@ pub(super) fn quantize<I: Isa>(isa: I, values: &[f32], span: &mut Span) {
     for values in isa.vectors(values) {
         sizes = sizes + abs(isa, isa.load(values));
     }
-    let bounds = [largest_size(isa, values), isa.sum(sizes) * (LARGEST / TOTAL)];
+    let bounds = [
+        largest_size(isa, values),
+        isa.sum(sizes) * (LARGEST / TOTAL),
+    ];
     let (scale, factor) = scales(bounds[0].max(bounds[1]), LARGEST);
     let mut excess = isa.ints(0);
     for (run, values) in span.runs.iter_mut().zip(values.as_chunks().0) {
@@ -61,7 +64,10 @@ pub(super) fn quantize<I: Isa>(isa: I, values: &[f32], span: &mut Span) {
         }
     }
     let excess = isa.store_ints(excess);
-    (span.excess, span.scale) = (excess.as_ref().iter().copied().fold(0, i32::wrapping_add), scale);
+    (span.excess, span.scale) = (
+        excess.as_ref().iter().copied().fold(0, i32::wrapping_add),
+        scale,
+    );
 }
 
 /// # Safety
@@ -84,7 +90,9 @@ pub(super) unsafe fn multiply<I: Isa>(isa: I, task: &Task<'_>) {
                     let runs = span * RUNS..(task.width / RUN).min((span + 1) * RUNS);
                     for (side, group) in groups.clone().enumerate() {
                         // SAFETY: the group is the task's.
-                        rows.fill(isa, side, unsafe { &task.group::<I, Q8Pairs>(group)[runs.clone()] });
+                        rows.fill(isa, side, unsafe {
+                            &task.group::<I, Q8Pairs>(group)[runs.clone()]
+                        });
                     }
                     for (columns, sums) in task.columns.chunks(TILE).zip(&mut sums) {
                         // A short tile repeats its last column.
@@ -135,7 +143,13 @@ impl<I: Isa> Widened<I> {
     }
 
     #[inline(always)]
-    fn accumulate(&self, isa: I, runs: usize, columns: [&Span; TILE], sums: &mut [[I::Floats; 2]; TILE]) {
+    fn accumulate(
+        &self,
+        isa: I,
+        runs: usize,
+        columns: [&Span; TILE],
+        sums: &mut [[I::Floats; 2]; TILE],
+    ) {
         let mut dots = [[isa.ints(0); 2]; TILE];
         for (run, wide) in self.runs[..runs].iter().enumerate() {
             for column in columns {

@@ -44,7 +44,11 @@ impl<'a> Window<'a> {
             && [op, history].into_iter().all(is_window)
             && history.width() == TAPS - 1
             && tokens.0.nb[1] == size_of::<f32>();
-        suits.then_some(Self { history, tokens, output: op })
+        suits.then_some(Self {
+            history,
+            tokens,
+            output: op,
+        })
     }
 
     /// # Safety
@@ -55,7 +59,10 @@ impl<'a> Window<'a> {
         for (channel, sequence) in blocks(team, self.output, I::LANES) {
             let place = [channel, sequence, 0];
             let history = self.history.address::<[f32; TAPS - 1]>(place);
-            let (tokens, output) = (self.tokens.address::<f32>(place), self.output.address::<f32>(place));
+            let (tokens, output) = (
+                self.tokens.address::<f32>(place),
+                self.output.address::<f32>(place),
+            );
             isa.run(
                 #[inline(always)]
                 // SAFETY: all is within the shapes, and these rows of the output are this thread's.
@@ -68,7 +75,8 @@ impl<'a> Window<'a> {
                         }
                         transpose(isa, &mut square);
                         for (lane, &vector) in square[..I::LANES].iter().enumerate() {
-                            *output.byte_add(lane * row).add(TAPS - 1 + first).cast() = isa.store(vector);
+                            *output.byte_add(lane * row).add(TAPS - 1 + first).cast() =
+                                isa.store(vector);
                         }
                     }
                     for lane in 0..I::LANES {
@@ -77,7 +85,8 @@ impl<'a> Window<'a> {
                     }
                     for token in whole..count {
                         for lane in 0..I::LANES {
-                            *output.byte_add(lane * row).add(TAPS - 1 + token) = *tokens.byte_add(token * stride).add(lane);
+                            *output.byte_add(lane * row).add(TAPS - 1 + token) =
+                                *tokens.byte_add(token * stride).add(lane);
                         }
                     }
                 },
@@ -90,7 +99,11 @@ impl<'a> Convolution<'a> {
     pub fn read(op: Tensor<'a>) -> Option<Self> {
         let (window, filters) = (op.source(0)?, op.source(1)?);
         let suits = is_window(window) && filters.has_float_rows() && filters.width() == TAPS;
-        (suits && op.has_float_rows()).then_some(Self { window, filters, output: op })
+        (suits && op.has_float_rows()).then_some(Self {
+            window,
+            filters,
+            output: op,
+        })
     }
 
     /// # Safety
@@ -101,7 +114,10 @@ impl<'a> Convolution<'a> {
         for (channel, sequence) in blocks(team, self.window, I::LANES) {
             let window = self.window.address::<f32>([channel, sequence, 0]);
             let filters = self.filters.address::<[f32; TAPS]>([channel, 0, 0]);
-            let output = self.output.address::<f32>([0, sequence, 0]).wrapping_add(channel);
+            let output = self
+                .output
+                .address::<f32>([0, sequence, 0])
+                .wrapping_add(channel);
             isa.run(
                 #[inline(always)]
                 // SAFETY: all is within the shapes, and these channels of the output are this
@@ -111,7 +127,9 @@ impl<'a> Convolution<'a> {
                     for first in (0..whole).step_by(I::LANES) {
                         let mut square = [isa.floats(0.0); MAX_LANES];
                         for (lane, sum) in square[..I::LANES].iter_mut().enumerate() {
-                            for (tap, &weight) in (*filters.byte_add(lane * filter_row)).iter().enumerate() {
+                            for (tap, &weight) in
+                                (*filters.byte_add(lane * filter_row)).iter().enumerate()
+                            {
                                 let values = window.byte_add(lane * row).add(first + tap);
                                 *sum = *sum + isa.load(&*values.cast()) * isa.floats(weight);
                             }
@@ -124,9 +142,12 @@ impl<'a> Convolution<'a> {
                     // These are summed in the same order, so a batch's size changes no bit.
                     for token in whole..count {
                         for lane in 0..I::LANES {
-                            let values = *window.byte_add(lane * row).add(token).cast::<[f32; TAPS]>();
+                            let values =
+                                *window.byte_add(lane * row).add(token).cast::<[f32; TAPS]>();
                             let mut sum = 0.0;
-                            for (value, weight) in values.iter().zip(*filters.byte_add(lane * filter_row)) {
+                            for (value, weight) in
+                                values.iter().zip(*filters.byte_add(lane * filter_row))
+                            {
                                 sum += value * weight;
                             }
                             *output.byte_add(token * stride).add(lane) = sum;

@@ -70,7 +70,10 @@ impl<'a> GatedDelta<'a> {
         for band in team.static_chunk(sequences * heads * size / BAND) {
             let (row, head) = (band * BAND % size, band * BAND / size);
             let (head, sequence) = (head % heads, head / heads);
-            let mut before = self.states.address::<f32>([row, head, sequence]).cast_const();
+            let mut before = self
+                .states
+                .address::<f32>([row, head, sequence])
+                .cast_const();
             let after = results.wrapping_add(size * (heads * tokens * sequences + band * BAND));
             for index in 0..tokens {
                 let place = |tensor: Tensor<'_>| [head % tensor.shape()[1], index, sequence];
@@ -101,11 +104,19 @@ impl Token<'_> {
     /// # Safety
     /// Both pointers are to a band, which may be the same one. The second can be written.
     #[inline(always)]
-    unsafe fn update<I: Isa>(&self, isa: I, [before, after]: [*const f32; 2], values: &[f32], results: &mut [f32]) {
+    unsafe fn update<I: Isa>(
+        &self,
+        isa: I,
+        [before, after]: [*const f32; 2],
+        values: &[f32],
+        results: &mut [f32],
+    ) {
         let (size, key) = (self.key.len(), isa.vectors(self.key));
         let query = &isa.vectors(self.query)[..key.len()];
         let at = |band: *const f32, row: usize, vector: usize| {
-            band.wrapping_add(row * size + vector * I::LANES).cast::<I::Lanes<f32>>().cast_mut()
+            band.wrapping_add(row * size + vector * I::LANES)
+                .cast::<I::Lanes<f32>>()
+                .cast_mut()
         };
         let mut overlap = isa.floats(0.0);
         for (key, query) in key.iter().zip(query) {
@@ -143,7 +154,8 @@ impl Token<'_> {
                     // SAFETY: the caller's promise.
                     unsafe {
                         let decayed = isa.load(&*at(before, row, vector)) * decay;
-                        *at(after, row, vector) = isa.store(isa.mul_add(isa.floats(delta), key, decayed));
+                        *at(after, row, vector) =
+                            isa.store(isa.mul_add(isa.floats(delta), key, decayed));
                     }
                 }
             }

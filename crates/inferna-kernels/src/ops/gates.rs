@@ -17,7 +17,10 @@ enum Activation {
     /// The usual approximation, by tanh.
     Gelu,
     /// gpt-oss's, which also clamps the gate and adds 1 to it.
-    Clamped { slope: f32, limit: f32 },
+    Clamped {
+        slope: f32,
+        limit: f32,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +73,12 @@ impl<'a> Gated<'a> {
     }
 
     fn new(op: Tensor<'a>, activation: Activation, offset: usize, gate: Gate<'a>) -> Option<Self> {
-        let suits = |tensor: Tensor<'_>| tensor.has_float_rows() && tensor.shape()[1..] == op.shape()[1..];
-        let all_suit = [Some(op), op.source(0), op.source(1)].into_iter().flatten().all(suits);
+        let suits =
+            |tensor: Tensor<'_>| tensor.has_float_rows() && tensor.shape()[1..] == op.shape()[1..];
+        let all_suit = [Some(op), op.source(0), op.source(1)]
+            .into_iter()
+            .flatten()
+            .all(suits);
         (all_suit && op.width().is_multiple_of(MAX_LANES)).then_some(Self {
             activation,
             input: (op.source(0)?, offset),
@@ -85,7 +92,9 @@ impl<'a> Gated<'a> {
     pub unsafe fn run<I: Isa>(&self, isa: I, team: &Team) {
         for (place, values) in self.output.pieces(team, PIECE) {
             let start = |(tensor, offset): (Tensor<'_>, usize)| {
-                let first = tensor.address::<f32>(place).wrapping_add(offset + values.start);
+                let first = tensor
+                    .address::<f32>(place)
+                    .wrapping_add(offset + values.start);
                 first.cast::<I::Lanes<f32>>()
             };
             let (input, output) = (start(self.input), start((self.output, 0)));

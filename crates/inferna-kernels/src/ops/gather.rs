@@ -21,7 +21,11 @@ impl<'a> Gather<'a> {
             && [op, table].into_iter().all(Tensor::has_float_rows)
             && indices.has_rows_of(sys::GGML_TYPE_I32)
             && indices.rows() == 1;
-        suits.then_some(Self { table, indices, output: op })
+        suits.then_some(Self {
+            table,
+            indices,
+            output: op,
+        })
     }
 
     /// # Safety

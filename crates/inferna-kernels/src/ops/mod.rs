@@ -34,7 +34,9 @@ pub(crate) unsafe fn compute(op: Tensor<'_>, config: Config, team: &Team) -> Opt
         ($operation:expr) => {{
             let operation = $operation;
             // SAFETY: the caller's promise.
-            team.operate(0, || unsafe { dispatch!(config.set, |isa| operation.run(isa, team)) })
+            team.operate(0, || unsafe {
+                dispatch!(config.set, |isa| operation.run(isa, team))
+            })
         }};
     }
     match op.0.op {

@@ -64,7 +64,15 @@ impl Graph {
         let tensor = self.empty(kind, shape);
         unsafe {
             let (rows, width) = (ggml_nrows(tensor), (*tensor).ne[0]);
-            ggml_quantize_chunk(kind, values.as_ptr(), (*tensor).data, 0, rows, width, null());
+            ggml_quantize_chunk(
+                kind,
+                values.as_ptr(),
+                (*tensor).data,
+                0,
+                rows,
+                width,
+                null(),
+            );
         }
         tensor
     }
@@ -86,7 +94,8 @@ impl Graph {
             let graph = ggml_new_graph_custom(self.context, 32, false);
             ggml_build_forward_expand(graph, result);
             let mut plan = ggml_graph_plan(graph, threads as i32, pool);
-            plan.work_size += config.map_or(0, |config| inferna_kernels::work_bytes(&*result, config));
+            plan.work_size +=
+                config.map_or(0, |config| inferna_kernels::work_bytes(&*result, config));
             let mut work = vec![u64::MAX; plan.work_size / 8 + 1];
             plan.work_data = work.as_mut_ptr().cast();
             bytes(result).fill(u8::MAX);
@@ -114,7 +123,11 @@ pub fn decode(kind: ggml_type, bytes: &[u8]) -> Vec<f32> {
             return Vec::from_iter(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
         };
         let mut floats = vec![0.0; bytes.len() / traits.type_size * traits.blck_size as usize];
-        convert(bytes.as_ptr().cast(), floats.as_mut_ptr(), floats.len() as i64);
+        convert(
+            bytes.as_ptr().cast(),
+            floats.as_mut_ptr(),
+            floats.len() as i64,
+        );
         floats
     }
 }

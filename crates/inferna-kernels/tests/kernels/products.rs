@@ -31,12 +31,28 @@ fn block_size(kind: ggml_type) -> usize {
 
 /// Blocks are drawn from a few, since ggml quantizes slowly. With no `values` they are random bytes,
 /// which use every code and scale.
-fn weights(graph: &Graph, kind: ggml_type, shape: &[usize], values: Option<Values>, seed: &mut u64) -> Tensor {
+fn weights(
+    graph: &Graph,
+    kind: ggml_type,
+    shape: &[usize],
+    values: Option<Values>,
+    seed: &mut u64,
+) -> Tensor {
     let (size, count) = (unsafe { ggml_type_size(kind) }, 64);
-    let numbers = noise(values.unwrap_or(Values::Zero), count * block_size(kind), 1.0, seed);
+    let numbers = noise(
+        values.unwrap_or(Values::Zero),
+        count * block_size(kind),
+        1.0,
+        seed,
+    );
     let pool = bytes(graph.tensor(kind, &[numbers.len()], &numbers));
     for block in pool.chunks_mut(size).filter(|_| values.is_none()) {
-        let largest = |block: &[u8]| decode(kind, block).into_iter().map(f32::abs).max_by(f32::total_cmp);
+        let largest = |block: &[u8]| {
+            decode(kind, block)
+                .into_iter()
+                .map(f32::abs)
+                .max_by(f32::total_cmp)
+        };
         while !(0.1..10.0).contains(&largest(block).unwrap()) {
             block.fill_with(|| random(seed) as u8);
         }
@@ -75,8 +91,14 @@ fn repacked(
 fn exact(kind: ggml_type, row: &[f32], column: &[f32]) -> [f64; 3] {
     let largest = |values: &[f32]| values.iter().map(|x| x.abs()).fold(0.0, f32::max);
     let total = |values: &[f32]| values.iter().map(|x| x.abs()).sum::<f32>();
-    let blocks = || row.chunks(block_size(kind)).zip(column.chunks(block_size(kind)));
-    let dot = row.iter().zip(column).map(|(&w, &x)| f64::from(w) * f64::from(x));
+    let blocks = || {
+        row.chunks(block_size(kind))
+            .zip(column.chunks(block_size(kind)))
+    };
+    let dot = row
+        .iter()
+        .zip(column)
+        .map(|(&w, &x)| f64::from(w) * f64::from(x));
     let of_input: f32 = blocks().map(|(w, x)| total(w) * largest(x) / 250.0).sum();
     let of_weights: f32 = blocks().map(|(w, x)| largest(w) * total(x) / 125.0).sum();
     [dot.sum(), of_input.into(), of_weights.into()]
@@ -97,23 +119,42 @@ impl Case<'_> {
     fn check(&self, build: impl Fn(Tensor) -> Tensor) -> Vec<f64> {
         let kind = unsafe { (*self.weights).type_ };
         let error = |results: &[f32]| {
-            let squares = results.iter().zip(&self.exact).map(|(&x, exact)| (f64::from(x) - exact[0]).powi(2));
+            let squares = results
+                .iter()
+                .zip(&self.exact)
+                .map(|(&x, exact)| (f64::from(x) - exact[0]).powi(2));
             squares.sum::<f64>().sqrt()
         };
         let theirs = error(&self.graph.theirs(build(self.weights)));
-        let compute = |set, threads| repacked(self.graph, self.weights, (set, self.precision), threads, &build);
+        let compute = |set, threads| {
+            repacked(
+                self.graph,
+                self.weights,
+                (set, self.precision),
+                threads,
+                &build,
+            )
+        };
         let reference = compute(InstructionSet::all()[0], 1);
         let check = |&set: &InstructionSet| {
             let ours = compute(set, self.threads);
             assert_eq!(ours.len(), self.exact.len());
             for (&ours, &[exact, of_input, of_weights]) in ours.iter().zip(&self.exact) {
                 let worst = of_input + if self.columns > FEW { of_weights } else { 0.0 };
-                assert!((f64::from(ours) - exact).abs() <= worst + 1e-20, "{}: {ours} is not {exact}", set.name());
+                assert!(
+                    (f64::from(ours) - exact).abs() <= worst + 1e-20,
+                    "{}: {ours} is not {exact}",
+                    set.name()
+                );
             }
             // Without VNNI, these take other steps.
             let wider = (kind, self.precision) == (GGML_TYPE_Q8_0, Precision::Coarse);
             let unrounded = self.columns > FEW && block_size(kind) == 256;
-            assert!(ours == reference || (set.name() == "AVX2" && (wider || unrounded)), "{}", set.name());
+            assert!(
+                ours == reference || (set.name() == "AVX2" && (wider || unrounded)),
+                "{}",
+                set.name()
+            );
             error(&ours) / theirs
         };
         InstructionSet::all()[1..].iter().map(check).collect()
@@ -210,7 +251,11 @@ fn a_large_product_is_the_same_for_any_threads_and_company() {
             repacked(&graph, weights, (set, Precision::Coarse), threads, build)
         };
         let alone = product(1, 1);
-        for (ours, row) in alone.iter().zip(to_floats(weights).chunks(width)).step_by(7) {
+        for (ours, row) in alone
+            .iter()
+            .zip(to_floats(weights).chunks(width))
+            .step_by(7)
+        {
             let [exact, worst, _] = exact(kind, row, &input[..width]);
             assert!((f64::from(*ours) - exact).abs() <= worst);
         }
@@ -231,7 +276,10 @@ fn a_nan_reaches_its_own_column_and_no_other() {
         for &set in InstructionSet::all() {
             let build = |weights| unsafe { ggml_mul_mat(graph.context, weights, input) };
             let results = repacked(&graph, weights, (set, Precision::Coarse), 1, build);
-            let wrong = results.iter().enumerate().find(|(at, x)| x.is_nan() != (at / 20 == 1));
+            let wrong = results
+                .iter()
+                .enumerate()
+                .find(|(at, x)| x.is_nan() != (at / 20 == 1));
             assert_eq!(wrong, None, "type {kind} on {}", set.name());
         }
     }

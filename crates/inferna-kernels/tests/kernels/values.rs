@@ -34,7 +34,6 @@ pub fn noise(kind: Values, count: usize, scale: f32, seed: &mut u64) -> Vec<f32>
     (0..count).map(next).collect()
 }
 
-
 pub fn random(seed: &mut u64) -> u32 {
     *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
     (*seed >> 32) as u32

@@ -3,9 +3,9 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use inferna_core::{Rollback, 
+use inferna_core::{
     Backend, BatchEntry, DecodeError, Error, GenerationOptions, LoadOptions, Options, Result,
-    Token, claim_process, has_nan,
+    Rollback, Token, claim_process, has_nan,
 };
 use inferna_llama::LlamaBackend;
 

@@ -126,7 +126,10 @@ impl<I: Isa> BlockType<I> for Iq4Nl {
 pub(in crate::matmul) struct Mxfp4;
 
 /// E2M1, doubled.
-const FP4: Table = Table::new([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12], 12);
+const FP4: Table = Table::new(
+    [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12],
+    12,
+);
 
 impl<I: Isa> BlockType<I> for Mxfp4 {
     type Scale = Exponent<I>;
@@ -181,7 +184,14 @@ impl<I: Isa, T: BlockType<I>> Format<I> for Blocks<T> {
                 (dots[n], fours[n]) = (isa.ints(columns[n].start(run)), &columns[n].fours()[run]);
             }
             let largest = const { largest::<I, T::Codes>(T::TABLE) };
-            add_dots(isa, largest, &decode(isa, &block.codes, T::TABLE), fours, None, &mut dots);
+            add_dots(
+                isa,
+                largest,
+                &decode(isa, &block.codes, T::TABLE),
+                fours,
+                None,
+                &mut dots,
+            );
             let scale = Scale::new(isa, block.scale.floats(isa));
             for n in 0..N {
                 let column = isa.floats(columns[n].scale(run));
@@ -197,7 +207,10 @@ impl<I: Isa, T: BlockType<I>> Expand<I> for Blocks<T> {
     fn expand(isa: I, blocks: &[Self::Block], side: usize, panel: &mut Panel<I>) {
         for (run, block) in (0..RUNS).zip(blocks) {
             panel.scales[run][side] = block.scale.floats(isa);
-            for (to, codes) in panel.codes[run].iter_mut().zip(decode(isa, &block.codes, T::TABLE)) {
+            for (to, codes) in panel.codes[run]
+                .iter_mut()
+                .zip(decode(isa, &block.codes, T::TABLE))
+            {
                 to[side] = codes;
             }
         }

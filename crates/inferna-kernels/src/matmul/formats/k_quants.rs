@@ -105,7 +105,12 @@ impl<I: Isa> SuperBlockType<I> for Q3K {
         let (high, low) = (rows.words(0), rows.words(32 + pair / 2 * 32));
         let mut runs = [low; 2];
         for (run, codes) in (2 * pair..).zip(&mut runs) {
-            *codes = join(isa, fields(isa, low, run % 4 * 2, 2), 2, fields(isa, high, run, 1));
+            *codes = join(
+                isa,
+                fields(isa, low, run % 4 * 2, 2),
+                2,
+                fields(isa, high, run, 1),
+            );
         }
         runs
     }
@@ -199,7 +204,12 @@ impl<I: Isa> SuperBlockType<I> for Q6K {
         let high = rows.words(128 + pair / 2 * 32);
         let mut runs = [high; 2];
         for (run, codes) in (2 * pair..).zip(&mut runs) {
-            let low = fields(isa, rows.words(pair / 2 * 64 + run % 2 * 32), pair % 2 * 4, 4);
+            let low = fields(
+                isa,
+                rows.words(pair / 2 * 64 + run % 2 * 32),
+                pair % 2 * 4,
+                4,
+            );
             *codes = join(isa, low, 4, fields(isa, high, run % 4 * 2, 2));
         }
         runs
@@ -228,7 +238,10 @@ impl<I: Isa> SuperBlockType<I> for Iq4Xs {
             new_high = new_high | isa.shl(bits, byte % 2 * 8 + byte / 2 * 4 + 2 * later);
         }
         Header {
-            halves: [rows.half(0), isa.to_i16(isa.shr_signed(isa.shl(new_high, 16), 16))],
+            halves: [
+                rows.half(0),
+                isa.to_i16(isa.shr_signed(isa.shl(new_high, 16), 16)),
+            ],
             words: [isa.store_ints(new_low)],
         }
     }
@@ -247,6 +260,9 @@ impl<I: Isa> SuperBlockType<I> for Iq4Xs {
 
     #[inline(always)]
     fn codes(isa: I, rows: &Rows<'_, I>, pair: usize) -> [Run<I>; 2] {
-        [nibbles(isa, rows, 8 + 32 * pair), nibbles(isa, rows, 24 + 32 * pair)]
+        [
+            nibbles(isa, rows, 8 + 32 * pair),
+            nibbles(isa, rows, 24 + 32 * pair),
+        ]
     }
 }

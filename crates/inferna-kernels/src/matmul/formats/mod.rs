@@ -48,7 +48,9 @@ pub(super) trait Expand<I: Isa>: Format<I, Span: ByteSpan> {
 
 /// The values of IQ4_NL and IQ4_XS.
 const IQ4: Table = Table::new(
-    [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113],
+    [
+        -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113,
+    ],
     127,
 );
 

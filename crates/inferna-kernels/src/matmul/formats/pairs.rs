@@ -25,7 +25,10 @@ impl<I: Isa> Format<I> for Q8Pairs {
         let scales = rows.half(0);
         let mut pairs = [scales; RUN / 2];
         for (pairs, word) in pairs.as_chunks_mut().0.iter_mut().zip(rows.words::<8>(2)) {
-            let [low, high] = [isa.shr_signed(isa.shl(word, 16), 16), isa.shr_signed(word, 16)];
+            let [low, high] = [
+                isa.shr_signed(isa.shl(word, 16), 16),
+                isa.shr_signed(word, 16),
+            ];
             *pairs = [isa.to_i16(low), isa.to_i16(high)];
         }
         Pairs { scales, pairs }

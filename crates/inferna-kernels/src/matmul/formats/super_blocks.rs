@@ -46,7 +46,10 @@ pub(in crate::matmul) struct SuperBlock<H, C> {
 #[inline(always)]
 fn spread<I: Isa>(isa: I, bytes: &[I::Ints; 4], part: usize) -> I::Ints {
     let firsts = isa.table([0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12]);
-    isa.shuffle(bytes[part / 4], firsts + isa.ints(0x0101_0101 * (part % 4) as i32))
+    isa.shuffle(
+        bytes[part / 4],
+        firsts + isa.ints(0x0101_0101 * (part % 4) as i32),
+    )
 }
 
 impl<I: Isa, T: SuperBlockType<I>> Format<I> for SuperBlocks<T> {
@@ -150,12 +153,17 @@ impl<I: Isa, T: SuperBlockType<I>> Expand<I> for SuperBlocks<T> {
             for part in 0..parts {
                 let [step, centre] = lines[parts * run + part];
                 let step = isa.round(step * unit);
-                let first = isa.round(isa.mul_add(centre, unit, zero) - isa.to_floats(step) * middle);
-                let [step, first] = [(step & isa.ints(0xFFFF)) * both, (first & isa.ints(0xFFFF)) * both];
+                let first =
+                    isa.round(isa.mul_add(centre, unit, zero) - isa.to_floats(step) * middle);
+                let [step, first] = [
+                    (step & isa.ints(0xFFFF)) * both,
+                    (first & isa.ints(0xFFFF)) * both,
+                ];
                 for index in part * 8 / parts..(part + 1) * 8 / parts {
                     let even = isa.add16(isa.mul16(codes[index] & low, step), first);
                     let odd = isa.add16(isa.mul16(isa.shr(codes[index], 8) & low, step), first);
-                    panel.codes[run][index][side] = (isa.shr(even, 8) & low) | (odd & isa.shl(low, 8));
+                    panel.codes[run][index][side] =
+                        (isa.shr(even, 8) & low) | (odd & isa.shl(low, 8));
                 }
             }
         }

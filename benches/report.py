@@ -2,14 +2,16 @@
 
 import csv
 import re
+import statistics
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
 _RESULTS = Path(__file__).with_name("results")
-_DOCS = Path(__file__).parents[1] / "docs"
-_CHARTED = "zen4"
-_TABLE = re.compile(r"(<!-- benches/results/(\w+)\.csv -->\n\n)(?:\|.*\n)*")
+_ROOT = Path(__file__).parents[1]
+_JOBS = {"one": "One reply", "prompt": "A 350-token prompt", "eight": "Eight at once"}
+_TABLE = re.compile(r"(<!-- benches/results/(\w+)\.csv(?:, (\w+))? -->\n\n)(?:\|.*\n)*")
+_TIMES = "\N{MULTIPLICATION SIGN}"
 _LEFT, _WIDTH, _ROW = 330, 380, 24
 
 
@@ -56,24 +58,53 @@ def save(name: str, result: Result | Race) -> None:
         csv.writer(file, lineterminator="\n").writerows([result._fields, *latest.values()])
 
 
-def table(results: list[Result]) -> str:
-    rows = (
-        f"| `{r.workload}` | `{r.model}` | {r.inferna} {r.unit} | {r.peer} {r.unit} "
-        f"| {r.speed}\N{MULTIPLICATION SIGN} |\n"
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |\n" for row in [header, *rows]]
+    return "".join([lines[0], "|---" * len(header) + "|\n", *lines[1:]])
+
+
+def _workloads(results: list[Result]) -> str:
+    rows = [
+        [f"`{job}`", f"`{model}`", f"{ours} {unit}", f"{theirs} {unit}", speed + _TIMES]
+        for model, job, unit, ours, theirs, speed in results
+    ]
+    return _table(["Workload", "Model", "inferna", "Peer, best", "Speed"], rows)
+
+
+def _headline(results: list[Race]) -> str:
+    """Our speed over llama-server's."""
+    ratios = {(r.model, r.workload): r.inferna / r.llama_server for r in results}
+    models = list(dict.fromkeys(r.model for r in results))
+    rows = {model: [ratios[model, job] for job in _JOBS] for model in models}
+    rows["Geometric mean"] = [*map(statistics.geometric_mean, zip(*rows.values(), strict=True))]
+    shown = [[name, *(f"{ratio:.1f}{_TIMES}" for ratio in row)] for name, row in rows.items()]
+    return _table(["Model", *_JOBS.values()], shown)
+
+
+def _rates(results: list[Race]) -> str:
+    rows = [
+        [
+            r.model,
+            f"`{r.workload}`",
+            f"{r.inferna}" + (f" ({r.bandwidth_percent:.0f}%)" if r.bandwidth_percent else ""),
+            *(
+                f"{rate} ({r.inferna / rate:.2f}{_TIMES})" if rate else ""
+                for rate in (r.llama_server, r.ik, r.openvino)
+            ),
+        ]
         for r in results
-    )
-    header = "| Workload | Model | inferna | Peer, best | Speed |\n|---|---|---|---|---|\n"
-    return header + "".join(rows)
+    ]
+    return _table(["Model", "Workload", "inferna", "llama-server", "ik_llama.cpp", "OpenVINO"], rows)
 
 
-def chart(results: list[Result]) -> str:
-    ratios = {f"{r.workload}, {r.model}": float(r.speed) for r in results}
+def _chart(results: list[Race]) -> str:
+    ratios = {f"{r.model}: {_JOBS[r.workload].lower()}": r.inferna / r.llama_server for r in results}
     scale, height = _WIDTH / max(ratios.values()), _ROW * (len(ratios) + 2)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {height}" width="760" '
         'font-family="sans-serif" font-size="13" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        f'<text x="{_LEFT + scale:.0f}" y="16" text-anchor="middle">the peer at its best</text>',
+        f'<text x="{_LEFT + scale:.0f}" y="16" text-anchor="middle">llama-server at its best</text>',
     ]
     for index, (name, ratio) in enumerate(ratios.items(), 1):
         y, length = _ROW * index + 6, round(ratio * scale)
@@ -86,13 +117,18 @@ def chart(results: list[Result]) -> str:
     return "\n".join(parts)
 
 
+def _replacement(comment: re.Match[str]) -> str:
+    start, name, form = comment.groups()
+    if name != "models":
+        return start + _workloads(load(name))
+    return start + (_headline if form == "ratios" else _rates)(races())
+
+
 def files() -> dict[Path, str]:
     """A table follows a comment that names its results."""
-    page = (_DOCS / "performance.md").read_text(encoding="utf-8")
-    return {
-        _DOCS / "performance.md": _TABLE.sub(lambda m: m[1] + table(load(m[2])), page),
-        _DOCS / "speed.svg": chart(load(_CHARTED)),
-    }
+    pages = [_ROOT / "README.md", _ROOT / "docs" / "performance.md"]
+    texts = {page: _TABLE.sub(_replacement, page.read_text(encoding="utf-8")) for page in pages}
+    return texts | {_ROOT / "docs" / "speed.svg": _chart(races())}
 
 
 if __name__ == "__main__":

@@ -74,7 +74,9 @@ def _measure(
             job(engines[engine])
             seconds[engine].append(time.perf_counter() - began)
         theirs = {engine: min(seconds[engine]) for engine in order if engine in peer.SETTINGS}
-        slow = [engine for engine in theirs if theirs[engine] > peer.HOPELESS * min(theirs.values())]
+        slow = [
+            engine for engine in theirs if theirs[engine] > peer.HOPELESS * min(theirs.values())
+        ]
         order = [engine for engine in order[1:] + order[:1] if engine not in slow]
     return seconds
 

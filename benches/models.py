@@ -92,7 +92,9 @@ def _start(
     programs = {"llama-server": peer.build, "ik": peer.build_ik}
     starts = [("openvino", _openvino(file, threads))] if "openvino" in peers else []
     for name in filter(programs.__contains__, peers):
-        starts += [(name, _server(programs[name](), file, threads, f)) for f in _FLAGS[name, streams]]
+        starts += [
+            (name, _server(programs[name](), file, threads, f)) for f in _FLAGS[name, streams]
+        ]
     engines = [("inferna", stack.enter_context(_server(peer.OURS, file, threads, [])))]
     for name, start in starts:
         try:
@@ -105,7 +107,9 @@ def _start(
     return engines
 
 
-def _race(engines: list[tuple[str, Engine]], rounds: list[list[str]], tokens: int) -> dict[str, float]:
+def _race(
+    engines: list[tuple[str, Engine]], rounds: list[list[str]], tokens: int
+) -> dict[str, float]:
     """The median seconds of each engine's best setting. Each round starts with another engine."""
     seconds: dict[int, list[float]] = defaultdict(list)
     order = list(range(len(engines)))
@@ -173,12 +177,16 @@ def main() -> None:
     parser.add_argument("--save", action="store_true", help="in benches/results/models.csv")
     args = parser.parse_args()
 
-    print(f"Tokens a second, on {args.threads} threads of {peer.info()['devices'][-1]['description']}")
+    print(
+        f"Tokens a second, on {args.threads} threads of {peer.info()['devices'][-1]['description']}"
+    )
     titles, ratios = {name: title for title, name in MODELS.items()}, []
     for name in args.models:
         for race in _measure(titles.get(name, name), name, args):
             theirs = zip(_PEERS, (race.llama_server, race.ik, race.openvino), strict=True)
-            shown = (f"{who} {rate:6.1f} ({race.inferna / rate:.2f}x)" for who, rate in theirs if rate)
+            shown = (
+                f"{who} {rate:6.1f} ({race.inferna / rate:.2f}x)" for who, rate in theirs if rate
+            )
             print(f"  {race.workload:6} inferna {race.inferna:6.1f}", *shown, sep="   ", flush=True)
             ratios += [race.inferna / race.llama_server] if race.llama_server else []
             if args.save:

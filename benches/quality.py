@@ -6,7 +6,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
-from inferna.llama import Batch, Context, ContextParams, Model, ModelParams
+from inferna import Batch, Context, ContextParams, Model, ModelParams
 
 _PAGES = ["execmodel", "compound", "types", "specialnames", "formatstrings"]
 _PASSAGES, _TOKENS = 96, 40
@@ -30,7 +30,9 @@ def _perplexity(model: Model, passages: list[list[int]], at_once: int, threads: 
                 for sequence, passage in enumerate(group):
                     logits = context.logits(sequence)
                     logits = logits - logits.max()
-                    losses.append(math.log(np.exp(logits).sum()) - float(logits[passage[index + 1]]))
+                    losses.append(
+                        math.log(np.exp(logits).sum()) - float(logits[passage[index + 1]])
+                    )
     return math.exp(statistics.fmean(losses))
 
 

@@ -94,17 +94,21 @@ def _rates(results: list[Race]) -> str:
         ]
         for r in results
     ]
-    return _table(["Model", "Workload", "inferna", "llama-server", "ik_llama.cpp", "OpenVINO"], rows)
+    return _table(
+        ["Model", "Workload", "inferna", "llama-server", "ik_llama.cpp", "OpenVINO"], rows
+    )
 
 
 def _chart(results: list[Race]) -> str:
-    ratios = {f"{r.model}: {_JOBS[r.workload].lower()}": r.inferna / r.llama_server for r in results}
+    ratios = {
+        f"{r.model}: {_JOBS[r.workload].lower()}": r.inferna / r.llama_server for r in results
+    }
     scale, height = _WIDTH / max(ratios.values()), _ROW * (len(ratios) + 2)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {height}" width="760" '
         'font-family="sans-serif" font-size="13" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        f'<text x="{_LEFT + scale:.0f}" y="16" text-anchor="middle">llama-server at its best</text>',
+        f'<text x="{_LEFT + scale:.0f}" y="16" text-anchor="middle">llama-server</text>',
     ]
     for index, (name, ratio) in enumerate(ratios.items(), 1):
         y, length = _ROW * index + 6, round(ratio * scale)

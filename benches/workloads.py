@@ -60,7 +60,8 @@ def ask_with(llm: inferna.LLM) -> Ask:
     ) -> str:
         if schema:
             return llm.chat(messages, max_tokens=tokens, temperature=0, response_format=schema)
-        reply = llm.chat(messages, max_tokens=tokens, ignore_eos=True, **(HOT if hot else GREEDY))
+        sampling = HOT if hot else GREEDY
+        reply: inferna.Response = llm.chat(messages, max_tokens=tokens, ignore_eos=True, **sampling)
         if reply.stats.generated_tokens != tokens:
             raise RuntimeError(f"inferna did not give {tokens} tokens: {reply.stats}")
         return reply

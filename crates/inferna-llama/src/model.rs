@@ -349,3 +349,20 @@ impl Drop for Model {
         unsafe { inferna_free_model(self.raw()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_that_nearly_fills_memory_is_repacked_in_part() {
+        let all = Repack::all(InstructionSet::all()[0], Precision::Coarse);
+        let plan = |bytes| {
+            let repack = within_memory(all, bytes, 1000);
+            (repack.most_bytes, repack.experts)
+        };
+        assert_eq!(plan(899), (usize::MAX, true));
+        assert_eq!(plan(900), (750, true));
+        assert_eq!(plan(1000), (750, false));
+    }
+}

@@ -127,18 +127,18 @@ impl Token<'_> {
         // The new `row·query` follows from the old, so one pass gives both products.
         let (mut with_key, mut with_query) = ([0.0; BAND], [0.0; BAND]);
         for four in 0..BAND / 4 {
-            let mut dots = [[isa.floats(0.0); 4]; 2];
+            let [mut keys, mut queries] = [[isa.floats(0.0); 4]; 2];
             for vector in 0..key.len() {
                 let (key, query) = (isa.load(&key[vector]), isa.load(&query[vector]));
                 for row in 0..4 {
                     // SAFETY: the caller's promise.
                     let state = isa.load(unsafe { &*at(before, 4 * four + row, vector) });
-                    dots[0][row] = isa.mul_add(state, key, dots[0][row]);
-                    dots[1][row] = isa.mul_add(state, query, dots[1][row]);
+                    keys[row] = isa.mul_add(state, key, keys[row]);
+                    queries[row] = isa.mul_add(state, query, queries[row]);
                 }
             }
-            with_key.as_chunks_mut().0[four] = isa.sums(dots[0]);
-            with_query.as_chunks_mut().0[four] = isa.sums(dots[1]);
+            with_key.as_chunks_mut().0[four] = isa.sums(keys);
+            with_query.as_chunks_mut().0[four] = isa.sums(queries);
         }
         let mut deltas = [0.0; BAND];
         for row in 0..BAND {

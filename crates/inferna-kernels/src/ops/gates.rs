@@ -98,9 +98,9 @@ impl<'a> Gated<'a> {
                 first.cast::<I::Lanes<f32>>()
             };
             let (input, output) = (start(self.input), start((self.output, 0)));
-            // SAFETY: the piece is in each tensor, and this piece of the output is this thread's.
             let (scalar, gates) = match self.gate {
                 Gate::Open => (1.0, None),
+                // SAFETY: there is a scalar for each row.
                 Gate::Scalar(scalars) => (unsafe { scalars.row(place) }[0], None),
                 Gate::Rows(gates, offset) => (1.0, Some(start((gates, offset)))),
             };
@@ -109,7 +109,7 @@ impl<'a> Gated<'a> {
                 #[inline(always)]
                 move || {
                     for index in 0..count {
-                        // SAFETY: as above.
+                        // SAFETY: the piece is in each tensor, and in the output is this thread's.
                         unsafe {
                             let gate = match gates {
                                 Some(gates) => isa.load(&*gates.add(index)),

@@ -150,7 +150,7 @@ impl<I: Isa, T: SuperBlockType<I>> Expand<I> for SuperBlocks<T> {
         for (run, codes) in block.codes.iter().enumerate() {
             let codes = decode(isa, codes, T::TABLE);
             let parts = T::PARTS / RUNS;
-            for part in 0..parts {
+            for (part, codes) in codes.chunks_exact(8 / parts).enumerate() {
                 let [step, centre] = lines[parts * run + part];
                 let step = isa.round(step * unit);
                 let first =
@@ -159,10 +159,10 @@ impl<I: Isa, T: SuperBlockType<I>> Expand<I> for SuperBlocks<T> {
                     (step & isa.ints(0xFFFF)) * both,
                     (first & isa.ints(0xFFFF)) * both,
                 ];
-                for index in part * 8 / parts..(part + 1) * 8 / parts {
-                    let even = isa.add16(isa.mul16(codes[index] & low, step), first);
-                    let odd = isa.add16(isa.mul16(isa.shr(codes[index], 8) & low, step), first);
-                    panel.codes[run][index][side] =
+                for (index, &codes) in codes.iter().enumerate() {
+                    let even = isa.add16(isa.mul16(codes & low, step), first);
+                    let odd = isa.add16(isa.mul16(isa.shr(codes, 8) & low, step), first);
+                    panel.codes[run][part * 8 / parts + index][side] =
                         (isa.shr(even, 8) & low) | (odd & isa.shl(low, 8));
                 }
             }

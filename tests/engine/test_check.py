@@ -73,7 +73,7 @@ def test_every_check_passes_without_a_download(empty_cache):
         ("ggml_vec_dot_q5_1_q8_1", "ggml_vec_dot_q4_1_q8_1", "Q5_1 weights", "Q4_1 weights"),
         ("ggml_vec_dot_iq2_xs_q8_K", "ggml_vec_dot_iq2_xxs_q8_K", "IQ2_XS weights", "Q6_K weights"),
         # The reference on the CPU has the same fault, so only numpy can tell.
-        ("ggml_vec_swiglu_f32", RETURN, "dense: against numpy", "speech: F16"),
+        ("ggml_compute_forward_rms_norm_mul_fused", RETURN, "dense: against numpy", "speech: F16"),
     ],
 )
 def test_a_wrong_kernel_of_ggmls_is_found(tmp_path, function, replacement, wrong, sound):
@@ -89,8 +89,8 @@ def test_a_kernel_of_ours_that_crashes_fails_only_its_own_checks(tmp_path, needs
     only = ["--only", "Q4_K w", "--only", "Q2_K w"]
     table = checked_with(tmp_path, "inferna_kernels_multiply", TRAP, *only).splitlines()
     assert table[-2:] == ["Q4_K weights on CPU: it crashed", "1 of 2 checks passed."]
-    assert table[-5].split() == ["Q4_K", "weights", "15%", "FAILED"]
-    assert table[-4].split()[:4] == ["Q2_K", "weights", "15%", "ok"]
+    assert table[-5].split()[:4] == ["Q2_K", "weights", "15%", "ok"]
+    assert table[-4].split() == ["Q4_K", "weights", "15%", "FAILED"]
 
 
 @pytest.mark.slow

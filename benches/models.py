@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -35,7 +34,7 @@ _FLAGS = {
     ("llama-server", 1): [[*_ONE, "-fa", "on"], [*_ONE, "-fa", "off"]],
     ("llama-server", 8): [_EIGHT, [*_EIGHT, "-kvu"], [*_EIGHT, "-fa", "off"]],
     ("ik", 1): [_ONE, [*_ONE, "-rtr"]],
-    ("ik", 8): [_EIGHT, [*_EIGHT, "-rtr"]],
+    ("ik", 8): [[*_EIGHT, "-rtr"], [*_EIGHT, "-fa", "off"], [*_EIGHT, "-fa", "off", "-rtr"]],
 }
 _PEERS = ["llama-server", "ik", "openvino"]
 
@@ -47,12 +46,13 @@ class Workload(NamedTuple):
     streams: int
     prompt: int
     reply: int
+    rounds: int
 
 
 WORKLOADS = {
-    "one": Workload(1, 16, 64),
-    "prompt": Workload(1, 350, 1),
-    "eight": Workload(8, 16, 48),
+    "one": Workload(1, 16, 64, 7),
+    "prompt": Workload(1, 350, 1, 5),
+    "eight": Workload(8, 16, 48, 3),
 }
 
 
@@ -88,7 +88,7 @@ def _openvino(file: Path, threads: int) -> Iterator[Engine]:
 def _start(
     stack: ExitStack, peers: list[str], file: Path, threads: int, streams: int
 ) -> list[tuple[str, Engine]]:
-    """Each setting of each peer. One that cannot answer is named, and left out."""
+    """Each setting of each peer. One that cannot load the file is named, and left out."""
     programs = {"llama-server": peer.build, "ik": peer.build_ik}
     starts = [("openvino", _openvino(file, threads))] if "openvino" in peers else []
     for name in filter(programs.__contains__, peers):
@@ -111,23 +111,31 @@ def _race(
     engines: list[tuple[str, Engine]], rounds: list[list[str]], tokens: int
 ) -> dict[str, float]:
     """The median seconds of each engine's best setting. Each round starts with another engine."""
-    seconds: dict[int, list[float]] = defaultdict(list)
     order = list(range(len(engines)))
+    seconds: dict[int, list[float]] = {index: [] for index in order}
 
     def best(name: str, typical: Callable[[list[float]], float]) -> float:
         return min(typical(seconds[index]) for index in order if engines[index][0] == name)
 
     for prompts in rounds:
         for index in order:
+            name, engine = engines[index]
             # Lets the threads of the engine before stop spinning.
             time.sleep(0.2)
-            engines[index][1](["Hello"], 1)
-            began = time.perf_counter()
-            engines[index][1](prompts, tokens)
-            seconds[index].append(time.perf_counter() - began)
+            try:
+                engine(["Hello"], 1)
+                began = time.perf_counter()
+                engine(prompts, tokens)
+                seconds[index].append(time.perf_counter() - began)
+            except (RuntimeError, OSError) as error:
+                if name == "inferna":
+                    raise
+                print(f"  a setting of {name} failed: {str(error)[:200]}", file=sys.stderr)
+                del seconds[index]
+        order = [index for index in order if index in seconds]
         hopeful = [i for i in order if min(seconds[i]) <= peer.HOPELESS * best(engines[i][0], min)]
         order = hopeful[1:] + hopeful[:1]
-    return {name: best(name, statistics.median) for name, _ in engines}
+    return {engines[i][0]: best(engines[i][0], statistics.median) for i in order}
 
 
 def _bandwidth_share(llm: inferna.LLM, threads: int, rounds: int) -> float:
@@ -144,21 +152,21 @@ def _measure(title: str, name: str, args: argparse.Namespace) -> Iterator[report
     seeded = name in shapes.SHAPES
     file = shapes.write(name, peer.CACHE.with_name("shapes")) if seeded else resolve_model(name)
     with inferna.LLM(file, n_threads=args.threads) as llm:
-        share = _bandwidth_share(llm, args.threads, args.rounds)
+        share = _bandwidth_share(llm, args.threads, args.rounds or 7)
         writer = Writer(llm, title)
         texts = {
-            job: [[writer.text(size) for _ in range(streams)] for _ in range(args.rounds)]
-            for job, (streams, size, _) in WORKLOADS.items()
+            job: [[writer.text(size) for _ in range(streams)] for _ in range(args.rounds or rounds)]
+            for job, (streams, size, _, rounds) in WORKLOADS.items()
         }
     print(f"{title}: decoding uses {share:.0%} of memory's bandwidth")
     if args.start:
-        start = process.start(str(file), file, peer.build(), args.threads, args.rounds, _ONE)
+        start = process.start(str(file), file, peer.build(), args.threads, args.rounds or 3, _ONE)
         print(f"  {start}")
     for streams in sorted({WORKLOADS[job].streams for job in args.workloads}):
         with ExitStack() as stack:
             engines = _start(stack, args.peers, file, args.threads, streams)
             for job in (job for job in args.workloads if WORKLOADS[job].streams == streams):
-                _, size, reply = WORKLOADS[job]
+                _, size, reply, _ = WORKLOADS[job]
                 tokens = size if job == "prompt" else streams * reply
                 seconds = _race(engines, texts[job], reply)
                 rates = [tokens / seconds[e] if e in seconds else 0 for e in ["inferna", *_PEERS]]
@@ -171,10 +179,10 @@ def main() -> None:
     parser.add_argument("-m", "--models", nargs="+", default=MODELS.values(), help="or any names")
     parser.add_argument("-w", "--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("-t", "--threads", type=int, default=peer.info()["threads"])
-    parser.add_argument("-r", "--rounds", type=int, default=3)
+    parser.add_argument("-r", "--rounds", type=int, help="by default 7, 5 and 3")
     parser.add_argument("--peers", nargs="*", choices=_PEERS, default=_PEERS)
     parser.add_argument("--start", action="store_true", help="also the first token and peak memory")
-    parser.add_argument("--save", action="store_true", help="in benches/results/models.csv")
+    parser.add_argument("--save", metavar="NAME", help="in benches/results/NAME.csv")
     args = parser.parse_args()
 
     print(
@@ -190,7 +198,7 @@ def main() -> None:
             print(f"  {race.workload:6} inferna {race.inferna:6.1f}", *shown, sep="   ", flush=True)
             ratios += [race.inferna / race.llama_server] if race.llama_server else []
             if args.save:
-                report.save("models", race)
+                report.save(args.save, race)
     if ratios:
         print(f"The geometric mean over llama-server is {statistics.geometric_mean(ratios):.2f}x")
 

@@ -47,8 +47,8 @@ def load(machine: str) -> list[Result]:
     return [Result(*row) for row in _rows(machine)]
 
 
-def races() -> list[Race]:
-    return [Race(model, job, *map(float, rates)) for model, job, *rates in _rows("models")]
+def races(name: str) -> list[Race]:
+    return [Race(model, job, *map(float, rates)) for model, job, *rates in _rows(name)]
 
 
 def save(name: str, result: Result | Race) -> None:
@@ -123,16 +123,16 @@ def _chart(results: list[Race]) -> str:
 
 def _replacement(comment: re.Match[str]) -> str:
     start, name, form = comment.groups()
-    if name != "models":
+    if form is None:
         return start + _workloads(load(name))
-    return start + (_headline if form == "ratios" else _rates)(races())
+    return start + {"ratios": _headline, "rates": _rates}[form](races(name))
 
 
 def files() -> dict[Path, str]:
     """A table follows a comment that names its results."""
     pages = [_ROOT / "README.md", _ROOT / "docs" / "performance.md"]
     texts = {page: _TABLE.sub(_replacement, page.read_text(encoding="utf-8")) for page in pages}
-    return texts | {_ROOT / "docs" / "speed.svg": _chart(races())}
+    return texts | {_ROOT / "docs" / "speed.svg": _chart(races("models"))}
 
 
 if __name__ == "__main__":

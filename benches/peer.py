@@ -168,12 +168,14 @@ class Server:
     ) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        command = [str(program)] if isinstance(program, Path) else list(program)
-        command += ["-m", str(model), *flags, *(["-t", str(threads)] if threads else [])]
+        command = [str(program.absolute())] if isinstance(program, Path) else list(program)
+        command += ["-m", str(model.absolute()), *flags, *(["-t", str(threads)] if threads else [])]
         self._process = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(self.port)],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
+            # ik_llama.cpp writes a log where it runs.
+            cwd=program.parent if isinstance(program, Path) else None,
         )
         self.pid = self._process.pid
         self.written: list[int] = []

@@ -11,7 +11,7 @@ use crate::{Device, Placement};
 /// Several times the largest caches.
 const MOST_BYTES: usize = 1 << 30;
 const ROUNDS: usize = 8;
-/// A core reads this many distant places at once faster than it reads one.
+/// Some cores read this many distant places at once faster than they read one.
 const STREAMS: usize = 4;
 const ROW: usize = 4096;
 
@@ -20,20 +20,25 @@ pub fn host_bandwidth(threads: usize) -> f64 {
     let bytes = MOST_BYTES.min(crate::available_memory() / 2);
     let each = (bytes / 64 / threads / STREAMS).max(1);
     let lines = vec![[1u64; 8]; each * STREAMS * threads];
-    let read = |part: &[[u64; 8]]| {
-        let streams: [_; STREAMS] = std::array::from_fn(|index| &part[index * each..][..each]);
-        // A word of a cache line brings all of it.
-        let words = (0..each).flat_map(|line| streams.map(|stream| stream[line][0]));
-        black_box(words.fold(0, u64::wrapping_add))
-    };
     let _lease = Placement::CPU.resources().lease();
-    best_rate(size_of_val(&lines[..]), || {
-        std::thread::scope(|scope| {
-            for part in black_box(&lines).chunks(each * STREAMS) {
-                scope.spawn(move || read(part));
-            }
+    let rate = |read: fn(&[[u64; 8]]) -> u64| {
+        best_rate(size_of_val(&lines[..]), || {
+            std::thread::scope(|scope| {
+                for part in black_box(&lines).chunks(each * STREAMS) {
+                    scope.spawn(move || black_box(read(part)));
+                }
+            })
         })
-    })
+    };
+    rate(read::<1>).max(rate(read::<STREAMS>))
+}
+
+/// Reads `N` equal parts side by side. A word of a cache line brings all of it.
+fn read<const N: usize>(lines: &[[u64; 8]]) -> u64 {
+    let each = lines.len() / N;
+    let streams: [_; N] = std::array::from_fn(|index| &lines[index * each..][..each]);
+    let words = (0..each).flat_map(|line| streams.map(|stream| stream[line][0]));
+    words.fold(0, u64::wrapping_add)
 }
 
 /// Bytes a second, at best, at which a GPU multiplies a large matrix of 32-bit floats by a vector.

@@ -289,6 +289,10 @@ unsafe impl<const VNNI: bool> Isa for Avx2<VNNI> {
         unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) }
     }
 
+    fn streams(self) -> usize {
+        super::x86_streams()
+    }
+
     #[inline(always)]
     fn pin(self, x: Ints) -> Ints {
         Ints(unsafe { pin(x.0) })

@@ -263,6 +263,10 @@ unsafe impl Isa for Avx512 {
         unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) }
     }
 
+    fn streams(self) -> usize {
+        super::x86_streams()
+    }
+
     #[inline(always)]
     fn pin(self, x: Ints) -> Ints {
         Ints(unsafe { pin(x.0) })

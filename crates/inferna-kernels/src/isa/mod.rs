@@ -32,6 +32,16 @@ use std::sync::LazyLock;
 
 /// The most lanes that any set has.
 pub(crate) const MAX_LANES: usize = 16;
+/// The most that [`Isa::streams`] gives.
+pub(crate) const MAX_STREAMS: usize = 4;
+
+/// An Intel core reads four distant places at once faster than it reads one, and an AMD core slower.
+#[cfg(target_arch = "x86_64")]
+fn x86_streams() -> usize {
+    static IS_AMD: LazyLock<bool> =
+        LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth");
+    if *IS_AMD { 1 } else { MAX_STREAMS }
+}
 
 /// One that this CPU can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -194,6 +204,8 @@ pub(crate) unsafe trait Isa: Copy + Send + Sync + 'static {
 
     /// Asks for a cache line, which need not be valid memory.
     fn prefetch(self, place: *const u8);
+    /// How many distant places to read side by side, for the most bandwidth. It is a power of two.
+    fn streams(self) -> usize;
     /// Has `x` computed here, and in a register. Left alone, the compiler starts later loads early
     /// and spills accumulators to make room.
     fn pin(self, x: Self::Ints) -> Self::Ints;

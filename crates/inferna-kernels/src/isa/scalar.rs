@@ -232,6 +232,10 @@ unsafe impl Isa for Scalar {
 
     fn prefetch(self, _: *const u8) {}
 
+    fn streams(self) -> usize {
+        super::MAX_STREAMS
+    }
+
     fn pin(self, x: Ints) -> Ints {
         x
     }

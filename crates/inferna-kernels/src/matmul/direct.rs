@@ -2,14 +2,15 @@
 
 use super::activations::{RUN, SPAN};
 use super::formats::Format;
-use super::prefetch::{Prefetch, STREAMS, fetch};
+use super::prefetch::{Prefetch, fetch};
 use super::{Column, Task};
-use crate::isa::Isa;
+use crate::isa::{Isa, MAX_STREAMS};
 
 /// Columns that one pass over the weights serves.
 const TILE: usize = 8;
-/// How far ahead of its use each stream is fetched.
-const LEAD: usize = 4096;
+/// How far ahead of its use a stream is fetched at most, and all of them together.
+const LEAD: usize = 6 << 10;
+const TOTAL_LEAD: usize = 16 << 10;
 
 /// `streams` stretches of `each` groups, which are read side by side.
 #[derive(Clone, Copy)]
@@ -27,19 +28,23 @@ pub(super) unsafe fn multiply<I: Isa, F: Format<I>>(isa: I, task: &Task<'_>) {
     let mut first = task.groups.start;
     while first < task.groups.end {
         let left = task.groups.end - first;
-        let streams = left.min(STREAMS);
         // One pass is bound by memory, which is fastest read in long runs. For more, a few groups
         // stay in the cache, and the next are fetched meanwhile.
+        let streams = left.min(if passes == 1 {
+            isa.streams()
+        } else {
+            MAX_STREAMS
+        });
         let each = if passes == 1 { left / streams } else { 1 };
         let (groups, start) = (
             streams * each,
             task.weights.wrapping_add(first * group_bytes),
         );
         let (bytes, ticks) = (groups * group_bytes, passes * groups * task.width / RUN);
-        let mut prefetch = Prefetch::new(start, bytes, ticks);
+        let mut prefetch = Prefetch::new(isa, start, bytes, ticks);
         match passes {
-            1 => prefetch.lead(isa, LEAD),
-            _ => prefetch = Prefetch::new(start.wrapping_add(bytes), bytes, ticks),
+            1 => prefetch.lead(isa, LEAD.min(TOTAL_LEAD / isa.streams())),
+            _ => prefetch = Prefetch::new(isa, start.wrapping_add(bytes), bytes, ticks),
         }
         let stretches = Stretches {
             first,
@@ -80,7 +85,7 @@ unsafe fn pass<I: Isa, F: Format<I>, const N: usize>(
         #[inline(always)]
         move || {
             for first in first..first + each {
-                let mut sums = [[isa.floats(0.0); N]; STREAMS];
+                let mut sums = [[isa.floats(0.0); N]; MAX_STREAMS];
                 for span in 0..task.width.div_ceil(SPAN) {
                     // SAFETY: the input has this span.
                     let mut spans: [&F::Span; N] = [unsafe { &*task.span(span, tile[0]) }; N];

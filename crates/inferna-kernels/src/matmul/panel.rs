@@ -44,7 +44,7 @@ pub(super) unsafe fn multiply<I: Isa, F: Expand<I>>(isa: I, task: &Task<'_>) {
         let present = groups::<I>().min(task.groups.end - first);
         let next = task.weights.wrapping_add((first + present) * group_bytes);
         let ticks = task.tiles(TILE).len() * runs;
-        let mut prefetch = Prefetch::new(next, groups::<I>() * group_bytes, ticks);
+        let mut prefetch = Prefetch::new(isa, next, groups::<I>() * group_bytes, ticks);
         for span in 0..spans {
             for side in 0..present {
                 // SAFETY: the group is the task's.

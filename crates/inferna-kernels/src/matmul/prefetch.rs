@@ -2,14 +2,14 @@
 
 use crate::isa::Isa;
 
-/// A core reads this many distant places at once faster than it reads one.
-pub(super) const STREAMS: usize = 4;
 const LINE: usize = 64;
 
 /// Each tick moves one stream on, and the streams take turns.
 #[derive(Clone, Copy)]
 pub(super) struct Prefetch {
     start: *const u8,
+    /// The logarithm of the number of streams.
+    shift: u32,
     /// From the start of one stream to that of the next.
     gap: usize,
     /// How far a tick moves its stream, in 16ths of a byte.
@@ -19,10 +19,12 @@ pub(super) struct Prefetch {
 
 impl Prefetch {
     /// Covers these bytes in this many ticks.
-    pub fn new(start: *const u8, bytes: usize, ticks: usize) -> Self {
+    pub fn new<I: Isa>(isa: I, start: *const u8, bytes: usize, ticks: usize) -> Self {
+        let shift = isa.streams().ilog2();
         Self {
             start,
-            gap: bytes / STREAMS,
+            shift,
+            gap: bytes >> shift,
             stride: (16 * bytes).div_ceil(ticks),
             ticks: 0,
         }
@@ -32,7 +34,7 @@ impl Prefetch {
     pub fn lead<I: Isa>(&mut self, isa: I, bytes: usize) {
         let bytes = bytes.min(self.gap);
         for line in (0..bytes).step_by(LINE) {
-            for stream in 0..STREAMS {
+            for stream in 0..1 << self.shift {
                 isa.prefetch(self.start.wrapping_add(stream * self.gap + line));
             }
         }
@@ -42,7 +44,8 @@ impl Prefetch {
     /// `most` is a constant, and no less than the bytes of a tick.
     #[inline(always)]
     pub fn tick<I: Isa>(&mut self, isa: I, most: usize) {
-        let offset = self.ticks % STREAMS * self.gap + self.ticks / STREAMS * self.stride / 16;
+        let (stream, turn) = (self.ticks % (1 << self.shift), self.ticks >> self.shift);
+        let offset = stream * self.gap + turn * self.stride / 16;
         let lines = most.div_ceil(LINE);
         for line in 0..lines {
             isa.prefetch(

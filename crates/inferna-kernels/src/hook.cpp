@@ -35,7 +35,8 @@ extern "C" {
 bool inferna_kernels_supports(const ggml_tensor * op);
 bool inferna_kernels_stays_mapped(const ggml_tensor * op);
 size_t inferna_kernels_size(const ggml_tensor * weights);
-bool inferna_kernels_repack(ggml_tensor * tensor, const void * data, size_t offset, size_t size);
+void inferna_kernels_repack(ggml_tensor * tensor, const void * data, size_t offset, size_t size,
+                            void (*release)(const void *, size_t));
 size_t inferna_kernels_work_size(const ggml_tensor * op);
 void inferna_kernels_multiply(const ggml_compute_params * params, ggml_tensor * op);
 bool inferna_kernels_compute(const ggml_compute_params * params, ggml_tensor * op);
@@ -117,13 +118,14 @@ struct Deferring : ggml::cpu::extra_buffer_type {
     }
 };
 
-void set_tensor(ggml_backend_buffer_t, ggml_tensor * tensor, const void * data, size_t offset, size_t size) {
-    [[maybe_unused]] const bool source_is_spent = inferna_kernels_repack(tensor, data, offset, size);
+void release([[maybe_unused]] const void * data, [[maybe_unused]] size_t size) {
 #ifdef __linux__
-    if (source_is_spent) {
-        advise(data, size, MADV_DONTNEED);
-    }
+    advise(data, size, MADV_DONTNEED);
 #endif
+}
+
+void set_tensor(ggml_backend_buffer_t, ggml_tensor * tensor, const void * data, size_t offset, size_t size) {
+    inferna_kernels_repack(tensor, data, offset, size, release);
 }
 
 ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t size) {

@@ -114,27 +114,31 @@ extern "C" fn inferna_kernels_size(weights: &ggml_tensor) -> usize {
     matmul::padded_bytes(Tensor(weights))
 }
 
-/// Returns whether the source's pages may be given back.
+/// `release` gives back the whole pages of a part of `data`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn inferna_kernels_repack(
     tensor: &mut ggml_tensor,
     data: *const u8,
     offset: usize,
     size: usize,
-) -> bool {
+    release: unsafe extern "C" fn(*const u8, usize),
+) {
     let done = REPACKING.get().and_then(|(repack, done)| {
         tensor.extra = packing(repack);
         let weights = Tensor(tensor);
         unless_it_panics(|| {
             assert!(offset == 0 && can_repack(weights));
             let kernel = kernel(weights, 1).expect("it can be repacked");
-            // SAFETY: ggml passes `size` bytes, and allocated what `inferna_kernels_size` said.
-            unsafe { matmul::repack(&*kernel, std::slice::from_raw_parts(data, size), weights) };
+            // SAFETY: ggml passes `size` bytes, and allocated what `inferna_kernels_size` said. The
+            // caller of `repacking` has no more use for those bytes.
+            unsafe {
+                let from = std::slice::from_raw_parts(data, size);
+                matmul::repack(&*kernel, from, weights, |piece, size| release(piece, size));
+            }
             (repack, done + size)
         })
     });
     REPACKING.set(done);
-    done.is_some()
 }
 
 fn planned(op: &ggml_tensor) -> Option<(Product<'_>, Box<dyn Kernel>)> {

@@ -9,6 +9,8 @@ use crate::tensor::Tensor;
 /// A thread is started for each of this many bytes.
 const BYTES_PER_THREAD: usize = 1 << 20;
 const MAX_THREADS: usize = 8;
+/// A thread takes about this many bytes at a time.
+const PIECE: usize = 8 << 20;
 
 /// What weights take once each matrix is padded to whole groups of any size.
 pub(crate) fn padded_bytes(weights: Tensor<'_>) -> usize {
@@ -16,9 +18,17 @@ pub(crate) fn padded_bytes(weights: Tensor<'_>) -> usize {
     rows.next_multiple_of(MAX_LANES) * weights.0.nb[1] * matrices * batches
 }
 
+/// Calls `spent` with each piece of `from` once it is done, so that a large matrix is not in memory
+/// twice.
+///
 /// # Safety
 /// The kernel is for the type of `weights`, which has [`padded_bytes`] of its own.
-pub(crate) unsafe fn repack(kernel: &dyn Kernel, from: &[u8], weights: Tensor<'_>) {
+pub(crate) unsafe fn repack(
+    kernel: &dyn Kernel,
+    from: &[u8],
+    weights: Tensor<'_>,
+    spent: impl Fn(*const u8, usize) + Sync,
+) {
     let (row_bytes, group_rows) = (weights.0.nb[1], kernel.layout().group_rows);
     assert_eq!(from.len(), weights.rows() * row_bytes);
     // SAFETY: the caller's promise.
@@ -32,13 +42,22 @@ pub(crate) unsafe fn repack(kernel: &dyn Kernel, from: &[u8], weights: Tensor<'_
 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = (from.len() / BYTES_PER_THREAD).clamp(1, cores.min(MAX_THREADS));
-    let share = groups.len().div_ceil(threads);
+    let share = groups
+        .len()
+        .div_ceil(threads)
+        .min(PIECE.div_ceil(group_bytes));
     let shares = Mutex::new(groups.chunks_mut(share));
     let next = || shares.lock().expect("taking a share cannot panic").next();
     let work = || {
-        for (from, to) in std::iter::from_fn(next).flatten() {
-            // SAFETY: a group starts at a multiple of four bytes, and has its room.
-            unsafe { kernel.pack(from, row_bytes, to.as_mut_ptr()) };
+        for share in std::iter::from_fn(next) {
+            for (from, to) in &mut *share {
+                // SAFETY: a group starts at a multiple of four bytes, and has its room.
+                unsafe { kernel.pack(from, row_bytes, to.as_mut_ptr()) };
+            }
+            spent(
+                share[0].0.as_ptr(),
+                share.iter().map(|(from, _)| from.len()).sum(),
+            );
         }
     };
     std::thread::scope(|scope| {

@@ -66,11 +66,19 @@ def test_a_language_model(folder, case):
 def test_a_quantized_language_model_is_near(tmp_path, case):
     """Some tensors have to stay in floats, or ggml aborts."""
     folder = write_checkpoint(tmp_path / "model", case)
-    token, logprob = REFERENCE["cases"][case]["top3"][0][0]
+
+    def predictions(file_type):
+        options = GREEDY | {"logprobs": 20, "max_tokens": 1, "ignore_eos": True}
+        with inferna.LLM(f"{folder}:{file_type}") as model:
+            replies = [model(PROMPT[: len(PROMPT) * n // 9], **options) for n in range(1, 10)]
+        return [{top.id: top.logprob for top in r.logprobs[0].top_logprobs} for r in replies]
+
+    exact = [max(wanted.items(), key=lambda top: top[1]) for wanted in predictions("F32")]
     for file_type in ("Q8_0", "Q6_K"):
-        reply = inferna.complete(PROMPT, f"{folder}:{file_type}", **GREEDY | {"logprobs": 20})
-        found = {top.id: top.logprob for top in reply.logprobs[0].top_logprobs}
-        assert found[token] == pytest.approx(logprob, abs=0.5)
+        pairs = zip(exact, predictions(file_type), strict=True)
+        errors = [abs(found[token] - logprob) for (token, logprob), found in pairs]
+        # Rounding can swap an expert, which moves a single prediction far.
+        assert np.median(errors) < 0.25
 
 
 @pytest.mark.parametrize("case", EMBEDDERS)

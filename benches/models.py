@@ -51,7 +51,7 @@ class Workload(NamedTuple):
 
 WORKLOADS = {
     "one": Workload(1, 16, 64, 7),
-    "prompt": Workload(1, 350, 1, 5),
+    "prompt": Workload(1, 350, 1, 3),
     "eight": Workload(8, 16, 48, 3),
 }
 
@@ -179,7 +179,7 @@ def main() -> None:
     parser.add_argument("-m", "--models", nargs="+", default=MODELS.values(), help="or any names")
     parser.add_argument("-w", "--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("-t", "--threads", type=int, default=peer.info()["threads"])
-    parser.add_argument("-r", "--rounds", type=int, help="by default 7, 5 and 3")
+    parser.add_argument("-r", "--rounds", type=int, help="by default 7, 3 and 3")
     parser.add_argument("--peers", nargs="*", choices=_PEERS, default=_PEERS)
     parser.add_argument("--start", action="store_true", help="also the first token and peak memory")
     parser.add_argument("--save", metavar="NAME", help="in benches/results/NAME.csv")

@@ -7,6 +7,7 @@ nav:
   - Start: index.md
   - Installing: install.md
   - Models: models.md
+  - Switching: switching.md
   - Text:
       - text.md
       - typed-output.md

@@ -10,11 +10,11 @@ from pathlib import Path
 import inferna
 from inferna.models import resolve_model
 
-from . import busy, decoding, drafts, latency, peer, process, quality, report
+from . import busy, decoding, drafts, latency, peer, process, quality, report, sharing
 from .workloads import WORKLOADS, Ask, Writer, ask_with, user
 
 _OTHERS = ["latency", "start", "two-models", "convert", "perplexity", "draft", "depth"]
-_OTHERS += ["two-processes", *(f"busy-{job}" for job in busy.JOBS)]
+_OTHERS += ["behind-batch", "scoring", "two-processes", *(f"busy-{job}" for job in busy.JOBS)]
 
 
 def _arguments() -> argparse.Namespace:
@@ -142,6 +142,10 @@ def main() -> None:
         print("start:", process.start(args.model, file, peer.build(), threads, args.rounds, []))
     if "two-models" in args.workloads:
         print("two-models:", process.two_models(file, threads, args.rounds))
+    if "behind-batch" in args.workloads:
+        print("behind-batch:", sharing.behind_a_batch(file, threads, args.rounds))
+    if "scoring" in args.workloads:
+        print("scoring:", sharing.scoring(file, threads, args.rounds))
     if "two-processes" in args.workloads:
         print("two-processes:", busy.two_processes(file, threads, args.rounds))
     for job in busy.JOBS:

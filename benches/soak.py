@@ -102,11 +102,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benches.soak", description=__doc__)
     parser.add_argument("-n", "--requests", type=int, default=2000)
     parser.add_argument("-c", "--clients", type=int, default=64)
+    parser.add_argument("--swap", action="store_true", help="two text models, with room for one")
     args = parser.parse_args()
     # The cache of prompts would otherwise take longer to fill than the run lasts.
     flags = ["--prefix-cache-mb", "32", *(word for name in _OTHERS for word in ("-m", name))]
+    file = resolve_model("smollm2:135m")
+    names = [str(file.absolute()), *(["smollm2:135m"] if args.swap else [])]
+    flags += ["-m", names[1], "--memory-budget", "280"] if args.swap else []
     began, sizes = time.perf_counter(), []
-    with peer.Server(peer.OURS, resolve_model("smollm2:135m"), None, flags) as server:
+    with peer.Server(peer.OURS, file, None, flags) as server:
 
         def post(path: str, body: object) -> str:
             status, answer = server.request("POST", path, json.dumps(body))
@@ -126,6 +130,7 @@ def main() -> None:
                 _leave(server.port, seeded)
                 return "left"
             path, body, is_right = _case(seeded, vectors)
+            body = body | {"model": seeded.choice(names)}
             return "right" if is_right(post(path, body)) else f"wrong at {path}"
 
         with ThreadPoolExecutor(args.clients) as pool:

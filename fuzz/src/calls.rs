@@ -90,15 +90,19 @@ pub fn run(input: &[u8]) -> bool {
     let Some((&index, reply)) = input.split_first() else {
         return false;
     };
-    let mut reader = READERS[usize::from(index) % READERS.len()].0.reader();
+    let mut reader = READERS[usize::from(index) % READERS.len()].0.reader(true);
     let read = reply
         .iter()
         .flat_map(|&byte| reader.push(byte.into(), &[byte]));
-    let (mut shown, mut called) = (0, false);
+    let (mut shown, mut called, mut parts) = (0, false, String::new());
     for piece in [read.collect(), reader.finish(index > 127)].concat() {
         match piece {
             Piece::Text(bytes) | Piece::Reasoning(bytes) => shown += bytes.len(),
+            Piece::CallPart(part) => parts += &part.arguments,
             Piece::Call(call) => {
+                let joined =
+                    inferna_core::parse_json::<serde_json::Value>(&std::mem::take(&mut parts));
+                assert_eq!(joined.ok().as_ref(), Some(&call.arguments));
                 assert!(call.name == "get" && call.arguments.is_object(), "{call:?}");
                 called = true;
             }

@@ -54,7 +54,7 @@ from .models import DEFAULT_MODEL, download_model, get_hf_file, list_cached_mode
 from .options import GenerationConfig
 from .response import GenerationStats, Response, TokenLogprob, ToolCall
 from .server import EmbeddedServer, PythonServer, ServerConfig
-from .streams import AsyncStream, ReasoningDelta, Stream, TextDelta
+from .streams import AsyncStream, ReasoningDelta, Stream, TextDelta, ToolCallDelta
 from .tts import Audio, Voice, speak
 from .whisper import Segment, Transcriber, Transcript, Word, transcribe
 
@@ -113,6 +113,7 @@ __all__ = [
     "TextDelta",
     "TokenLogprob",
     "ToolCall",
+    "ToolCallDelta",
     "Transcriber",
     "Transcript",
     "UnsupportedCpuError",

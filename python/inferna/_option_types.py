@@ -88,6 +88,10 @@ class GenerationOptions(TypedDict, total=False):
     """Shortens a prompt that is too long, where the default is to refuse it."""
     raw: bool | None
     """Continues a text prompt as it is, without the chat template."""
+    suffix: str | None
+    """Fills in the middle: the reply goes between a text prompt and this."""
+    continue_final_message: bool | None
+    """Goes on with the last message, which is the assistant's. The reply has only the new text."""
     add_bos: bool | None
     """Whether a raw prompt starts with the BOS token. By default the model decides."""
     parse_special: bool | None
@@ -111,6 +115,10 @@ class GenerationOptions(TypedDict, total=False):
     """Whether a reply may hold several calls. By default it may, where its format allows."""
     reasoning: bool | None
     """Whether the model reasons before it answers. By default its template decides."""
+    think: bool | None
+    """Another name for `reasoning`."""
+    enable_thinking: bool | None
+    """Another name for `reasoning`."""
     reasoning_budget: int | None
     """The most tokens of reasoning, after which the thought is closed and the answer begins. By
     default, or at -1, only `max_tokens` bounds it."""
@@ -503,6 +511,10 @@ class TextFields:
     """Shortens a prompt that is too long, where the default is to refuse it."""
     raw: bool | None = None
     """Continues a text prompt as it is, without the chat template."""
+    suffix: str | None = None
+    """Fills in the middle: the reply goes between a text prompt and this."""
+    continue_final_message: bool | None = None
+    """Goes on with the last message, which is the assistant's. The reply has only the new text."""
     add_bos: bool | None = None
     """Whether a raw prompt starts with the BOS token. By default the model decides."""
     parse_special: bool | None = None
@@ -526,6 +538,10 @@ class TextFields:
     """Whether a reply may hold several calls. By default it may, where its format allows."""
     reasoning: bool | None = None
     """Whether the model reasons before it answers. By default its template decides."""
+    think: bool | None = None
+    """Another name for `reasoning`."""
+    enable_thinking: bool | None = None
+    """Another name for `reasoning`."""
     reasoning_budget: int | None = None
     """The most tokens of reasoning, after which the thought is closed and the answer begins. By
     default, or at -1, only `max_tokens` bounds it."""

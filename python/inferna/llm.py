@@ -16,7 +16,7 @@ from ._progress import ProgressBar
 from .errors import InvalidArgumentError
 from .models import DEFAULT_MODEL
 from .options import GenerationConfig, GenerationOptions, Options
-from .response import Response
+from .response import Response, TokenLogprob, _logprob
 from .streams import AsyncStream, OnToken, Stream
 
 if TYPE_CHECKING:
@@ -191,6 +191,17 @@ class LLM(LoadedModel):
         per_call, kind = self._per_call(_arguments.merge(config, options))
         replies = self._model.batch([_media.inline(prompt) for prompt in prompts], per_call)
         return [Response._from_json(reply, kind) for reply in replies]
+
+    def score(
+        self, texts: Sequence[str | Sequence[int]], *, top_logprobs: int = 0
+    ) -> list[list[TokenLogprob]]:
+        """The log-probability of each token of each text, after the first.
+
+        A text is taken as it is, and may be token ids. What texts start with in common is computed
+        once.
+        """
+        scored = json.loads(self._model.score(texts, top_logprobs))
+        return [[_logprob(**entry) for entry in entries] for entries in scored]
 
     async def acomplete(
         self,

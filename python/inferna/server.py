@@ -23,7 +23,7 @@ class ServerConfig:
 
     Args:
         model_path: A path, hub id, short name or Piper voice; or an `LLM`, whose batch and cache
-            the server then shares.
+            the server then shares. With no model, all in the cache are served.
         models: More of those. Each may be a dict of `model`, `name` and that model's options.
         host: The address to listen on.
         port: 0 takes any that is free.

@@ -11,12 +11,12 @@ from . import _native
 from ._closing import Closing
 from ._exit import close_with_this_task
 from ._readers import AsyncLoop, Loop, Readers
-from .response import Response, ToolCall
+from .response import Response, TokenLogprob, ToolCall, _logprob
 
 if TYPE_CHECKING:
     from ._starting import Starting
 
-__all__ = ["AsyncStream", "ReasoningDelta", "Stream", "TextDelta"]
+__all__ = ["AsyncStream", "ReasoningDelta", "Stream", "TextDelta", "ToolCallDelta"]
 
 OnToken: TypeAlias = Callable[[str], object]
 
@@ -35,7 +35,20 @@ class ReasoningDelta:
     text: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class ToolCallDelta:
+    """More of a call that is being written. A reply that is cut short may never finish it."""
+
+    id: str
+    """The call's id."""
+    name: str
+    """The tool's name."""
+    arguments: str
+    """More of the arguments. The pieces of one call add up to a JSON object."""
+
+
 _Event: TypeAlias = TextDelta | ReasoningDelta | ToolCall
+_Part: TypeAlias = _Event | ToolCallDelta | TokenLogprob
 _G = TypeVar("_G", _native.Generation, "Starting")
 
 
@@ -56,7 +69,7 @@ class _Reply(Generic[_G]):
         self._closed = True
         self._generation.cancel()
 
-    def _event(self, delta: tuple[str, str] | None) -> _Event | None:
+    def _part(self, delta: tuple[str, str] | None) -> _Part | None:
         match delta:
             case ("text", text):
                 if self._on_token is not None:
@@ -65,7 +78,10 @@ class _Reply(Generic[_G]):
             case ("reasoning", text):
                 return ReasoningDelta(text)
             case (_, document):
-                return ToolCall(**json.loads(document)["tool_call"])
+                [(kind, fields)] = json.loads(document).items()
+                if kind == "logprob":
+                    return _logprob(**fields)
+                return ToolCall(**fields) if kind == "tool_call" else ToolCallDelta(**fields)
         return None
 
 
@@ -89,11 +105,20 @@ class Stream(_Reply[_native.Generation], Closing):
 
     def events(self) -> Iterator[_Event]:
         """Iterates over the reasoning and the calls as well. A call comes once it is whole."""
+        return Loop(self._readers, self._event)
+
+    def _event(self) -> _Event | None:
+        while isinstance(part := self._next(), ToolCallDelta | TokenLogprob):
+            pass
+        return part
+
+    def parts(self) -> Iterator[_Part]:
+        """As `events`, with each call's pieces before it, and with `logprobs` each token's."""
         return Loop(self._readers, self._next)
 
-    def _next(self) -> _Event | None:
+    def _next(self) -> _Part | None:
         try:
-            return None if self._closed else self._event(self._generation.next())
+            return None if self._closed else self._part(self._generation.next())
         except BaseException:
             self.close()
             raise
@@ -122,12 +147,21 @@ class AsyncStream(_Reply["Starting"]):
 
     def events(self) -> AsyncIterator[_Event]:
         """Iterates over the reasoning and the calls as well. A call comes once it is whole."""
+        return AsyncLoop(self._readers, self._event)
+
+    async def _event(self) -> _Event | None:
+        while isinstance(part := await self._next(), ToolCallDelta | TokenLogprob):
+            pass
+        return part
+
+    def parts(self) -> AsyncIterator[_Part]:
+        """As `events`, with each call's pieces before it, and with `logprobs` each token's."""
         return AsyncLoop(self._readers, self._next)
 
-    async def _next(self) -> _Event | None:
+    async def _next(self) -> _Part | None:
         close_with_this_task(self)
         try:
-            return None if self._closed else self._event(await self._generation.next_async())
+            return None if self._closed else self._part(await self._generation.next_async())
         except BaseException:
             self.close()
             raise

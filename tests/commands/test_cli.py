@@ -117,6 +117,46 @@ def test_show_convert_and_info(model_file, tmp_path):
     )
 
 
+def test_a_terminals_commands_and_a_paste(tiny_file, tmp_path):
+    program, *rest = cli_command("chat", "-m", tiny_file, "-n", "5", "--json", "-c", "200")
+    env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "TERM": "xterm"}
+    (tmp_path / "bad.json").write_text('[{"role": "king", "content": "a"}]')
+    with pexpect.spawn(program, rest, env=env, cwd=tmp_path, encoding="utf-8", timeout=60) as chat:
+        for keys, answer in [
+            ("/retry", "no message"),
+            ("/sett temperature 1", "/sett is not a command"),
+            ("/set n_ctx 9", "fixed when the model loads"),
+            ("/set top_p 7", "top_p: must be"),
+            ('/system """be\nbrief"""', ""),
+            ("\x1b[200~one\n/two\x1b[201~", '"generated_tokens": 5'),
+            ("/set n_predict 3", "max_tokens = 3"),
+            ("/retry", '"generated_tokens": 3'),
+            ("/save talk.json", "Saved 2 messages"),
+            ("/clear", "Cleared"),
+            ("/load absent.json", "No such file"),
+            ("/load bad.json", "king"),
+            ("/load talk.json", "Loaded 2 messages"),
+            ("/usr/bin " + "a" * 120, '"truncated_tokens": [1-9]'),
+        ]:
+            chat.expect(">>> ")
+            chat.sendline(keys)
+            chat.expect(answer)
+    saved = json.loads((tmp_path / "talk.json").read_text())
+    system, asked, reply = (message["content"] for message in saved["messages"])
+    assert (saved["version"], system, asked[0]["text"], len(reply)) == (
+        1,
+        "be\nbrief",
+        "one\n/two",
+        3,
+    )
+
+
+def test_piped_input_that_is_not_read_is_pointed_out(tiny_file):
+    ask = ["gen", "-m", tiny_file, "-n", "1", "-p", "a"]
+    assert "-f -" in cli(*ask, stdin="notes").stderr
+    assert cli(*ask, "-f", "-", stdin="notes").stderr == cli(*ask).stderr == ""
+
+
 def test_a_conversation_at_a_terminal(tiny_file, tmp_path):
     def start(*args):
         program, *rest = cli_command("chat", "-m", tiny_file, *args)
@@ -135,6 +175,8 @@ def test_a_conversation_at_a_terminal(tiny_file, tmp_path):
         return counts
 
     terminal = start("-n", "5", "--json", "--stats", "-c", "200")
+    terminal.sendline("/set truncate false")
+    terminal.expect(">>> ")
     first, _ = say("hello")
     second, cached = say('"""two\nlines"""')
     assert second > first + len("two\nlines") and cached >= first - 1

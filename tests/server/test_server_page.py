@@ -95,6 +95,12 @@ def finished(page):
     expect(button(page, "Send")).to_be_visible()
 
 
+def attach(page, name, kind, content):
+    with page.expect_file_chooser() as chooser:
+        button(page, "Add a file").click()
+    chooser.value.set_files({"name": name, "mimeType": kind, "buffer": content})
+
+
 def configure(page, **fields):
     button(page, "Settings").click()
     for name, value in fields.items():
@@ -156,6 +162,35 @@ def test_stopping_keeps_the_text_and_ends_the_work(page, client):
     wait_until(lambda: 'model="endless",state="running"} 0' in client.get("/metrics").text)
 
 
+def test_a_reply_that_was_cut_off_is_continued_and_exported(page):
+    configure(page, max_tokens="4")
+    expect(say(page, QUESTION).locator(".stats")).to_contain_text("cut off")
+    button(page, "Continue").click()
+    expect(page.locator(".assistant .text")).to_have_text(ANSWER)
+    finished(page)
+    expect(button(page, "Continue")).to_be_hidden()
+    with page.expect_download() as download:
+        button(page, "Export").click()
+    assert (
+        download.value.path().read_text() == f"## You\n\n{QUESTION}\n\n## Assistant\n\n{ANSWER}\n"
+    )
+
+
+def test_a_text_document_goes_before_the_message(page):
+    configure(page, max_tokens="1")
+    attach(page, "a.zip", "application/zip", b"PK\3\4\0")
+    expect(page.locator("#notice")).to_contain_text("a.zip is not plain text")
+    attach(page, "notes.md", "", "\ufeff<b>é</b>\n```\n".encode())
+    expect(button(page, "Remove notes.md")).to_be_visible()
+    say(page, "Sum up.")
+    finished(page)
+    assert (
+        page.sent[0]["messages"][0]["content"] == "notes.md\n````\n<b>é</b>\n```\n````\n\nSum up."
+    )
+    page.reload()
+    expect(page.locator(".user .document")).to_have_text("notes.md")
+
+
 def test_html_in_a_reply_stays_text(page):
     reply = say(page, HTML, "html")
     finished(page)
@@ -179,6 +214,8 @@ def test_markdown_is_shown_and_code_is_copied(page):
         "ol ul li": "inner",
         "td + td": "2",
         "blockquote": "Quoted",
+        ".keyword": "if",
+        ".string": '"**"',
     }
     assert {selector: reply.locator(selector).inner_text() for selector in shown} == shown
     button(page, "Copy code").click()
@@ -236,12 +273,11 @@ def test_reasoning_is_folded(page):
 
 @pytest.mark.full
 def test_a_picture_goes_only_to_a_model_that_sees(page):
-    expect(button(page, "Add a picture")).to_be_hidden()
-    page.get_by_label("Model").select_option("eyes")
-    with page.expect_file_chooser() as chooser:
-        button(page, "Add a picture").click()
     red = inferna.sd.SDImage([[[255, 0, 0]] * 256] * 256).to_bytes()
-    chooser.value.set_files({"name": "red.png", "mimeType": "image/png", "buffer": red})
+    attach(page, "red.png", "image/png", red)
+    expect(page.locator("#notice")).to_have_text("This model does not see pictures.")
+    page.get_by_label("Model").select_option("eyes")
+    attach(page, "red.png", "image/png", red)
     expect(button(page, "Remove this picture")).to_be_visible()
     expect(say(page, "What color is this picture?").locator(".text")).to_contain_text(
         "red", ignore_case=True

@@ -98,7 +98,8 @@ def test_a_request_cannot_name_what_was_not_listed(hub, tiny_file):
     ("settings", "message"),
     [
         ({"model_path": "absent.gguf"}, "no such file"),
-        ({"model_path": None}, "models: name at least one"),
+        ({"models_dir": "absent"}, "models_dir: absent is not a folder"),
+        ({"model_path": None, "n_cxt": 512}, "n_cxt: .* did you mean n_ctx"),
         ({"lora": "absent.gguf"}, "absent.gguf"),
         ({"draft_model": "absent.gguf"}, "absent.gguf"),
         ({"n_cxt": 512}, "n_cxt: .* did you mean n_ctx"),
@@ -146,11 +147,13 @@ def test_foreign_hosts_and_origins_are_refused_unless_allowed(tiny_file):
             assert "--allow-host" in refusal(client.get("/health", headers={"Host": host}), 403)
         for host in ("localhost:1", "[::1]:2", "host.docker.internal:8080"):
             assert client.get("/health", headers={"Host": host}).is_success
-        for origin in ("https://app.test", "null", "http://127.0.0.1:1"):
+        for origin in ("https://app.test", "null", "http://localhost.app.test", "http://192.0.2.1"):
             assert "--allow-origin" in refusal(
                 client.post(CHAT, json=HELLO, headers={"Origin": origin}), 403
             )
-        assert client.post(CHAT, json=HELLO, headers={"Origin": client.url}).is_success
+        for origin in (client.url, "http://localhost:3000", "http://[::1]", "vscode-webview://a"):
+            answer = client.post(CHAT, json=HELLO, headers={"Origin": origin}).raise_for_status()
+            assert answer.headers["access-control-allow-origin"] == origin
     with serve(
         tiny_file, allow_host="Box.test", allow_origin="https://app.test/", api_key="k"
     ) as client:
@@ -263,7 +266,7 @@ def test_the_command_names_its_mistakes_and_has_every_load_option(program):
     for arguments, code, message in [
         (["--prot", 1], 2, "--port"),
         (["-m", "absent.gguf", "--port", 0], 1, "no such file"),
-        ([], 1, "-m"),
+        (["--models-dir", "absent"], 1, "is not a folder"),
     ]:
         result = run(*arguments)
         assert result.returncode == code and message in result.stderr

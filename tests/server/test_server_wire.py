@@ -75,15 +75,11 @@ def test_usage_is_streamed_only_when_asked(client, path):
         ),
         (CHAT, {"draft_model": "maker/other"}, "draft_model: no such option"),
         ("/v1/completions", {"suffix": "end"}, "suffix"),
-        ("/v1/completions", {"prompt": [1, 2]}, "prompt"),
+        ("/v1/completions", {"prompt": [1, 10**9]}, "prompt"),
         ("/v1/completions", {"best_of": 3}, "best_of"),
         ("/v1/responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
         ("/v1/responses", {"input": [{"type": "item_reference", "id": "a"}]}, "input[0]"),
-        (
-            "/v1/messages",
-            {"messages": [user("Hi"), {"role": "assistant", "content": "A"}]},
-            "prefilled",
-        ),
+        (CHAT, {"continue_final_message": True}, "continue_final_message"),
         ("/v1/messages", {"mcp_servers": [{}]}, "mcp_servers"),
     ],
 )
@@ -128,7 +124,8 @@ def test_two_streamed_calls(client):
         "stream": True,
     }
     choices = [chunk["choices"][0] for chunk in events(client.post(CHAT, json=ask))[:-1]]
-    calls = [call for choice in choices for call in choice["delta"].get("tool_calls", [])]
+    parts = [call for choice in choices for call in choice["delta"].get("tool_calls", [])]
+    calls = [part for part in parts if "id" in part]
     assert [(call["index"], call["function"]["name"]) for call in calls] == [
         (0, "date"),
         (1, "time"),

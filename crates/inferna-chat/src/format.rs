@@ -205,6 +205,40 @@ impl ChatFormat {
         Ok(RenderedPrompt { stretches, media })
     }
 
+    /// Writes a conversation up to the end of its last message's text, for the model to go on.
+    pub fn write_unfinished(
+        &self,
+        messages: &[Message],
+        tools: Option<&Tools>,
+        escaper: &Escaper,
+        extra: &Variables,
+    ) -> Result<RenderedPrompt> {
+        // It also keeps the template from trimming the text.
+        const END: &str = "\u{2064}end\u{2064}";
+        let refuse = |reason| Error::argument("continue_final_message", reason);
+        let mut messages = messages.to_vec();
+        let last = messages
+            .last_mut()
+            .filter(|last| last.role == Role::Assistant && !last.has_calls());
+        last.ok_or_else(|| refuse("needs a last message from the assistant, without calls"))?
+            .content += END;
+        let mut written = self.write(&messages, tools, escaper, extra, false)?;
+        let Parts(parts) = written
+            .stretches
+            .last_mut()
+            .expect("there is one more than media");
+        let found = parts
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(at, part)| Some((at, part.rfind(END)?)));
+        let (at, len) =
+            found.ok_or_else(|| refuse("the chat template changes the last message"))?;
+        parts.truncate(at + 1);
+        parts[at].truncate(len);
+        Ok(written)
+    }
+
     /// Renders at the first level that the template accepts, and at which it drops no message.
     fn render_whole(&self, input: &Input) -> Result<(String, Level)> {
         let (mut refusal, mut lossy) = (None, None);
@@ -381,6 +415,21 @@ mod tests {
             write(&source, &[Message::user("a")]).unwrap(),
             ["<user>a<end> "]
         );
+    }
+
+    #[test]
+    fn an_unfinished_message_ends_with_its_own_text() {
+        let escaper = Escaper::new([("<end>".into(), true)]).unwrap();
+        let trimming = format(&TURNS.replace("m.content", "m.content | trim"));
+        let write = |messages: &[Message]| {
+            trimming.write_unfinished(messages, None, &escaper, &Variables::new())
+        };
+        let messages = [Message::user("a"), Message::assistant("b<end> ")];
+        assert_eq!(
+            write(&messages).unwrap().stretches[0].0,
+            ["<user>a<end> <assistant>b<", "end> "]
+        );
+        assert!(write(&messages[..1]).is_err());
     }
 
     #[test]

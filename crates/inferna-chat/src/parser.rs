@@ -3,7 +3,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use inferna_core::{Markup, OutputParser, Piece, Token, ToolCall};
+use inferna_core::{CallPart, Markup, OutputParser, Piece, Token, ToolCall};
+use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::calls::Patterns;
 use crate::lexicon::{Lexicon, Match, Symbol, compare, spaces};
@@ -53,7 +55,7 @@ pub(crate) struct Rules {
 pub(crate) struct SharedRules(pub Arc<Rules>);
 
 impl Markup for SharedRules {
-    fn reader(&self) -> Box<dyn OutputParser> {
+    fn reader(&self, parts: bool) -> Box<dyn OutputParser> {
         let rules = self.0.clone();
         Box::new(Place {
             state: rules.first,
@@ -61,6 +63,8 @@ impl Markup for SharedRules {
             held: Vec::new(),
             reasoned: false,
             fresh: true,
+            parts,
+            begun: None,
             pieces: Vec::new(),
         })
     }
@@ -83,6 +87,10 @@ struct Place {
     reasoned: bool,
     /// Whether nothing has been read in this state.
     fresh: bool,
+    /// Whether calls also come in parts.
+    parts: bool,
+    /// All the parts so far of the call that is being written.
+    begun: Option<CallPart>,
     pieces: Vec<Piece>,
 }
 
@@ -98,6 +106,9 @@ impl OutputParser for Place {
                 .is_some_and(|calls| calls.may_end_in(&new))
         {
             self.read(More::May);
+        }
+        if self.state == State::Calls {
+            self.send_settled();
         }
         std::mem::take(&mut self.pieces)
     }
@@ -203,8 +214,17 @@ impl Place {
         loop {
             let (tool, arguments, rest) =
                 rules.calls.as_ref()?.read(&self.held, self.fresh, ended)?;
-            let mut call = ToolCall::new(new_id(), tool.name.clone(), arguments);
+            let rest = rest.to_vec();
+            self.send_settled();
+            let begun = self.begun.take();
+            let (id, sent) =
+                begun.map_or_else(|| (new_id(), String::new()), |it| (it.id, it.arguments));
+            let mut call = ToolCall::new(id, tool.name.clone(), arguments);
             call.error = tool.schema.misfit(&call.arguments);
+            if let Some(rest) = self.parts.then(|| unsent(&sent, &call.arguments)).flatten() {
+                let part = CallPart::new(call.id.clone(), call.name.clone(), rest);
+                self.pieces.push(Piece::CallPart(part));
+            }
             self.pieces.push(match &call.error {
                 Some(error) if tool.strict => Piece::Fault(format!(
                     "the call to {} does not fit its parameters: {error}",
@@ -212,9 +232,42 @@ impl Place {
                 )),
                 _ => Piece::Call(call),
             });
-            self.held = rest.into();
+            self.held = rest;
             self.fresh = false;
         }
+    }
+
+    /// Sends what is newly known of the call that is being written.
+    fn send_settled(&mut self) {
+        let calls = self.rules.calls.as_ref().filter(|_| self.parts);
+        let Some((tool, settled)) =
+            calls.and_then(|calls| calls.read_start(&self.held, self.fresh))
+        else {
+            return;
+        };
+        let is_new = self.begun.is_none();
+        let begun = self
+            .begun
+            .get_or_insert_with(|| CallPart::new(new_id(), tool.name.clone(), String::new()));
+        let more = settled.strip_prefix(&begun.arguments).unwrap_or_default();
+        if is_new || !more.is_empty() {
+            begun.arguments += more;
+            let part = CallPart::new(begun.id.clone(), begun.name.clone(), more.into());
+            self.pieces.push(Piece::CallPart(part));
+        }
+    }
+}
+
+/// What has to follow the JSON that was `sent`, for it to be read as `arguments`.
+fn unsent(sent: &str, arguments: &Value) -> Option<String> {
+    let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_ok();
+    let whole = arguments.to_string();
+    match whole.strip_prefix(sent) {
+        _ if is_json(sent) => None,
+        Some(rest) => Some(rest.into()),
+        // The model gave a key twice. In JSON too, the last counts.
+        None if is_json(&format!("{sent}}}")) => Some(format!(",{}", &whole[1..])),
+        None => Some(format!("\",{}", &whole[1..])),
     }
 }
 

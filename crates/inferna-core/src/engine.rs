@@ -1,5 +1,6 @@
 //! The worker thread that runs a model's scheduler, and the handle that callers share.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -24,6 +25,8 @@ struct Inbox {
     /// Callers that wait for the prefix cache to be cleared. Dropping a sender tells its caller.
     clearers: Vec<oneshot::Sender<()>>,
     status: Status,
+    /// How many requests each call has, with the arrivals.
+    calls: HashMap<u64, usize>,
     /// Why no more requests are taken.
     refusal: Option<Error>,
 }
@@ -91,15 +94,19 @@ impl Engine {
         if let Some(refusal) = &inbox.refusal {
             return Err(refusal.clone());
         }
+        *inbox.calls.entry(sequence.caller.call).or_default() += 1;
         inbox.arrivals.push(sequence);
         self.shared.changed.notify_one();
         Ok(Events(receiver))
     }
 
     /// Fails if the queue is at its limit. A server asks this, and a caller in the process waits.
+    /// The largest call counts as one request, so that one batch shuts nobody out.
     pub fn check_room(&self) -> Result<()> {
-        let status = self.status()?;
-        match status.waiting + status.running < self.slots + self.queue {
+        self.status()?;
+        let calls = &self.shared.inbox.lock().calls;
+        let spared = calls.values().max().map_or(0, |largest| largest - 1);
+        match calls.values().sum::<usize>() - spared < self.slots + self.queue {
             true => Ok(()),
             false => Err(Error::QueueFull { limit: self.queue }),
         }
@@ -169,15 +176,16 @@ fn serve<B: Backend>(scheduler: &mut Scheduler<B>, shared: &Shared) -> Error {
             scheduler.clear_prefix_cache();
         }
         inbox.status = scheduler.status();
-        if scheduler.is_idle() && inbox.arrivals.is_empty() && !closing() {
+        inbox.status.waiting += inbox.arrivals.len();
+        inbox.arrivals.drain(..).for_each(|s| scheduler.submit(s));
+        inbox.calls = scheduler.calls();
+        if scheduler.is_idle() && !closing() {
             shared.changed.wait(&mut inbox);
             continue;
         }
         if closing() {
             return Error::Closed;
         }
-        inbox.status.waiting += inbox.arrivals.len();
-        inbox.arrivals.drain(..).for_each(|s| scheduler.submit(s));
         drop(inbox);
 
         if let Err(error) = scheduler.step(&closing) {
@@ -240,6 +248,24 @@ mod tests {
         engine.close();
         assert!(callers.iter_mut().all(|c| next(c) == Err(Error::Closed)));
         assert_eq!(endless().unwrap_err(), Error::Closed);
+    }
+
+    #[test]
+    fn one_call_does_not_fill_the_queue_but_two_do() {
+        let backend = Hashing::new(64, 1, Rollback::Anywhere);
+        let engine = Engine::start(backend, None, limits(1 << 24)).unwrap();
+        let batch = || {
+            let request = Request {
+                prompt: vec![1],
+                options: GenerationOptions::new().ignore_eos(true),
+                ..Request::default()
+            };
+            [(); 20].map(|()| engine.submit(request.clone(), Arc::new(Letters)).unwrap())
+        };
+        let _first = batch();
+        assert_eq!(engine.check_room(), Ok(()));
+        let _second = batch();
+        assert_eq!(engine.check_room(), Err(Error::QueueFull { limit: 4 }));
     }
 
     /// An engine whose steps call `during_step` while they hold the lease.

@@ -8,6 +8,7 @@
 mod arbiter;
 mod backend;
 mod batcher;
+mod caller;
 mod combine;
 mod constraint;
 mod engine;
@@ -30,6 +31,7 @@ pub use backend::{
     Rollback, Slot, Token, Tokenizer, has_nan, is_media,
 };
 pub use batcher::{Batcher, Encode, MAX_PACKED, Passage};
+pub use caller::Caller;
 pub use combine::{Either, Prefixed};
 pub use constraint::{Check, Constraint, Grammar};
 pub use engine::{Engine, Events};
@@ -39,7 +41,8 @@ pub use process::{check_process, claim_process};
 pub use progress::{OnProgress, Progress, Stage};
 pub use reply::{Markup, OutputParser, Piece};
 pub use request::{
-    Delta, Event, FinishReason, Logprob, Request, Response, Stats, Task, TokenLogprob, ToolCall,
+    CallPart, Delta, Event, FinishReason, Logprob, Request, Response, Stats, Task, TokenLogprob,
+    ToolCall,
 };
 pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
 pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, ngram_lookup};

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use crate::text::ReplyText;
-use crate::{Delta, Token, ToolCall};
+use crate::{CallPart, Delta, Token, ToolCall};
 
 /// A stretch of a reply, with its markup removed. Bytes need not be whole characters.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,14 +12,15 @@ pub enum Piece {
     Text(Vec<u8>),
     Reasoning(Vec<u8>),
     Call(ToolCall),
+    CallPart(CallPart),
     /// Fails the reply, for this reason.
     Fault(String),
 }
 
 /// The way that replies to one request are marked up.
 pub trait Markup: Debug + Send + Sync {
-    /// Begins a reply.
-    fn reader(&self) -> Box<dyn OutputParser>;
+    /// Begins a reply. With `parts`, its calls also come in parts.
+    fn reader(&self, parts: bool) -> Box<dyn OutputParser>;
 }
 
 /// Takes one reply apart as it is generated.
@@ -45,9 +46,13 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub fn new(trim_space: bool, stops: Vec<String>, markup: Option<&dyn Markup>) -> Self {
+    pub fn new(
+        trim_space: bool,
+        stops: Vec<String>,
+        reader: Option<Box<dyn OutputParser>>,
+    ) -> Self {
         Self {
-            reader: markup.map(Markup::reader),
+            reader,
             trim_space,
             answer: ReplyText::new(stops),
             ..Self::default()
@@ -88,6 +93,7 @@ impl Reply {
                 self.calls.push(call.clone());
                 Some(Delta::ToolCall(call))
             }
+            Piece::CallPart(part) => Some(Delta::CallPart(part)),
             Piece::Fault(reason) => {
                 (self.stopped, self.fault) = (true, Some(reason));
                 None

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::{
-    Adapters, Check, Error, Filter, GenerationOptions, Grammar, Markup, MediaSpan, Result, Token,
+    Adapters, Caller, Check, Error, Filter, GenerationOptions, Grammar, Markup, MediaSpan, Result,
+    Token,
 };
 
 /// What to do with a prompt.
@@ -15,6 +16,8 @@ pub enum Task {
     /// Generate a reply.
     #[default]
     Reply,
+    /// Only read it.
+    Read,
     /// Read it, and send its cells as [`Event::State`].
     Save,
     /// Put it in the KV cache, from what `Save` sent.
@@ -28,6 +31,8 @@ pub struct Request {
     pub prompt: Vec<Token>,
     /// The media in it, in order. None is at its very end.
     pub spans: Vec<MediaSpan>,
+    /// Who sent it.
+    pub caller: Caller,
     /// What to do with it.
     pub task: Task,
     /// The adapters to read it with.
@@ -49,6 +54,8 @@ pub struct Request {
     pub grammar: Option<Arc<dyn Grammar>>,
     /// Fails a reply whose answer is finished, but wrong.
     pub check: Option<Arc<dyn Check>>,
+    /// Whether the log-probabilities of the prompt's own tokens are wanted.
+    pub scores: bool,
     /// Whether text is wanted as it is generated.
     pub stream: bool,
 }
@@ -75,6 +82,33 @@ pub enum Delta {
     Reasoning(String),
     /// A call, as soon as it is whole.
     ToolCall(ToolCall),
+    /// More of a call that is being written. Its last part comes just before the whole call.
+    CallPart(CallPart),
+    /// A token's log-probability, ahead of any text that the token adds.
+    Logprob(TokenLogprob),
+}
+
+/// A piece of a call. A reply that is cut short may end with a call that is never whole.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CallPart {
+    /// The call's id.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// More of the arguments. The pieces of one call add up to a JSON object.
+    pub arguments: String,
+}
+
+impl CallPart {
+    #[doc(hidden)]
+    pub fn new(id: String, name: String, arguments: String) -> Self {
+        Self {
+            id,
+            name,
+            arguments,
+        }
+    }
 }
 
 /// The model's request to run a tool.
@@ -124,6 +158,10 @@ pub struct Response {
     pub stats: Stats,
     /// One entry for each generated token, if `logprobs` was set.
     pub logprobs: Option<Vec<TokenLogprob>>,
+    /// If the prompt was scored, an entry for each of its tokens. The first has a `logprob` of NaN.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub prompt_logprobs: Vec<TokenLogprob>,
     /// With `choices`, each one and its probability, in the order given.
     pub choices: Option<Vec<(String, f64)>>,
 }

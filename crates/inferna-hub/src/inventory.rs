@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use inferna_core::shards;
 
 use crate::select::{models, tag_of};
-use crate::{Conversions, PROJECTOR, RepoCache, Settings};
+use crate::{Conversions, Listing, PROJECTOR, RepoCache, Settings};
 
 /// A model that is ready to load without the network.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +44,16 @@ impl CachedModel {
             .filter_map(|(path, file_type)| Self::new(source, Some(file_type), path))
             .collect()
     }
+}
+
+/// Every whole GGUF model in a folder or just below it, named by its path from there, without `.gguf`.
+pub fn models_in(folder: &Path) -> Vec<CachedModel> {
+    let files = Listing::of_folder(folder).files;
+    let model = |file: &str| {
+        let name = Path::new(file).with_extension("");
+        CachedModel::new(&name.to_string_lossy(), None, folder.join(file))
+    };
+    models(&files).filter_map(model).collect()
 }
 
 /// Every whole GGUF model in the cache, downloaded or converted.

@@ -24,7 +24,7 @@ pub use cache::{Conversions, Listing, RepoCache};
 pub use client::Hub;
 pub use external::{LmStudio, Ollama, OllamaModel, external_models};
 pub use files::lock;
-pub use inventory::{CachedModel, cached_models};
+pub use inventory::{CachedModel, cached_models, models_in};
 pub use name::{Source, short_names};
 pub use projectors::{pick_projector, projector_beside};
 pub use removal::remove;

@@ -83,6 +83,18 @@ impl Model {
         self.known(unsafe { sys::llama_vocab_bos(self.vocab()) })
     }
 
+    /// The tokens that go before the prefix, the suffix and the middle of a text with a gap.
+    pub fn fim_tokens(&self) -> Option<[Token; 3]> {
+        let getters = [
+            sys::llama_vocab_fim_pre,
+            sys::llama_vocab_fim_suf,
+            sys::llama_vocab_fim_mid,
+        ];
+        // SAFETY: the vocabulary is live.
+        let [prefix, suffix, middle] = getters.map(|get| self.known(unsafe { get(self.vocab()) }));
+        Some([prefix?, suffix?, middle?])
+    }
+
     /// The token that ends a sequence.
     pub fn eos(&self) -> Option<Token> {
         // SAFETY: the vocabulary is live.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 pub enum Dialect {
     OpenAi,
     Anthropic,
+    Ollama,
 }
 
 /// Why a request was not answered.
@@ -62,7 +63,7 @@ impl ApiError {
             (413, Dialect::Anthropic) => "request_too_large",
             (503, Dialect::Anthropic) => "overloaded_error",
             (500.., Dialect::Anthropic) => "api_error",
-            (500.., Dialect::OpenAi) => "server_error",
+            (500.., _) => "server_error",
             _ => "invalid_request_error",
         };
         match dialect {
@@ -71,6 +72,7 @@ impl ApiError {
                 error["type"] = kind.into();
                 json!({"error": error})
             }
+            Dialect::Ollama => json!({"error": self.message}),
             Dialect::Anthropic => {
                 json!({"type": "error", "error": {"type": kind, "message": self.message}})
             }

@@ -6,8 +6,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// Fields that say who asks, or hint at how a hosted service should bill, route or cache.
-const HARMLESS: [&str; 16] = [
+/// Fields that say who asks, or hint at how a service should bill, route, load or cache.
+const HARMLESS: [&str; 20] = [
+    "keep_alive",
+    "ttl",
+    "cache_prompt",
+    "num_ctx",
     "user",
     "metadata",
     "client_metadata",
@@ -29,7 +33,8 @@ const HARMLESS: [&str; 16] = [
 /// Reads a JSON body. A refusal names the field.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     inferna_core::check_values("body", inferna_core::count_values(body))?;
-    let mut reader = serde_json::Deserializer::from_slice(body);
+    let body = crate::surrogates::mend(body);
+    let mut reader = serde_json::Deserializer::from_slice(&body);
     let request = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
         match error.path().to_string() {
             path if error.inner().is_data() && path != "." => Error::argument(path, error.inner()),

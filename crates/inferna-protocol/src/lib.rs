@@ -1,4 +1,4 @@
-//! OpenAI's and Anthropic's wire types, to and from inferna's. Nothing here knows HTTP, or generates.
+//! Other servers' wire types, to and from inferna's. Nothing here knows HTTP, or generates.
 //!
 //! This crate is a building block. Programs should depend on `inferna-server`, whose API is stable.
 
@@ -10,10 +10,19 @@ pub mod anthropic;
 pub mod batch;
 mod error;
 mod fields;
+mod history;
+pub mod infill;
+mod keep_alive;
+pub mod ollama;
 pub mod openai;
 mod request;
+mod surrogates;
 pub mod text;
 
 pub use error::{ApiError, Dialect};
 pub use fields::{ExtraFields, read};
-pub use request::{Frame, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer};
+pub use history::note_unreadable;
+pub use keep_alive::keep_alive;
+pub use request::{
+    Continuation, Frame, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer,
+};

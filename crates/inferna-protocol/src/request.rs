@@ -1,8 +1,8 @@
 //! The one request that every dialect becomes, and the interface by which each is answered.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use inferna_core::{Delta, GenerationOptions, Response, Result, fresh_seed};
+use inferna_core::{Delta, GenerationOptions, Response, Result, Token, TokenLogprob, fresh_seed};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,20 +22,37 @@ pub trait Translate: DeserializeOwned + JsonSchema {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Prompt {
     Text(String),
+    Tokens(Vec<Token>),
     /// In OpenAI's form, with only the fields that templates read.
     Messages(Vec<Value>),
 }
 
 pub struct TextRequest {
     pub model: Option<String>,
-    /// Each gets `n` replies, which are numbered in order.
+    /// Each gets `n` replies, which are numbered in order. With none, the model is only loaded.
     pub prompts: Vec<Prompt>,
     pub n: usize,
     pub options: GenerationOptions,
     pub stream: bool,
     /// Agents ask every model to reason, so one that cannot answers without.
     pub reasons_if_able: bool,
+    /// Whether the prompts' own log-probabilities are wanted.
+    pub scores: bool,
+    /// It is false only when they are.
+    pub generates: bool,
+    pub continuation: Continuation,
     pub writer: Box<dyn Writer>,
+}
+
+/// A conversation's place among those that the server remembers.
+#[derive(Debug, Default)]
+pub struct Continuation {
+    /// The id of the answer that it follows.
+    pub previous: Option<String>,
+    /// Whether a later request may follow this one's answer.
+    pub store: bool,
+    /// How many of the first messages are for this request alone.
+    pub instructions: usize,
 }
 
 impl TextRequest {
@@ -52,8 +69,27 @@ impl TextRequest {
             options,
             stream: false,
             reasons_if_able: false,
+            scores: false,
+            generates: true,
+            continuation: Continuation::default(),
             writer: Box::new(writer),
         }
+    }
+
+    /// If the last message is the assistant's text, the reply goes on with it.
+    pub(crate) fn continuing_a_last_reply(mut self) -> Self {
+        if let [Prompt::Messages(messages)] = &mut self.prompts[..]
+            && let Some(last) = messages.last()
+            && last["role"] == "assistant"
+            && last["tool_calls"][0].is_null()
+        {
+            let mut parts = last["content"].as_array().into_iter().flatten();
+            match parts.all(|part| part["text"] == "") {
+                true => drop(messages.pop()),
+                false => drop(self.options.continue_final_message.get_or_insert(true)),
+            }
+        }
+        self
     }
 }
 
@@ -92,6 +128,9 @@ pub struct ResponseMeta {
     pub id: String,
     pub created: u64,
     pub model: String,
+    /// How long the request waited for its model.
+    pub loading: Duration,
+    pub keep_alive: Option<Duration>,
 }
 
 impl ResponseMeta {
@@ -104,11 +143,13 @@ impl ResponseMeta {
             id: format!("{created:x}{:08x}{:08x}", fresh_seed()?, fresh_seed()?),
             created,
             model: model.into(),
+            loading: Duration::ZERO,
+            keep_alive: None,
         })
     }
 }
 
-/// A server-sent event, as it is written.
+/// A server-sent event or a line of JSON, as it is written.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Frame(pub String);
 
@@ -121,6 +162,10 @@ impl Frame {
     pub(crate) fn named(name: &str, mut data: Value) -> Self {
         data["type"] = name.into();
         Self(format!("event: {name}\ndata: {data}\n\n"))
+    }
+
+    pub fn line(data: impl Serialize) -> Self {
+        Self(format!("{}\n", json!(data)))
     }
 
     pub fn done() -> Self {
@@ -140,11 +185,24 @@ pub trait Writer: Send {
         Vec::new()
     }
 
-    fn delta(&mut self, _meta: &ResponseMeta, _index: usize, _delta: Delta) -> Vec<Frame> {
+    /// Each token's log-probability is given once, here or to `finished`.
+    fn delta(
+        &mut self,
+        _meta: &ResponseMeta,
+        _index: usize,
+        _delta: Delta,
+        _logprobs: &[TokenLogprob],
+    ) -> Vec<Frame> {
         Vec::new()
     }
 
-    fn finished(&mut self, _meta: &ResponseMeta, _index: usize, _reply: &Reply) -> Vec<Frame> {
+    fn finished(
+        &mut self,
+        _meta: &ResponseMeta,
+        _index: usize,
+        _reply: &Reply,
+        _logprobs: &[TokenLogprob],
+    ) -> Vec<Frame> {
         Vec::new()
     }
 
@@ -152,7 +210,7 @@ pub trait Writer: Send {
         Vec::new()
     }
 
-    fn ping(&self) -> Frame {
+    fn ping(&self, _meta: &ResponseMeta) -> Frame {
         Frame::comment()
     }
 

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ExtraFields;
 use crate::fields::{TextOr, within};
+use crate::{ExtraFields, ResponseMeta};
 
-const MAX_TEXTS: usize = 2048;
+pub(crate) const MAX_TEXTS: usize = 2048;
 
 /// `truncate`, `normalize`, `pooling` and `kind` may be added.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct EmbeddingRequest {
     #[schemars(with = "TextOr<String>")]
     input: TextOr<Value>,
     pub encoding_format: Option<Encoding>,
-    /// Only the model's own.
+    /// Keeps the start of each vector. That suits models with Matryoshka training.
     pub dimensions: Option<usize>,
     #[serde(flatten)]
     rest: ExtraFields,
@@ -140,6 +140,7 @@ enum Document {
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Ranking {
+    id: String,
     model: String,
     /// Best first.
     results: Vec<Ranked>,
@@ -165,7 +166,7 @@ impl RerankRequest {
             .collect())
     }
 
-    pub fn answer(self, model: &str, logits: &[f32]) -> Ranking {
+    pub fn answer(self, meta: ResponseMeta, logits: &[f32]) -> Ranking {
         let ranked = self.documents.into_iter().zip(logits).enumerate().map(
             |(index, (Document::Plain(text) | Document::Wrapped { text }, &logit))| Ranked {
                 index,
@@ -178,7 +179,8 @@ impl RerankRequest {
         results.sort_by(|a, b| b.relevance_score.total_cmp(&a.relevance_score));
         results.truncate(self.top_n.map_or(usize::MAX, usize::from));
         Ranking {
-            model: model.into(),
+            id: meta.id,
+            model: meta.model,
             results,
         }
     }
@@ -212,4 +214,13 @@ pub struct DetokenizeRequest {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Content {
     pub content: String,
+    /// The same, under vLLM's name.
+    pub prompt: String,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct TokenizerInfo {
+    pub bos_token: Option<String>,
+    pub eos_token: Option<String>,
+    pub chat_template: Option<String>,
 }

@@ -97,8 +97,10 @@ fn a_completion_is_raw_and_has_openais_default_limit() {
         None
     );
     assert_eq!(
-        blamed(request(json!({"echo": true, "logprobs": 1}))),
-        "echo"
+        blamed(request(
+            json!({"echo": true, "logprobs": 1, "stream": true})
+        )),
+        "stream"
     );
 }
 

@@ -5,10 +5,11 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use inferna::{Delta, Error, Llm, Result, Token};
+use inferna::{Delta, Error, Llm, Prompt, Result, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use serde_json::Value;
 
 use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data, dump};
@@ -121,6 +122,26 @@ impl Model {
         Ok(self.0.formats().or_raise()?.tool_format)
     }
 
+    fn score(
+        &self,
+        py: Python<'_>,
+        texts: Object<'_, '_>,
+        top_logprobs: Object<'_, '_>,
+    ) -> PyResult<String> {
+        let prompt = |text| match text {
+            Value::String(text) => Ok(Prompt::Text(text)),
+            tokens => inferna_core::parse("texts", tokens).map(Prompt::Tokens),
+        };
+        let texts = data::<Vec<Value>>("texts", texts)?.into_iter().map(prompt);
+        let texts = texts.collect::<Result<Vec<_>>>().or_raise()?;
+        let scores = block_on(
+            py,
+            self.0
+                .score_async(texts, data("top_logprobs", top_logprobs)?),
+        )?;
+        Ok(dump(&scores))
+    }
+
     fn n_ctx(&self) -> usize {
         self.0.n_ctx()
     }
@@ -215,7 +236,7 @@ impl Generation {
             other => ("other", dump(&other)),
         };
         poll_fn(move |cx| {
-            pin!(shared.lock().next_delta())
+            pin!(shared.lock().next_part())
                 .poll(cx)
                 .map(|delta| Ok(delta.transpose()?.map(pair)))
         })

@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Config;
+use crate::conversations::Conversations;
 use crate::limits::Limits;
 use crate::media::Sources;
 use crate::metrics::Metrics;
@@ -14,6 +15,7 @@ use crate::pool::Pool;
 pub(crate) struct Shared {
     pub config: Config,
     pub pool: Arc<Pool>,
+    pub conversations: Conversations,
     pub media: Sources,
     pub limits: Limits,
     pub metrics: Metrics,

@@ -139,7 +139,7 @@ pub fn parse_args(
     let flags = flags();
     let command = Command::new(program.to_owned())
         .version(env!("CARGO_PKG_VERSION"))
-        .about("Serve text, speech and image models through OpenAI's and Anthropic's APIs.")
+        .about("Serve text, speech and image models through OpenAI's, Anthropic's and Ollama's APIs.")
         .after_help("A flag that takes no value is turned off by --no- before its name.")
         .no_binary_name(true)
         .args_override_self(true)
@@ -149,7 +149,7 @@ pub fn parse_args(
                 .long("model")
                 .value_name("MODEL")
                 .action(ArgAction::Append)
-                .help("A path, hub id, short name or Piper voice. Repeat it for more."),
+                .help("A path, hub id, short name or Piper voice. Repeat it for more. By default, all in the cache."),
         )
         .arg(
             Arg::new("config")

@@ -1,15 +1,15 @@
-//! Checks each listed model at the start: what kind it is, that its options fit, and how to load it.
+//! Checks each model before it is served: what kind it is, that its options fit, and how to load it.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use inferna::diagnostics::{gpu_demand, select_gpus, speech_gpu};
 use inferna::embedding::{EmbedOptions, Embedder, EncoderOptions, Reranker};
 use inferna::images::{DrawOptions, ImageLoadOptions, ImageModel};
-use inferna::models::{self, Kind};
+use inferna::models::{self, CachedModel, Kind};
 use inferna::speech::{PiperName, SpeechLoadOptions, TranscribeOptions, Transcriber, Voice};
-use inferna::{Error, GenerationOptions, Llm, LoadOptions, Result};
+use inferna::{ChatFormats, Error, GenerationOptions, Llm, LoadOptions, ModelInfo, Result};
 use inferna_core::{OnProgress, OptionSpec, Options, nearest};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -33,6 +33,37 @@ pub(crate) struct CatalogEntry {
     pub sees: bool,
     /// The token stops it.
     pub load: Loader,
+    /// Its header, if it is a GGUF file.
+    pub info: Option<ModelInfo>,
+    /// Those of the header's template.
+    pub formats: OnceLock<ChatFormats>,
+    pub n_ctx: Option<usize>,
+    /// Its file, if it was found and not listed.
+    pub found: Option<CachedModel>,
+}
+
+impl CatalogEntry {
+    pub fn new(name: String, kind: Kind, bytes: u64, gpu: GpuDemand, load: Loader) -> Self {
+        Self {
+            name,
+            kind,
+            bytes,
+            gpu,
+            load,
+            shared: false,
+            sees: false,
+            info: None,
+            formats: OnceLock::new(),
+            n_ctx: None,
+            found: None,
+        }
+    }
+
+    pub fn is_at(&self, file: &Path) -> bool {
+        self.info
+            .as_ref()
+            .is_some_and(|info| std::path::absolute(file).is_ok_and(|file| file == info.path))
+    }
 }
 
 /// One model's options, and those for every model.
@@ -115,6 +146,19 @@ pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<C
         known.extend(given.known);
         all.push(listed);
     }
+    if config.discovers() {
+        let mut given = Given {
+            own: Map::new(),
+            common: &config.options,
+            used: &mut used,
+            known,
+        };
+        given.take::<LoadOptions>()?;
+        given.take::<GenerationOptions>()?;
+        given.take::<EncoderOptions>()?;
+        given.take::<EmbedOptions>()?;
+        known = given.known;
+    }
     match config.options.keys().find(|name| !used.contains(*name)) {
         Some(name) => Err(unknown(
             name,
@@ -123,6 +167,27 @@ pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<C
         )),
         None => Ok(all),
     }
+}
+
+/// Checks a file that was found. It takes the options that are for every model.
+pub(crate) fn found(file: &CachedModel, config: &Config) -> Result<CatalogEntry> {
+    let (kind, path) = models::identify_file(&file.path)?;
+    if !matches!(kind, Kind::Text | Kind::Embedding | Kind::Reranking) {
+        return Err(Error::InvalidModel(format!(
+            "a model for {kind} has to be listed, with -m"
+        )));
+    }
+    let mut given = Given {
+        own: Map::new(),
+        common: &config.options,
+        used: &mut HashSet::new(),
+        known: Vec::new(),
+    };
+    let listed = list_file(&file.name, kind, path, &mut given, &mut |_| Ok(()))?;
+    Ok(CatalogEntry {
+        found: Some(file.clone()),
+        ..listed
+    })
 }
 
 fn stopper(token: CancellationToken) -> impl FnMut(inferna::Progress) -> Result<()> {
@@ -162,22 +227,18 @@ fn list(
     on_progress: OnProgress<'_>,
 ) -> Result<CatalogEntry> {
     let source = model.model.clone();
-    let listed = |kind, bytes, gpu, load: Loader| CatalogEntry {
-        name: model.name.clone().unwrap_or_else(|| model.model.clone()),
-        kind,
-        bytes,
-        gpu,
-        shared: false,
-        sees: false,
-        load,
-    };
+    let name = model.name.as_ref().unwrap_or(&model.model);
+    let listed =
+        |kind, bytes, gpu, load: Loader| CatalogEntry::new(name.clone(), kind, bytes, gpu, load);
     if let Some(llm) = &model.shared {
         let llm = llm.with_defaults(&given.take()?)?;
-        let sees = llm.sees();
+        let (sees, info, n_ctx) = (llm.sees(), Some(llm.info().clone()), Some(llm.n_ctx()));
         let load = move |_| Ok(ServedModel::Text(llm.clone()));
         return Ok(CatalogEntry {
             shared: true,
             sees,
+            info,
+            n_ctx,
             ..listed(Kind::Text, 0, GpuDemand::default(), Box::new(load))
         });
     }
@@ -193,6 +254,21 @@ fn list(
     if let Some(stated) = given.own.shift_remove("kind") {
         kind = inferna_core::parse("kind", stated)?;
     }
+    list_file(name, kind, path, given, on_progress)
+}
+
+fn list_file(
+    name: &str,
+    kind: Kind,
+    path: PathBuf,
+    given: &mut Given<'_>,
+    on_progress: OnProgress<'_>,
+) -> Result<CatalogEntry> {
+    let info = ModelInfo::read(&path).ok();
+    let listed = |kind, bytes, gpu, load: Loader| CatalogEntry {
+        info,
+        ..CatalogEntry::new(name.into(), kind, bytes, gpu, load)
+    };
     Ok(match kind {
         Kind::Text => {
             let mut options: LoadOptions = given.take()?;
@@ -211,7 +287,10 @@ fn list(
                 .chain(&projector)
                 .chain(&adapters);
             let bytes = files.map(|file| size(file)).sum::<Result<_>>()?;
-            let gpu = text_demand(&path, &options)?;
+            let (gpu, n_ctx) = (
+                text_demand(&path, &options)?,
+                options.n_ctx.filter(|&tokens| tokens > 0),
+            );
             let load = move |token| {
                 Llm::builder(&path)
                     .options(options.clone())
@@ -222,6 +301,7 @@ fn list(
             };
             CatalogEntry {
                 sees,
+                n_ctx,
                 ..listed(kind, bytes, gpu, Box::new(load))
             }
         }

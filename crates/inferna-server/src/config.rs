@@ -9,6 +9,7 @@ use inferna_core::{OptionSpec, OptionValue, find_option};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::variants::Variant;
 use crate::voices::VoiceLoader;
 
 /// Declares each setting once. The keys in `#[option(...)]` are the methods of `OptionSpec`.
@@ -22,10 +23,12 @@ macro_rules! settings {
         #[derive(Clone)]
         #[non_exhaustive]
         pub struct Config {
-            /// The models. The first of a kind answers a request that names none.
+            /// The models. The first of a kind answers a request that names none. With none, every
+            /// model in the cache is served.
             pub models: Vec<ModelConfig>,
             /// Options by name, for every model that has them.
             pub options: Map<String, Value>,
+            pub(crate) variants: Vec<Variant>,
             #[doc(hidden)]
             pub voices: Option<VoiceLoader>,
             $(
@@ -37,7 +40,7 @@ macro_rules! settings {
 
         impl Default for Config {
             fn default() -> Self {
-                Self { models: Vec::new(), options: Map::new(), voices: None, $($field: $default,)* }
+                Self { models: Vec::new(), options: Map::new(), variants: Vec::new(), voices: None, $($field: $default,)* }
             }
         }
 
@@ -52,11 +55,15 @@ macro_rules! settings {
                 &SPECS
             }
 
-            /// Sets a setting, `models`, or an option for every model, by its name.
+            /// Sets a setting, `models`, `variants`, or an option for every model, by its name.
             pub fn set(&mut self, name: &str, value: Value) -> Result<()> {
                 match find_option(Self::specs(), name) {
                     $(Some(spec) if spec.name == stringify!($field) => self.$field = spec.read(value)?,)*
                     _ if name == "models" => self.models = ModelConfig::read_all(value)?,
+                    _ if name == "variants" => {
+                        let tables: Vec<_> = inferna_core::parse(name, value)?;
+                        self.variants = tables.into_iter().map(Variant::from_table).collect::<Result<_>>()?;
+                    }
                     _ => drop(self.options.insert(name.into(), value)),
                 }
                 Ok(())
@@ -89,7 +96,12 @@ settings! {
     /// Folders and URL origins from which a request may name an image.
     #[option(one_or_more)]
     allow_media: Vec<String> = Vec::new(),
-    /// Loads the models at the start, instead of on first use.
+    /// Folders whose GGUF files are served too, by their names.
+    #[option(one_or_more)]
+    models_dir: Vec<String> = Vec::new(),
+    /// Lets requests pull models into the cache, delete them from it, and create variants.
+    allow_manage: bool = false,
+    /// Loads the listed models at the start, instead of on first use.
     preload: bool = false,
     /// Seconds after which an unused model is unloaded; 0 is never.
     #[option(range(0.0, 1e7))]
@@ -133,9 +145,15 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if self.models.is_empty() {
-            let reason = "name at least one to serve, with -m on the command line";
-            return Err(Error::argument("models", reason));
+        if let Some(folder) = self
+            .models_dir
+            .iter()
+            .find(|folder| !Path::new(folder).is_dir())
+        {
+            return Err(Error::argument(
+                "models_dir",
+                format!("{folder} is not a folder"),
+            ));
         }
         if let Some(key) = &self.api_key
             && (key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
@@ -152,6 +170,15 @@ impl Config {
             return Err(Error::argument("allow_origin", reason));
         }
         self.check_ranges()
+    }
+
+    /// Whether models are served that are not listed.
+    pub(crate) fn discovers(&self) -> bool {
+        self.models.is_empty() || !self.models_dir.is_empty()
+    }
+
+    pub(crate) fn idle(&self) -> Duration {
+        Duration::from_secs_f64(self.idle_timeout)
     }
 
     pub(crate) fn patience(&self) -> Duration {

@@ -53,6 +53,21 @@ fn is_own_host(app: &App, authority: &str) -> bool {
     local || lists(&app.config.allow_host, &name) || lists(&app.config.allow_host, authority)
 }
 
+/// Whether a page is served from this machine, or is the web view of an editor or a desktop app.
+fn is_local(origin: &str) -> bool {
+    let is_loopback = |host: &str| match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.is_loopback(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    };
+    match origin.split_once("://") {
+        Some(("http" | "https", authority)) => authority
+            .parse::<Authority>()
+            .is_ok_and(|it| is_loopback(it.host())),
+        Some((scheme, _)) => ["app", "tauri", "vscode-file", "vscode-webview"].contains(&scheme),
+        None => false,
+    }
+}
+
 pub(crate) async fn check_source(State(app): State<App>, request: Request, next: Next) -> Response {
     let (host, origin) = (header(&request, HOST), header(&request, ORIGIN));
     let is_same = |origin: &str| {
@@ -61,11 +76,16 @@ pub(crate) async fn check_source(State(app): State<App>, request: Request, next:
             .zip(host)
             .is_some_and(|((_, authority), host)| authority.eq_ignore_ascii_case(host))
     };
+    let is_allowed = |origin| {
+        is_same(origin)
+            || app.is_loopback && is_local(origin)
+            || lists(&app.config.allow_origin, origin)
+    };
     let message = match (host, origin) {
         (Some(host), _) if !is_own_host(&app, host) => format!(
             "this server does not answer to the name {host}; start it with --allow-host to add that"
         ),
-        (_, Some(origin)) if !is_same(origin) && !lists(&app.config.allow_origin, origin) => {
+        (_, Some(origin)) if !is_allowed(origin) => {
             format!(
                 "pages from {origin} may not call this server; start it with --allow-origin to let them"
             )

@@ -1,20 +1,25 @@
 //! Admits a request and reads its body, within the limits of number, size and time.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, USER_AGENT};
+use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use inferna_core::Caller;
 use inferna_protocol::ApiError;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use crate::app::App;
+use crate::openapi::unversioned;
 use crate::refusal::{dialect, refusal};
 
 /// Each byte of a body buys this much more time, so 16 kB a second is fast enough.
@@ -34,15 +39,17 @@ pub(crate) async fn admit(State(app): State<App>, request: Request, next: Next) 
         .get(CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/"));
     let (limit, flag) = match is_form
-        && ["/v1/audio/", "/v1/images/"]
+        && ["/audio/", "/images/"]
             .iter()
-            .any(|start| head.uri.path().starts_with(start))
+            .any(|start| unversioned(head.uri.path()).starts_with(start))
     {
         true => (app.config.max_upload_mb, "--max-upload-mb"),
         false => (app.config.max_body_mb, "--max-body-mb"),
     };
     match read(&app, &mut body, limit, flag).await {
         Ok((bytes, admission)) => {
+            let caller = caller(&head);
+            head.extensions.insert(caller);
             head.extensions.insert(admission.clone());
             let response = next.run(Request::from_parts(head, bytes.into())).await;
             response.map(|body| Body::new(body.map_err(move |error| (&admission, error).1)))
@@ -59,6 +66,17 @@ pub(crate) async fn admit(State(app): State<App>, request: Request, next: Next) 
             refusal(&error, dialect)
         }
     }
+}
+
+/// Programs on one machine have the same address, and mostly differ in their user agents.
+fn caller(head: &Parts) -> Caller {
+    let mut client = DefaultHasher::new();
+    (
+        head.extensions.get::<IpAddr>(),
+        head.headers.get(USER_AGENT),
+    )
+        .hash(&mut client);
+    Caller::new(client.finish())
 }
 
 async fn read(

@@ -23,6 +23,9 @@ mod args;
 mod blocking;
 mod catalog;
 mod config;
+mod conversations;
+mod discovery;
+mod facts;
 mod gpus;
 mod guard;
 mod intake;
@@ -30,12 +33,14 @@ mod limits;
 mod listen;
 mod media;
 mod metrics;
+mod modelfile;
 mod openapi;
 mod pool;
 mod refusal;
 mod routes;
 mod served;
 mod server;
+mod variants;
 mod voices;
 
 #[doc(hidden)]

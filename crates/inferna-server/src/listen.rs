@@ -1,11 +1,13 @@
 //! Accepts connections, and drops those that stall.
 
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
@@ -21,8 +23,8 @@ pub(crate) async fn accept(app: App, router: Router, listener: TcpListener) {
     let forever = async {
         while let Ok(place) = places.clone().acquire_owned().await {
             match listener.accept().await {
-                Ok((stream, _)) => {
-                    let connection = converse(app.clone(), router.clone(), stream);
+                Ok((stream, peer)) => {
+                    let connection = converse(app.clone(), router.clone(), stream, peer.ip());
                     app.tasks.spawn(async move { (connection.await, place) });
                 }
                 Err(error) => {
@@ -35,7 +37,7 @@ pub(crate) async fn accept(app: App, router: Router, listener: TcpListener) {
     app.stopping.run_until_cancelled(forever).await;
 }
 
-async fn converse(app: App, router: Router, stream: TcpStream) {
+async fn converse(app: App, router: Router, stream: TcpStream, peer: IpAddr) {
     // Without it tokens are only late.
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutStream::new(stream);
@@ -44,12 +46,14 @@ async fn converse(app: App, router: Router, stream: TcpStream) {
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(app.config.patience());
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
     let mut connection = pin!(
         builder
-            .serve_connection(
-                TokioIo::new(Box::pin(stream)),
-                TowerToHyperService::new(router)
-            )
+            .serve_connection(TokioIo::new(Box::pin(stream)), service)
             .with_upgrades()
     );
     // A connection that fails is its client's affair.

@@ -31,6 +31,12 @@ fn origin(url: &str) -> Option<String> {
     Some(format!("{scheme}://{}", url.authority()?).to_lowercase())
 }
 
+fn as_path(source: &str) -> &Path {
+    // On Windows a drive's letter follows the third slash.
+    let scheme = if cfg!(windows) { "file:///" } else { "file://" };
+    Path::new(source.strip_prefix(scheme).unwrap_or(source))
+}
+
 impl Sources {
     /// Takes the entries of `allow_media`.
     pub fn new(allowed: &[String]) -> Result<Self> {
@@ -57,6 +63,28 @@ impl Sources {
             }
         }
         Ok(sources)
+    }
+
+    /// Whether an image part is a data URL, or names a place that is allowed.
+    pub fn may_open(&self, part: &Value) -> bool {
+        let picture = &part["image_url"];
+        let source = picture
+            .get("url")
+            .unwrap_or(picture)
+            .as_str()
+            .unwrap_or_default();
+        source.starts_with("data:") || self.has_origin(source) || self.is_inside(as_path(source))
+    }
+
+    fn has_origin(&self, url: &str) -> bool {
+        origin(url).is_some_and(|origin| self.origins.contains(&origin))
+    }
+
+    fn is_inside(&self, path: &Path) -> bool {
+        self.folders
+            .iter()
+            .flatten()
+            .any(|folder| path.starts_with(folder))
     }
 
     /// Replaces each address with a data URL.
@@ -101,7 +129,7 @@ impl Sources {
     }
 
     fn open(&self, source: &str) -> Result<Box<dyn Read>, String> {
-        if origin(source).is_some_and(|origin| self.origins.contains(&origin)) {
+        if self.has_origin(source) {
             let tls = ureq::tls::TlsConfig::builder()
                 .root_certs(ureq::tls::RootCerts::PlatformVerifier)
                 .build();
@@ -126,21 +154,13 @@ impl Sources {
                 )),
             };
         }
-        // On Windows a drive's letter follows the third slash.
-        let scheme = if cfg!(windows) { "file:///" } else { "file://" };
-        let path = Path::new(source.strip_prefix(scheme).unwrap_or(source));
+        let path = as_path(source);
         // By its spelling first, so that nothing is learnt of the files outside.
-        let inside = |path: &Path| {
-            self.folders
-                .iter()
-                .flatten()
-                .any(|folder| path.starts_with(folder))
-        };
-        if inside(path) && !path.components().any(|part| part == Component::ParentDir) {
+        if self.is_inside(path) && !path.components().any(|part| part == Component::ParentDir) {
             let real = path
                 .canonicalize()
                 .ok()
-                .filter(|real| inside(real) && real.is_file())
+                .filter(|real| self.is_inside(real) && real.is_file())
                 .ok_or("is not a file in a folder of allow_media (--allow-media)")?;
             return Ok(Box::new(
                 std::fs::File::open(real).map_err(|error| error.to_string())?,

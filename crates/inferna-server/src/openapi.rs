@@ -10,6 +10,11 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 
+/// A route also answers without `/v1`, which people leave out of a client's base URL.
+pub(crate) fn unversioned(path: &str) -> &str {
+    path.strip_prefix("/v1").unwrap_or(path)
+}
+
 pub(crate) struct Api {
     router: Router<App>,
     paths: Value,
@@ -39,8 +44,17 @@ impl Api {
         summary: &str,
         handler: MethodRouter<App>,
     ) -> Operation<'_> {
+        if unversioned(path) != path {
+            self.router =
+                std::mem::take(&mut self.router).route(unversioned(path), handler.clone());
+        }
         self.router = std::mem::take(&mut self.router).route(path, handler);
-        let error = json!({"type": "object", "required": ["error"], "properties": {"error": self.requests.subschema_for::<ApiError>()}});
+        let error = match path.starts_with("/api/") {
+            true => self.requests.subschema_for::<String>(),
+            false => self.requests.subschema_for::<ApiError>(),
+        };
+        let error =
+            json!({"type": "object", "required": ["error"], "properties": {"error": error}});
         let operation = &mut self.paths[path.replace('*', "")][method];
         *operation = json!({
             "summary": summary,
@@ -67,8 +81,18 @@ impl Api {
         summary: &str,
         handler: MethodRouter<App>,
     ) -> Operation<'_> {
+        self.with_body::<Request, Answer>("post", path, summary, handler)
+    }
+
+    pub fn with_body<Request: JsonSchema, Answer: JsonSchema>(
+        &mut self,
+        method: &str,
+        path: &str,
+        summary: &str,
+        handler: MethodRouter<App>,
+    ) -> Operation<'_> {
         let schema = self.requests.subschema_for::<Request>();
-        let operation = self.add::<Answer>("post", path, summary, handler);
+        let operation = self.add::<Answer>(method, path, summary, handler);
         operation.0["requestBody"] =
             json!({"required": true, "content": {"application/json": {"schema": schema}}});
         operation

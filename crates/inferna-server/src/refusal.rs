@@ -7,12 +7,15 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use inferna_protocol::{ApiError, Dialect};
 
+use crate::openapi::unversioned;
+
 pub(crate) fn dialect(request: &Request) -> Dialect {
-    match request.uri().path().starts_with("/v1/messages")
-        || request.headers().contains_key("anthropic-version")
-    {
-        true => Dialect::Anthropic,
-        false => Dialect::OpenAi,
+    let path = unversioned(request.uri().path());
+    match () {
+        () if path.starts_with("/api/") => Dialect::Ollama,
+        () if path.starts_with("/messages") => Dialect::Anthropic,
+        () if request.headers().contains_key("anthropic-version") => Dialect::Anthropic,
+        () => Dialect::OpenAi,
     }
 }
 
@@ -37,5 +40,20 @@ impl<E: Into<ApiError>> From<E> for Refused {
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         refusal(&self.0, Dialect::OpenAi)
+    }
+}
+
+/// An error in Ollama's dialect.
+pub(crate) struct OllamaRefused(ApiError);
+
+impl<E: Into<ApiError>> From<E> for OllamaRefused {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for OllamaRefused {
+    fn into_response(self) -> Response {
+        refusal(&self.0, Dialect::Ollama)
     }
 }

@@ -18,6 +18,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::{App, Shared};
+use crate::conversations::Conversations;
+use crate::discovery::Discovery;
 use crate::limits::Limits;
 use crate::media::Sources;
 use crate::metrics::Metrics;
@@ -90,15 +92,20 @@ impl Server {
         );
         let pool = Pool::new(
             catalog::read(&config, &mut on_progress)?,
+            Discovery::new(&config),
             budget,
             Box::new(inferna::Device::free_now),
             aborted.clone(),
         );
+        for variant in &config.variants {
+            pool.add_variant(variant.clone())?;
+        }
         if config.preload {
             pool.preload()?;
         }
         let app = App::new(Shared {
             pool: pool.into(),
+            conversations: Conversations::new(),
             media: Sources::new(&config.allow_media)?,
             limits: Limits::new(&config),
             metrics: Metrics::new(),
@@ -235,9 +242,7 @@ async fn serve(
             );
         }
     };
-    let sweep = app
-        .pool
-        .sweep(Duration::from_secs_f64(app.config.idle_timeout));
+    let sweep = app.pool.sweep(app.config.idle());
     tokio::select!(() = run => {}, () = sweep => {}, () = aborted.cancelled() => {});
     aborted.cancel();
 }

@@ -1,8 +1,8 @@
 // The conversation that is open, and the controls around it.
 
 import * as api from "./api.js";
+import { attach, hasAttachments, takeAttachments, withDocuments } from "./attachments.js";
 import { byId, h, icon, iconButton } from "./dom.js";
-import { attach, hasPictures, takePictures } from "./pictures.js";
 import { openSettings, remember, sampling, settings } from "./settings.js";
 import * as store from "./store.js";
 import { assistantTurn, isSend, userTurn } from "./turns.js";
@@ -25,7 +25,10 @@ async function stop() {
 
 function showTurns() {
   const turn = (message, index) =>
-    message.role === "user" ? userTurn(message, (text) => continueFrom(index, { ...message, text })) : assistantTurn(message, () => continueFrom(index));
+    message.role === "user"
+      ? userTurn(message, (text) => continueFrom(index, { ...message, text }))
+      : assistantTurn(message, () => continueFrom(index), index === chat.messages.length - 1 && (() => continueFrom(index + 1)));
+  byId("export").hidden = !chat.messages.length;
   byId("turns").replaceChildren(...chat.messages.map(turn));
   scroller.scrollTop = scroller.scrollHeight;
   document.title = chat.title ?? "inferna";
@@ -56,19 +59,20 @@ async function open(id) {
 }
 
 async function save() {
-  Object.assign(chat, { title: chat.messages[0].text.trim().slice(0, 80) || "A picture", updated: Date.now(), model: picker.value });
+  const [{ text, documents }] = chat.messages;
+  Object.assign(chat, { title: text.trim().slice(0, 80) || documents?.[0]?.name || "A picture", updated: Date.now(), model: picker.value });
   history.replaceState(null, "", `#${chat.id}`);
   await store.save(chat).then(showChats).catch((error) => notify(new Error(`This conversation is not saved: ${error.message}`)));
 }
 
 function request() {
-  const content = ({ text, pictures }) => (pictures?.length ? [...pictures.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text }] : text);
-  const said = chat.messages.filter(({ role, text }) => role === "user" || text).map((message) => ({ role: message.role, content: content(message) }));
+  const content = (text, pictures) => (pictures?.length ? [...pictures.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text }] : text);
+  const said = chat.messages.filter(({ role, text }) => role === "user" || text).map((message) => ({ role: message.role, content: content(withDocuments(message), message.pictures) }));
   const system = settings.system?.trim() ? [{ role: "system", content: settings.system }] : [];
   return { model: picker.value, messages: [...system, ...said], ...sampling() };
 }
 
-/** Drops the messages from `index` on, adds any `message`, and asks for a reply. */
+/** Drops the messages from `index` on, adds any `message`, and asks for a reply. A reply that is then last goes on. */
 async function continueFrom(index, message) {
   await stop();
   chat.messages.splice(index, Infinity, ...(message ? [message] : []));
@@ -83,8 +87,11 @@ function setBusy(busy) {
 }
 
 async function reply(signal) {
-  const [asked, message] = [request(), { role: "assistant", text: "", reasoning: "" }];
-  chat.messages.push(message);
+  const asked = request();
+  if (chat.messages.at(-1).role === "assistant") asked.continue_final_message = true;
+  else chat.messages.push({ role: "assistant", text: "", reasoning: "" });
+  const message = Object.assign(chat.messages.at(-1), { ending: null, error: null });
+  const earlier = message.tokens ?? 0;
   notify(null);
   showTurns();
   setBusy(true);
@@ -107,7 +114,7 @@ async function reply(signal) {
       message.ending ??= choice?.finish_reason;
       if (content || reasoning) [first, count] = [first ?? performance.now(), count + 1];
       // Until the count comes at the end, a chunk stands for a token.
-      if (usage) message.tokens = count = usage.completion_tokens;
+      if (usage) message.tokens = earlier + (count = usage.completion_tokens);
       const seconds = (performance.now() - (first ?? Infinity)) / 1000;
       if (count > 1 && seconds > 0.02) message.speed = (count - 1) / seconds;
       frame ??= setTimeout(draw, 50, true);
@@ -124,7 +131,6 @@ async function reply(signal) {
 
 function choose(id) {
   picker.value = id;
-  byId("attach").hidden = !models.find((model) => model.id === id)?.vision;
   remember({ model: id });
 }
 
@@ -153,15 +159,22 @@ function fitPrompt() {
 function addFiles(event, files) {
   if (!files.length) return;
   event.preventDefault();
-  if (byId("attach").hidden) notify(new Error("This model does not see pictures."));
-  else attach([...files]).catch(notify);
+  attach([...files], models.find(({ id }) => id === picker.value)?.vision).catch(notify);
+}
+
+function exportChat() {
+  const pictures = (message) => (message.pictures ?? []).map((url) => `![](${url})\n\n`).join("");
+  const turn = (message) => `## ${message.role === "user" ? "You" : "Assistant"}\n\n${pictures(message)}${withDocuments(message)}\n`;
+  const href = URL.createObjectURL(new Blob([chat.messages.map(turn).join("\n")], { type: "text/markdown" }));
+  h("a", { href, download: `${chat.title}.md` }).click();
+  setTimeout(URL.revokeObjectURL, 60_000, href);
 }
 
 for (const button of document.querySelectorAll("[data-icon]")) button.append(icon(button.dataset.icon));
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  if (writing || !(prompt.value.trim() || hasPictures())) return;
-  continueFrom(chat.messages.length, { role: "user", text: prompt.value, pictures: takePictures() });
+  if (writing || !(prompt.value.trim() || hasAttachments())) return;
+  continueFrom(chat.messages.length, { role: "user", text: prompt.value, ...takeAttachments() });
   prompt.value = "";
   fitPrompt();
 };
@@ -172,6 +185,7 @@ document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => addFiles(event, event.dataTransfer.files);
 byId("files").onchange = (event) => void (addFiles(event, event.target.files), (event.target.value = ""));
 byId("attach").onclick = () => byId("files").click();
+byId("export").onclick = exportChat;
 byId("stop").onclick = () => (prompt.focus(), stop());
 byId("new").onclick = () => open("").catch(notify);
 byId("menu").onclick = () => setMenu(true);

@@ -3,7 +3,9 @@
 const ICONS = {
   menu: "M4 6h16M4 12h16M4 18h16",
   sliders: "M4 7h9m4 0h3M4 17h3m4 0h9M15 4v6M9 14v6",
-  picture: "M4 5h16v14H4zM4 16l5-5 4 4 2-2 5 5M15.5 9h.01",
+  attach: "M12 5v14M5 12h14",
+  download: "M12 4v11M7 10l5 5 5-5M5 20h14",
+  onward: "M6 6l6 6-6 6M13 6l6 6-6 6",
   send: "M12 19V5M6 11l6-6 6 6",
   stop: "M7 7h10v10H7z",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",

@@ -1,6 +1,7 @@
 // The Markdown that models write, as elements. HTML stays text, and a picture becomes a link.
 
 import { copyButton, h } from "./dom.js";
+import { highlight } from "./highlight.js";
 
 const MAX_DEPTH = 12;
 const FENCE = /^(\s*)(`{3,}|~{3,})([^`]*)$/;
@@ -59,7 +60,7 @@ function blocks(lines, depth) {
     const body = takeWhile((line) => !isClose(line)).map((line) => line.slice(Math.min(indent.length, indentOf(line))));
     at++;
     const header = h("header", {}, h("span", {}, info.trim()), copyButton("Copy code", body.join("\n")));
-    return h("div", { className: "code" }, header, h("pre", { tabIndex: 0 }, h("code", {}, body.join("\n"))));
+    return h("div", { className: "code" }, header, h("pre", { tabIndex: 0 }, h("code", {}, highlight(body.join("\n"), info.trim()))));
   }
 
   function list([, indent, first]) {

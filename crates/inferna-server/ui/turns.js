@@ -1,5 +1,6 @@
 // One message on the page.
 
+import { documentChip } from "./attachments.js";
 import { copyButton, h, iconButton } from "./dom.js";
 import { markdown } from "./markdown.js";
 
@@ -8,7 +9,7 @@ export function userTurn(message, onEdit) {
   function show() {
     const pictures = message.pictures.map((src) => h("img", { src, alt: "Your picture" }));
     const actions = h("div", { className: "actions" }, copyButton("Copy message", message.text), iconButton("edit", "Edit", edit));
-    turn.replaceChildren(h("div", { className: "pictures" }, pictures), h("div", { className: "text", hidden: !message.text }, message.text), actions);
+    turn.replaceChildren(h("div", { className: "pictures" }, pictures, message.documents?.map(documentChip)), h("div", { className: "text", hidden: !message.text }, message.text), actions);
   }
   function edit() {
     const field = h("textarea", { value: message.text, ariaLabel: "Edit message" });
@@ -34,8 +35,8 @@ function figures({ tokens, speed, ending }) {
   return [tokens && `${tokens} tokens`, speed && `${speed.toFixed(1)} tokens/s`, ended].filter(Boolean).join(" · ");
 }
 
-/** The element has `update`, which shows the message as it now is. */
-export function assistantTurn(message, onRegenerate) {
+/** The element has `update`, which shows the message as it now is. Only the last has `onContinue`. */
+export function assistantTurn(message, onRegenerate, onContinue) {
   const [summary, thought] = [h("summary", {}), h("div", {})];
   const reasoning = h("details", {}, summary, thought);
   const [text, error, actions] = ["text", "error", "actions"].map((className) => h("div", { className }));
@@ -53,6 +54,8 @@ export function assistantTurn(message, onRegenerate) {
     text.append(...blocks.slice(kept));
     Object.assign(error, { textContent: message.error ?? "", hidden: !message.error, role: "alert" });
     const buttons = busy ? [] : [copyButton("Copy reply", message.text), iconButton("again", "Regenerate", onRegenerate)];
+    const isUnfinished = message.text && (message.error || ["length", "stopped"].includes(message.ending));
+    if (!busy && isUnfinished && onContinue) buttons.push(iconButton("onward", "Continue", onContinue));
     actions.replaceChildren(...buttons, h("span", { className: "stats" }, figures(message)));
   };
   turn.update(false);

@@ -5,9 +5,10 @@ use std::task::Poll;
 
 use inferna_core::{Error, GenerationOptions, Options, Response, Result};
 
+use crate::preprocessor::Job;
 use crate::{Llm, Prompt};
 
-/// Enough to keep the engine full behind one long reply, and few enough to give others a turn.
+/// Enough to keep the engine full behind one long reply.
 const IN_FLIGHT: usize = 256;
 
 impl Llm {
@@ -26,15 +27,27 @@ impl Llm {
         prompts: impl IntoIterator<Item = P>,
         options: &GenerationOptions,
     ) -> Result<Vec<Response>> {
+        self.run_all(prompts, options, |llm, prompt| llm.job(prompt, options))
+            .await
+    }
+
+    /// Makes a job of each prompt, and runs them as one call.
+    pub(crate) async fn run_all<P: Into<Prompt>>(
+        &self,
+        prompts: impl IntoIterator<Item = P>,
+        options: &GenerationOptions,
+        job: impl Fn(&Self, Prompt) -> Result<Job>,
+    ) -> Result<Vec<Response>> {
         options.validate()?;
         self.status()?;
+        let llm = self.for_caller(self.caller.unwrap_or_default());
         let mut jobs = VecDeque::new();
         for (index, prompt) in prompts.into_iter().enumerate() {
             let refused = |cause| Error::InBatch {
                 index,
                 cause: Box::new(cause),
             };
-            jobs.push_back(self.job(prompt.into(), options).map_err(refused)?);
+            jobs.push_back(job(&llm, prompt.into()).map_err(refused)?);
             yield_now().await;
         }
         let (mut running, mut responses) = (VecDeque::new(), Vec::new());

@@ -128,6 +128,7 @@ impl Llm {
         Ok(Self {
             model: running.into(),
             defaults: defaults.into(),
+            caller: None,
         })
     }
 }

@@ -52,6 +52,9 @@ impl ChatEncoder<'_> {
 
     /// The request for a reply to `messages`, and where it leaves the model's reasoning.
     fn encode(&self, messages: &[Message]) -> Result<(Request, Opening)> {
+        if self.options.continue_final_message == Some(true) {
+            return self.encode_unfinished(messages);
+        }
         let mut written = self.write(messages, true)?;
         let dialect = &self.template.dialect;
         let (opening, banned) = dialect.open(&mut written, self.reasoning)?;
@@ -71,6 +74,19 @@ impl ChatEncoder<'_> {
         Ok((request, opening))
     }
 
+    /// The request for more of the last message.
+    fn encode_unfinished(&self, messages: &[Message]) -> Result<(Request, Opening)> {
+        let written = self.template.format.write_unfinished(
+            messages,
+            self.tools.as_deref(),
+            &self.preprocessor.template.escaper,
+            &self.variables,
+        )?;
+        let mut request = self.tokenize(&written)?;
+        request.options = self.options.clone();
+        Ok((request, Opening::Past))
+    }
+
     /// As `encode`, without the oldest turns if that is what it takes to fit `truncation`.
     fn encode_within(
         &self,
@@ -78,7 +94,7 @@ impl ChatEncoder<'_> {
         truncation: &Truncation,
     ) -> Result<(Request, Opening)> {
         let whole = self.encode(messages)?;
-        let Some(keep) = truncation.cut_to(whole.0.prompt.len()) else {
+        let Some(keep) = truncation.cut_history_to(whole.0.prompt.len()) else {
             return Ok(whole);
         };
         let fits = |start: &usize| {
@@ -110,7 +126,24 @@ impl Preprocessor {
     ) -> Result<Request> {
         let tools = self.grammars.tools(options)?;
         let chooses = options.choices.is_some();
+        let continues = options.continue_final_message == Some(true);
+        if let Some(name) = options.constraints().first().filter(|_| continues) {
+            return Err(Error::argument(
+                *name,
+                "cannot be used when a message is continued",
+            ));
+        }
         for (name, refused, reason) in [
+            (
+                "suffix",
+                options.suffix.is_some(),
+                "applies to a raw text prompt, not to messages",
+            ),
+            (
+                "reasoning",
+                continues && call.reasoning == Some(true),
+                "cannot be used when a message is continued",
+            ),
             (
                 "raw",
                 call.raw == Some(true),
@@ -168,7 +201,7 @@ impl Preprocessor {
         };
         let (mut request, opening) = encoder.encode_within(&mut messages, truncation)?;
         // Only a KV cache that cannot roll back needs this, and it costs a second pass over the text.
-        if !self.model.rolls_back() {
+        if !self.model.rolls_back() && !continues {
             let history = encoder
                 .write(&messages, false)
                 .and_then(|written| encoder.tokenize(&written));

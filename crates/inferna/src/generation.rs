@@ -80,6 +80,17 @@ impl Generation {
 
     /// As [`next_chunk`](Self::next_chunk), with the reasoning and the calls that that skips.
     pub async fn next_delta(&mut self) -> Option<Result<Delta>> {
+        loop {
+            match self.next_part().await {
+                Some(Ok(Delta::CallPart(_) | Delta::Logprob(_))) => {}
+                other => return other,
+            }
+        }
+    }
+
+    /// As [`next_delta`](Self::next_delta), with the parts of each call as it is written, and with
+    /// each token's log-probability if `logprobs` is set.
+    pub async fn next_part(&mut self) -> Option<Result<Delta>> {
         poll_fn(|cx| self.poll_delta(cx)).await
     }
 

@@ -63,6 +63,7 @@ mod preprocessor;
 mod prompt;
 mod response_cache;
 mod running;
+mod scoring;
 #[cfg(feature = "whisper")]
 pub mod speech;
 mod state;
@@ -77,8 +78,9 @@ pub use gbnf::json_schema_to_grammar;
 pub use generation::{Chunks, Generation};
 pub use inferna_chat::{Message, Role};
 pub use inferna_core::{
-    CacheType, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob, Progress,
-    Response, Result, RopeScaling, SplitMode, Stage, Stats, Status, Token, TokenLogprob, ToolCall,
+    CacheType, CallPart, Delta, Error, FinishReason, GenerationOptions, LoadOptions, Logprob,
+    Progress, Response, Result, RopeScaling, SplitMode, Stage, Stats, Status, Token, TokenLogprob,
+    ToolCall,
 };
 pub use inferna_llama::TensorInfo;
 pub use inferna_runtime::Device;

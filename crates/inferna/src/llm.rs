@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use inferna_core::{
-    Error, GenerationOptions, Options, Response, Result, Status, Token, check_process,
+    Caller, Error, GenerationOptions, Options, Response, Result, Status, Token, check_process,
 };
 
 use crate::generation::Work;
@@ -20,6 +20,8 @@ pub struct Llm {
     pub(crate) model: Arc<RunningModel>,
     /// This handle's own.
     pub(crate) defaults: Arc<GenerationOptions>,
+    /// Unless it is set, each of its requests is a call of its own.
+    pub(crate) caller: Option<Caller>,
 }
 
 impl Llm {
@@ -60,9 +62,18 @@ impl Llm {
     /// Another handle to this model, whose calls take `defaults` before this one's.
     pub fn with_defaults(&self, defaults: &GenerationOptions) -> Result<Self> {
         Ok(Self {
-            model: self.model.clone(),
             defaults: self.over_defaults(defaults)?.into(),
+            ..self.clone()
         })
+    }
+
+    /// Another handle to this model, whose requests have one share of its slots between them.
+    #[doc(hidden)]
+    pub fn for_caller(&self, caller: Caller) -> Self {
+        Self {
+            caller: Some(caller),
+            ..self.clone()
+        }
     }
 
     /// A constraint replaces the default one, of whatever kind.
@@ -85,8 +96,11 @@ impl Llm {
             (options.top_k, options.top_p, options.min_p) =
                 (chosen.top_k, chosen.top_p, chosen.min_p);
         }
-        self.preprocessor()?
-            .job(prompt, call, options, self.model.context)
+        let mut job = self
+            .preprocessor()?
+            .job(prompt, call, options, self.model.context)?;
+        job.request.caller = self.caller.unwrap_or(job.request.caller);
+        Ok(job)
     }
 
     pub(crate) fn start(&self, Job { request, choices }: Job) -> Result<Generation> {
@@ -162,6 +176,12 @@ impl Llm {
     pub fn sees(&self) -> bool {
         self.preprocessor()
             .is_ok_and(|preprocessor| preprocessor.multimodal.sees())
+    }
+
+    /// Whether it has a projector that takes audio.
+    pub fn hears(&self) -> bool {
+        self.preprocessor()
+            .is_ok_and(|preprocessor| preprocessor.multimodal.hears())
     }
 
     /// Whether its template knows reasoning.

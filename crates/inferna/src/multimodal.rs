@@ -32,8 +32,11 @@ pub(crate) fn file(model: &Path, options: &LoadOptions) -> Option<PathBuf> {
 
 /// Whether a projector's file takes images.
 pub(crate) fn sees(projector: &Path) -> bool {
-    Header::read(projector)
-        .is_ok_and(|header| header.metadata.get("clip.has_vision_encoder") == Some(&true.into()))
+    has(projector, "clip.has_vision_encoder")
+}
+
+fn has(projector: &Path, key: &str) -> bool {
+    Header::read(projector).is_ok_and(|header| header.metadata.get(key) == Some(&true.into()))
 }
 
 impl Multimodal {
@@ -57,6 +60,12 @@ impl Multimodal {
 
     pub fn sees(&self) -> bool {
         self.file.as_deref().is_some_and(sees)
+    }
+
+    pub fn hears(&self) -> bool {
+        self.file
+            .as_deref()
+            .is_some_and(|file| has(file, "clip.has_audio_encoder"))
     }
 
     fn projector(&self, needed_by: &str) -> Result<Arc<Projector>> {

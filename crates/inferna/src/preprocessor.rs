@@ -92,18 +92,33 @@ impl Preprocessor {
         let answer = self.grammars.get(&options)?;
         let chat =
             |messages| self.chat_request(messages, call, &options, answer.clone(), &truncation);
+        let fills = options.suffix.is_some();
         let mut request = match prompt {
             Prompt::Text(text) => {
                 check_size("prompt", text.len())?;
-                if text.is_empty() {
+                if text.is_empty() && !fills {
                     return Err(Error::argument("prompt", "is empty"));
                 }
-                match options.raw.unwrap_or(self.template.source.is_none()) {
+                match options
+                    .raw
+                    .unwrap_or(fills || self.template.source.is_none())
+                {
                     true => Request {
                         grammar: answer.clone().map(|answer| answer.grammar),
-                        ..self.raw_request(&text, call, &options)?
+                        ..self.raw_request(self.raw_tokens(&text, &options)?, call, &options)?
                     },
                     false => chat(vec![Message::user(text)])?,
+                }
+            }
+            Prompt::Tokens(tokens) => {
+                self.model.check_tokens("prompt", tokens.iter().copied())?;
+                if fills {
+                    return Err(Error::argument("suffix", "needs a prompt of text"));
+                }
+                let tokens = self.with_bos(tokens, options.add_bos.or(Some(false)))?;
+                Request {
+                    grammar: answer.clone().map(|answer| answer.grammar),
+                    ..self.raw_request(tokens, call, &options)?
                 }
             }
             Prompt::Chat(messages) => chat(messages)?,
@@ -137,7 +152,7 @@ impl Preprocessor {
 
     fn raw_request(
         &self,
-        text: &str,
+        prompt: Vec<Token>,
         call: &GenerationOptions,
         options: &GenerationOptions,
     ) -> Result<Request> {
@@ -147,6 +162,10 @@ impl Preprocessor {
                 call.chat_template_kwargs
                     .as_ref()
                     .is_some_and(|kwargs| !kwargs.is_empty()),
+            ),
+            (
+                "continue_final_message",
+                call.continue_final_message == Some(true),
             ),
             ("reasoning", call.reasoning.is_some()),
             (
@@ -164,10 +183,36 @@ impl Preprocessor {
             }
         }
         Ok(Request {
-            prompt: self.tokenize(text, options.add_bos, options.effective().parse_special)?,
+            prompt,
             options: options.clone(),
             ..Request::default()
         })
+    }
+
+    fn raw_tokens(&self, text: &str, options: &GenerationOptions) -> Result<Vec<Token>> {
+        match &options.suffix {
+            Some(suffix) => self.with_bos(self.around_a_gap(text, suffix)?, options.add_bos),
+            None => self.tokenize(text, options.add_bos, options.effective().parse_special),
+        }
+    }
+
+    /// The prompt for fill-in-the-middle, in the order of prefix, suffix and middle.
+    fn around_a_gap(&self, prefix: &str, suffix: &str) -> Result<Vec<Token>> {
+        check_size("suffix", suffix.len())?;
+        let missing = || Error::argument("suffix", "this model has no fill-in-the-middle tokens");
+        let [before, after, middle] = self.model.fim_tokens().ok_or_else(missing)?;
+        let plain = |text| {
+            self.model
+                .tokenize_rest(self.template.escaper.plain(text).iter())
+        };
+        Ok([
+            vec![before],
+            plain(prefix)?,
+            vec![after],
+            plain(suffix)?,
+            vec![middle],
+        ]
+        .concat())
     }
 }
 
@@ -195,6 +240,13 @@ impl Truncation {
     pub fn cut_to(&self, prompt: usize) -> Option<usize> {
         let keep = self.context - self.reply;
         (self.truncate && prompt > keep).then_some(keep)
+    }
+
+    /// As `cut_to`, but it drops whole thirds of that length. A conversation that grows then
+    /// starts with the same turn for a while, and is found in the prefix cache.
+    pub fn cut_history_to(&self, prompt: usize) -> Option<usize> {
+        let keep = self.cut_to(prompt)?;
+        Some(prompt - (prompt - keep).next_multiple_of(keep.div_ceil(3)))
     }
 }
 

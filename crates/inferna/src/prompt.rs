@@ -1,6 +1,7 @@
 //! What a model is asked.
 
 use inferna_chat::Message;
+use inferna_core::Token;
 
 /// Text or a conversation. Strings and lists of messages convert to it.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,6 +12,8 @@ pub enum Prompt {
     Text(String),
     /// A conversation for the model to answer.
     Chat(Vec<Message>),
+    /// Token ids, which are continued as they are.
+    Tokens(Vec<Token>),
 }
 
 impl From<&str> for Prompt {

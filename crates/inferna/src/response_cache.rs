@@ -67,7 +67,8 @@ impl ResponseCache {
             adapters,
             ..
         } = request;
-        let cached = self.size > 0 && options.fixed_seed().is_some() && !request.stream;
+        let cached =
+            self.size > 0 && options.fixed_seed().is_some() && !request.stream && !request.scores;
         cached.then(|| {
             (
                 prompt.clone(),

@@ -11,7 +11,19 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import InfernaError
-from . import _batch, _bench, _check, _flags, _generate, _images, _models, _rag, _serve, _speech
+from . import (
+    _batch,
+    _bench,
+    _check,
+    _flags,
+    _generate,
+    _images,
+    _models,
+    _rag,
+    _running,
+    _serve,
+    _speech,
+)
 
 __all__ = ["main"]
 
@@ -30,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="inferna", description="Run text, speech and image models on your own machine."
     )
     parser.add_argument("--version", action="version", version=f"inferna {__version__}")
-    modules = (_generate, _serve, _batch, _rag, _speech, _images, _models, _check, _bench)
+    modules = (_generate, _serve, _running, _batch, _rag, _speech, _images, _models, _check, _bench)
     _flags.add_commands(parser, [entry for module in modules for entry in module.COMMANDS])
     return parser
 

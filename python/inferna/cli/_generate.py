@@ -1,8 +1,9 @@
 """`inferna gen`, `chat` and `run`."""
 
 import argparse
+import os
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -97,6 +98,20 @@ def _prompt(args: argparse.Namespace) -> str | None:
     return prompt
 
 
+def _is_piped() -> bool:
+    """Whether input waits on stdin. None of it is taken, since it may be for the next command."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    with suppress(OSError):
+        if sys.platform == "win32":
+            return os.fstat(sys.stdin.fileno()).st_size > 0
+        import fcntl
+        import termios
+
+        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    return False
+
+
 def _run(args: argparse.Namespace) -> None:
     options = _flags.text_options(args)
     prompt = _prompt(args)
@@ -116,8 +131,11 @@ def _run(args: argparse.Namespace) -> None:
         if prompt is None:
             from ._terminal import converse
 
+            session.options.setdefault("truncate", True)
             converse(session, args.model)
         else:
+            if "-" not in (args.prompt, args.file) and (args.prompt or args.file) and _is_piped():
+                print("[stdin is not read; add -f - to put it after the prompt]", file=sys.stderr)
             session.answer_once(prompt)
     if args.stats:
         print(session.summary(), file=sys.stderr)

@@ -148,11 +148,14 @@ class _Conversation(Session):
     def attach(self, *parts: dict[str, str]) -> None:
         raise InvalidArgumentError("questions about documents take no pictures or recordings")
 
-    def answer(self, text: str) -> None:
+    def _add(self, turn: dict[str, Any]) -> None:
         from ..rag._prompt import label
 
+        text = turn["content"]
+        if isinstance(text, list):
+            text = "\n".join(part.get("text", "") for part in text)
         messages, sources, _ = self._rag._prepare(
-            text, {"k": self._k, "history": self.turns, "system": self.system, **self._options}
+            text, {"k": self._k, "history": self.turns, "system": self.system, **self.options}
         )
         self.turns += [{"role": "user", "content": text}, self._answer(messages).message]
         print("\nSources:")

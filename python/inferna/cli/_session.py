@@ -3,13 +3,19 @@
 import json
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from .. import _media
+from .. import _arguments, _files, _media, _native
 from .._arguments import Prompt
+from .._specs import TEXT
+from ..errors import FileError, InvalidArgumentError
 from ..llm import LLM
 from ..response import GenerationStats, Response, ToolCall
 from ..streams import ReasoningDelta, TextDelta
+
+_VERSION = 1
+_MAX_FILE_BYTES = 256 << 20
 
 
 class Session:
@@ -19,7 +25,7 @@ class Session:
         self.turns: list[dict[str, Any]] = []
         self._media: list[dict[str, str]] = []
         self._llm = llm
-        self._options = options
+        self.options = options
         self._output = output
         self._stats: list[GenerationStats] = []
 
@@ -31,29 +37,74 @@ class Session:
     def answer_once(self, text: str) -> None:
         """Plain text, unlike messages, also suits a model that has no template."""
         plain = self.system is None and not self._media
-        self._answer(text if plain else self._messages(self._turn(text)))
+        self._answer(text if plain else self._with_system([self._turn(text)]))
 
     def answer(self, text: str) -> None:
         """Adds a turn. One that fails or is interrupted leaves the conversation as it was."""
-        turn = self._turn(text)
-        self.turns += [turn, self._answer(self._messages(turn)).message]
+        self._add(self._turn(text))
+
+    def _add(self, turn: dict[str, Any]) -> None:
+        self.turns += [turn, self._answer(self._with_system([*self.turns, turn])).message]
+
+    def retry(self) -> None:
+        """Replaces the last reply, unless the new one fails or is interrupted."""
+        asked = [at for at, turn in enumerate(self.turns) if turn["role"] == "user"]
+        if not asked:
+            raise InvalidArgumentError("there is no message to answer again")
+        before, self.turns = self.turns, self.turns[: asked[-1]]
+        try:
+            self._add(before[asked[-1]])
+        except BaseException:
+            self.turns = before
+            raise
+
+    def set_option(self, name: str, value: object) -> None:
+        """None unsets it."""
+        name = next((spec.name for spec in TEXT.specs.values() if name in spec.aliases), name)
+        options = TEXT.for_call({k: v for k, v in self.options.items() if k != name}, {name: value})
+        _arguments.check(options)
+        self.options = options
+
+    def save(self, file: str) -> None:
+        saved = {"version": _VERSION, "messages": self._with_system(self.turns)}
+        _files.write_text(file, json.dumps(saved, ensure_ascii=False, indent=1) + "\n")
+
+    def load(self, file: str) -> None:
+        """Takes what `save` wrote, or a list of messages."""
+        if Path(file).stat().st_size > _MAX_FILE_BYTES:
+            raise FileError(f"{file}: is larger than the limit of 256 MiB")
+        try:
+            saved = json.loads(Path(file).read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise FileError(f"{file}: is not JSON: {error}") from None
+        if isinstance(saved, dict) and saved.get("version", _VERSION) != _VERSION:
+            raise FileError(f"{file}: was saved by a later release of inferna")
+        turns = saved.get("messages") if isinstance(saved, dict) else saved
+        if not isinstance(turns, list):
+            raise FileError(f"{file}: is not a saved conversation")
+        # A file from someone else must not name a picture to read.
+        turns = _media.from_others(turns, _native.MediaSources([]))
+        if turns:
+            self._llm.count_tokens(turns)
+        self.system = turns.pop(0)["content"] if turns and turns[0]["role"] == "system" else None
+        self.turns = turns
 
     def _turn(self, text: str) -> dict[str, Any]:
         media = self._media
         self._media = []
         return {"role": "user", "content": [*media, {"type": "text", "text": text}]}
 
-    def _messages(self, turn: dict[str, Any]) -> list[dict[str, Any]]:
+    def _with_system(self, turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
-        return [*system, *self.turns, turn]
+        return [*system, *turns]
 
     def _answer(self, prompt: Prompt) -> Response:
         if self._output == "stream":
-            with self._llm(prompt, stream=True, **self._options) as stream:
+            with self._llm(prompt, stream=True, **self.options) as stream:
                 _show(stream.events())
                 reply: Response = stream.response()
         else:
-            reply = self._llm(prompt, **self._options)
+            reply = self._llm(prompt, **self.options)
         if self._output == "json":
             print(reply.to_json(), flush=True)
         elif self._output == "whole":
@@ -63,7 +114,7 @@ class Session:
         if self._output != "json":
             if cut := reply.stats.truncated_tokens:
                 print(f"[{cut} tokens were cut from the prompt]", file=sys.stderr)
-            cap = self._options.get("max_tokens")
+            cap = self.options.get("max_tokens")
             if reply.finish_reason == "length" and reply.stats.generated_tokens != cap:
                 print("[the reply was cut because the context is full]", file=sys.stderr)
         return reply

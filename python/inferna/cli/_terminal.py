@@ -1,5 +1,6 @@
 """The interactive chat: line editing, history and slash commands."""
 
+import json
 import os
 import re
 import sys
@@ -12,13 +13,18 @@ from ..errors import ContextOverflowError, DownloadError, FileError, InvalidArgu
 from ._session import Session
 
 _HELP = '''\
-/clear        start a new conversation
-/system TEXT  set the system message; with no text, remove it
-/image FILE   send a picture with the next message; /audio FILE, a recording
-/stats        show counts and speed
-/exit         leave, as Ctrl-D does
-"""           start or end a message of several lines
+/clear           start a new conversation
+/retry           answer the last message again
+/system TEXT     set the system message; with no text, remove it
+/set NAME VALUE  set an option, such as temperature; with no value, unset it; alone, list them
+/image FILE      send a picture with the next message; /audio FILE, a recording
+/save FILE       write the conversation as JSON; /load FILE goes on with one
+/stats           show counts and speed
+/exit            leave, as Ctrl-D does
+"""              start or end a message of several lines
 Ctrl-C stops a reply, and leaves that turn out of the conversation.'''
+# A path such as /usr/bin is not one.
+_COMMAND = re.compile(r"(/[A-Za-z?]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def converse(session: Session, model: str) -> None:
@@ -26,7 +32,7 @@ def converse(session: Session, model: str) -> None:
     with _line_editing():
         while True:
             try:
-                if not _respond(session, _read_message()):
+                if not _respond(session, _read_line()):
                     return
             except EOFError:
                 _note("")
@@ -36,43 +42,75 @@ def converse(session: Session, model: str) -> None:
             except ContextOverflowError as error:
                 _note(
                     f"This would take {error.prompt_tokens} tokens, and the context holds "
-                    f"{error.n_ctx}. Use /clear, or start again with --truncate."
+                    f"{error.n_ctx}. Use /clear, or /set truncate true."
                 )
-            except (InvalidArgumentError, FileError, DownloadError) as error:
+            except (InvalidArgumentError, FileError, DownloadError, OSError) as error:
                 _note(str(error))
 
 
-def _respond(session: Session, text: str) -> bool:
+def _respond(session: Session, line: str) -> bool:
     """Returns false when it is time to leave."""
-    command, _, rest = text.partition(" ")
+    if command := _COMMAND.fullmatch(line):
+        return _obey(session, command[1].lower(), _unquoted(command[2] or ""))
+    if text := _unquoted(line):
+        session.answer(text)
+        _note("")
+    return True
+
+
+def _obey(session: Session, command: str, rest: str) -> bool:
+    file = re.sub("^~(?=/)", lambda _: str(Path.home()), rest.strip("'\""))
     match command:
         case "/exit" | "/quit" | "/bye":
             return False
         case "/clear":
             session.turns.clear()
             _note("Cleared.")
+        case "/retry":
+            session.retry()
+            _note("")
         case "/system":
-            session.system = rest.strip() or None
+            session.system = rest or None
+        case "/set":
+            _set(session, rest.removeprefix("parameter "))
         case "/image" | "/audio" if rest:
-            session.attach({"type": command[1:], command[1:]: rest.strip().strip("'\"")})
+            session.attach({"type": command[1:], command[1:]: file})
+        case "/save" if rest:
+            session.save(file)
+            _note(f"Saved {len(session.turns)} messages.")
+        case "/load" if rest:
+            session.load(file)
+            _note(f"Loaded {len(session.turns)} messages.")
         case "/stats":
             _note(session.summary())
-        case _ if re.fullmatch(r"/[a-z?]+", text):
+        case "/help" | "/?" | "/image" | "/audio" | "/save" | "/load":
             _note(_HELP)
-        case _ if text:
-            session.answer(text)
-            _note("")
+        case _:
+            _note(f"{command} is not a command, and was not sent. /help lists them.")
     return True
 
 
-def _read_message() -> str:
+def _set(session: Session, assignment: str) -> None:
+    name, _, text = assignment.partition(" ")
+    if name:
+        value = text.strip() or None
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text)
+        session.set_option(name.replace("-", "_"), value)
+    _note(", ".join(f"{name} = {value!r}" for name, value in session.options.items()))
+
+
+def _read_line() -> str:
+    """A line, or all the lines of a text in triple quotes."""
     text = _input(">>> ").strip()
-    if not text.startswith('"""'):
-        return text
-    text = text[3:]
-    while not text.rstrip().endswith('"""'):
-        text += "\n" + _input("... ")
-    return text.rstrip()[:-3].strip("\n")
+    if re.match(r'(/\w+\s+)?"""', text):
+        while not text.partition('"""')[2].rstrip().endswith('"""'):
+            text += "\n" + _input("... ")
+    return text.rstrip()
+
+
+def _unquoted(text: str) -> str:
+    return text[3:-3].strip("\n") if text.startswith('"""') else text
 
 
 def _input(prompt: str) -> str:
@@ -97,6 +135,9 @@ def _line_editing() -> Iterator[None]:
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     history = Path(state, "inferna", "history")
     readline.set_history_length(1000)
+    # Python turns it off, and each line of a paste would be a message.
+    if "libedit" not in (readline.__doc__ or ""):
+        readline.parse_and_bind("set enable-bracketed-paste on")
     with suppress(OSError):
         readline.read_history_file(history)
     try:

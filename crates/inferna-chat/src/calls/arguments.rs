@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Pattern;
 use super::literals::{MAX_DEPTH, Read, json, literal};
-use crate::lexicon::{Match, Symbol, after, compare, leading_text, split};
+use crate::lexicon::{Match, Symbol, after, compare, leading_bytes, leading_text, split};
 
 const MAX_DOUBTS: usize = 4;
 
@@ -89,6 +89,72 @@ impl Reader<'_> {
         (!may_go_on || self.schema.misfit(&arguments).is_none()).then_some((arguments, rest))
     }
 
+    /// The start of the arguments' JSON, as far as no more text can change it.
+    pub fn settled(&self, notation: &Notation<Pattern>, text: &[Symbol]) -> String {
+        match notation {
+            Notation::Json
+            | Notation::AsciiJson
+            | Notation::CompactJson
+            | Notation::IndentedJson => {
+                let rest = json(text).map_or(0, |(_, rest)| rest.len());
+                whole_characters(&text[..text.len() - rest])
+            }
+            Notation::Members(members) if matches!(members.values, Values::Bare { .. }) => {
+                self.settled_members(members, text)
+            }
+            _ => String::new(),
+        }
+    }
+
+    /// It ends with a whole member, or inside a string.
+    fn settled_members(&self, members: &Members<Pattern>, mut text: &[Symbol]) -> String {
+        let mut settled = String::new();
+        let mut add = |key: &str, value: &str| {
+            settled += &format!(
+                "{}{}:{value}",
+                if settled.is_empty() { '{' } else { ',' },
+                json!(key)
+            );
+        };
+        while let Some((key, allowed, value)) = open_member(members, text) {
+            let is_text = allowed & types::STRING != 0 && self.schema.takes(&key, &json!(""));
+            let whole = self.member(members, text, MAX_DEPTH);
+            match &whole {
+                _ if is_text && self.may_be_compound(&key, value) => break,
+                Some(((_, Content::Known(value)), _)) => add(&key, &value.to_string()),
+                Some(((_, Content::Text(raw, _)), _)) => match unquoted(raw) {
+                    None => add(&key, &json!(leading_text(raw)).to_string()),
+                    Some(value)
+                        if !is_text
+                            && self.schema.takes(&key, &value)
+                            && allowed & types::of(&value) != 0 =>
+                    {
+                        add(&key, &value.to_string())
+                    }
+                    Some(_) => break,
+                },
+                None if is_text => {
+                    // Its end may be the start of what closes it.
+                    let end = split(&members.close, value).map_or(
+                        value.len().saturating_sub(members.close.len()),
+                        |(raw, _)| raw.len(),
+                    );
+                    let so_far = whole_characters(&value[..end]);
+                    if is_surely_text(&members.values, &so_far) {
+                        let quoted = json!(so_far).to_string();
+                        add(&key, &quoted[..quoted.len() - 1]);
+                    }
+                }
+                _ => break,
+            }
+            match whole.and_then(|(_, rest)| after(&members.separator, rest)) {
+                Some(rest) => text = rest,
+                None => break,
+            }
+        }
+        settled
+    }
+
     /// Whether a value starts as a list or an object does, and the schema takes one.
     fn may_be_compound(&self, key: &str, text: &[Symbol]) -> bool {
         match text.first() {
@@ -104,15 +170,7 @@ impl Reader<'_> {
         text: &'a [Symbol],
         depth: usize,
     ) -> Read<'a, (String, Content<'a>)> {
-        let text = after(&members.open, text)?;
-        let opened_at = |at: usize| {
-            let options = members.opened.iter();
-            let rests = options
-                .filter_map(|(types, opened)| Some((at, *types, after(opened, &text[at..])?)));
-            rests.min_by_key(|(.., rest)| rest.len())
-        };
-        let (key_len, allowed, mut text_left) = (0..text.len()).find_map(opened_at)?;
-        let key = leading_text(&text[..key_len]);
+        let (key, allowed, mut text_left) = open_member(members, text)?;
         let may_be_text = allowed & types::STRING != 0 && self.schema.takes(&key, &json!(""));
         let may_be_compound = self.may_be_compound(&key, text_left);
         let is_compound = may_be_compound && !may_be_text;
@@ -198,10 +256,53 @@ impl Reader<'_> {
     }
 }
 
+/// A member's key, the types that its markup allows, and the text from its value on.
+fn open_member<'a>(
+    members: &Members<Pattern>,
+    text: &'a [Symbol],
+) -> Option<(String, Types, &'a [Symbol])> {
+    let text = after(&members.open, text)?;
+    (0..text.len()).find_map(|at| {
+        let options = members.opened.iter();
+        let rests =
+            options.filter_map(|(types, opened)| Some((*types, after(opened, &text[at..])?)));
+        let (allowed, rest) = rests.min_by_key(|(_, rest)| rest.len())?;
+        Some((leading_text(&text[..at]), allowed, rest))
+    })
+}
+
 /// What bare text is, if it can be something other than a string.
 fn unquoted(text: &[Symbol]) -> Option<Value> {
     let (value, rest) = json(text).or_else(|| literal(None, text))?;
     (rest.is_empty() && !value.is_string()).then_some(value)
+}
+
+/// Whether bare text that starts so is a string as it stands, however it goes on.
+fn is_surely_text(values: &Values, start: &str) -> bool {
+    let wrapper = match values {
+        Values::Bare {
+            verbatim: Some([open, _]),
+            ..
+        } => Some(open),
+        _ => None,
+    };
+    let may_be_wrapped =
+        wrapper.is_some_and(|open| start.starts_with(open) || open.starts_with(start));
+    let word = start.trim_start();
+    let may_be_number = word
+        .chars()
+        .all(|c| c.is_ascii_digit() || "+-.eE_".contains(c));
+    word.len() > "false".len() && !may_be_number && !may_be_wrapped
+}
+
+/// The text before the first token, without a character that is not yet whole.
+fn whole_characters(text: &[Symbol]) -> String {
+    let bytes = leading_bytes(text);
+    bytes
+        .utf8_chunks()
+        .next()
+        .map_or("", |chunk| chunk.valid())
+        .into()
 }
 
 /// Text that its markup says is a string, whatever it looks like.

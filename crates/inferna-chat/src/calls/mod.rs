@@ -15,7 +15,7 @@ pub(crate) use self::discover::Discovery;
 pub(crate) use self::history::{CallFormat, Ids, as_user_turn};
 pub(crate) use self::lark::{Answer, Scope, grammar};
 pub(crate) use self::syntax::{Syntax, spaced};
-use crate::lexicon::{Lexicon, NAME, Symbol, after};
+use crate::lexicon::{Lexicon, Match, NAME, Symbol, after, compare};
 use crate::tools::Tool;
 
 type Pattern = Vec<Symbol>;
@@ -137,10 +137,7 @@ impl Patterns {
         first: bool,
         is_last: bool,
     ) -> Option<(&Tool, Value, &'a [Symbol])> {
-        let text = match first {
-            true => self.opens.iter().find_map(|open| after(open, text))?,
-            false => after(self.separator.as_ref()?, text)?,
-        };
+        let text = self.after_opening(text, first)?;
         self.forms().find_map(|(tool, Form { heads, tails })| {
             let text = heads.iter().find_map(|head| after(head, text))?;
             let reader = arguments::Reader {
@@ -151,6 +148,40 @@ impl Patterns {
             let (arguments, rest) = reader.read(&self.notation, text)?;
             Some((tool, arguments, rest))
         })
+    }
+
+    fn after_opening<'a>(&self, text: &'a [Symbol], first: bool) -> Option<&'a [Symbol]> {
+        match first {
+            true => self.opens.iter().find_map(|open| after(open, text)),
+            false => after(self.separator.as_ref()?, text),
+        }
+    }
+
+    /// The tool of the call that `text` starts with, once it can be no other, and as much of its
+    /// arguments' JSON as is settled.
+    pub fn read_start(&self, text: &[Symbol], first: bool) -> Option<(&Tool, String)> {
+        let text = self.after_opening(text, first)?;
+        let mut found = Vec::new();
+        for (tool, form) in self.forms() {
+            for head in &form.heads {
+                match compare(head, text) {
+                    Match::Whole(len) => found.push((len, tool, form)),
+                    Match::Partial => return None,
+                    Match::No => {}
+                }
+            }
+        }
+        // One name may start another, and some forms have the name last.
+        let &(len, tool, Form { tails, .. }) = found.iter().max_by_key(|(len, ..)| len)?;
+        let reader = arguments::Reader {
+            schema: &tool.schema,
+            tails,
+            is_last: false,
+        };
+        let mut rivals = found.iter().filter(|(other, ..)| *other == len);
+        rivals
+            .all(|(_, other, _)| other.name == tool.name)
+            .then(|| (tool, reader.settled(&self.notation, &text[len..])))
     }
 
     /// Whether a call could end in `text`. Asking first keeps a long call from being read often.

@@ -12,7 +12,9 @@ use inferna_chat::{
     ChatFormat, Dialect, Escaper, Jinja, Mark, Message, Opening, RenderedPrompt, Spellings, Tools,
     Variables,
 };
-use inferna_core::{Constraint, GenerationOptions, Grammar, Piece, Result, Token, Tokenizer};
+use inferna_core::{
+    CallPart, Constraint, GenerationOptions, Grammar, Piece, Result, Token, Tokenizer,
+};
 use inferna_grammar::{Compiler, Rule};
 use serde_json::{Value, json};
 
@@ -329,7 +331,7 @@ impl Model {
         });
         let pieces = match self.dialect.markup(opening, tools, constrained) {
             Some(markup) => {
-                let mut reader = markup.reader();
+                let mut reader = markup.reader(true);
                 let pieces =
                     Vec::from_iter(shown.flat_map(|(token, text)| reader.push(token, &text)));
                 [pieces, reader.finish(false)].concat()
@@ -337,11 +339,28 @@ impl Model {
             None => shown.map(|(_, text)| Piece::Text(text)).collect(),
         };
         let (mut reasoning, mut text, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+        let mut parts = Vec::<CallPart>::new();
         for piece in pieces {
             match piece {
                 Piece::Reasoning(bytes) => reasoning.extend(bytes),
                 Piece::Text(bytes) => text.extend(bytes),
+                Piece::CallPart(part) => parts.push(part),
                 Piece::Call(call) => {
+                    assert!(
+                        parts
+                            .iter()
+                            .all(|it| (&it.id, &it.name) == (&call.id, &call.name)),
+                        "{}",
+                        self.name
+                    );
+                    let json = String::from_iter(parts.drain(..).map(|part| part.arguments));
+                    let joined = inferna_core::parse_json::<Value>(&json).ok();
+                    assert_eq!(
+                        joined.as_ref(),
+                        Some(&call.arguments),
+                        "{}: {json}",
+                        self.name
+                    );
                     assert_eq!(call.error, None, "{}", self.name);
                     calls.push((call.name, call.arguments));
                 }

@@ -104,6 +104,12 @@ options! {
         /// Continues a text prompt as it is, without the chat template.
         #[option(per_request)]
         raw: bool,
+        /// Fills in the middle: the reply goes between a text prompt and this.
+        #[option(per_request)]
+        suffix: String,
+        /// Goes on with the last message, which is the assistant's. The reply has only the new text.
+        #[option(per_request)]
+        continue_final_message: bool,
         /// Whether a raw prompt starts with the BOS token. By default the model decides.
         #[option(per_request)]
         add_bos: bool,
@@ -139,6 +145,7 @@ options! {
         #[option(per_request)]
         parallel_tool_calls: bool,
         /// Whether the model reasons before it answers. By default its template decides.
+        #[option(aliases(&["think", "enable_thinking"]))]
         reasoning: bool,
         /// The most tokens of reasoning, after which the thought is closed and the answer begins.
         /// By default, or at -1, only `max_tokens` bounds it.

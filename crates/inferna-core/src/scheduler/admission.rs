@@ -1,9 +1,10 @@
 //! Starts waiting requests, each from its longest cached prefix.
 
-use super::Scheduler;
 use super::batch::Running;
 use super::kv_cache::{Prefix, common_prefix};
-use crate::{Backend, Error, FinishReason, Result, Task};
+use super::turns::Paused;
+use super::{Scheduler, Sequence, fairness};
+use crate::{Backend, Caller, Error, FinishReason, Result, Slot, Task};
 
 /// A request waits for another to prefill their common prefix if that saves this many tokens.
 const WORTH_WAITING: usize = 16;
@@ -16,31 +17,70 @@ const QUESTION: usize = 64;
 const HEADROOM: usize = 8;
 
 impl<B: Backend> Scheduler<B> {
-    /// Starts waiting requests in order. Only one that waits for a prefix can be overtaken.
+    /// Starts waiting requests in their fair order. Those that lose their slots are next in line.
     pub(super) fn admit(&mut self) -> Result<()> {
-        let before = self.running.len();
-        let mut index = 0;
-        while index < self.waiting.len() && self.cache.has_slot() {
-            let alone = self.waiting[index].runs_alone();
-            let blocks = |first: &Running| alone || first.sequence.runs_alone();
-            if self.running.first().is_some_and(blocks) {
-                break;
+        let mut preempted = Vec::new();
+        let admitted = self.admit_in_order(&mut preempted);
+        self.totals.preemptions += preempted.len();
+        preempted
+            .into_iter()
+            .for_each(|s| self.waiting.push_front(s));
+        admitted
+    }
+
+    fn admit_in_order(&mut self, preempted: &mut Vec<Sequence>) -> Result<()> {
+        if self
+            .running
+            .first()
+            .is_some_and(|r| r.sequence.runs_alone())
+        {
+            return Ok(());
+        }
+        let mut order = self.order().into_iter();
+        let (may_pause, mut admitted) = (self.has_room_to_pause(), false);
+        while let Some(index) = order.next() {
+            let next = &self.waiting[index];
+            let alone = next.runs_alone();
+            if next.reproducible && next.paused.is_none() && !next.quarantined && !may_pause {
+                continue;
             }
+            if alone && !self.running.is_empty() {
+                if !self.ends_their_turn(index) {
+                    break;
+                }
+                while !self.running.is_empty() {
+                    preempted.push(self.swap_out(self.running.len() - 1));
+                }
+            }
+            let victim = match self.cache.has_slot() {
+                true => None,
+                false => match fairness::victim(&self.callers(), self.waiting[index].caller) {
+                    None => break,
+                    victim => victim,
+                },
+            };
             let restores = matches!(self.waiting[index].task, Task::Restore(_));
+            let reuses = self.limits.prefix_caching && !restores && !alone;
             let mut prefix = Prefix::NONE;
+            if reuses {
+                self.share_scores(index);
+                prefix = self.cache.find(&self.waiting[index]);
+                if self.shares_a_prefill(index, prefix.len) {
+                    continue;
+                }
+            }
+            if let Some(victim) = victim {
+                preempted.push(self.swap_out(victim));
+                if reuses {
+                    prefix = self.cache.find(&self.waiting[index]);
+                }
+            }
             if self.waiting[index].quarantined {
                 self.cache.scrub();
             } else if alone {
                 self.cache.reset();
-            } else if self.limits.prefix_caching && !restores {
-                prefix = self.cache.find(&self.waiting[index]);
-                if self.shares_a_prefill(index, prefix.len) {
-                    index += 1;
-                    continue;
-                }
-                if !self.cache.rolls_back() {
-                    self.plan_checkpoint(index, prefix.len);
-                }
+            } else if reuses && !self.cache.rolls_back() {
+                self.plan_checkpoint(index, prefix.len);
             }
             let reserved = self
                 .running
@@ -51,30 +91,62 @@ impl<B: Backend> Scheduler<B> {
             if slot.is_none() && !self.running.is_empty() {
                 break;
             }
-            let mut sequence = self.waiting.remove(index).expect("the index is in range");
-            match (slot, &sequence.task) {
-                (None, _) => sequence.run_out_of_room(self.cache.capacity()),
-                (Some(slot), Task::Restore(state)) => {
-                    let restored = self.cache.restore(slot, &sequence.tokens, state);
-                    self.cache.release(slot);
-                    let refusal =
-                        Error::InvalidModel("the saved cache does not suit this one".into());
-                    sequence.finish(restored.then_some(FinishReason::Stop).ok_or(refusal));
-                }
-                (Some(slot), _) => {
-                    sequence.admit(self.cache.len(slot), self.limits.speculate);
-                    self.running.push(Running {
-                        slot,
-                        sequence,
-                        last_step: 0,
-                    });
-                }
+            let sequence = self.waiting.remove(index).expect("the index is in range");
+            let later = order.as_mut_slice().iter_mut().filter(|at| **at > index);
+            later.for_each(|at| *at -= 1);
+            match slot {
+                Some(slot) => admitted |= self.start(slot, sequence),
+                None => sequence.run_out_of_room(self.cache.capacity()),
+            }
+            if alone && admitted {
+                break;
             }
         }
-        if self.running.len() > before {
+        if admitted {
             self.cache.evict_idle();
         }
         Ok(())
+    }
+
+    fn callers(&self) -> Vec<Caller> {
+        self.running.iter().map(|r| r.sequence.caller).collect()
+    }
+
+    /// Requests in quarantine are at the front of the queue, and are tested before any other runs.
+    fn order(&self) -> Vec<usize> {
+        let waiting = Vec::from_iter(self.waiting.iter().map(|sequence| sequence.caller));
+        match self.waiting.front().is_some_and(|first| first.quarantined) {
+            true => (0..waiting.len()).collect(),
+            false => fairness::order(&self.callers(), &waiting),
+        }
+    }
+
+    /// Returns whether the request is now running.
+    fn start(&mut self, slot: Slot, mut sequence: Sequence) -> bool {
+        let outcome = match (&sequence.task, sequence.paused.take()) {
+            (Task::Restore(state), _) => {
+                let restored = self.cache.restore(slot, &sequence.tokens, state);
+                let refusal = Error::InvalidModel("the saved cache does not suit this one".into());
+                Some(restored.then_some(FinishReason::Stop).ok_or(refusal))
+            }
+            (_, Some(Paused { len, state })) => {
+                let restored = self.cache.restore(slot, &sequence.tokens[..len], &state);
+                (!restored).then(|| Err(Error::Engine("the cache could not be restored".into())))
+            }
+            _ => None,
+        };
+        if let Some(outcome) = outcome {
+            self.cache.release(slot);
+            sequence.finish(outcome);
+            return false;
+        }
+        sequence.admit(self.cache.len(slot), self.limits.speculate);
+        self.running.push(Running {
+            slot,
+            sequence,
+            last_step: 0,
+        });
+        true
     }
 
     /// Saves a document before the question that follows it: where the prompt parts from an earlier
@@ -100,7 +172,11 @@ impl<B: Backend> Scheduler<B> {
         let tokens = &waiting.tokens[..waiting.tokens.len() - 1];
         for Running { slot, sequence, .. } in &mut self.running {
             let computed = self.cache.len(*slot);
-            let shared = waiting.whole_spans(common_prefix(&sequence.tokens, tokens));
+            let mut shared = waiting.whole_spans(common_prefix(&sequence.tokens, tokens));
+            if waiting.scores.is_some() {
+                // The last common token's logits score the first that differs.
+                shared = shared.saturating_sub(1) * usize::from(sequence.scores.is_some());
+            }
             let is_prefilling = sequence.key() == waiting.key() && !sequence.is_decoding();
             if is_prefilling && computed < shared && shared >= available + WORTH_WAITING {
                 if !rolls_back {

@@ -17,6 +17,8 @@ pub(super) struct Scheduled {
     pub tokens: Vec<Token>,
     /// How many of the last tokens are a draft.
     pub drafted: usize,
+    /// How many of the last tokens' logits are wanted, but for the draft's.
+    pub outputs: usize,
 }
 
 impl Scheduled {

@@ -124,12 +124,12 @@ impl<B: Backend> KvCache<B> {
         !(self.free.is_empty() && self.idle.is_empty())
     }
 
-    /// The longest cached prefix of a sequence. The last token is always left uncomputed, since
-    /// its logits are not cached.
+    /// The longest cached prefix of a sequence. Tokens whose logits it needs, such as the last, are
+    /// left uncomputed.
     pub fn find(&self, sequence: &Sequence) -> Prefix {
         let rolls_back = self.rolls_back();
         let key = sequence.key();
-        let tokens = &sequence.tokens[..sequence.tokens.len() - 1];
+        let tokens = sequence.reusable();
         let usable = |held: &[Token]| match sequence.whole_spans(common_prefix(held, tokens)) {
             len if rolls_back || len == held.len() => len,
             _ => 0,

@@ -14,10 +14,12 @@ mod budget;
 mod cells;
 mod cost;
 mod draft_model;
+mod fairness;
 mod kv_cache;
 mod limits;
 mod ngram;
 mod quarantine;
+mod scores;
 mod sequence;
 mod snapshots;
 mod speculation;
@@ -26,8 +28,9 @@ mod status;
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
+mod turns;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use self::batch::{Running, Scheduled};
@@ -38,6 +41,7 @@ pub use self::kv_cache::common_prefix;
 use self::kv_cache::{Growth, KvCache};
 pub use self::limits::Limits;
 pub use self::ngram::{MAX_DRAFT, ngram_lookup};
+use self::scores::RecentScores;
 pub(crate) use self::sequence::Sequence;
 use self::speculation::Speculation;
 pub use self::status::Status;
@@ -54,6 +58,7 @@ pub(crate) struct Scheduler<B> {
     running: Vec<Running>,
     chunk_sizer: ChunkSizer,
     speculation: Speculation<B>,
+    recent_scores: RecentScores,
     totals: Status,
 }
 
@@ -66,6 +71,7 @@ impl<B: Backend> Scheduler<B> {
             running: Vec::new(),
             chunk_sizer: ChunkSizer::new(),
             speculation: Speculation::new(None),
+            recent_scores: RecentScores::default(),
             totals: Status::default(),
         }
     }
@@ -78,6 +84,7 @@ impl<B: Backend> Scheduler<B> {
     /// Drops every cached prefix that no running request holds.
     pub fn clear_prefix_cache(&mut self) {
         self.cache.clear_prefix_cache();
+        self.recent_scores = RecentScores::default();
     }
 
     pub fn submit(&mut self, mut sequence: Sequence) {
@@ -87,6 +94,20 @@ impl<B: Backend> Scheduler<B> {
 
     pub fn is_idle(&self) -> bool {
         self.waiting.is_empty() && self.running.is_empty()
+    }
+
+    /// How many requests each call has, running or waiting.
+    pub fn calls(&self) -> HashMap<u64, usize> {
+        let mut calls = HashMap::new();
+        for sequence in self
+            .running
+            .iter()
+            .map(|r| &r.sequence)
+            .chain(&self.waiting)
+        {
+            *calls.entry(sequence.caller.call).or_default() += 1;
+        }
+        calls
     }
 
     pub fn status(&self) -> Status {
@@ -106,7 +127,10 @@ impl<B: Backend> Scheduler<B> {
     pub fn step(&mut self, closing: &(dyn Fn() -> bool + Sync)) -> Result<()> {
         self.drop_cancelled();
         self.requeue_rekeyed();
-        self.admit()?;
+        let paused = self.pause();
+        let admitted = self.admit();
+        self.waiting.extend(paused);
+        admitted?;
         // The backend does not keep the adapters alive, and their requests may end during the step.
         let Some((key, _adapters)) = self.configure_step() else {
             return Ok(());
@@ -204,6 +228,7 @@ impl<B: Backend> Scheduler<B> {
         checkpoints
             .filter(|&at| at > computed)
             .chain(span.map(|span| span.cells.start))
+            .chain(self.scoring_limit(&running.sequence))
             .map(|at| at - computed)
             .fold(self.uncomputed(running), usize::min)
     }
@@ -222,11 +247,13 @@ impl<B: Backend> Scheduler<B> {
             if self.cache.make_room(counts.iter().sum(), self.growth())? {
                 let scheduled = |(index, count): (usize, usize)| {
                     let Running { slot, sequence, .. } = &self.running[index];
-                    let tokens = sequence.tokens[self.cache.len(*slot)..][..count].to_vec();
+                    let start = self.cache.len(*slot);
+                    let tokens = sequence.tokens[start..][..count].to_vec();
                     (count > 0).then_some(Scheduled {
                         index,
                         tokens,
                         drafted: 0,
+                        outputs: (start + count).saturating_sub(sequence.reusable().len()),
                     })
                 };
                 return Ok(counts
@@ -249,8 +276,7 @@ impl<B: Backend> Scheduler<B> {
 
     /// Frees the KV cells of the youngest request, which is swapped out or recomputed later.
     fn preempt(&mut self) {
-        let Running { slot, sequence, .. } = self.running.pop().expect("no requests need no room");
-        self.cache.evict(slot);
+        let sequence = self.swap_out(self.running.len() - 1);
         if self.running.is_empty() {
             sequence.run_out_of_room(self.cache.capacity());
         } else {
@@ -319,12 +345,11 @@ impl<B: Backend> Scheduler<B> {
     fn run(&mut self, batch: &[Scheduled], closing: &(dyn Fn() -> bool + Sync)) -> bool {
         let entries = Vec::from_iter(batch.iter().map(|scheduled| {
             let running = &self.running[scheduled.index];
-            let is_last_chunk = scheduled.tokens.len() >= self.uncomputed(running);
             BatchEntry {
                 slot: running.slot,
                 start: self.cache.len(running.slot),
                 tokens: &scheduled.tokens,
-                outputs: usize::from(is_last_chunk) + scheduled.drafted,
+                outputs: scheduled.outputs + scheduled.drafted,
             }
         }));
         let callers: Vec<_> = batch
@@ -369,6 +394,7 @@ impl<B: Backend> Scheduler<B> {
     fn postprocess(&mut self, entry: usize, scheduled: &Scheduled) {
         let index = scheduled.index;
         self.save_at_checkpoint(index);
+        self.record_scores(entry, index, scheduled.outputs);
         let Running { slot, sequence, .. } = &mut self.running[index];
         let slot = *slot;
         let computed = self.cache.len(slot);
@@ -378,13 +404,18 @@ impl<B: Backend> Scheduler<B> {
                 .send(state.ok_or_else(|| Error::Engine("the cache could not be copied".into())));
             return self.retire(index).finish(Ok(FinishReason::Stop));
         }
+        if sequence.task == Task::Read && computed == sequence.tokens.len() {
+            return self.retire(index).finish(Ok(FinishReason::Length));
+        }
         let draft = &scheduled.tokens[scheduled.tokens.len() - scheduled.drafted..];
         let known = computed - draft.len();
         let has_logits = known == sequence.tokens.len();
         // There are logits for as long as the sampled tokens match the draft.
         let mut outcome = None;
         while outcome.is_none() && draft.starts_with(&sequence.tokens[known..]) {
-            let logits = self.cache.logits(entry, sequence.tokens.len() - known);
+            let logits = self
+                .cache
+                .logits(entry, scheduled.outputs - 1 + sequence.tokens.len() - known);
             outcome = sequence.advance(logits).transpose();
         }
         let accepted = common_prefix(draft, &sequence.tokens[known..]);
@@ -396,6 +427,12 @@ impl<B: Backend> Scheduler<B> {
         } else if has_logits {
             self.end_quarantine(index);
         }
+    }
+
+    fn swap_out(&mut self, index: usize) -> Sequence {
+        let Running { slot, sequence, .. } = self.running.remove(index);
+        self.cache.evict(slot);
+        sequence
     }
 
     fn retire(&mut self, index: usize) -> Sequence {

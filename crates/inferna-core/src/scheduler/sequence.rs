@@ -7,11 +7,13 @@ use futures_channel::mpsc::UnboundedSender;
 
 use super::cells::CacheKey;
 use super::ngram::NgramProposer;
+use super::scores::Scores;
+use super::turns::Paused;
 use crate::reply::Reply;
 use crate::sampler::{Distribution, Sampler, fresh_seed};
 use crate::{
-    Adapters, Check, Constraint, Delta, Error, Event, FinishReason, Logprob, MediaSpan, Request,
-    Response, Result, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
+    Adapters, Caller, Check, Constraint, Delta, Error, Event, FinishReason, Logprob, MediaSpan,
+    Request, Response, Result, Stats, Task, Token, TokenLogprob, Tokenizer, is_media,
 };
 
 /// Unbounded, because the engine waits for nobody. A reply is at most one context long.
@@ -21,16 +23,21 @@ pub(crate) struct Sequence {
     /// The prompt, then the reply so far.
     pub(super) tokens: Vec<Token>,
     pub(super) spans: Vec<MediaSpan>,
+    pub(crate) caller: Caller,
     pub(super) task: Task,
     pub(super) adapters: Adapters,
     /// Lengths at which a KV cache that cannot roll back is saved. The first is the history's.
     pub(super) checkpoints: Vec<usize>,
     pub(super) reproducible: bool,
+    /// If it is reproducible, the steps for which it has now run, or waited for others.
+    pub(super) turn: usize,
+    pub(super) paused: Option<Paused>,
     /// Whether it was running when the model gave NaN, and has not been cleared since.
     pub(super) quarantined: bool,
     /// The length past which it takes LongRoPE's long factors.
     pub(super) short_rope: usize,
     pub(super) stream: bool,
+    pub(super) scores: Option<Scores>,
     max_len: usize,
     seed: u64,
     sampler: Sampler,
@@ -73,13 +80,21 @@ impl Sequence {
         }
         let seed = options.fixed_seed().map_or_else(fresh_seed, Ok)?;
         let top_logprobs = options.effective().top_logprobs;
+        let scores = request.scores.then(|| Scores {
+            known: vec![token_logprob(&*tokenizer, request.prompt[0], None, 0)],
+            top: top_logprobs,
+        });
         Ok(Self {
+            scores,
             tokens: request.prompt,
             spans: request.spans,
+            caller: request.caller,
             task: request.task,
             adapters: request.adapters,
             checkpoints: vec![request.history.unwrap_or(prompt).min(prompt - 1)],
             reproducible: options.effective().reproducible,
+            turn: 0,
+            paused: None,
             quarantined: false,
             short_rope: usize::MAX,
             stream: request.stream,
@@ -95,7 +110,7 @@ impl Sequence {
             reply: Reply::new(
                 request.trim_space,
                 options.stop_sequences.unwrap_or_default(),
-                request.markup.as_deref(),
+                request.markup.map(|markup| markup.reader(request.stream)),
             ),
             stats: Stats {
                 prompt_tokens: prompt,
@@ -133,6 +148,7 @@ impl Sequence {
     }
 
     pub(super) fn admit(&mut self, cached: usize, speculate: bool) {
+        self.turn = 0;
         if !std::mem::replace(&mut self.admitted, true) {
             self.stats.cached_tokens = cached;
             self.proposer = speculate.then(NgramProposer::new);
@@ -244,18 +260,44 @@ impl Sequence {
         self.send_deltas(deltas);
     }
 
+    pub(super) fn prompt_len(&self) -> usize {
+        self.stats.prompt_tokens
+    }
+
+    /// The position whose logits score the prompt's next token, until all are scored.
+    pub(super) fn first_needed_logits(&self) -> Option<usize> {
+        let known = self.scores.as_ref()?.known.len();
+        (known < self.prompt_len()).then_some(known - 1)
+    }
+
+    /// The tokens that may come from the prefix cache, which has no logits.
+    pub(super) fn reusable(&self) -> &[Token] {
+        &self.tokens[..self.first_needed_logits().unwrap_or(self.tokens.len() - 1)]
+    }
+
+    pub(super) fn score_next(&mut self, logits: &[f32]) {
+        if let Some(Scores { known, top }) = &mut self.scores {
+            let (token, distribution) = (self.tokens[known.len()], Distribution::of(logits));
+            known.push(token_logprob(
+                &*self.tokenizer,
+                token,
+                Some(&distribution),
+                *top,
+            ));
+        }
+    }
+
     fn record(&mut self, token: Token, distribution: &Distribution) {
-        let entry = |id| Logprob {
-            id,
-            token: String::from_utf8_lossy(&self.tokenizer.piece(id)).into_owned(),
-            bytes: self.tokenizer.piece(id).to_vec(),
-            logprob: distribution.logprob(id),
-        };
-        let likeliest = distribution.likeliest(self.top_logprobs);
-        self.logprobs.get_or_insert_default().push(TokenLogprob {
-            chosen: entry(token),
-            top_logprobs: likeliest.into_iter().map(entry).collect(),
-        });
+        let step = token_logprob(
+            &*self.tokenizer,
+            token,
+            Some(distribution),
+            self.top_logprobs,
+        );
+        if self.stream {
+            self.send(Ok(Event::Delta(Delta::Logprob(step.clone()))));
+        }
+        self.logprobs.get_or_insert_default().push(step);
     }
 
     fn send_deltas(&self, deltas: Vec<Delta>) {
@@ -293,7 +335,7 @@ impl Sequence {
             let decoding = stats.total_time - stats.time_to_first_token;
             stats.tokens_per_second = (self.samples - 1) as f64 / decoding.max(1e-9);
         }
-        let logprobs = self.logprobs.take();
+        let (logprobs, scores) = (self.logprobs.take(), self.scores.take());
         let (stop_sequence, text) = (reply.answer.stopped_by.take(), reply.answer.into_text());
         let is_answer = outcome == Ok(FinishReason::Stop) && reply.calls.is_empty();
         let fault = reply.fault.or_else(|| {
@@ -317,8 +359,28 @@ impl Sequence {
                 seed: self.seed,
                 stats,
                 logprobs,
+                prompt_logprobs: scores.map(|scores| scores.known).unwrap_or_default(),
                 choices: None,
             }))
         }));
+    }
+}
+
+fn token_logprob(
+    tokenizer: &dyn Tokenizer,
+    token: Token,
+    distribution: Option<&Distribution>,
+    top: usize,
+) -> TokenLogprob {
+    let entry = |id| Logprob {
+        id,
+        token: String::from_utf8_lossy(&tokenizer.piece(id)).into_owned(),
+        bytes: tokenizer.piece(id).to_vec(),
+        logprob: distribution.map_or(f32::NAN, |distribution| distribution.logprob(id)),
+    };
+    let likeliest = distribution.map(|distribution| distribution.likeliest(top));
+    TokenLogprob {
+        chosen: entry(token),
+        top_logprobs: likeliest.into_iter().flatten().map(entry).collect(),
     }
 }

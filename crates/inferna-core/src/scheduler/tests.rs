@@ -5,8 +5,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::testing::{Hashing, Letters, Pattern, ROLLBACKS, VOCABULARY, limits};
+use super::turns::TURN;
 use super::*;
-use crate::{Delta, GenerationOptions, Grammar, MEDIA_BIT, MediaSpan, Request, Response, Token};
+use crate::{
+    Caller as Sender, Delta, GenerationOptions, Grammar, MEDIA_BIT, MediaSpan, Request, Response,
+    Token, TokenLogprob,
+};
 
 type Caller = UnboundedReceiver<Result<Event>>;
 
@@ -245,6 +249,117 @@ fn a_reproducible_request_runs_alone_and_cold() {
 }
 
 #[test]
+fn a_short_request_passes_another_callers_batch() {
+    for (client, rollback) in [0, 1].into_iter().cycle().zip(ROLLBACKS) {
+        let mut scheduler = Scheduler::new(Hashing::new(2048, 4, rollback), limits(2048));
+        let caller = Sender::new(client);
+        let of_batch = |salt| Request {
+            caller,
+            ..request(text(5, salt), 200)
+        };
+        let batch = Vec::from_iter((0..20).map(|salt| scheduler.ask(of_batch(salt))));
+        scheduler.steps(5);
+        let short = scheduler.ask(request(text(5, 21), 1));
+        scheduler.steps(2);
+        assert_eq!(outcome(short).unwrap().text.len(), 1);
+        scheduler.drain();
+        assert_eq!(scheduler.status().preemptions, 1);
+        for (salt, reply) in (0..).zip(batch) {
+            assert_eq!(outcome(reply).unwrap().text, alone(of_batch(salt), 2048));
+        }
+    }
+}
+
+#[test]
+fn a_long_reproducible_request_and_the_others_take_turns() {
+    let ask = |salt, max_tokens, reproducible| {
+        let mut request = request(text(9, salt), max_tokens);
+        request.options.reproducible = Some(reproducible);
+        request
+    };
+    for rollback in ROLLBACKS {
+        for [long, short] in [[true, false], [false, true], [true, true]] {
+            let mut scheduler = Scheduler::new(Hashing::new(1024, 2, rollback), limits(1024));
+            let first = scheduler.ask(ask(1, 900, long));
+            scheduler.steps(3);
+            let second = scheduler.ask(ask(2, 5, short));
+            scheduler.steps(TURN + 10);
+            assert_eq!(outcome(second).unwrap().text, alone(ask(2, 5, short), 1024));
+            scheduler.drain();
+            assert_eq!(outcome(first).unwrap().text, alone(ask(1, 900, long), 1024));
+            assert_eq!(scheduler.status().largest_batch, 1);
+            assert!(!long || scheduler.status().tokens_processed == 908 + 13);
+        }
+    }
+}
+
+#[test]
+fn only_a_few_requests_are_paused_at_once() {
+    let mut scheduler = Scheduler::new(Hashing::new(512, 2, Rollback::Anywhere), limits(512));
+    let mut exact = request(text(9, 1), 400);
+    exact.options.reproducible = Some(true);
+    let _callers = [(); 12].map(|()| {
+        let caller = Sender::default();
+        scheduler.ask(Request {
+            caller,
+            ..exact.clone()
+        })
+    });
+    scheduler.steps(12 * TURN);
+    let paused = scheduler.waiting.iter().filter(|s| s.paused.is_some());
+    assert_eq!(paused.count(), 4);
+}
+
+fn scored(mut request: Request) -> Request {
+    request.scores = true;
+    request.options.top_logprobs = Some(1);
+    request
+}
+
+/// Each found as the first token of a reply that can be no other.
+fn scores_one_by_one(prompt: &[Token]) -> Vec<TokenLogprob> {
+    let mut scheduler = Scheduler::new(Hashing::new(512, 1, Rollback::Anywhere), limits(512));
+    let score = |len: usize| {
+        let mut request = request(prompt[..len].into(), 1);
+        request.options.top_logprobs = Some(1);
+        request.grammar = Some(Arc::new(crate::Prefixed(vec![prompt[len]], None)));
+        scheduler
+            .answer(request)
+            .unwrap()
+            .logprobs
+            .unwrap()
+            .remove(0)
+    };
+    (1..prompt.len()).map(score).collect()
+}
+
+#[test]
+fn endings_of_one_text_are_scored_for_little_more_than_one() {
+    for (rollback, together) in ROLLBACKS
+        .map(|it| (it, true))
+        .into_iter()
+        .chain([(Rollback::Anywhere, false)])
+    {
+        let mut scheduler = Scheduler::new(Hashing::new(512, 4, rollback), limits(512));
+        let prompts = [2, 3, 4, 5].map(|salt| [text(300, 1), text(5, salt)].concat());
+        let callers = prompts.clone().map(|prompt| {
+            scheduler.steps(if together { 0 } else { 100 });
+            scheduler.ask(Request {
+                task: Task::Read,
+                ..scored(request(prompt, 1))
+            })
+        });
+        scheduler.drain();
+        assert!(scheduler.status().tokens_processed < 305 * 12 / 10);
+        for (caller, prompt) in callers.into_iter().zip(prompts) {
+            let response = outcome(caller).unwrap();
+            assert_eq!(response.stats.generated_tokens, 0);
+            assert_eq!(response.prompt_logprobs[1..], scores_one_by_one(&prompt));
+        }
+    }
+}
+
+#[test]
 fn a_failed_step_spoils_no_later_request() {
     for rollback in ROLLBACKS {
         let mut backend = Hashing::new(512, 2, rollback);
@@ -412,7 +527,7 @@ fn job() -> impl Strategy<Value = Job> {
     let timing = (0..6usize, prop::option::weighted(0.2, 0..4usize));
     (
         passages,
-        1..60usize,
+        prop_oneof![9 => 1..60usize, 1 => 60..200usize],
         prop::option::of(0..100usize),
         flags,
         timing,
@@ -464,6 +579,8 @@ proptest! {
         snapshot_bytes in prop::sample::select(vec![0, 100, 100_000]),
         short_rope in prop::option::weighted(0.3, 1..120usize),
         poisoned in prop::collection::vec(prop::bool::weighted(0.05), 12),
+        scoring in prop::collection::vec(prop::bool::weighted(0.1), 12),
+        senders in prop::collection::vec(0..4usize, 12),
     ) {
         let limits = Limits { batch, snapshot_bytes, speculate, short_rope, ..limits(context) };
         let mut backend = Hashing::new(cells, slots, rollback);
@@ -472,13 +589,20 @@ proptest! {
         let mut scheduler = Scheduler::new(backend, limits);
         scheduler = scheduler.with_draft_model(drafts.then(draft_model));
         let mut callers = Vec::new();
+        let mut scoring = scoring.into_iter();
+        let calls = [0, 0, 1, 2].map(Sender::new);
+        let mut senders = senders.into_iter().map(|call| calls[call]);
         for ((mut job, constrain, (adapters, picture)), poisoned) in jobs.into_iter().zip(poisoned) {
             if poisoned {
                 job.request.prompt[0] = VOCABULARY - 1;
             }
+            job.request.caller = senders.next().unwrap();
             job.request.adapters.key = adapters.unwrap_or(0);
             if let Some((at, picture)) = picture {
                 job.request = with_picture(job.request, 15 * at, picture);
+            }
+            if scoring.next().unwrap() && picture.is_none() && !constrain {
+                job.request = scored(job.request);
             }
             if constrain {
                 job.request = constrained(job.request);
@@ -492,8 +616,13 @@ proptest! {
         }
         scheduler.drain();
         for (caller, request, poisoned) in callers {
+            let reply = outcome(caller).ok();
+            let is_plain = request.scores && request.adapters.key == 0 && short_rope.is_none();
+            if let Some(reply) = reply.as_ref().filter(|_| is_plain) {
+                prop_assert_eq!(&reply.prompt_logprobs[1..], scores_one_by_one(&request.prompt));
+            }
             let expected = (!poisoned).then(|| alone_with(request, context, short_rope));
-            prop_assert_eq!(outcome(caller).ok().map(|reply| reply.text), expected);
+            prop_assert_eq!(reply.map(|reply| reply.text), expected);
         }
         scheduler.cache.evict_idle();
         prop_assert_eq!(scheduler.status().context_used, 0);

@@ -17,7 +17,7 @@ use crate::{Dialect, ExtraFields, Prompt, TextRequest, Translate};
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct MessagesRequest {
     model: Option<String>,
-    /// The last must not be the assistant's.
+    /// If the last is the assistant's, it is continued.
     messages: Vec<Turn>,
     system: Option<TextOr<Value>>,
     stream: Option<bool>,
@@ -35,7 +35,7 @@ pub struct MessagesRequest {
 struct Turn {
     #[schemars(extend("enum" = ["user", "assistant", "system"]))]
     role: String,
-    /// Text, or blocks of type `text`, `image`, `document`, `thinking`, `tool_use` and `tool_result`.
+    /// Text, or blocks of type `text`, `image`, `document`, `search_result`, `thinking`, `tool_use` and `tool_result`.
     content: TextOr<Value>,
 }
 
@@ -94,16 +94,6 @@ impl Translate for MessagesRequest {
             self.tool_choice,
             &mut options,
         )?;
-        if self
-            .messages
-            .last()
-            .is_some_and(|last| last.role == "assistant")
-        {
-            return Err(Error::argument(
-                "messages",
-                "must end with the user's turn; a reply cannot be prefilled",
-            ));
-        }
         let mut system = self
             .system
             .map(|system| system.into_list(text_part))
@@ -126,7 +116,8 @@ impl Translate for MessagesRequest {
             reasons_if_able,
             stream: self.stream == Some(true),
             ..request
-        })
+        }
+        .continuing_a_last_reply())
     }
 }
 
@@ -182,19 +173,10 @@ fn add_turn(messages: &mut Vec<Value>, turn: Turn, at: &str) -> Result<()> {
             "tool_result" => {
                 let mut result =
                     Vec::from_iter((block["is_error"] == true).then(|| text_part("Error:")));
-                match &block["content"] {
-                    Value::Array(blocks) => result.extend(
-                        blocks
-                            .iter()
-                            .map(|block| part(block, at))
-                            .collect::<Result<Vec<_>>>()?,
-                    ),
-                    Value::Null => {}
-                    text => result.push(text_part(text.clone())),
-                }
+                add_content(&mut result, &block["content"], at)?;
                 messages.push(json!({"role": "tool", "tool_call_id": string(&block, "tool_use_id", at)?, "content": result}));
             }
-            _ => parts.push(part(&block, at)?),
+            _ => add_block(&mut parts, &block, at)?,
         }
     }
     if !parts.is_empty() || !calls.is_empty() || messages.len() == before {
@@ -203,29 +185,50 @@ fn add_turn(messages: &mut Vec<Value>, turn: Turn, at: &str) -> Result<()> {
     Ok(())
 }
 
-fn part(block: &Value, at: &str) -> Result<Value> {
+fn add_content(parts: &mut Vec<Value>, content: &Value, at: &str) -> Result<()> {
+    match content {
+        Value::Array(blocks) => {
+            return blocks
+                .iter()
+                .try_for_each(|block| add_block(parts, block, at));
+        }
+        Value::Null => {}
+        text => parts.push(text_part(text.clone())),
+    }
+    Ok(())
+}
+
+/// A block that no model can read keeps only its type.
+fn add_block(parts: &mut Vec<Value>, block: &Value, at: &str) -> Result<()> {
     let source = &block["source"];
     let picture = |url: String| json!({"type": "image_url", "image_url": url});
-    Ok(
-        match (string(block, "type", at)?, source["type"].as_str()) {
-            ("text", _) => text_part(string(block, "text", at)?),
-            ("document", Some("text")) => text_part(string(source, "data", at)?),
-            ("image", Some("base64")) => {
-                picture(format!("data:;base64,{}", string(source, "data", at)?))
-            }
-            ("image", Some("url")) => picture(string(source, "url", at)?.into()),
-            (kind, Some(source)) => {
-                return Err(Error::argument(
-                    at,
-                    format!("a block of type {kind} cannot have a source of type {source}"),
-                ));
-            }
-            (kind, None) => {
-                return Err(Error::argument(
-                    at,
-                    format!("a block of type {kind} is not supported"),
-                ));
-            }
-        },
-    )
+    let headings = ["title", "source", "context"]
+        .into_iter()
+        .filter_map(|field| block[field].as_str())
+        .map(text_part);
+    match (string(block, "type", at)?, source["type"].as_str()) {
+        ("text", _) => parts.push(text_part(string(block, "text", at)?)),
+        ("document", Some("text")) => {
+            parts.extend(headings.chain([text_part(string(source, "data", at)?)]))
+        }
+        ("document", Some("content")) => {
+            parts.extend(headings);
+            add_content(parts, &source["content"], at)?;
+        }
+        ("search_result", _) => {
+            parts.extend(headings);
+            add_content(parts, &block["content"], at)?;
+        }
+        ("tool_reference", _) => {
+            let name = string(block, "tool_name", at)?;
+            parts.push(text_part(format!("The tool {name} is available.")));
+        }
+        ("image", Some("base64")) => parts.push(picture(format!(
+            "data:;base64,{}",
+            string(source, "data", at)?
+        ))),
+        ("image", Some("url")) => parts.push(picture(string(source, "url", at)?.into())),
+        (kind, _) => parts.push(json!({"type": kind})),
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::mem::{Discriminant, discriminant};
 
-use inferna_core::{Delta, FinishReason};
+use inferna_core::{Delta, FinishReason, TokenLogprob};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -131,20 +131,29 @@ impl Writer for MessageWriter {
         )]
     }
 
-    fn delta(&mut self, _: &ResponseMeta, _: usize, delta: Delta) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        let mut start = block(&delta);
-        let more = match &delta {
-            Delta::ToolCall(_) => {
-                json!({"type": "input_json_delta", "partial_json": std::mem::replace(&mut start["input"], json!({})).to_string()})
-            }
-            Delta::Reasoning(_) => {
-                json!({"type": "thinking_delta", "thinking": std::mem::replace(&mut start["thinking"], json!(""))})
-            }
-            _ => {
-                json!({"type": "text_delta", "text": std::mem::replace(&mut start["text"], json!(""))})
-            }
+    fn delta(
+        &mut self,
+        _: &ResponseMeta,
+        _: usize,
+        delta: Delta,
+        _: &[TokenLogprob],
+    ) -> Vec<Frame> {
+        let (start, more) = match &delta {
+            Delta::CallPart(part) => (
+                json!({"type": "tool_use", "id": part.id, "name": part.name, "input": {}}),
+                json!({"type": "input_json_delta", "partial_json": part.arguments}),
+            ),
+            Delta::Reasoning(text) => (
+                block(&Delta::Reasoning(String::new())),
+                json!({"type": "thinking_delta", "thinking": text}),
+            ),
+            Delta::Text(text) => (
+                block(&Delta::Text(String::new())),
+                json!({"type": "text_delta", "text": text}),
+            ),
+            _ => return Vec::from_iter(self.stop()),
         };
+        let mut frames = Vec::new();
         if self.open != Some(discriminant(&delta)) {
             frames.extend(self.stop());
             frames.push(Frame::named(
@@ -157,9 +166,6 @@ impl Writer for MessageWriter {
             "content_block_delta",
             json!({"index": self.stopped, "delta": more}),
         ));
-        if matches!(delta, Delta::ToolCall(_)) {
-            frames.extend(self.stop());
-        }
         frames
     }
 
@@ -180,7 +186,7 @@ impl Writer for MessageWriter {
             .collect()
     }
 
-    fn ping(&self) -> Frame {
+    fn ping(&self, _: &ResponseMeta) -> Frame {
         Frame::named("ping", json!({}))
     }
 

@@ -1,14 +1,14 @@
 //! `/v1/chat/completions`.
 
-use inferna_core::{Delta, Response, Result, ToolCall};
+use inferna_core::{CallPart, Delta, Result, TokenLogprob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::messages::{Message, clean};
 use super::sampling::{self, MAX_N, StreamOptions};
-use super::tools::Kinds;
-use super::{Usage, finish_reason, logprobs};
+use super::tools::{Kinds, OpenCall};
+use super::{Usage, finish_reason, logprob_entries};
 use crate::fields::{leave_out, within};
 use crate::{ExtraFields, Frame, Prompt, Reply, ResponseMeta, TextRequest, Translate, Writer};
 
@@ -63,7 +63,7 @@ impl Translate for ChatRequest {
         let writer = ChatWriter {
             kinds,
             usage,
-            calls: vec![0; n],
+            calls: (0..n).map(|_| (0, None)).collect(),
         };
         let request = TextRequest::new(
             self.model,
@@ -112,24 +112,33 @@ struct AssistantMessage {
 struct ChatWriter {
     kinds: Kinds,
     usage: bool,
-    /// How many calls each reply has streamed.
-    calls: Vec<usize>,
+    /// How many calls each reply has streamed whole, and the one that it is streaming.
+    calls: Vec<(usize, Option<OpenCall>)>,
 }
 
-fn chat_logprobs(response: &Response) -> Option<Value> {
-    logprobs(response).map(|content| json!({"content": content, "refusal": null}))
+fn chat_logprobs(steps: &[TokenLogprob]) -> Value {
+    json!({"content": logprob_entries(steps), "refusal": null})
+}
+
+fn chat_call(OpenCall { id, kind, text, .. }: &OpenCall) -> Value {
+    let of = if kind.is_custom { "custom" } else { "function" };
+    json!({"id": id, "type": of, of: {"name": kind.name, kind.field(): text}})
 }
 
 impl ChatWriter {
-    fn call(&self, call: &ToolCall) -> Value {
-        match self.kinds.input(call) {
-            Some(input) => {
-                json!({"id": call.id, "type": "custom", "custom": {"name": call.name, "input": input}})
-            }
-            None => {
-                json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments.to_string()}})
-            }
-        }
+    /// Clients join the pieces of every field, so only the first part has the id and the name.
+    fn call_part(&mut self, index: usize, part: &CallPart) -> Value {
+        let (whole, open) = &mut self.calls[index];
+        let is_first = open.is_none();
+        let open = open.get_or_insert_with(|| OpenCall::new(&self.kinds, part));
+        let more = open.push(part);
+        let mut delta = match (is_first, open.kind.is_custom) {
+            (true, _) => chat_call(open),
+            (false, true) => json!({"custom": {"input": more}}),
+            (false, false) => json!({"function": {"arguments": more}}),
+        };
+        delta["index"] = (*whole).into();
+        delta
     }
 
     fn chunk(&self, meta: &ResponseMeta, choices: Value, usage: Option<Usage>) -> Frame {
@@ -140,12 +149,18 @@ impl ChatWriter {
         Frame::data(chunk)
     }
 
-    fn more(&self, meta: &ResponseMeta, index: usize, delta: Value) -> Frame {
-        self.chunk(
-            meta,
-            json!([{"index": index, "delta": delta, "finish_reason": null}]),
-            None,
-        )
+    fn more(
+        &self,
+        meta: &ResponseMeta,
+        index: usize,
+        delta: Value,
+        reason: Option<&str>,
+        logprobs: &[TokenLogprob],
+    ) -> Frame {
+        let logprobs = (!logprobs.is_empty()).then(|| chat_logprobs(logprobs));
+        let choice =
+            json!({"index": index, "delta": delta, "finish_reason": reason, "logprobs": logprobs});
+        self.chunk(meta, json!([choice]), None)
     }
 }
 
@@ -165,11 +180,11 @@ impl Writer for ChatWriter {
                     tool_calls: response
                         .tool_calls
                         .iter()
-                        .map(|call| self.call(call))
+                        .map(|call| chat_call(&OpenCall::whole(&self.kinds, call)))
                         .collect(),
                 },
                 finish_reason: finish_reason(response),
-                logprobs: chat_logprobs(response),
+                logprobs: response.logprobs.as_deref().map(chat_logprobs),
             });
         json!(ChatCompletion {
             id: format!("chatcmpl-{}", meta.id),
@@ -183,33 +198,46 @@ impl Writer for ChatWriter {
 
     fn start(&mut self, meta: &ResponseMeta, _: usize) -> Vec<Frame> {
         (0..self.calls.len())
-            .map(|index| self.more(meta, index, json!({"role": "assistant", "content": ""})))
+            .map(|index| {
+                self.more(
+                    meta,
+                    index,
+                    json!({"role": "assistant", "content": ""}),
+                    None,
+                    &[],
+                )
+            })
             .collect()
     }
 
-    fn delta(&mut self, meta: &ResponseMeta, index: usize, delta: Delta) -> Vec<Frame> {
+    fn delta(
+        &mut self,
+        meta: &ResponseMeta,
+        index: usize,
+        delta: Delta,
+        logprobs: &[TokenLogprob],
+    ) -> Vec<Frame> {
         let delta = match delta {
             Delta::Text(text) => json!({"content": text}),
             Delta::Reasoning(text) => json!({"reasoning_content": text}),
-            Delta::ToolCall(call) => {
-                let mut call = self.call(&call);
-                call["index"] = self.calls[index].into();
-                self.calls[index] += 1;
-                json!({"tool_calls": [call]})
+            Delta::CallPart(part) => json!({"tool_calls": [self.call_part(index, &part)]}),
+            _ => {
+                self.calls[index] = (self.calls[index].0 + 1, None);
+                json!({})
             }
-            _ => json!({}),
         };
-        vec![self.more(meta, index, delta)]
+        vec![self.more(meta, index, delta, None, logprobs)]
     }
 
     fn finished(
         &mut self,
         meta: &ResponseMeta,
         index: usize,
-        Reply { response, .. }: &Reply,
+        reply: &Reply,
+        logprobs: &[TokenLogprob],
     ) -> Vec<Frame> {
-        let choice = json!({"index": index, "delta": {}, "finish_reason": finish_reason(response), "logprobs": chat_logprobs(response)});
-        vec![self.chunk(meta, json!([choice]), None)]
+        let reason = finish_reason(&reply.response);
+        vec![self.more(meta, index, json!({}), Some(reason), logprobs)]
     }
 
     fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {

@@ -7,10 +7,10 @@ pub mod images;
 pub(crate) mod messages;
 mod output;
 pub mod responses;
-mod sampling;
-mod tools;
+pub(crate) mod sampling;
+pub(crate) mod tools;
 
-use inferna_core::{FinishReason, Logprob, Response};
+use inferna_core::{FinishReason, Logprob, Response, TokenLogprob};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -77,12 +77,12 @@ fn finite(logprob: f32) -> f32 {
     logprob.max(-9999.0)
 }
 
-fn logprobs(response: &Response) -> Option<Vec<Value>> {
+pub(crate) fn logprob_entries(steps: &[TokenLogprob]) -> Vec<Value> {
     let entry = |token: &Logprob| json!({"token": token.token, "logprob": finite(token.logprob), "bytes": token.bytes});
-    let steps = response.logprobs.as_ref()?.iter().map(|step| {
+    let steps = steps.iter().map(|step| {
         let mut chosen = entry(&step.chosen);
         chosen["top_logprobs"] = step.top_logprobs.iter().map(entry).collect();
         chosen
     });
-    Some(steps.collect())
+    steps.collect()
 }

@@ -1,11 +1,12 @@
 //! The answer of `/v1/responses`: a list of items, each streamed between an opening and a closing event.
 
-use inferna_core::{Delta, FinishReason, ToolCall};
+use inferna_core::{Delta, FinishReason, TokenLogprob};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::tools::Kinds;
+use super::logprob_entries;
+use super::tools::{Kinds, OpenCall};
 use crate::{ApiError, Frame, Reply, ResponseMeta, Writer};
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -31,8 +32,27 @@ pub(super) struct ResponseWriter {
     sequence: usize,
     /// The items that have been streamed whole.
     items: Vec<Value>,
-    /// The text or reasoning that is being streamed, so far.
-    open: Option<Delta>,
+    open: Option<Open>,
+}
+
+/// An item, as far as it has been streamed.
+enum Open {
+    /// With its log-probabilities.
+    Text(String, Vec<Value>),
+    Reasoning(String),
+    Call(OpenCall),
+}
+
+impl Open {
+    /// The start of its events' names.
+    fn stem(&self) -> &'static str {
+        match self {
+            Self::Call(call) if call.kind.is_custom => "custom_tool_call_input",
+            Self::Call(_) => "function_call_arguments",
+            Self::Reasoning(_) => "reasoning_text",
+            Self::Text(..) => "output_text",
+        }
+    }
 }
 
 impl ResponseWriter {
@@ -80,41 +100,17 @@ impl ResponseWriter {
         }
     }
 
-    fn item(
-        &self,
-        meta: &ResponseMeta,
-        index: usize,
-        whole: &Delta,
-        reply: Option<&Reply>,
-    ) -> Value {
-        let mut item = match whole {
-            Delta::ToolCall(call) => self.call(call),
-            Delta::Reasoning(text) => {
+    fn item(&self, meta: &ResponseMeta, index: usize, open: &Open) -> Value {
+        let mut item = match open {
+            Open::Call(open) => call(open),
+            Open::Reasoning(text) => {
                 json!({"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": text}]})
             }
-            other => {
-                let logprobs = reply
-                    .and_then(|reply| super::logprobs(&reply.response))
-                    .unwrap_or_default();
-                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text_of(other), "annotations": [], "logprobs": logprobs}]})
+            Open::Text(text, logprobs) => {
+                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text, "annotations": [], "logprobs": logprobs}]})
             }
         };
         (item["id"], item["status"]) = (item_id(meta, index).into(), "completed".into());
-        item
-    }
-
-    fn call(&self, call: &ToolCall) -> Value {
-        let mut item = match self.kinds.input(call) {
-            Some(input) => {
-                json!({"type": "custom_tool_call", "call_id": call.id, "name": call.name, "input": input})
-            }
-            None => {
-                json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_string()})
-            }
-        };
-        if let Some(namespace) = self.kinds.namespace(call) {
-            item["namespace"] = namespace.as_str().into();
-        }
         item
     }
 
@@ -133,20 +129,15 @@ impl ResponseWriter {
         self.event(name, data)
     }
 
-    fn open_item(&mut self, meta: &ResponseMeta, first: &Delta) -> Vec<Frame> {
-        let mut item = self.item(meta, self.items.len(), first, None);
+    fn open_item(&mut self, meta: &ResponseMeta, empty: Open) -> Vec<Frame> {
+        let mut item = self.item(meta, self.items.len(), &empty);
+        self.open = Some(empty);
         item["status"] = "in_progress".into();
         let part = item
             .get_mut("content")
             .map(|content| std::mem::replace(content, json!([]))[0].take());
-        for field in ["arguments", "input"] {
-            item.get_mut(field)
-                .into_iter()
-                .for_each(|text| *text = "".into());
-        }
         let mut frames = vec![self.about(meta, "output_item.added", json!({"item": item}))];
-        if let Some(mut part) = part {
-            part["text"] = "".into();
+        if let Some(part) = part {
             frames.push(self.about(
                 meta,
                 "content_part.added",
@@ -156,59 +147,67 @@ impl ResponseWriter {
         frames
     }
 
-    fn close_item(&mut self, meta: &ResponseMeta, reply: Option<&Reply>) -> Vec<Frame> {
+    fn close_item(&mut self, meta: &ResponseMeta) -> Vec<Frame> {
         let Some(whole) = self.open.take() else {
             return Vec::new();
         };
-        let item = self.item(meta, self.items.len(), &whole, reply);
-        let part = &item["content"][0];
-        let stem = self.stem(&whole);
+        let item = self.item(meta, self.items.len(), &whole);
+        let (part, done) = (&item["content"][0], format!("{}.done", whole.stem()));
         let mut frames = match &whole {
-            Delta::ToolCall(_) => {
-                let field = if item.get("input").is_some() { "input" } else { "arguments" };
+            Open::Call(call) => vec![self.about(
+                meta,
+                &done,
+                json!({call.kind.field(): call.text, "name": call.kind.name}),
+            )],
+            _ => {
+                let logprobs = part.get("logprobs").cloned().unwrap_or(json!([]));
+                let text = json!({"content_index": 0, "text": part["text"], "logprobs": logprobs});
                 vec![
-                    self.about(meta, &format!("{stem}.delta"), json!({"delta": item[field]})),
-                    self.about(meta, &format!("{stem}.done"), json!({field: item[field], "name": item["name"]})),
+                    self.about(meta, &done, text),
+                    self.about(
+                        meta,
+                        "content_part.done",
+                        json!({"content_index": 0, "part": part}),
+                    ),
                 ]
             }
-            _ => vec![
-                self.about(meta, &format!("{stem}.done"), json!({"content_index": 0, "text": part["text"], "logprobs": part.get("logprobs").unwrap_or(&json!([]))})),
-                self.about(meta, "content_part.done", json!({"content_index": 0, "part": part})),
-            ],
         };
         frames.push(self.about(meta, "output_item.done", json!({"item": item})));
         self.items.push(item);
         frames
     }
+}
 
-    fn stem(&self, delta: &Delta) -> &'static str {
-        match delta {
-            Delta::ToolCall(call) if self.kinds.input(call).is_some() => "custom_tool_call_input",
-            Delta::ToolCall(_) => "function_call_arguments",
-            Delta::Reasoning(_) => "reasoning_text",
-            _ => "output_text",
-        }
+fn call(OpenCall { id, kind, text, .. }: &OpenCall) -> Value {
+    let of = if kind.is_custom {
+        "custom_tool_call"
+    } else {
+        "function_call"
+    };
+    let mut item = json!({"type": of, "call_id": id, "name": kind.name, kind.field(): text});
+    if let Some(namespace) = &kind.namespace {
+        item["namespace"] = namespace.as_str().into();
     }
+    item
 }
 
 fn item_id(meta: &ResponseMeta, index: usize) -> String {
     format!("msg_{}{index}", meta.id)
 }
 
-fn text_of(delta: &Delta) -> &str {
-    match delta {
-        Delta::Text(text) | Delta::Reasoning(text) => text,
-        _ => "",
-    }
-}
-
 impl Writer for ResponseWriter {
     fn whole(&self, meta: &ResponseMeta, replies: &[Reply]) -> Value {
-        let items = replies[0]
-            .parts()
-            .into_iter()
+        let logprobs = replies[0].response.logprobs.as_deref().unwrap_or_default();
+        let whole = |part| match part {
+            Delta::ToolCall(call) => Some(Open::Call(OpenCall::whole(&self.kinds, &call))),
+            Delta::Reasoning(text) => Some(Open::Reasoning(text)),
+            Delta::Text(text) => Some(Open::Text(text, logprob_entries(logprobs))),
+            _ => None,
+        };
+        let parts = replies[0].parts().into_iter().filter_map(whole);
+        let items = parts
             .enumerate()
-            .map(|(index, part)| self.item(meta, index, &part, replies.first()));
+            .map(|(index, part)| self.item(meta, index, &part));
         json!(self.object(meta, items.collect(), replies.first()))
     }
 
@@ -223,33 +222,61 @@ impl Writer for ResponseWriter {
             .into()
     }
 
-    fn delta(&mut self, meta: &ResponseMeta, _: usize, delta: Delta) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        match (&mut self.open, &delta) {
-            (Some(Delta::Text(all)), Delta::Text(more))
-            | (Some(Delta::Reasoning(all)), Delta::Reasoning(more)) => *all += more,
-            _ => {
-                frames = self.close_item(meta, None);
-                frames.extend(self.open_item(meta, &delta));
-                self.open = Some(delta.clone());
+    fn delta(
+        &mut self,
+        meta: &ResponseMeta,
+        _: usize,
+        delta: Delta,
+        logprobs: &[TokenLogprob],
+    ) -> Vec<Frame> {
+        let empty = match &delta {
+            Delta::Text(_) => Open::Text(String::new(), Vec::new()),
+            Delta::Reasoning(_) => Open::Reasoning(String::new()),
+            Delta::CallPart(part) => Open::Call(OpenCall::new(&self.kinds, part)),
+            _ => return self.close_item(meta),
+        };
+        let (mut frames, stem) = (Vec::new(), empty.stem());
+        if self.open.as_ref().map(Open::stem) != Some(stem) {
+            frames = self.close_item(meta);
+            frames.extend(self.open_item(meta, empty));
+        }
+        let logprobs = logprob_entries(logprobs);
+        let more = match (&mut self.open, delta) {
+            (Some(Open::Call(call)), Delta::CallPart(part)) => json!({"delta": call.push(&part)}),
+            (Some(Open::Text(all, steps)), Delta::Text(more)) => {
+                *all += &more;
+                steps.extend(logprobs.iter().cloned());
+                json!({"content_index": 0, "delta": more, "logprobs": logprobs})
             }
-        }
-        match &delta {
-            Delta::ToolCall(_) => frames.extend(self.close_item(meta, None)),
-            other => frames.push(self.about(
-                meta,
-                &format!("{}.delta", self.stem(other)),
-                json!({"content_index": 0, "delta": text_of(other), "logprobs": []}),
-            )),
-        }
+            (Some(Open::Reasoning(all)), Delta::Reasoning(more)) => {
+                *all += &more;
+                json!({"content_index": 0, "delta": more, "logprobs": logprobs})
+            }
+            _ => unreachable!("an item of its kind is open"),
+        };
+        frames.push(self.about(meta, &format!("{stem}.delta"), more));
         frames
     }
 
+    fn finished(
+        &mut self,
+        meta: &ResponseMeta,
+        _: usize,
+        _: &Reply,
+        logprobs: &[TokenLogprob],
+    ) -> Vec<Frame> {
+        match &mut self.open {
+            Some(Open::Text(_, steps)) => steps.extend(logprob_entries(logprobs)),
+            // Agents run a call once its item is done, and this one was cut short.
+            Some(Open::Call(_)) => self.open = None,
+            _ => {}
+        }
+        self.close_item(meta)
+    }
+
     fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {
-        let mut frames = self.close_item(meta, replies.first());
         let response = self.object(meta, self.items.clone(), replies.first());
-        frames.push(self.event(response.status, json!({"response": response})));
-        frames
+        vec![self.event(response.status, json!({"response": response}))]
     }
 
     fn failure(&mut self, meta: &ResponseMeta, error: &ApiError) -> Frame {

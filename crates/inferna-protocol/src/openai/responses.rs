@@ -1,4 +1,4 @@
-//! The request of `/v1/responses`. Nothing is stored, so each carries its whole conversation.
+//! The request of `/v1/responses`.
 
 use inferna_core::{Error, GenerationOptions, Result};
 use schemars::JsonSchema;
@@ -10,7 +10,8 @@ use super::output::ResponseWriter;
 use super::sampling::{self, StreamOptions};
 use super::tools::{Kinds, earlier_call};
 use crate::fields::{TextOr, string, text_part};
-use crate::{ExtraFields, Prompt, TextRequest, Translate};
+use crate::history::note;
+use crate::{Continuation, ExtraFields, Prompt, TextRequest, Translate};
 
 /// Any of inferna's generation options may be added.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -19,6 +20,10 @@ pub struct ResponseRequest {
     /// Text, or messages, calls, their outputs and reasoning.
     input: TextOr<Value>,
     instructions: Option<String>,
+    /// The id of a recent answer, whose conversation goes before `input`.
+    previous_response_id: Option<String>,
+    /// Whether the answer is kept in memory for that. Default true.
+    store: Option<bool>,
     max_output_tokens: Option<std::num::NonZeroUsize>,
     stream: Option<bool>,
     #[serde(rename = "stream_options")]
@@ -56,16 +61,11 @@ impl Translate for ResponseRequest {
     type Answer = ResponseObject;
 
     fn translate(mut self) -> Result<TextRequest> {
-        for name in [
-            "previous_response_id",
-            "conversation",
-            "prompt",
-            "background",
-        ] {
+        for name in ["conversation", "prompt", "background"] {
             self.rest.only(
                 name,
                 &[json!(false)],
-                "needs a server that stores responses; send the whole conversation as input",
+                "is not supported; send the whole conversation as input, or previous_response_id",
             )?;
         }
         let mut options: GenerationOptions = self.rest.into_options()?;
@@ -89,7 +89,15 @@ impl Translate for ResponseRequest {
         {
             options.logprobs = Some(true);
         }
-        let tools = self.tools.unwrap_or_default();
+        let continuation = Continuation {
+            previous: self
+                .previous_response_id
+                .as_ref()
+                .map(|id| id.trim_start_matches("resp_").into()),
+            store: self.store != Some(false),
+            instructions: usize::from(self.instructions.is_some()),
+        };
+        let mut tools = self.tools.unwrap_or_default();
         let echo = json!({
             "instructions": self.instructions,
             "max_output_tokens": self.max_output_tokens,
@@ -99,8 +107,21 @@ impl Translate for ResponseRequest {
             "text": {"format": options.response_format.clone().unwrap_or(json!({"type": "text"}))},
             "tool_choice": self.tool_choice.clone().unwrap_or("auto".into()),
             "tools": tools,
-            "store": false,
+            "store": continuation.store,
+            "previous_response_id": self.previous_response_id,
         });
+        let items = self
+            .input
+            .into_list(|text| json!({"role": "user", "content": text}));
+        let declaring = items.iter().filter(|item| {
+            item["type"] == "additional_tools" || item["type"] == "tool_search_output"
+        });
+        tools.extend(
+            declaring
+                .filter_map(|item| item["tools"].as_array())
+                .flatten()
+                .cloned(),
+        );
         let kinds = Kinds::read(&tools, self.tool_choice, &mut options)?;
         let reasons_if_able = sampling::reason(
             &mut options,
@@ -110,13 +131,8 @@ impl Translate for ResponseRequest {
             self.instructions
                 .map(|text| json!({"role": "system", "content": text})),
         );
-        for (index, item) in self
-            .input
-            .into_list(|text| json!({"role": "user", "content": text}))
-            .iter()
-            .enumerate()
-        {
-            add_item(&mut messages, item, &format!("input[{index}]"))?;
+        for (index, item) in items.iter().enumerate() {
+            add_item(&mut messages, item, &kinds, &format!("input[{index}]"))?;
         }
         let request = TextRequest::new(
             self.model,
@@ -126,6 +142,7 @@ impl Translate for ResponseRequest {
         );
         Ok(TextRequest {
             reasons_if_able,
+            continuation,
             stream: self.stream == Some(true),
             ..request
         })
@@ -150,7 +167,7 @@ fn extend(list: &mut Value, more: impl IntoIterator<Item = Value>) {
     }
 }
 
-fn add_item(messages: &mut Vec<Value>, item: &Value, at: &str) -> Result<()> {
+fn add_item(messages: &mut Vec<Value>, item: &Value, kinds: &Kinds, at: &str) -> Result<()> {
     match item["type"].as_str().unwrap_or("message") {
         "message" if item["role"] == "assistant" => {
             extend(&mut turn(messages)["content"], parts(&item["content"], at)?)
@@ -158,10 +175,11 @@ fn add_item(messages: &mut Vec<Value>, item: &Value, at: &str) -> Result<()> {
         "message" => messages.push(
             json!({"role": string(item, "role", at)?, "content": parts(&item["content"], at)?}),
         ),
-        "function_call" | "custom_tool_call" => extend(
-            &mut turn(messages)["tool_calls"],
-            [earlier_call(&item["call_id"], item)],
-        ),
+        "function_call" | "custom_tool_call" => {
+            let mut call = earlier_call(&item["call_id"], item);
+            call["name"] = kinds.alias(item);
+            extend(&mut turn(messages)["tool_calls"], [call]);
+        }
         "function_call_output" | "custom_tool_call_output" => {
             messages.push(json!({"role": "tool", "tool_call_id": string(item, "call_id", at)?, "content": parts(&item["output"], at)?}));
         }
@@ -175,12 +193,15 @@ fn add_item(messages: &mut Vec<Value>, item: &Value, at: &str) -> Result<()> {
                         .into();
             }
         }
-        kind => {
+        "additional_tools" | "tool_search_output" => {}
+        "item_reference" => {
             return Err(Error::argument(
                 at,
-                format!("an item of type {kind} is not supported"),
+                "items are not stored by their ids; send the item itself",
             ));
         }
+        // What a hosted tool did.
+        kind => extend(&mut turn(messages)["content"], [note(kind)]),
     }
     Ok(())
 }
@@ -189,14 +210,11 @@ fn parts(content: &Value, at: &str) -> Result<Vec<Value>> {
     let part = |part: &Value| match string(part, "type", at)? {
         "input_text" | "output_text" | "text" => string(part, "text", at).map(text_part),
         "refusal" => string(part, "refusal", at).map(text_part),
-        "input_image" => {
+        "input_image" if part["image_url"].is_string() => {
             Ok(json!({"type": "image_url", "image_url": string(part, "image_url", at)?}))
         }
         "input_audio" => Ok(part.clone()),
-        kind => Err(Error::argument(
-            at,
-            format!("a part of type {kind} is not supported"),
-        )),
+        kind => Ok(json!({"type": kind})),
     };
     match content {
         Value::String(text) => Ok(vec![text_part(text.as_str())]),

@@ -29,7 +29,7 @@ pub(super) fn options(rest: ExtraFields) -> Result<GenerationOptions> {
 }
 
 /// Returns whether the model is asked to reason. The level goes to templates that read it.
-pub(super) fn reason(options: &mut GenerationOptions, effort: Option<String>) -> bool {
+pub(crate) fn reason(options: &mut GenerationOptions, effort: Option<String>) -> bool {
     let Some(effort) = effort else { return false };
     if effort == "none" {
         options.reasoning.get_or_insert(false);

@@ -19,7 +19,7 @@ use inferna_protocol::openai::audio::{
 use inferna_protocol::{ApiError, Dialect, Frame};
 use serde_json::json;
 
-use super::bodies::{events, read};
+use super::bodies::{EVENTS, pinging, read};
 use super::form;
 use crate::app::App;
 use crate::blocking::blocking;
@@ -70,7 +70,7 @@ pub(super) async fn transcribe<const TRANSLATE: bool>(
                 None,
             ))
         });
-        return Ok(events(&app, frames, Frame::comment()));
+        return Ok(pinging(&app, EVENTS, frames, Frame::comment()));
     }
     let transcript = work.await?;
     Ok(match request.response_format {
@@ -87,7 +87,7 @@ pub(super) async fn transcribe<const TRANSLATE: bool>(
 pub(super) async fn speak(State(app): State<App>, body: Bytes) -> Result<Response, Refused> {
     let request: SpeechRequest = read(body).await?;
     request.check()?;
-    if app.config.voices.is_none() && app.pool.find(Kind::Voice, None).is_err() {
+    if app.config.voices.is_none() && app.pool.find_known(Some(Kind::Voice), None, None).is_err() {
         return Err(
             ApiError::new(404, format!("no voice is served: {NO_PIPER}"))
                 .code("model_not_found")
@@ -97,7 +97,11 @@ pub(super) async fn speak(State(app): State<App>, body: Bytes) -> Result<Respons
     let name = request
         .voice
         .as_deref()
-        .filter(|voice| app.pool.find(Kind::Voice, Some(voice)).is_ok())
+        .filter(|voice| {
+            app.pool
+                .find_known(Some(Kind::Voice), Some(voice), None)
+                .is_ok()
+        })
         .or(request.model.as_deref());
     let voice = app.pool.lease::<Arc<dyn Speak>>(name).await?;
     let mut samples = Vec::new();

@@ -1,6 +1,7 @@
-//! A JSON request body, and a response body of server-sent events.
+//! A JSON request body, and a response body that is streamed.
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -15,6 +16,7 @@ use crate::app::App;
 use crate::blocking::blocking;
 
 pub(super) const EVENTS: &str = "text/event-stream";
+pub(super) const LINES: &str = "application/x-ndjson";
 
 pub(super) async fn read<T: serde::de::DeserializeOwned + Send + 'static>(
     body: Bytes,
@@ -22,15 +24,19 @@ pub(super) async fn read<T: serde::de::DeserializeOwned + Send + 'static>(
     blocking(move || inferna_protocol::read(&body)).await
 }
 
-/// Sends server-sent events, with `ping` whenever there has been none for a while.
-pub(super) fn events(
+/// Streams frames of this kind, with `ping` whenever there has been none for a while.
+pub(super) fn pinging(
     app: &App,
+    kind: &'static str,
     frames: impl Stream<Item = Vec<Frame>> + Send + 'static,
     ping: Frame,
 ) -> Response {
     let interval = Duration::from_secs_f64(app.config.ping_interval);
     let pieces = futures_util::stream::unfold(
-        (frames.boxed(), ping),
+        (
+            frames.filter(|frames| ready(!frames.is_empty())).boxed(),
+            ping,
+        ),
         move |(mut frames, ping)| async move {
             let next = tokio::time::timeout(interval, frames.next())
                 .await
@@ -42,7 +48,7 @@ pub(super) fn events(
         },
     );
     let headers = [
-        (CONTENT_TYPE, EVENTS),
+        (CONTENT_TYPE, kind),
         (CACHE_CONTROL, "no-cache"),
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];

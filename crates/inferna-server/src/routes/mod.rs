@@ -8,14 +8,16 @@ mod images;
 mod live;
 mod models;
 mod monitoring;
+mod ollama;
 mod page;
+mod replies;
 mod text;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use inferna::GenerationOptions;
 use inferna::embedding::EmbedOptions;
@@ -23,6 +25,7 @@ use inferna::images::DrawOptions;
 use inferna::speech::TranscribeOptions;
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
 use inferna_protocol::batch::BatchRequest;
+use inferna_protocol::infill::InfillRequest;
 use inferna_protocol::openai::audio::{SpeechRequest, TranscriptionRequest};
 use inferna_protocol::openai::chat::ChatRequest;
 use inferna_protocol::openai::completions::CompletionRequest;
@@ -30,12 +33,12 @@ use inferna_protocol::openai::images::{ImageRequest, Images};
 use inferna_protocol::openai::responses::ResponseRequest;
 use inferna_protocol::text::{
     Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
-    TokenizeRequest, Tokens,
+    TokenizeRequest, TokenizerInfo, Tokens,
 };
 use inferna_protocol::{ApiError, Translate};
 use serde_json::{Value, json};
 
-use self::bodies::EVENTS;
+use self::bodies::{EVENTS, LINES};
 use crate::app::App;
 use crate::openapi::Api;
 use crate::refusal::{dialect, refusal};
@@ -57,6 +60,11 @@ fn api() -> Api {
         "Answers a conversation, in Anthropic's dialect",
     );
     generates::<BatchRequest>(&mut api, "/v1/batch", "Answers many prompts");
+    generates::<InfillRequest>(
+        &mut api,
+        "/infill",
+        "Writes what goes between a prefix and a suffix",
+    );
     api.post::<MessagesRequest, TokenCount>(
         "/v1/messages/count_tokens",
         "Counts a conversation's tokens",
@@ -68,11 +76,13 @@ fn api() -> Api {
         post(text::embed),
     )
     .options::<EmbedOptions>(&[]);
-    api.post::<RerankRequest, Ranking>(
-        "/v1/rerank",
-        "Orders documents by how well they answer a query",
-        post(text::rerank),
-    );
+    for path in ["/v1/rerank", "/v2/rerank"] {
+        api.post::<RerankRequest, Ranking>(
+            path,
+            "Orders documents by how well they answer a query",
+            post(text::rerank),
+        );
+    }
     api.post::<TokenizeRequest, Tokens>(
         "/tokenize",
         "Turns text into tokens",
@@ -82,6 +92,11 @@ fn api() -> Api {
         "/detokenize",
         "Turns tokens into text",
         post(text::detokenize),
+    );
+    api.get::<TokenizerInfo>(
+        "/tokenizer_info",
+        "Gives the special tokens of the only model for text",
+        get(text::tokenizer_info),
     );
     for (path, summary, handler) in [
         (
@@ -128,7 +143,59 @@ fn api() -> Api {
         get(models::describe),
     )
     .in_path("model");
+    add_ollamas(&mut api);
     api
+}
+
+fn add_ollamas(api: &mut Api) {
+    use inferna_protocol::ollama::{
+        ChatRequest, Chunk, CreateRequest, EmbedAnswer, EmbedRequest, GenerateRequest, ModelRequest,
+    };
+
+    api.post::<ChatRequest, Chunk>(
+        "/api/chat",
+        "Answers a conversation, in Ollama's dialect",
+        post(generate::answer::<ChatRequest>),
+    )
+    .or(&[LINES]);
+    api.post::<GenerateRequest, Chunk>(
+        "/api/generate",
+        "Answers a prompt",
+        post(generate::answer::<GenerateRequest>),
+    )
+    .or(&[LINES]);
+    api.post::<EmbedRequest, EmbedAnswer>(
+        "/api/embed",
+        "Turns texts into vectors",
+        post(text::embed_for_ollama::<false>),
+    );
+    api.post::<EmbedRequest, EmbedAnswer>(
+        "/api/embeddings",
+        "Turns a text into a vector",
+        post(text::embed_for_ollama::<true>),
+    );
+    api.get::<Value>("/api/tags", "Lists the models", get(ollama::tags));
+    api.get::<Value>("/api/ps", "Lists the loaded models", get(ollama::ps));
+    api.get::<Value>(
+        "/api/version",
+        "Gives the API's version",
+        get(ollama::version),
+    );
+    api.post::<ModelRequest, Value>("/api/show", "Describes a model", post(ollama::show));
+    api.post::<ModelRequest, Value>("/api/pull", "Downloads a model", post(ollama::pull))
+        .or(&[LINES]);
+    api.post::<CreateRequest, Value>(
+        "/api/create",
+        "Makes a variant of a model",
+        post(ollama::create),
+    )
+    .or(&[LINES]);
+    api.with_body::<ModelRequest, Value>(
+        "delete",
+        "/api/delete",
+        "Deletes a model from the cache",
+        delete(ollama::delete),
+    );
 }
 
 pub(crate) fn router(app: &App) -> Router {
@@ -142,7 +209,7 @@ pub(crate) fn router(app: &App) -> Router {
             refusal(&ApiError::new(status, message), dialect(&request))
         }
     };
-    let router = private
+    private
         .route_layer(from_fn_with_state(app.clone(), guard::check_key))
         .route("/health", get(Json(json!({"status": "ok"}))))
         .route(
@@ -157,7 +224,9 @@ pub(crate) fn router(app: &App) -> Router {
                 get(refuse(
                     404,
                     "the chat page is off; start the server with -w",
-                )),
+                ))
+                // Ollama's command line asks so whether a server is up.
+                .head(()),
             )
         })
         .fallback(refuse(
@@ -165,13 +234,8 @@ pub(crate) fn router(app: &App) -> Router {
             "there is no such route; /openapi.json lists them",
         ))
         .method_not_allowed_fallback(refuse(405, "this route does not take that method"))
-        .layer(DefaultBodyLimit::disable());
-    let router = if app.config.allow_origin.is_empty() {
-        router
-    } else {
-        router.layer(guard::cors())
-    };
-    router
+        .layer(DefaultBodyLimit::disable())
+        .layer(guard::cors())
         .layer(from_fn_with_state(app.clone(), guard::check_source))
         .layer(from_fn_with_state(app.clone(), monitoring::record))
         .with_state(app.clone())

@@ -1,5 +1,7 @@
 //! The list of models, with the fields of both dialects.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
@@ -9,8 +11,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::app::App;
+use crate::blocking::blocking;
 use crate::pool::Entry;
-use crate::refusal::{dialect, refusal};
+use crate::refusal::{Refused, dialect, refusal};
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Card {
@@ -26,22 +29,30 @@ pub(super) struct Card {
     kind: inferna::models::Kind,
     /// Whether it takes images in messages.
     vision: bool,
+    /// Of `completion`, `tools`, `thinking`, `vision` and `embedding`.
+    capabilities: Vec<&'static str>,
+    /// The most tokens of prompt and reply.
+    context_length: Option<u64>,
+    /// The same, under vLLM's name.
+    max_model_len: Option<u64>,
     loaded: bool,
 }
 
 impl Card {
-    fn of(entry: &Entry) -> Self {
-        let name = &entry.listed.name;
+    fn of(name: &str, entry: &Entry) -> Self {
         Self {
-            id: name.clone(),
+            id: name.into(),
             object: "model",
             created: 0,
             owned_by: "inferna",
             r#type: "model",
-            display_name: name.clone(),
+            display_name: name.into(),
             created_at: "1970-01-01T00:00:00Z",
             kind: entry.listed.kind,
             vision: entry.listed.sees,
+            capabilities: entry.capabilities(),
+            context_length: entry.context_length(),
+            max_model_len: entry.context_length(),
             loaded: entry.is_loaded(),
         }
     }
@@ -54,17 +65,20 @@ pub(super) struct ModelList {
     has_more: bool,
 }
 
-pub(super) async fn list(State(app): State<App>) -> Json<ModelList> {
-    Json(ModelList {
-        object: "list",
-        data: app
-            .pool
-            .entries
+pub(super) async fn list(State(app): State<App>) -> Result<Json<ModelList>, Refused> {
+    let entries = app.pool.list().await?;
+    let data = blocking(move || {
+        Ok(entries
             .iter()
-            .map(|entry| Card::of(entry))
-            .collect(),
-        has_more: false,
+            .map(|(name, entry)| Card::of(name, entry))
+            .collect())
     })
+    .await?;
+    Ok(Json(ModelList {
+        object: "list",
+        data,
+        has_more: false,
+    }))
 }
 
 pub(super) async fn describe(
@@ -72,17 +86,27 @@ pub(super) async fn describe(
     name: Result<Path<String>, PathRejection>,
     request: Request,
 ) -> Response {
-    match app
-        .pool
-        .entries
-        .iter()
-        .find(|entry| name.as_ref().is_ok_and(|name| name.0 == entry.listed.name))
-    {
-        Some(entry) => Json(Card::of(entry)).into_response(),
-        None => refusal(
-            &ApiError::new(404, "no model has that name; /v1/models lists them")
+    let (name, dialect) = (
+        name.map(|name| name.0).unwrap_or_default(),
+        dialect(&request),
+    );
+    // The only model answers requests by any name, and is described by its own alone.
+    let is_named = |entry: &Arc<Entry>| {
+        app.config.discovers()
+            || app.pool.variants.get(&name).is_some()
+            || entry.listed.name == name
+    };
+    let card = match app.pool.find(None, Some(&name)).await.ok().filter(is_named) {
+        Some(entry) => blocking(move || Ok(Card::of(&name, &entry)))
+            .await
+            .map_err(ApiError::from),
+        None => Err(
+            ApiError::new(404, "no model has that name; /v1/models lists them")
                 .code("model_not_found"),
-            dialect(&request),
         ),
-    }
+    };
+    card.map_or_else(
+        |error| refusal(&error, dialect),
+        |card| Json(card).into_response(),
+    )
 }

@@ -17,7 +17,7 @@ macro_rules! files {
 }
 
 pub(super) fn routes() -> Router<App> {
-    let files = files!("style.css" "text/css; charset=utf-8", "icon.svg" "image/svg+xml", "app.js" SCRIPT, "api.js" SCRIPT, "dom.js" SCRIPT, "markdown.js" SCRIPT, "pictures.js" SCRIPT, "settings.js" SCRIPT, "store.js" SCRIPT, "turns.js" SCRIPT);
+    let files = files!("style.css" "text/css; charset=utf-8", "icon.svg" "image/svg+xml", "app.js" SCRIPT, "api.js" SCRIPT, "attachments.js" SCRIPT, "dom.js" SCRIPT, "highlight.js" SCRIPT, "markdown.js" SCRIPT, "settings.js" SCRIPT, "store.js" SCRIPT, "turns.js" SCRIPT);
     let index = (
         "/",
         "text/html; charset=utf-8",

@@ -1,50 +1,102 @@
 //! Embeddings, reranking and tokens.
 
+use std::time::Instant;
+
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
-use inferna::embedding::Reranker;
+use axum::response::{IntoResponse, Response};
+use inferna::embedding::{EmbedOptions, Reranker};
+use inferna::models::Kind;
 use inferna::{Error, Llm};
+use inferna_protocol::ollama::{EmbedAnswer, EmbedRequest};
 use inferna_protocol::text::{
     Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
-    TokenizeRequest, Tokens,
+    TokenizeRequest, TokenizerInfo, Tokens,
 };
+use inferna_protocol::{ApiError, ResponseMeta, keep_alive};
 
 use super::bodies::read;
 use crate::app::App;
 use crate::blocking::blocking;
-use crate::refusal::Refused;
+use crate::refusal::{OllamaRefused, Refused};
 use crate::served::EmbeddingModel;
 
-pub(super) async fn embed(
-    State(app): State<App>,
+/// What either dialect asks of an embedding model.
+struct Asked {
+    model: Option<String>,
+    texts: Vec<String>,
+    options: EmbedOptions,
+    dimensions: Option<usize>,
+}
+
+/// The model's name, the vectors, and the count of tokens.
+async fn vectors(
+    app: &App,
+    asked: Asked,
     body: Bytes,
-) -> Result<Json<EmbeddingList>, Refused> {
-    let request: EmbeddingRequest = read(body).await?;
-    let (texts, options) = request.parts()?;
+) -> Result<(String, Vec<Vec<f32>>, usize), ApiError> {
     let lease = app
         .pool
-        .lease::<EmbeddingModel>(request.model.as_deref())
+        .lease::<EmbeddingModel>(asked.model.as_deref())
         .await?;
-    let embedder = lease.model.clone();
-    let options = options.or(&lease.defaults);
-    if request
-        .dimensions
-        .is_some_and(|wanted| wanted != embedder.dimension())
-    {
-        return Err(Error::argument(
-            "dimensions",
-            format!("this model's vectors have {}", embedder.dimension()),
-        )
-        .into());
+    let (embedder, options) = (lease.model.clone(), asked.options.or(&lease.defaults));
+    let (most, normalizes) = (embedder.dimension(), options.normalize != Some(false));
+    let dimensions = asked.dimensions.unwrap_or(most);
+    if !(1..=most).contains(&dimensions) {
+        let reason = format!("must be from 1 to {most}, which this model's vectors have");
+        return Err(Error::argument("dimensions", reason).into());
     }
-    let (tokens, vectors) = blocking(move || embedder.submit_counted(&texts, &options)).await?;
-    Ok(Json(EmbeddingList::new(
-        lease.name(),
-        vectors.await?,
-        request.encoding_format,
-        tokens,
-    )))
+    let submit = move || {
+        Ok((
+            embedder.submit_counted(&asked.texts, &options)?,
+            keep_alive(&body),
+        ))
+    };
+    let ((tokens, vectors), time) = blocking(submit).await?;
+    lease.keep_alive(time);
+    let mut vectors = vectors.await?;
+    for vector in vectors.iter_mut().filter(|_| dimensions < most) {
+        vector.truncate(dimensions);
+        let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
+        if normalizes && length > 0.0 {
+            vector.iter_mut().for_each(|x| *x /= length);
+        }
+    }
+    Ok((lease.name().into(), vectors, tokens))
+}
+
+pub(super) async fn embed(State(app): State<App>, body: Bytes) -> Result<Response, Refused> {
+    let request: EmbeddingRequest = read(body.clone()).await?;
+    let (texts, options) = request.parts()?;
+    let asked = Asked {
+        model: request.model,
+        texts,
+        options,
+        dimensions: request.dimensions,
+    };
+    let (name, vectors, tokens) = vectors(&app, asked, body).await?;
+    let list = move || EmbeddingList::new(&name, vectors, request.encoding_format, tokens);
+    Ok(blocking(move || Ok(Json(list()).into_response())).await?)
+}
+
+/// `OLD` is for `/api/embeddings`.
+pub(super) async fn embed_for_ollama<const OLD: bool>(
+    State(app): State<App>,
+    body: Bytes,
+) -> Result<Response, OllamaRefused> {
+    let started = Instant::now();
+    let mut request: EmbedRequest = read(body.clone()).await?;
+    let (texts, options) = request.parts(OLD)?;
+    let asked = Asked {
+        model: request.model,
+        texts,
+        options,
+        dimensions: request.dimensions,
+    };
+    let (name, vectors, tokens) = vectors(&app, asked, body).await?;
+    let answer = EmbedAnswer::new(OLD, name, vectors, tokens, started.elapsed());
+    Ok(blocking(move || Ok(Json(answer).into_response())).await?)
 }
 
 pub(super) async fn rerank(State(app): State<App>, body: Bytes) -> Result<Json<Ranking>, Refused> {
@@ -57,7 +109,9 @@ pub(super) async fn rerank(State(app): State<App>, body: Bytes) -> Result<Json<R
     let logits = blocking(move || reranker.submit(&query, &texts, truncate))
         .await?
         .await?;
-    Ok(Json(request.answer(lease.name(), &logits)))
+    Ok(Json(
+        request.answer(ResponseMeta::new(lease.name())?, &logits),
+    ))
 }
 
 pub(super) async fn tokenize(State(app): State<App>, body: Bytes) -> Result<Json<Tokens>, Refused> {
@@ -85,7 +139,36 @@ pub(super) async fn detokenize(
 ) -> Result<Json<Content>, Refused> {
     let DetokenizeRequest { model, tokens } = read(body).await?;
     let llm = app.pool.lease::<Llm>(model.as_deref()).await?;
+    let content = blocking(move || llm.detokenize(&tokens)).await?;
     Ok(Json(Content {
-        content: blocking(move || llm.detokenize(&tokens)).await?,
+        prompt: content.clone(),
+        content,
+    }))
+}
+
+/// lm-eval tokenizes through a server that answers this, and then names no model.
+pub(super) async fn tokenizer_info(State(app): State<App>) -> Result<Json<TokenizerInfo>, Refused> {
+    app.pool.list().await?;
+    let entries = app.pool.entries();
+    if entries
+        .iter()
+        .filter(|entry| entry.listed.kind == Kind::Text)
+        .count()
+        > 1
+    {
+        return Err(ApiError::new(400, "this route needs a server with one model for text").into());
+    }
+    let llm = app.pool.lease::<Llm>(None).await?;
+    let spelling = |name: &str| {
+        let id = llm
+            .info()
+            .metadata
+            .get(&format!("tokenizer.ggml.{name}_token_id"))?;
+        llm.detokenize(&[id.as_u64()?.try_into().ok()?]).ok()
+    };
+    Ok(Json(TokenizerInfo {
+        bos_token: spelling("bos"),
+        eos_token: spelling("eos"),
+        chat_template: llm.chat_template()?,
     }))
 }

@@ -37,12 +37,7 @@ impl fmt::Display for Kind {
 
 /// Fetches a model, and returns its kind with a name that loads it without the hub.
 pub fn identify(name: &Path, on_progress: OnProgress<'_>) -> Result<(Kind, PathBuf)> {
-    let found = super::resolve(name, &mut *on_progress).and_then(|path| {
-        Ok((
-            of_file(&path)?,
-            std::path::absolute(&path).map_err(Error::at(&path))?,
-        ))
-    });
+    let found = super::resolve(name, &mut *on_progress).and_then(|path| identify_file(&path));
     match found {
         Ok((Kind::Image, _)) => Ok((Kind::Image, name.into())),
         Err(Error::InvalidModel(_) | Error::ModelNotFound(_))
@@ -52,6 +47,14 @@ pub fn identify(name: &Path, on_progress: OnProgress<'_>) -> Result<(Kind, PathB
         }
         found => found,
     }
+}
+
+/// A file's kind, and its absolute path.
+pub fn identify_file(path: &Path) -> Result<(Kind, PathBuf)> {
+    Ok((
+        of_file(path)?,
+        std::path::absolute(path).map_err(Error::at(path))?,
+    ))
 }
 
 fn of_file(path: &Path) -> Result<Kind> {

@@ -35,7 +35,7 @@ pub(crate) use self::adapter::AdapterSource;
 pub use self::adapter::adapter_weights;
 #[cfg(feature = "diffusion")]
 #[doc(hidden)]
-pub use self::kind::{Kind, identify};
+pub use self::kind::{Kind, identify, identify_file};
 use self::plan::{Plan, convert_once, converted_type, discard_damaged};
 pub(crate) use self::repository::Repository;
 
@@ -260,6 +260,25 @@ pub fn projector(model: &Path, named: Option<PathBuf>) -> (Option<PathBuf>, bool
 /// Every GGUF model in the cache, downloaded or converted.
 pub fn cached() -> Vec<CachedModel> {
     inferna_hub::cached_models(&Settings::from_env())
+}
+
+/// Every GGUF model in a folder or just below it, named by its path from there, without `.gguf`.
+#[doc(hidden)]
+pub fn in_folder(folder: &Path) -> Vec<CachedModel> {
+    inferna_hub::models_in(folder)
+}
+
+/// The file that a hub id or short name has in the cache. It asks no hub, and converts nothing.
+#[doc(hidden)]
+pub fn cached_file(model: &str) -> Option<PathBuf> {
+    let (repo, wanted) = hub_name(model).ok()?;
+    Repository::new(repo).ready(wanted.as_deref())
+}
+
+/// Whether a name is a hub id or a short name, and so nothing of the user's own.
+#[doc(hidden)]
+pub fn is_on_hub(model: &str) -> bool {
+    hub_name(model).is_ok()
 }
 
 /// Every GGUF model that Ollama or LM Studio has downloaded.

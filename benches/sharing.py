@@ -28,7 +28,8 @@ def behind_a_batch(file: Path, threads: int, rounds: int) -> str:
                 began = time.perf_counter()
                 server.ask(user(writer.sentence()), 1)
                 waits.append(time.perf_counter() - began)
-    return f"the first token came after {statistics.median(waits):.2f} s, and {max(waits):.2f} s at worst"
+    usual = statistics.median(waits)
+    return f"the first token came after {usual:.2f} s, and {max(waits):.2f} s at worst"
 
 
 def scoring(file: Path, threads: int, rounds: int) -> str:

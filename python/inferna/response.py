@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -158,6 +159,8 @@ class Response(str):
 
 
 def _logprob(top_logprobs: list[dict[str, Any]], **chosen: Any) -> TokenLogprob:
+    # JSON has no infinity, which is the score of a token that the model's file bans.
+    chosen["logprob"] = -math.inf if chosen["logprob"] is None else chosen["logprob"]
     return TokenLogprob(**chosen, top_logprobs=tuple(TokenLogprob(**top) for top in top_logprobs))
 
 

@@ -90,7 +90,8 @@ def test_langchain_ollama(run):
 
         chat = ChatOllama(model="granite", base_url=os.environ["URL"], validate_model_on_init=True)
         print(chat.with_structured_output(Place).invoke("What is the capital of France?").city)
-        print(chat.bind_tools([weather]).invoke("The weather in Oslo?").tool_calls[0]["args"]["city"])
+        [call] = chat.bind_tools([weather]).invoke("The weather in Oslo?").tool_calls
+        print(call["args"]["city"])
         print(len(OllamaEmbeddings(model="embed", base_url=os.environ["URL"]).embed_query("A cat")))
     ''')
     assert printed.split() == ["Paris", "Oslo", "384"]
@@ -100,6 +101,7 @@ def test_litellm_streams_a_call_in_three_dialects(run):
     printed = run.python("""
         import json, os, litellm
 
+        litellm.suppress_debug_info = True
         city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
         weather = {"name": "weather", "description": "The weather in a city", "parameters": city}
         for dialect in ("openai", "anthropic", "ollama_chat"):
@@ -198,7 +200,11 @@ def test_codex_goes_through_a_tool_loop(run, http, tmp_path):
         model_providers.inferna = {{name = "inferna", base_url = "{http.url}/v1"}}
     """)
     command = ["exec", "--json", "--skip-git-repo-check", "--sandbox", "read-only"]
-    printed = run(run.program("codex_cli_bin/bin/codex"), *command, "Run `cat note.txt`.")
+    printed = run(
+        run.program("codex_cli_bin/bin/codex"),
+        *command,
+        "Use exec_command with the cmd `cat note.txt`.",
+    )
     assert '"aggregated_output":"walnut' in printed and '"turn.completed"' in printed, printed
 
 

@@ -204,6 +204,11 @@ def test_log_probabilities_come_with_their_tokens(client):
     assert [c["logprobs"]["text_offset"] for c in choices] == [[0], [1], [2]]
 
 
+def test_scores_have_a_limit(client):
+    ask = {"prompt": [[5] * 1000] * 11, "echo": True, "logprobs": 99, "max_tokens": 0}
+    assert "1000000" in refusal(client.post("/v1/completions", json=ask), 413)
+
+
 @pytest.mark.parametrize("max_tokens", [0, 1])
 def test_echo_scores_text_and_token_ids(client, llm, max_tokens):
     text = "The capital of France is Paris"

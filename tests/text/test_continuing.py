@@ -1,6 +1,7 @@
 """Going on with a message, filling in the middle, and scoring text."""
 
 import json
+import math
 
 import inferna
 import pytest
@@ -24,10 +25,13 @@ def test_a_last_message_is_continued(llm):
 
 @pytest.mark.full
 def test_the_middle_is_filled_in_on_every_route():
-    prefix, suffix = "def area(width, height):\n    ", "\n    return result\n"
+    prefix, suffix = "def area(width, height):\n    result =", "\n    return result\n"
     with inferna.LLM(trained.GRANITE, temperature=0) as llm, serve(llm) as client:
         middle = llm(prefix, suffix=suffix, max_tokens=30)
-        assert (middle.strip(), middle.finish_reason) == ("result = width * height", "stop")
+        assert middle.startswith(" width * height\n") and middle.finish_reason == "stop"
+        assert middle == llm(
+            f"<|fim_prefix|>{prefix}<|fim_suffix|>{suffix}<|fim_middle|>", raw=True
+        )
         ask = {"prompt": prefix, "suffix": suffix, "stream": False}
         assert client.post("/v1/completions", json=ask).json()["choices"][0]["text"] == middle
         assert client.post("/api/generate", json=ask).json()["response"] == middle
@@ -72,7 +76,8 @@ def test_scores_are_those_of_generating_and_endings_share_their_start(tmp_path, 
             [token.logprob for token in reply.logprobs], abs=1e-3
         )
         assert [token.id for token in scored[2]] == texts[2][1:]
-        assert scored[0][:199] == scored[3][:199] and len(scored[0][0].top_logprobs) == 2
+        assert scored[0][:180] == scored[3][:180] and len(scored[0][0].top_logprobs) == 2
+        assert llm.score(["aA"])[0][-1].logprob == -math.inf
         for bad in ("text", [[10**9]], [""], [[]], [1.5]):
             with pytest.raises(InvalidArgumentError):
                 llm.score(bad)

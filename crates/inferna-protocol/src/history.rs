@@ -7,6 +7,7 @@ use crate::fields::text_part;
 
 pub(crate) fn note(kind: &str) -> Value {
     let kind = &kind[..kind.floor_char_boundary(64)];
+    tracing::warn!("a note stands in for {kind:?}, which the model cannot read");
     text_part(format!(
         "[Left out, since this model cannot read it: {kind}]"
     ))

@@ -87,6 +87,8 @@ impl Common {
                 .filter(|(_, value)| !value.is_null() && value != ""),
         );
         let mut options: GenerationOptions = fields.into_options()?;
+        // Clients send false for the default, which is raw with a suffix or without a template.
+        options.raw.take_if(|raw| !*raw);
         match self.format {
             Some(schema @ Value::Object(_)) => {
                 options.response_format =

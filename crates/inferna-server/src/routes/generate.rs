@@ -23,6 +23,9 @@ use crate::blocking::blocking;
 use crate::refusal::refusal;
 use crate::variants::Variant;
 
+/// Prompts that are alike share their work, so a small request could ask for gigabytes.
+const MAX_SCORES: usize = 1_000_000;
+
 /// A request with the conversation that it follows, and how long it asks that its model be kept.
 async fn read<R: Translate + 'static>(
     app: &App,
@@ -176,7 +179,8 @@ async fn run<R: Translate + 'static>(
 /// If one is refused, those before it are dropped, which cancels them.
 fn start(llm: &Llm, prompts: Vec<Prompt>, request: &TextRequest) -> Result<Vec<Generation>> {
     let mut generations = Vec::new();
-    let several = prompts.len() > 1;
+    let (several, mut scores) = (prompts.len() > 1, 0);
+    let per_token = usize::from(request.scores) * (1 + request.options.top_logprobs.unwrap_or(0));
     for (index, prompt) in prompts.into_iter().enumerate() {
         for (offset, prompt) in (0..).zip(std::iter::repeat_n(prompt, request.n)) {
             let mut options = request.options.clone();
@@ -191,6 +195,13 @@ fn start(llm: &Llm, prompts: Vec<Prompt>, request: &TextRequest) -> Result<Vec<G
             } else {
                 llm.submit(prompt, &options)
             };
+            scores += per_token * started.as_ref().map_or(0, Generation::prompt_tokens);
+            if scores > MAX_SCORES {
+                let reason = format!(
+                    "with echo, a request may ask for at most {MAX_SCORES} log-probabilities"
+                );
+                return Err(Error::too_large("logprobs", reason));
+            }
             generations.push(started.map_err(|cause| {
                 if several {
                     Error::InBatch {

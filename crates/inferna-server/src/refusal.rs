@@ -28,32 +28,25 @@ pub(crate) fn refusal(error: &ApiError, dialect: Dialect) -> Response {
     (status, retry, Json(error.body(dialect))).into_response()
 }
 
-/// An error in OpenAI's dialect.
-pub(crate) struct Refused(ApiError);
+/// An error in OpenAI's dialect, or in Ollama's.
+pub(crate) struct Refused<const OLLAMA: bool = false>(ApiError);
+pub(crate) type OllamaRefused = Refused<true>;
 
-impl<E: Into<ApiError>> From<E> for Refused {
+impl<E: Into<ApiError>, const OLLAMA: bool> From<E> for Refused<OLLAMA> {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl IntoResponse for Refused {
+impl<const OLLAMA: bool> IntoResponse for Refused<OLLAMA> {
     fn into_response(self) -> Response {
-        refusal(&self.0, Dialect::OpenAi)
-    }
-}
-
-/// An error in Ollama's dialect.
-pub(crate) struct OllamaRefused(ApiError);
-
-impl<E: Into<ApiError>> From<E> for OllamaRefused {
-    fn from(error: E) -> Self {
-        Self(error.into())
-    }
-}
-
-impl IntoResponse for OllamaRefused {
-    fn into_response(self) -> Response {
-        refusal(&self.0, Dialect::Ollama)
+        refusal(
+            &self.0,
+            if OLLAMA {
+                Dialect::Ollama
+            } else {
+                Dialect::OpenAi
+            },
+        )
     }
 }

@@ -92,6 +92,7 @@ impl<B: Backend> Scheduler<B> {
                 break;
             }
             let sequence = self.waiting.remove(index).expect("the index is in range");
+            self.send_to_the_back(sequence.caller);
             let later = order.as_mut_slice().iter_mut().filter(|at| **at > index);
             later.for_each(|at| *at -= 1);
             match slot {
@@ -114,10 +115,29 @@ impl<B: Backend> Scheduler<B> {
 
     /// Requests in quarantine are at the front of the queue, and are tested before any other runs.
     fn order(&self) -> Vec<usize> {
-        let waiting = Vec::from_iter(self.waiting.iter().map(|sequence| sequence.caller));
-        match self.waiting.front().is_some_and(|first| first.quarantined) {
-            true => (0..waiting.len()).collect(),
-            false => fairness::order(&self.callers(), &waiting),
+        let mut order = Vec::from_iter(0..self.waiting.len());
+        if self.waiting.front().is_some_and(|first| first.quarantined) {
+            return order;
+        }
+        order.sort_by_key(|&at| self.waiting[at].waiting_since);
+        let waiting = Vec::from_iter(order.iter().map(|&at| self.waiting[at].caller));
+        let turns = fairness::order(&self.callers(), &waiting);
+        turns.into_iter().map(|turn| order[turn]).collect()
+    }
+
+    /// Where requests run one at a time, nobody has more running, and only this makes turns.
+    fn send_to_the_back(&mut self, served: Caller) {
+        self.starts += 1;
+        for sequence in self
+            .waiting
+            .iter_mut()
+            .filter(|s| s.caller.client == served.client)
+        {
+            let [client, call] = &mut sequence.waiting_since;
+            *client = self.starts;
+            if sequence.caller == served {
+                *call = self.starts;
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::Caller;
 
-/// The order in which to start `waiting`, which is oldest first. Clients take turns, and so do a
+/// The order in which to start `waiting`, longest wait first. Clients take turns, and so do a
 /// client's calls, starting with those that have the fewest `running`.
 pub(super) fn order(running: &[Caller], waiting: &[Caller]) -> Vec<usize> {
     let mut order = Vec::from_iter(0..waiting.len());

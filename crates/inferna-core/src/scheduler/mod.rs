@@ -56,6 +56,8 @@ pub(crate) struct Scheduler<B> {
     waiting: VecDeque<Sequence>,
     /// Oldest first.
     running: Vec<Running>,
+    /// How many requests have been started.
+    starts: usize,
     chunk_sizer: ChunkSizer,
     speculation: Speculation<B>,
     recent_scores: RecentScores,
@@ -69,6 +71,7 @@ impl<B: Backend> Scheduler<B> {
             limits,
             waiting: VecDeque::new(),
             running: Vec::new(),
+            starts: 0,
             chunk_sizer: ChunkSizer::new(),
             speculation: Speculation::new(None),
             recent_scores: RecentScores::default(),
@@ -89,6 +92,7 @@ impl<B: Backend> Scheduler<B> {
 
     pub fn submit(&mut self, mut sequence: Sequence) {
         sequence.short_rope = self.limits.short_rope.unwrap_or(usize::MAX);
+        sequence.waiting_since = [self.starts; 2];
         self.waiting.push_back(sequence);
     }
 
@@ -129,7 +133,9 @@ impl<B: Backend> Scheduler<B> {
         self.requeue_rekeyed();
         let paused = self.pause();
         let admitted = self.admit();
-        self.waiting.extend(paused);
+        if let Some(paused) = paused {
+            self.submit(paused);
+        }
         admitted?;
         // The backend does not keep the adapters alive, and their requests may end during the step.
         let Some((key, _adapters)) = self.configure_step() else {

@@ -24,6 +24,8 @@ pub(crate) struct Sequence {
     pub(super) tokens: Vec<Token>,
     pub(super) spans: Vec<MediaSpan>,
     pub(crate) caller: Caller,
+    /// When its client and its call last had a request started, or it arrived, counted in starts.
+    pub(super) waiting_since: [usize; 2],
     pub(super) task: Task,
     pub(super) adapters: Adapters,
     /// Lengths at which a KV cache that cannot roll back is saved. The first is the history's.
@@ -89,6 +91,7 @@ impl Sequence {
             tokens: request.prompt,
             spans: request.spans,
             caller: request.caller,
+            waiting_since: [0; 2],
             task: request.task,
             adapters: request.adapters,
             checkpoints: vec![request.history.unwrap_or(prompt).min(prompt - 1)],

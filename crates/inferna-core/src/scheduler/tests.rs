@@ -271,6 +271,33 @@ fn a_short_request_passes_another_callers_batch() {
 }
 
 #[test]
+fn callers_take_turns_where_requests_run_one_at_a_time() {
+    for (slots, reproducible) in [(1, false), (4, true)] {
+        let mut scheduler =
+            Scheduler::new(Hashing::new(512, slots, Rollback::Anywhere), limits(512));
+        let mut many = request(text(5, 1), 4);
+        many.options.reproducible = Some(reproducible);
+        let batch = Sender::new(0);
+        let senders = (0..60).map(|at| if at % 2 == 0 { batch } else { Sender::new(1) });
+        let _others = Vec::from_iter(senders.map(|caller| {
+            scheduler.ask(Request {
+                caller,
+                ..many.clone()
+            })
+        }));
+        for client in [0, 2] {
+            let caller = Sender::new(client);
+            let short = scheduler.ask(Request {
+                caller,
+                ..request(text(5, 2), 1)
+            });
+            scheduler.steps(25);
+            assert_eq!(outcome(short).unwrap().text.len(), 1);
+        }
+    }
+}
+
+#[test]
 fn a_long_reproducible_request_and_the_others_take_turns() {
     let ask = |salt, max_tokens, reproducible| {
         let mut request = request(text(9, salt), max_tokens);

@@ -13,6 +13,7 @@ use crate::variants::Variant;
 
 /// Ollama's clients add this to a name that has no tag.
 pub(crate) const LATEST: &str = ":latest";
+const PULL: &str = "`inferna pull` fetches one";
 
 impl Pool {
     /// The models that are known, without looking for new ones.
@@ -173,14 +174,15 @@ impl Pool {
                 }),
         };
         found.cloned().ok_or_else(|| {
-            let names = Vec::from_iter(all.iter().map(|entry| entry.listed.name.as_str())).join(", ");
+            let names =
+                Vec::from_iter(all.iter().map(|entry| entry.listed.name.as_str())).join(", ");
             let purpose = kind.map(|kind| format!(" for {kind}")).unwrap_or_default();
             let message = match (name, &self.discovery) {
-                (Some(name), Some(_)) => format!("model {name:?} not found{purpose}; `inferna pull` fetches one, and /v1/models lists them"),
+                (Some(name), Some(_)) => format!("model {name:?} not found{purpose}; {PULL}"),
                 (Some(name), None) if !names.is_empty() => {
                     format!("the models{purpose} are {names}, and none is named {name}")
                 }
-                (_, Some(_)) => format!("no model{purpose} is on this machine; `inferna pull` fetches one"),
+                (_, Some(_)) => format!("no model{purpose} is on this machine; {PULL}"),
                 _ => format!("no model{purpose} is served; start the server with one more -m"),
             };
             ApiError {

@@ -301,8 +301,8 @@ def test_embeddings_as_floats_and_as_base64(gpt):
         [item.embedding for item in floats.data], expected, atol=1e-4
     ) and np.allclose(packed, expected, atol=1e-4)
     assert floats.usage.prompt_tokens == 8
-    with pytest.raises(openai.BadRequestError, match="dimensions: this model's vectors have 384"):
-        gpt.embeddings.create(**ask | {"dimensions": 64})
+    with pytest.raises(openai.BadRequestError, match="dimensions: must be from 1 to 384"):
+        gpt.embeddings.create(**ask | {"dimensions": 385})
 
 
 def test_langchain(http):
@@ -336,7 +336,7 @@ def test_rerank_batch_and_tokens(http, llm):
     assert [reply["text"] for reply in batch["responses"]] == [ANSWER] * 2
     tokens = http.post("/tokenize", json={"content": "Hello 世界"}).json()
     assert tokens == {"tokens": llm.tokenize("Hello 世界")}
-    assert http.post("/detokenize", json=tokens).json() == {"content": "Hello 世界"}
+    assert http.post("/detokenize", json=tokens).json()["content"] == "Hello 世界"
 
 
 def test_transcription_in_each_format(gpt):

@@ -136,7 +136,7 @@ def _line_editing() -> Iterator[None]:
     history = Path(state, "inferna", "history")
     readline.set_history_length(1000)
     # Python turns it off, and each line of a paste would be a message.
-    if "libedit" not in (readline.__doc__ or ""):
+    if "libedit" not in (readline.__doc__ or "") and os.environ.get("TERM") != "dumb":
         readline.parse_and_bind("set enable-bracketed-paste on")
     with suppress(OSError):
         readline.read_history_file(history)

@@ -7,7 +7,7 @@ import inferna
 import ollama
 import pydantic
 import pytest
-from support import ANSWER, QUESTION, cli, output, tiny, user, wait_until
+from support import ANSWER, QUESTION, cli, output, sound, tiny, user, wait_until
 from support.servers import CHAT, EMBEDDER, ENDLESS, HELLO, THINKER, refusal, serve
 
 PIXEL = (
@@ -189,6 +189,13 @@ def test_the_cache_is_served_as_it_changes(hub, tiny_file):
         assert names(client.ps()) == names(client.list()) == ["maker/one:Q4_K_M"]
         inferna.models.remove_model("maker/one")
         assert http.get("/v1/models").json()["data"] == []
+
+
+@pytest.mark.download
+def test_a_cached_model_for_speech_is_served_too():
+    inferna.models.resolve_model(sound.TINY)
+    with serve() as http:
+        assert http.get(f"/v1/models/{sound.TINY}").json()["kind"] == "transcription"
 
 
 def test_pull_create_and_delete(hub, tiny_file):

@@ -7,6 +7,7 @@ import inferna
 import pytest
 from inferna import InvalidArgumentError
 from support import EXACT, QUESTION, letters, tiny, trained, user
+from support.selection import SHARED, needs_shared
 from support.servers import serve
 
 BEGUN = [user(QUESTION), {"role": "assistant", "content": "The capital of"}]
@@ -97,6 +98,18 @@ def test_parts_of_calls_come_only_on_request(llm):
     assert [
         it for it in parts if isinstance(it, inferna.TokenLogprob)
     ] == stream.response().logprobs
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["Qwen3-Coder", "Qwen3.5-4B"])
+def test_arguments_in_tags_come_as_pieces_of_json(model_file, name):
+    template = (SHARED / "reference" / "templates" / f"{name}.jinja").read_text()
+    fields = {"n": {"const": 7}, "text": {"type": "string", "pattern": '^(say "[a-z]{3}"\n){4}x$'}}
+    save = {"name": "save", "parameters": {"properties": fields, "required": list(fields)}}
+    with inferna.LLM(model_file, template=template, reasoning=False, temperature=0) as llm:
+        *pieces, call = llm("Save it.", tools=[save], tool_choice="save", stream=True).parts()
+    assert json.loads("".join(piece.arguments for piece in pieces)) == call.arguments
+    assert len(pieces) > 8
 
 
 @pytest.mark.parametrize("arch", ["llama", "gemma3", "mamba"])

@@ -60,9 +60,9 @@ impl CatalogEntry {
     }
 
     pub fn is_at(&self, file: &Path) -> bool {
-        self.info
-            .as_ref()
-            .is_some_and(|info| std::path::absolute(file).is_ok_and(|file| file == info.path))
+        let found = self.found.as_ref().map(|found| &found.path);
+        let own = found.or(self.info.as_ref().map(|info| &info.path));
+        own.is_some_and(|own| std::path::absolute(own).ok() == std::path::absolute(file).ok())
     }
 }
 
@@ -157,6 +157,8 @@ pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<C
         given.take::<GenerationOptions>()?;
         given.take::<EncoderOptions>()?;
         given.take::<EmbedOptions>()?;
+        given.take::<SpeechLoadOptions>()?;
+        given.take::<TranscribeOptions>()?;
         known = given.known;
     }
     match config.options.keys().find(|name| !used.contains(*name)) {
@@ -172,7 +174,8 @@ pub(crate) fn read(config: &Config, on_progress: OnProgress<'_>) -> Result<Vec<C
 /// Checks a file that was found. It takes the options that are for every model.
 pub(crate) fn found(file: &CachedModel, config: &Config) -> Result<CatalogEntry> {
     let (kind, path) = models::identify_file(&file.path)?;
-    if !matches!(kind, Kind::Text | Kind::Embedding | Kind::Reranking) {
+    // These need other files too, which may have to be fetched.
+    if matches!(kind, Kind::Voice | Kind::Image) {
         return Err(Error::InvalidModel(format!(
             "a model for {kind} has to be listed, with -m"
         )));

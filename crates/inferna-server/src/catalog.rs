@@ -290,10 +290,7 @@ fn list_file(
                 .chain(&projector)
                 .chain(&adapters);
             let bytes = files.map(|file| size(file)).sum::<Result<_>>()?;
-            let (gpu, n_ctx) = (
-                text_demand(&path, &options)?,
-                options.n_ctx.filter(|&tokens| tokens > 0),
-            );
+            let (gpu, n_ctx) = (text_demand(&path, &options)?, options.n_ctx);
             let load = move |token| {
                 Llm::builder(&path)
                     .options(options.clone())

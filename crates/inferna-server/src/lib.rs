@@ -1,4 +1,4 @@
-//! An HTTP server for text, speech and image models, in OpenAI's and Anthropic's dialects.
+//! An HTTP server for text, speech and image models, in OpenAI's, Anthropic's and Ollama's dialects.
 //!
 //! The program `inferna-server` is this with a command line. In a program of your own, it can share
 //! a model that is already loaded:

@@ -64,7 +64,7 @@ impl Variant {
     /// Adds its system prompt to each conversation that starts without one.
     pub fn instruct(&self, request: &mut TextRequest) {
         let Some(system) = &self.system else { return };
-        let is_raw = request.options.raw == Some(true) || request.options.suffix.is_some();
+        let is_raw = request.options.asks_for_raw();
         for prompt in &mut request.prompts {
             if let (Prompt::Text(text), false) = (&*prompt, is_raw) {
                 *prompt = Prompt::Messages(vec![json!({"role": "user", "content": text})]);

@@ -170,6 +170,12 @@ impl GenerationOptions {
         self.seed.filter(|&seed| seed != Self::RANDOM_SEED)
     }
 
+    /// Whether they ask for a text prompt to be taken without the chat template.
+    #[doc(hidden)]
+    pub fn asks_for_raw(&self) -> bool {
+        self.raw == Some(true) || self.suffix.is_some()
+    }
+
     /// Adds one string to `stop_sequences`.
     #[must_use]
     pub fn stop(mut self, text: impl Into<String>) -> Self {

@@ -109,8 +109,7 @@ impl Common {
             Some(Value::Bool(true)) | None => None,
             Some(_) => return Err(Error::argument("think", "must be true, false or an effort")),
         };
-        let is_raw = options.raw == Some(true) || options.suffix.is_some();
-        let reasons_if_able = !is_raw && (reason(&mut options, effort) || is_on);
+        let reasons_if_able = !options.asks_for_raw() && (reason(&mut options, effort) || is_on);
         Ok(TextRequest {
             reasons_if_able,
             stream: self.stream != Some(false),
@@ -165,7 +164,7 @@ impl Translate for GenerateRequest {
             "is not supported; write the prompt, and set raw",
         )?;
         let mut request = self.common.request(Vec::new(), ChunkWriter::Generate)?;
-        let is_raw = request.options.raw == Some(true) || request.options.suffix.is_some();
+        let is_raw = request.options.asks_for_raw();
         let system = given(self.system).map(|text| json!({"role": "system", "content": text}));
         let prompt = match (
             given(self.prompt),

@@ -127,16 +127,17 @@ impl Pool {
             .as_ref()
             .map(|variant| variant.from.as_str())
             .or(name);
-        let mut file = None;
-        if self.discovery.is_some() {
-            if let Some(name) = name.map(String::from) {
-                file = blocking(move || Ok(models::cached_file(&name))).await?;
-            }
-            // One that is not loaded may since have been removed, or pulled again.
-            match self.find_known(kind, name, file.as_deref()) {
-                Ok(entry) if entry.is_loaded() => return Ok(entry),
-                _ => drop(self.list().await?),
-            }
+        // One that was found, and is not loaded, may since have been removed or pulled again.
+        let is_current =
+            |found: &Result<Arc<Entry>, _>| found.as_ref().is_ok_and(|it| it.is_loaded());
+        let known = self.find_known(kind, name, None);
+        if self.discovery.is_none() || is_current(&known) {
+            return known;
+        }
+        let owned = name.map(String::from);
+        let file = blocking(move || Ok(owned.and_then(|name| models::cached_file(&name)))).await?;
+        if !is_current(&self.find_known(kind, name, file.as_deref())) {
+            self.list().await?;
         }
         self.find_known(kind, name, file.as_deref())
     }

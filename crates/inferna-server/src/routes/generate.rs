@@ -1,5 +1,6 @@
 //! Starts what any dialect asks, and answers with that dialect's writer.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -61,9 +62,11 @@ fn prepare(app: &App, llm: &Llm, request: &mut TextRequest) -> Result<(Llm, Vec<
     if request.reasons_if_able && llm.reasons() && options.continue_final_message != Some(true) {
         options.reasoning.get_or_insert(true);
     }
+    // Each reads the projector's header.
+    let (sees, hears) = (LazyCell::new(|| llm.sees()), LazyCell::new(|| llm.hears()));
     let reads = |part: &Value| match part["type"].as_str() {
-        Some("image_url") => app.media.may_open(part) && llm.sees(),
-        Some("input_audio") => llm.hears(),
+        Some("image_url") => app.media.may_open(part) && *sees,
+        Some("input_audio") => *hears,
         _ => false,
     };
     let prompt = |prompt| match prompt {

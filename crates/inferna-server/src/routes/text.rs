@@ -6,7 +6,7 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use inferna::embedding::{EmbedOptions, Reranker};
+use inferna::embedding::{EmbedOptions, Reranker, normalized};
 use inferna::models::Kind;
 use inferna::{Error, Llm};
 use inferna_protocol::ollama::{EmbedAnswer, EmbedRequest};
@@ -58,9 +58,8 @@ async fn vectors(
     let mut vectors = vectors.await?;
     for vector in vectors.iter_mut().filter(|_| dimensions < most) {
         vector.truncate(dimensions);
-        let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
-        if normalizes && length > 0.0 {
-            vector.iter_mut().for_each(|x| *x /= length);
+        if normalizes {
+            *vector = normalized(std::mem::take(vector));
         }
     }
     Ok((lease.name().into(), vectors, tokens))

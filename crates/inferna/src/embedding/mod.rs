@@ -21,6 +21,8 @@ use std::sync::Arc;
 pub use embedder::Embedder;
 pub use inferna_core::{EmbedOptions, EncoderOptions, Pooling, TextKind};
 use inferna_core::{LoadOptions, OnProgress, Options, Result};
+#[doc(hidden)]
+pub use inferna_llama::normalized;
 use inferna_llama::{Header, Model};
 pub use reranker::Reranker;
 

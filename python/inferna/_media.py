@@ -84,14 +84,15 @@ def _source(part: Mapping[str, Any]) -> Any:
 
 def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
     kind = part["type"]
-    source = _source(part)
-    if kind not in _KINDS:
-        return part
+    return {"type": kind, kind: data_url(kind, _source(part))} if kind in _KINDS else part
+
+
+def data_url(kind: str, source: Any) -> str:
     if not (isinstance(source, str) and source.startswith("data:")):
         source = "data:;base64," + base64.b64encode(read(kind, source)).decode()
     if len(source) > _MAX_BYTES * 4 // 3 + 64:
         raise InvalidArgumentError(f"{kind}: is larger than the limit of 64 MiB")
-    return {"type": kind, kind: source}
+    return str(source)
 
 
 def read(kind: str, source: Any) -> bytes:

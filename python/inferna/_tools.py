@@ -34,6 +34,8 @@ class Tool:
     _gives: object = field(default=None, repr=False)
     parallel: bool = field(default=False, kw_only=True)
     """Whether its calls are safe to run together, and beside those of other such tools."""
+    read_only: bool = field(default=False, kw_only=True)
+    """Whether it changes nothing, so that a call which was not asked for does no harm."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", self.name):
@@ -77,6 +79,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     parallel: bool | None = None,
+    read_only: bool | None = None,
 ) -> Tool: ...
 
 
@@ -87,6 +90,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     parallel: bool | None = None,
+    read_only: bool | None = None,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 
 
@@ -98,6 +102,7 @@ def tool(
     description: str | None = None,
     timeout: float | None = None,
     parallel: bool | None = None,
+    read_only: bool | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Makes a function a tool. Arguments are converted to its hints, and checked, before it runs.
 
@@ -108,6 +113,7 @@ def tool(
         timeout: Seconds after which the model is told that the call failed. An async function is
             then cancelled, and any other goes on in the background.
         parallel: Lets its calls run together, on threads, with neighbouring calls of such tools.
+        read_only: Says that it changes nothing, so an agent need not check that it was asked for.
     """
 
     def make(function: Callable[..., Any]) -> Tool:
@@ -117,6 +123,7 @@ def tool(
             "description": description,
             "timeout": timeout,
             "parallel": parallel,
+            "read_only": read_only,
         }
         given: dict[str, Any] = {key: value for key, value in changes.items() if value is not None}
         return replace(made, **given)

@@ -22,6 +22,7 @@ from ._events import (
 from ._mcp import MCPTools
 from ._model import ChatModel
 from ._oversight import ContractPolicy
+from ._pictures import Picture
 from ._teams import AgentRole, TieredAgentTeam, agent_as_tool
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "MinLen",
     "MultipleOf",
     "Pattern",
+    "Picture",
     "ReActAgent",
     "Stopped",
     "Thought",

@@ -1,15 +1,21 @@
 """LangChain's chat model."""
 
 import asyncio
+import hashlib
 import itertools
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
-from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
+from langchain_core.language_models import (
+    BaseChatModel,
+    LangSmithParams,
+    LanguageModelInput,
+    ModelProfile,
+)
 from langchain_core.messages import (
     AIMessage,
     AIMessageChunk,
@@ -27,9 +33,12 @@ from ... import _media, _native
 from ...errors import InvalidArgumentError, ParseError
 from ...response import Response, ToolCall
 from ...streams import ReasoningDelta, TextDelta
+from . import _models
 from ._base import InfernaBase
 
 _FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
+# Carries a digest of the messages' media to `_get_llm_string`, which is not given the messages.
+_MEDIA = "inferna_media_digest"
 
 
 def _messages(messages: list[BaseMessage]) -> list[dict[str, Any]]:
@@ -77,10 +86,81 @@ class ChatInferna(InfernaBase, BaseChatModel):
     allow_media: Sequence[str | Path] = ()
     """The folders and origins whose images a message may name. Otherwise it has to carry them."""
     _sources: _native.MediaSources = PrivateAttr()
+    _own_profile: ModelProfile | None = PrivateAttr(None)
 
-    def model_post_init(self, context: Any, /) -> None:
-        super().model_post_init(context)
+    def _settle(self) -> None:
         self._sources = _native.MediaSources(self.allow_media)
+        super()._settle()
+        # A profile that the program gave is left as it is.
+        if self.profile is None or self.profile == self._own_profile:
+            self.profile, self._own_profile = self._profile(), self._profile()
+
+    def _profile(self) -> ModelProfile:
+        can = _models.capabilities(self._llm)
+        sees, calls = "vision" in can, "tools" in can
+        origins = [it for it in self.allow_media if str(it).startswith(("http://", "https://"))]
+        values = {
+            "name": self.model_name,
+            "max_input_tokens": self._llm.n_ctx,
+            "max_output_tokens": self._llm.n_ctx,
+            "text_inputs": True,
+            "image_inputs": sees,
+            "image_url_inputs": sees and bool(origins),
+            "image_tool_message": sees and calls,
+            "audio_inputs": "audio" in can,
+            "video_inputs": False,
+            "pdf_inputs": False,
+            "pdf_tool_message": False,
+            "text_outputs": True,
+            "reasoning_output": "thinking" in can,
+            "image_outputs": False,
+            "audio_outputs": False,
+            "video_outputs": False,
+            "tool_calling": calls,
+            "tool_choice": calls,
+            "tool_call_streaming": calls,
+            "structured_output": True,
+            "temperature": True,
+        }
+        # LangChain warns of a key that its release does not have.
+        known = {key: values[key] for key in ModelProfile.__annotations__ if key in values}
+        return cast(ModelProfile, known)
+
+    def _options(self, stop: list[str] | None, more: dict[str, Any]) -> dict[str, Any]:
+        return super()._options(stop, {k: v for k, v in more.items() if k != _MEDIA})
+
+    def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
+        # What one model was allowed to read is not for another that is not.
+        allowed = list(map(str, self.allow_media))
+        key = self._cache_key(stop, kwargs)
+        return json.dumps([self._llm_type, key, self.output_version, allowed, kwargs.get(_MEDIA)])
+
+    def _media_digest(self, messages: list[BaseMessage]) -> dict[str, str]:
+        """A path or a URL stays the same when its picture changes."""
+        if not (self.allow_media and self._uses(self.cache)):
+            return {}
+        turns = json.dumps(self._turns(messages), default=repr)
+        return {_MEDIA: hashlib.sha256(turns.encode()).hexdigest()}
+
+    def _generate_with_cache(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        kwargs |= self._media_digest(messages)
+        return super()._generate_with_cache(messages, stop, run_manager, **kwargs)
+
+    async def _agenerate_with_cache(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        kwargs |= await asyncio.to_thread(self._media_digest, messages)
+        return await super()._agenerate_with_cache(messages, stop, run_manager, **kwargs)
 
     def _turns(self, messages: list[BaseMessage]) -> Any:
         return _media.from_others(_messages(messages), self._sources)
@@ -137,9 +217,8 @@ class ChatInferna(InfernaBase, BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        with self._timed(
-            self._llm.chat(self._turns(messages), stream=True, **self._options(stop, kwargs))
-        ) as stream:
+        turns, options = self._turns(messages), self._options(stop, kwargs)
+        with self._reply(lambda: self._llm.chat(turns, stream=True, **options)) as stream:
             return self._result(stream.response())
 
     async def _agenerate(
@@ -149,9 +228,8 @@ class ChatInferna(InfernaBase, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        with self._timed(
-            self._llm.astream(await self._aturns(messages), **self._options(stop, kwargs))
-        ) as stream:
+        turns, options = await self._aturns(messages), self._options(stop, kwargs)
+        with self._reply(lambda: self._llm.astream(turns, **options)) as stream:
             return self._result(await stream.response())
 
     def _stream(
@@ -161,12 +239,12 @@ class ChatInferna(InfernaBase, BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        with self._timed(
-            self._llm.chat(self._turns(messages), stream=True, **self._options(stop, kwargs))
-        ) as stream:
+        turns, options = self._turns(messages), self._options(stop, kwargs)
+        with self._reply(lambda: self._llm.chat(turns, stream=True, **options)) as stream:
             indices = itertools.count()
             yield from (_chunk(event, indices) for event in stream.events())
-            yield self._last(stream.response())
+            reply = stream.response()
+        yield self._last(reply)
 
     async def _astream(
         self,
@@ -175,13 +253,13 @@ class ChatInferna(InfernaBase, BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        with self._timed(
-            self._llm.astream(await self._aturns(messages), **self._options(stop, kwargs))
-        ) as stream:
+        turns, options = await self._aturns(messages), self._options(stop, kwargs)
+        with self._reply(lambda: self._llm.astream(turns, **options)) as stream:
             indices = itertools.count()
             async for event in stream.events():
                 yield _chunk(event, indices)
-            yield self._last(await stream.response())
+            reply = await stream.response()
+        yield self._last(reply)
 
     def bind_tools(
         self,

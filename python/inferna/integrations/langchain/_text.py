@@ -2,14 +2,25 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Self
 
-from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.callbacks import (
+    AsyncCallbackManagerForLLMRun,
+    CallbackManagerForLLMRun,
+    Callbacks,
+)
 from langchain_core.language_models import BaseLLM
 from langchain_core.outputs import Generation, GenerationChunk, LLMResult
+from pydantic import PrivateAttr
 
+from ... import _arguments
 from ...response import Response
+from ...streams import AsyncStream
 from ._base import InfernaBase
+from ._errors import langchain_errors
+
+_FOR_TRACING = ("tags", "metadata", "run_name", "run_id")
 
 
 def _result(replies: list[Response]) -> LLMResult:
@@ -27,13 +38,50 @@ class InfernaLLM(InfernaBase, BaseLLM):
     # LangChain's own would drop unknown fields.
     model_config = InfernaBase.model_config
 
+    _key: str | None = PrivateAttr(None)
+
     @property
     def _llm_type(self) -> str:
         return "inferna"
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return {"model_name": self.model_name, **self._given()}
+        key = {"cache_key": self._key} if self._key else {}
+        return {"model_name": self.model_name, **_arguments.plain(self._given()), **key}
+
+    def _keyed(self, stop: list[str] | None, kwargs: dict[str, Any]) -> Self:
+        """A copy for one call, since LangChain leaves a call's options out of its cache's key."""
+        if not self._uses(self.cache):
+            return self
+        copied = self.model_copy()
+        options = {name: value for name, value in kwargs.items() if name not in _FOR_TRACING}
+        copied._key = self._cache_key(stop, options)
+        return copied
+
+    def generate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        callbacks: Callbacks | list[Callbacks] | None = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        """Answers the prompts that are not in LangChain's cache, together."""
+        model = self._keyed(stop, kwargs)
+        return super(InfernaLLM, model).generate(prompts, stop, callbacks, **kwargs)
+
+    async def agenerate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        callbacks: Callbacks | list[Callbacks] | None = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        """As `generate`, without blocking the event loop."""
+        model = self._keyed(stop, kwargs)
+        return await super(InfernaLLM, model).agenerate(prompts, stop, callbacks, **kwargs)
+
+    def _areply(self, prompt: str, options: dict[str, Any]) -> AbstractContextManager[AsyncStream]:
+        return self._reply(lambda: self._llm.astream(prompt, **options))
 
     def _generate(
         self,
@@ -46,16 +94,16 @@ class InfernaLLM(InfernaBase, BaseLLM):
         on_token = run_manager.on_llm_new_token if self.streaming and run_manager else None
 
         def answer(prompt: str) -> Response:
-            with self._timed(
-                self._llm(prompt, stream=True, on_token=on_token, **options)
+            with self._reply(
+                lambda: self._llm(prompt, stream=True, on_token=on_token, **options)
             ) as stream:
                 return stream.response()
 
         # Callbacks would get the tokens of a batch mixed up, and each reply has its own time.
-        in_turn = on_token or self.timeout
-        return _result(
-            list(map(answer, prompts)) if in_turn else self._llm.batch(prompts, **options)
-        )
+        if on_token or self.timeout:
+            return _result(list(map(answer, prompts)))
+        with langchain_errors():
+            return _result(self._llm.batch(prompts, **options))
 
     async def _agenerate(
         self,
@@ -65,13 +113,19 @@ class InfernaLLM(InfernaBase, BaseLLM):
         **kwargs: Any,
     ) -> LLMResult:
         async def answer(prompt: str) -> Response:
-            with self._timed(self._llm.astream(prompt, **self._options(stop, kwargs))) as stream:
+            with self._areply(prompt, self._options(stop, kwargs)) as stream:
                 async for text in stream:
                     if self.streaming and run_manager:
                         await run_manager.on_llm_new_token(text)
                 return await stream.response()
 
-        return _result(await asyncio.gather(*map(answer, prompts)))
+        tasks = [asyncio.ensure_future(answer(prompt)) for prompt in prompts]
+        try:
+            return _result(await asyncio.gather(*tasks))
+        finally:
+            # After one has failed, nobody waits for the others.
+            for task in tasks:
+                task.cancel()
 
     def _stream(
         self,
@@ -80,14 +134,14 @@ class InfernaLLM(InfernaBase, BaseLLM):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> Iterator[GenerationChunk]:
-        with self._timed(self._llm(prompt, stream=True, **self._options(stop, kwargs))) as stream:
+        options = self._options(stop, kwargs)
+        with self._reply(lambda: self._llm(prompt, stream=True, **options)) as stream:
             for text in stream:
                 if run_manager:
                     run_manager.on_llm_new_token(text)
                 yield GenerationChunk(text=text)
-            yield GenerationChunk(
-                text="", generation_info={"finish_reason": stream.response().finish_reason}
-            )
+            reply = stream.response()
+        yield GenerationChunk(text="", generation_info={"finish_reason": reply.finish_reason})
 
     async def _astream(
         self,
@@ -96,11 +150,10 @@ class InfernaLLM(InfernaBase, BaseLLM):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[GenerationChunk]:
-        with self._timed(self._llm.astream(prompt, **self._options(stop, kwargs))) as stream:
+        with self._areply(prompt, self._options(stop, kwargs)) as stream:
             async for text in stream:
                 if run_manager:
                     await run_manager.on_llm_new_token(text)
                 yield GenerationChunk(text=text)
-            yield GenerationChunk(
-                text="", generation_info={"finish_reason": (await stream.response()).finish_reason}
-            )
+            reply = await stream.response()
+        yield GenerationChunk(text="", generation_info={"finish_reason": reply.finish_reason})

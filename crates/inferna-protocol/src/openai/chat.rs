@@ -1,9 +1,9 @@
 //! `/v1/chat/completions`.
 
-use inferna_core::{CallPart, Delta, Result, TokenLogprob};
+use inferna_core::{CallPart, Delta, Response, Result, TokenLogprob};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::messages::{Message, clean};
 use super::sampling::{self, MAX_N, StreamOptions};
@@ -96,6 +96,47 @@ struct ChatChoice {
     message: AssistantMessage,
     finish_reason: &'static str,
     logprobs: Option<Value>,
+    #[serde(flatten)]
+    findings: Findings,
+}
+
+/// What a reply has that OpenAI's form has no place for. It stays out of the message, which clients
+/// send on to other servers.
+#[derive(Debug, Serialize, JsonSchema)]
+struct Findings {
+    /// With `choices`, the probability of each.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    probabilities: Map<String, Value>,
+    /// By a call's id, the part of its tool's parameters that it breaks.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    call_errors: Map<String, Value>,
+}
+
+impl Findings {
+    fn of(response: &Response) -> Self {
+        let choices = response.choices.iter().flatten();
+        let calls = response.tool_calls.iter();
+        Self {
+            probabilities: choices
+                .map(|(choice, probability)| (choice.clone(), json!(probability)))
+                .collect(),
+            call_errors: calls
+                .filter_map(|call| Some((call.id.clone(), json!(call.error.as_ref()?))))
+                .collect(),
+        }
+    }
+}
+
+/// A conversation's size, and what a client needs to fit one to the model as it is loaded.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ChatTokenCount {
+    pub input_tokens: usize,
+    /// The most tokens of prompt and reply.
+    pub n_ctx: usize,
+    /// A call as the model's template writes one, or `generic`.
+    pub tool_format: Option<String>,
+    /// Whether it takes images in messages.
+    pub vision: bool,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -107,6 +148,16 @@ struct AssistantMessage {
     reasoning_content: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Value>,
+}
+
+#[derive(Serialize)]
+struct ChunkChoice {
+    index: usize,
+    delta: Value,
+    finish_reason: Option<&'static str>,
+    logprobs: Option<Value>,
+    #[serde(flatten)]
+    findings: Option<Findings>,
 }
 
 struct ChatWriter {
@@ -154,12 +205,17 @@ impl ChatWriter {
         meta: &ResponseMeta,
         index: usize,
         delta: Value,
-        reason: Option<&str>,
+        finished: Option<&Response>,
         logprobs: &[TokenLogprob],
     ) -> Frame {
         let logprobs = (!logprobs.is_empty()).then(|| chat_logprobs(logprobs));
-        let choice =
-            json!({"index": index, "delta": delta, "finish_reason": reason, "logprobs": logprobs});
+        let choice = ChunkChoice {
+            index,
+            delta,
+            finish_reason: finished.map(finish_reason),
+            logprobs,
+            findings: finished.map(Findings::of),
+        };
         self.chunk(meta, json!([choice]), None)
     }
 }
@@ -185,6 +241,7 @@ impl Writer for ChatWriter {
                 },
                 finish_reason: finish_reason(response),
                 logprobs: response.logprobs.as_deref().map(chat_logprobs),
+                findings: Findings::of(response),
             });
         json!(ChatCompletion {
             id: format!("chatcmpl-{}", meta.id),
@@ -221,6 +278,7 @@ impl Writer for ChatWriter {
             Delta::Text(text) => json!({"content": text}),
             Delta::Reasoning(text) => json!({"reasoning_content": text}),
             Delta::CallPart(part) => json!({"tool_calls": [self.call_part(index, &part)]}),
+            // `RemoteModel` knows by this empty delta that a call is whole.
             _ => {
                 self.calls[index] = (self.calls[index].0 + 1, None);
                 json!({})
@@ -236,8 +294,7 @@ impl Writer for ChatWriter {
         reply: &Reply,
         logprobs: &[TokenLogprob],
     ) -> Vec<Frame> {
-        let reason = finish_reason(&reply.response);
-        vec![self.more(meta, index, json!({}), Some(reason), logprobs)]
+        vec![self.more(meta, index, json!({}), Some(&reply.response), logprobs)]
     }
 
     fn end(&mut self, meta: &ResponseMeta, replies: &[Reply]) -> Vec<Frame> {

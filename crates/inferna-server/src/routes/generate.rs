@@ -12,9 +12,11 @@ use futures_util::stream::{self, StreamExt};
 use inferna::{Error, Generation, GenerationOptions, Llm, Message, Prompt, Result};
 use inferna_core::Caller;
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
+use inferna_protocol::openai::chat::{ChatRequest, ChatTokenCount};
 use inferna_protocol::{
     ApiError, Dialect, ResponseMeta, TextRequest, Translate, keep_alive, note_unreadable,
 };
+use serde::Serialize;
 use serde_json::Value;
 
 use super::bodies::{EVENTS, LINES, pinging};
@@ -86,20 +88,42 @@ fn prepare(app: &App, llm: &Llm, request: &mut TextRequest) -> Result<(Llm, Vec<
     Ok((llm, prompts))
 }
 
-pub(super) async fn count(State(app): State<App>, body: Bytes) -> Response {
+/// Counts the tokens of a request for one conversation. `describe` makes the answer of that number.
+async fn count<R: Translate + 'static, T: Serialize + Send + 'static>(
+    app: App,
+    body: Bytes,
+    describe: fn(&Llm, usize) -> Result<T>,
+) -> Response {
     let counted = async {
-        let (mut request, _) = read::<MessagesRequest>(&app, body).await?;
+        let (mut request, _) = read::<R>(&app, body).await?;
         let llm = app.pool.lease::<Llm>(request.model.as_deref()).await?;
         let count = move || {
             let (handle, mut prompts) = prepare(&app, &llm, &mut request)?;
-            handle.count_tokens(prompts.remove(0), &request.options)
+            let tokens = handle.count_tokens(prompts.remove(0), &request.options)?;
+            describe(&handle, tokens)
         };
         Ok(blocking(count).await?)
     };
     counted.await.map_or_else(
-        |error| refusal(&error, Dialect::Anthropic),
-        |input_tokens| Json(TokenCount { input_tokens }).into_response(),
+        |error| refusal(&error, R::DIALECT),
+        |answer| Json(answer).into_response(),
     )
+}
+
+pub(super) async fn count_messages(State(app): State<App>, body: Bytes) -> Response {
+    count::<MessagesRequest, _>(app, body, |_, input_tokens| Ok(TokenCount { input_tokens })).await
+}
+
+pub(super) async fn count_chat(State(app): State<App>, body: Bytes) -> Response {
+    let describe = |llm: &Llm, input_tokens| {
+        Ok(ChatTokenCount {
+            input_tokens,
+            n_ctx: llm.n_ctx(),
+            tool_format: llm.formats()?.tool_format,
+            vision: llm.sees(),
+        })
+    };
+    count::<ChatRequest, _>(app, body, describe).await
 }
 
 pub(super) async fn answer<R: Translate + 'static>(

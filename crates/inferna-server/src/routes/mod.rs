@@ -27,7 +27,7 @@ use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
 use inferna_protocol::batch::BatchRequest;
 use inferna_protocol::infill::InfillRequest;
 use inferna_protocol::openai::audio::{SpeechRequest, TranscriptionRequest};
-use inferna_protocol::openai::chat::ChatRequest;
+use inferna_protocol::openai::chat::{ChatRequest, ChatTokenCount};
 use inferna_protocol::openai::completions::CompletionRequest;
 use inferna_protocol::openai::images::{ImageRequest, Images};
 use inferna_protocol::openai::responses::ResponseRequest;
@@ -68,8 +68,14 @@ fn api() -> Api {
     api.post::<MessagesRequest, TokenCount>(
         "/v1/messages/count_tokens",
         "Counts a conversation's tokens",
-        post(generate::count),
+        post(generate::count_messages),
     );
+    api.post::<ChatRequest, ChatTokenCount>(
+        "/v1/chat/completions/count_tokens",
+        "Counts a conversation's tokens, and says what its model takes",
+        post(generate::count_chat),
+    )
+    .options::<GenerationOptions>(&[]);
     api.post::<EmbeddingRequest, EmbeddingList>(
         "/v1/embeddings",
         "Turns texts into vectors",

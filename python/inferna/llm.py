@@ -324,6 +324,11 @@ class LLM(LoadedModel):
         return self._model.tool_format()
 
     @property
+    def sees_pictures(self) -> bool:
+        """Whether it takes images in messages."""
+        return self._model.sees_pictures()
+
+    @property
     def n_ctx(self) -> int:
         """The most tokens that a prompt and its reply may have together."""
         return self._model.n_ctx()

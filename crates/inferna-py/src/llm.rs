@@ -122,6 +122,10 @@ impl Model {
         Ok(self.0.formats().or_raise()?.tool_format)
     }
 
+    fn sees_pictures(&self) -> bool {
+        self.0.sees()
+    }
+
     fn score(
         &self,
         py: Python<'_>,

@@ -4,20 +4,22 @@ import asyncio
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 
 import inferna
 import psutil
 import pytest
-from inferna.agents import Agent, ConstrainedAgent, MCPTools, ToolReturned
+from inferna.agents import Agent, ConstrainedAgent, MCPTools, Picture, ToolReturned
 from support import wait_until
 from support.scripts import ScriptedModel, calls, says
 
 SERVER = '''
-import os, sys
-import anyio
+import io, os, sys
+import anyio, PIL.Image
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Image
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 
 server = MCPServer("shop", log_level="CRITICAL")
 
@@ -38,8 +40,37 @@ async def wait() -> str:
     """Waits."""
     await anyio.sleep(60)
 
-server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def stock(kind: str) -> list[dict[str, int]]:
+    return [{kind: 1}, {kind: 2}]
+
+@server.tool()
+def photo():
+    PIL.Image.new("RGB", (2, 2)).save(file := io.BytesIO(), "PNG")
+    return ["A kettle", Image(data=file.getvalue(), format="png")]
+
+@server.tool(name="go bust")
+def bust():
+    os._exit(1)
+
+server.run(sys.argv[2], port=int(sys.argv[1])) if sys.argv[1:] else server.run()
 '''
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def listening(port, transport="streamable-http"):
+    with subprocess.Popen([sys.executable, "-c", SERVER, str(port), transport]) as child:
+        try:
+            connections = psutil.Process(child.pid).net_connections
+            wait_until(lambda: any(each.status == "LISTEN" for each in connections()))
+            yield f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"
+        finally:
+            child.kill()
 
 
 @pytest.fixture(params=["stdio", "http"])
@@ -49,14 +80,8 @@ def connection(request):
         yield {"server": command, "env": {"SECRET": "tea"}}
         assert not any(SERVER in child.cmdline() for child in psutil.Process().children())
         return
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with subprocess.Popen([*command, str(port)]) as child:
-        wait_until(
-            lambda: any(c.status == "LISTEN" for c in psutil.Process(child.pid).net_connections())
-        )
-        yield {"server": f"http://127.0.0.1:{port}/mcp", "headers": {"secret": "tea"}}
-        child.kill()
+    with listening(free_port()) as url:
+        yield {"server": url, "headers": {"secret": "tea"}}
 
 
 @pytest.mark.slow
@@ -69,7 +94,10 @@ def test_results_errors_and_bad_arguments_reach_the_model(connection):
     ]
     with MCPTools(**connection, prefix="s_") as tools:
         history = Agent(ScriptedModel(script), tools).run("Shop").history
-        price = next(iter(tools))
+        price, _, _, stock, photo, bust = tools
+        assert stock(kind="pots").count("pots") == 2 and bust.name == "s_go_bust"
+        assert stock.read_only and stock.parallel and not price.read_only
+        assert list(map(type, photo())) == [str, Picture]
         assert (price.description, price(product="kettle")) == (
             "The price of a product in dollars.",
             "34",
@@ -84,11 +112,34 @@ def test_results_errors_and_bad_arguments_reach_the_model(connection):
         price(product="kettle")
 
 
+@pytest.mark.full
+def test_a_new_process_follows_one_that_died():
+    with MCPTools([sys.executable, "-c", SERVER]) as (price, *_, bust):
+        with pytest.raises(inferna.InfernaError, match="may or may not"):
+            bust()
+        assert price(product="kettle") == "34"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("transport", ["streamable-http", "sse"])
+def test_a_server_that_is_restarted_is_found_again(transport):
+    port = free_port()
+    with ExitStack() as stack:
+        with listening(port, transport) as url:
+            price, *_, bust = stack.enter_context(MCPTools({"url": url}))
+            with pytest.raises(inferna.InfernaError, match="may or may not"):
+                bust()
+        with pytest.raises(inferna.InfernaError, match=r"did not take the call|cannot connect"):
+            price(product="kettle")
+        with listening(port, transport):
+            assert price(product="kettle") == "34"
+
+
 @pytest.mark.slow
 def test_async_runs_and_timeouts(connection):
     async def main():
         async with MCPTools(**connection) as tools:
-            price, _, wait = tools
+            price, _, wait, *_ = tools
             script = [calls("wait"), calls("price", product="kettle"), says("Done")]
             return await Agent(
                 ScriptedModel(script), [price, inferna.agents.tool(wait, timeout=0.2)]

@@ -3,7 +3,8 @@
 import argparse
 import os
 import sys
-from contextlib import nullcontext, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def _part(kind: str, file: str) -> dict[str, str]:
     return {"type": kind, kind: file}
 
 
-def _common(parser: argparse.ArgumentParser) -> None:
+def _common(parser: argparse.ArgumentParser, converses: bool) -> None:
     parser.add_argument("-f", "--file", help="read the prompt from this text file; - is stdin")
     parser.add_argument("-s", "--system", metavar="TEXT", help="the system message")
     for kind, what in (("image", "a picture"), ("audio", "a recording")):
@@ -41,8 +42,15 @@ def _common(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print each response as one JSON line")
     parser.add_argument("--stats", action="store_true", help="print counts and speed at the end")
+    if converses:
+        parser.add_argument(
+            "--mcp",
+            action="append",
+            metavar="FILE",
+            help="give the model the tools of this JSON file's mcpServers; repeat for more",
+        )
     _flags.add_text_options(parser)
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=_run, converses=converses, mcp=None)
 
 
 def _gen(parser: argparse.ArgumentParser, converses: bool = False) -> None:
@@ -50,8 +58,7 @@ def _gen(parser: argparse.ArgumentParser, converses: bool = False) -> None:
         "-m", "--model", default=DEFAULT_MODEL, help=f"{_MODEL_HELP} (default: %(default)s)"
     )
     parser.add_argument("-p", "--prompt", metavar="TEXT", help="the prompt (default: stdin)")
-    _common(parser)
-    parser.set_defaults(converses=converses)
+    _common(parser, converses)
 
 
 def _chat(parser: argparse.ArgumentParser) -> None:
@@ -61,8 +68,7 @@ def _chat(parser: argparse.ArgumentParser) -> None:
 def _run_by_position(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     parser.add_argument("prompt", metavar="TEXT", nargs="?", help="the prompt (default: stdin)")
-    _common(parser)
-    parser.set_defaults(converses=True)
+    _common(parser, converses=True)
 
 
 COMMANDS = [
@@ -121,17 +127,26 @@ def _run(args: argparse.Namespace) -> None:
         (args.raw and args.system is not None, "--system: a raw prompt has no system message"),
         (args.raw and args.media, "--raw: cannot be used with a picture or a recording"),
         (args.json and args.stream, "--stream: cannot be used with --json"),
+        (args.json and args.mcp, "--json: cannot be used with --mcp"),
         ((args.logprobs or args.top_logprobs) and not args.json, "--logprobs: needs --json"),
     )
     load, per_call = _arguments.split(options)
     output = "json" if args.json else "whole" if args.stream is False else "stream"
-    with LLM(args.model, **load) as llm:
-        session = Session(llm, per_call, args.system, output)
+    with ExitStack() as stack:
+        start: Callable[..., Session] = Session
+        if args.mcp:
+            from . import _mcp
+
+            _mcp.check_options(per_call)
+            start = partial(_mcp.ToolSession, tools=_mcp.connect(args.mcp, stack))
+        elif prompt is None:
+            per_call.setdefault("truncate", True)
+        llm = stack.enter_context(LLM(args.model, **load))
+        session = start(llm, per_call, args.system, output)
         session.attach(*args.media or ())
         if prompt is None:
             from ._terminal import converse
 
-            session.options.setdefault("truncate", True)
             converse(session, args.model)
         else:
             if "-" not in (args.prompt, args.file) and (args.prompt or args.file) and _is_piped():

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _arguments, _native
+from .. import _arguments, _extras, _native
 from .._progress import ProgressBar
 from .._specs import EMBEDDING
 from ..errors import FileError, InvalidArgumentError
@@ -82,9 +82,7 @@ def _embed(args: argparse.Namespace) -> None:
 
 def _rag_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "-m", "--model", default=DEFAULT_MODEL, help="the model that answers (default: %(default)s)"
-    )
+    add("-m", "--model", help=f"the model that answers (default: {DEFAULT_MODEL})")
     add("-e", "--embedding-model", default=_EMBEDDER, metavar="MODEL", help="default: %(default)s")
     add(
         "-d",
@@ -128,19 +126,16 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="show the sources' scores and text, not only their names",
     )
-    add(
-        "--stream",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="print text as it comes",
-    )
+    add("--stream", action=argparse.BooleanOptionalAction, help="print text as it comes")
+    add("--mcp", action="store_true", help="serve the search as an MCP server, on stdin and stdout")
     _flags.add_text_options(parser, per_request=False)
     parser.set_defaults(run=_rag)
 
 
 class _Conversation(Session):
     def __init__(self, rag: RAG, options: dict[str, Any], args: argparse.Namespace) -> None:
-        super().__init__(rag.llm, options, args.system, "stream" if args.stream else "whole")
+        output = "whole" if args.stream is False else "stream"
+        super().__init__(rag.llm, options, args.system, output)
         self._rag = rag
         self._k = args.k
         self._quotes = args.sources
@@ -183,9 +178,42 @@ def _index(rag: RAG, args: argparse.Namespace) -> None:
     _flags.refuse((is_empty, "the index is empty: there is no text to answer from"))
 
 
-def _rag(args: argparse.Namespace) -> None:
+def _open(args: argparse.Namespace, llm: LLM | str, load: dict[str, Any]) -> RAG:
     from ..rag import RAG
 
+    return RAG(
+        args.embedding_model,
+        llm,
+        args.db,
+        reranker=args.rerank,
+        chunk_size=args.chunk_size,
+        chunk_overlap=args.chunk_overlap,
+        reembed=args.reembed,
+        **{name: value for name, value in load.items() if name in _CPU},
+    )
+
+
+def _serve_search(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    given = [
+        name for name in ("model", "prompt", "system", "stream") if vars(args)[name] is not None
+    ]
+    given += ["sources"] * args.sources + [name for name in options if name not in _CPU]
+    if given:
+        raise InvalidArgumentError(
+            f"--{given[0].replace('_', '-')}: is for answers, and --mcp only searches"
+        )
+    _extras.require("mcp", "mcp", "--mcp")
+    from ..rag._mcp import serve
+
+    with _open(args, DEFAULT_MODEL, options) as rag:
+        # A reader of documents may print, and the client would take that for a message.
+        with redirect_stdout(sys.stderr):
+            _index(rag, args)
+        paths = [*args.dir, *args.file] or [args.db]
+        serve(rag, args.k, [Path(path).expanduser().resolve().name for path in paths])
+
+
+def _rag(args: argparse.Namespace) -> None:
     options = _flags.text_options(args)
     _flags.refuse(
         (
@@ -199,28 +227,21 @@ def _rag(args: argparse.Namespace) -> None:
     for path in [*args.dir, *args.file] or [args.db]:
         if not Path(path).expanduser().exists():
             raise FileError(f"no such file or folder: {path}")
+    if args.mcp:
+        _serve_search(args, options)
+        return
+    model = DEFAULT_MODEL if args.model is None else args.model
     load, per_call = _arguments.split(options)
     with ExitStack() as stack:
         questions = [args.prompt] if args.prompt is not None else None
         if questions is None and not sys.stdin.isatty():
             questions = list(filter(None, map(str.strip, read_text("-").splitlines())))
         # A run with no question only syncs, and needs no model to answer.
-        llm = args.model if questions == [] else stack.enter_context(LLM(args.model, **load))
-        rag = stack.enter_context(
-            RAG(
-                args.embedding_model,
-                llm,
-                args.db,
-                reranker=args.rerank,
-                chunk_size=args.chunk_size,
-                chunk_overlap=args.chunk_overlap,
-                reembed=args.reembed,
-                **{name: value for name, value in load.items() if name in _CPU},
-            )
-        )
+        llm = model if questions == [] else stack.enter_context(LLM(model, **load))
+        rag = stack.enter_context(_open(args, llm, load))
         _index(rag, args)
         if questions is None:
-            converse(_Conversation(rag, per_call, args), args.model)
+            converse(_Conversation(rag, per_call, args), model)
         elif questions:
             conversation = _Conversation(rag, per_call, args)
             for question in questions:

@@ -1,11 +1,12 @@
 """A search of documents, as an agent's tool."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from .._arguments import expect
 from .._bounds import MinLen
 from .._tools import Tool, tool
-from ._documents import Metadata, whole
+from ._documents import Hit, Metadata, whole
 from ._pipeline import RAG
 from ._prompt import label
 
@@ -23,7 +24,11 @@ def create_rag_tool(
     whole("k", k, 1)
 
     def search(query: Annotated[str, MinLen(1)]) -> str:
-        passages = (f"[{label(hit)}]\n{hit.text}" for hit in rag.retrieve(query, k, where=where))
-        return "\n\n".join(passages) or "Nothing was found."
+        return passages(rag.retrieve(query, k, where=where))
 
-    return tool(search, name=name, description=description)
+    return tool(search, name=name, description=description, read_only=True)
+
+
+def passages(hits: Iterable[Hit], whole_path: bool = False) -> str:
+    cited = (f"[{label(hit, whole_path)}]\n{hit.text}" for hit in hits)
+    return "\n\n".join(cited) or "Nothing was found."

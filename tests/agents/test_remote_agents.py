@@ -323,6 +323,11 @@ def test_errors_are_ours_and_hold_no_key(mock, answer, kind):
     assert caught.value.__cause__ is None
 
 
+def test_text_that_is_not_unicode_is_the_callers_fault(remote):
+    with pytest.raises(inferna.InvalidArgumentError, match="lone surrogate"):
+        remote.chat([user("half \ud83d")])
+
+
 def test_a_server_that_has_stopped_is_named_without_its_password():
     with serving(Mock().handler()) as port:
         url = f"http://me:secret@127.0.0.1:{port}"

@@ -195,6 +195,8 @@ class Connection:
 
     def _explain(self, error: Exception) -> Exception:
         """One of our errors. It has no cause, since the package's own hold the request's key."""
+        if isinstance(error, UnicodeEncodeError) and "surrogate" in error.reason:
+            return errors.InvalidArgumentError("messages: a lone surrogate is not Unicode text")
         status = getattr(error, "status_code", None)
         body = getattr(error, "body", None)
         fields = body if isinstance(body, Mapping) else {}

@@ -67,6 +67,7 @@ LOOSENED = {
     "no_choice": taking(text(enum=[])),
     "odd_enum": taking(text(enum=3)),
     "huge_enum": taking(text(enum=[f"word {n}" for n in range(9000)])),
+    "odd_dialect": taking(text(), **{"$schema": 7}),
     "odd_type": taking({"type": "str"}),
     "not_a_schema": taking("string"),
     "odd_required": taking(text(required=True), required=True),

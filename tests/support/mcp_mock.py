@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 HELLO = {
-    "protocolVersion": "2025-06-18",
+    "protocolVersion": "2025-11-25",
     "capabilities": {"tools": {}},
     "serverInfo": {"name": "mock", "version": "0"},
 }

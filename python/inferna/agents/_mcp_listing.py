@@ -25,12 +25,13 @@ _LONGEST_SCHEMA = 32_000
 # The engine reads 64 levels, of which a request takes some.
 _DEEPEST = 56
 _MOST_TRIALS = 500
-# The engine overlooks some other types for these, but prompts are written from them.
+# The engine overlooks some other types for these, but the prompts or the SDK do not.
 _KEYWORD_TYPES: Mapping[str, type | tuple[type, ...]] = {
     "properties": dict,
     "required": list,
     "enum": list,
     "description": str,
+    "$schema": str,
     "type": (str, list),
 }
 

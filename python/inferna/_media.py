@@ -47,7 +47,7 @@ def from_others(messages: Any, sources: _native.MediaSources) -> Any:
         for message in messages
         if isinstance(message, Mapping) and isinstance(parts := message.get("content"), list)
         for index, part in enumerate(parts)
-        if _is_media(part) and part["type"] in _KINDS and isinstance(source := _source(part), str)
+        if _is_media(part) and part["type"] in _KINDS and isinstance(source := source_of(part), str)
     ]
     urls = sources.read([source for *_, source in named])
     for (parts, index, _), url in zip(named, urls, strict=True):
@@ -76,7 +76,7 @@ def _message(message: Any) -> Any:
     return message
 
 
-def _source(part: Mapping[str, Any]) -> Any:
+def source_of(part: Mapping[str, Any]) -> Any:
     # transformers also writes `url` or `path` beside the type.
     source = next((part[key] for key in (part["type"], "url", "path") if key in part), None)
     return source.get("url") if isinstance(source, Mapping) else source
@@ -84,7 +84,7 @@ def _source(part: Mapping[str, Any]) -> Any:
 
 def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
     kind = part["type"]
-    return {"type": kind, kind: data_url(kind, _source(part))} if kind in _KINDS else part
+    return {"type": kind, kind: data_url(kind, source_of(part))} if kind in _KINDS else part
 
 
 def data_url(kind: str, source: Any) -> str:

@@ -5,13 +5,27 @@ from __future__ import annotations
 import inspect
 import logging
 import re
+import types
 import typing
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, overload
+from typing import Any, Generic, TypeVar, overload
 
 from . import _native
 from .errors import InvalidArgumentError
+from .response import ToolCall
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class ToolContext(Generic[_T]):
+    """An agent gives this to a parameter that has it as its hint. The model knows nothing of it."""
+
+    value: _T
+    """The run's `context`, such as the user or a database."""
+    call: ToolCall
+    """The call that is being made. Its `id` is the same after a pause."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +46,12 @@ class Tool:
     _convert: Callable[[Mapping[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     _asynchronous: Callable[..., Awaitable[Any]] | None = field(default=None, repr=False)
     _gives: object = field(default=None, repr=False)
+    _contexts: tuple[str, ...] = field(default=(), repr=False)
+    _worker: Any = field(default=None, repr=False)
     parallel: bool = field(default=False, kw_only=True)
     """Whether its calls are safe to run together, and beside those of other such tools."""
-    read_only: bool = field(default=False, kw_only=True)
-    """Whether it changes nothing, so that a call which was not asked for does no harm."""
+    read_only: bool | None = field(default=None, kw_only=True)
+    """Whether it changes nothing. With None, an agent goes by its name and description."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", self.name):
@@ -113,7 +129,7 @@ def tool(
         timeout: Seconds after which the model is told that the call failed. An async function is
             then cancelled, and any other goes on in the background.
         parallel: Lets its calls run together, on threads, with neighbouring calls of such tools.
-        read_only: Says that it changes nothing, so an agent need not check that it was asked for.
+        read_only: Whether it changes nothing. If so, a cautious agent never holds its calls back.
     """
 
     def make(function: Callable[..., Any]) -> Tool:
@@ -151,7 +167,7 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
         )
     except NameError as error:
         raise InvalidArgumentError(f"{name}: in its hints, {error}") from None
-    fields, defaults = {}, {}
+    fields, defaults, contexts = {}, {}, []
     for key, parameter in inspect.signature(function).parameters.items():
         if key in getattr(unwrapped, "keywords", ()):
             continue
@@ -159,6 +175,9 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
             raise InvalidArgumentError(
                 f"{name}: a model cannot supply {parameter}; name each parameter"
             )
+        if _is_context(hints.get(key)):
+            contexts.append(key)
+            continue
         fields[key] = hints.get(key, Any)
         if description := described.get(key):
             fields[key] = typing.Annotated[fields[key], " ".join(description.split())]
@@ -172,4 +191,12 @@ def _describe(function: Callable[..., Any], name: str | None) -> Tool:
         function,
         _convert=lambda given: defaults | build(given),
         _gives=hints.get("return"),
+        _contexts=tuple(contexts),
     )
+
+
+def _is_context(hint: object) -> bool:
+    origin = typing.get_origin(hint)
+    if origin in (typing.Union, types.UnionType, typing.Annotated):
+        return any(map(_is_context, typing.get_args(hint)))
+    return (origin or hint) is ToolContext

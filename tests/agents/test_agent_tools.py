@@ -226,13 +226,12 @@ def test_methods_and_partials_are_tools_and_what_cannot_be_one_is_refused():
 @pytest.mark.parametrize("kind", [ConstrainedAgent, ReActAgent])
 @pytest.mark.slow
 def test_even_random_weights_make_only_valid_calls(tmp_path, kind):
+    wild = {"temperature": 3, "max_steps": 2, "max_tokens": 900}
     with inferna.LLM(tiny.random_model(tmp_path / "m.gguf", suppress=False)) as llm:
         steps = [
             step
             for seed in range(12)
-            for step in kind(llm, [order], temperature=3, seed=seed, max_steps=2, max_tokens=900)
-            .run("Order")
-            .steps
+            for step in kind(llm, [order], seed=seed, cautious=False, **wild).run("Order").steps
         ]
     assert any(isinstance(step, ToolCalled) for step in steps) and not any(
         isinstance(step, ToolRejected) for step in steps

@@ -11,6 +11,7 @@ import pytest
 from inferna.agents import (
     Agent,
     AgentRole,
+    AnswerDelta,
     Answered,
     ConstrainedAgent,
     ContractAgent,
@@ -74,7 +75,12 @@ def test_a_call_and_an_answer(kind, run):
 
 def test_events_come_as_they_happen_and_reading_no_more_stops_the_work():
     model = ScriptedModel([calls("add", a="x"), says("I need numbers.")])
-    assert types(Agent(model, [add]).stream("Add")) == [ToolCalled, ToolRejected, Answered]
+    assert types(Agent(model, [add]).stream("Add")) == [
+        ToolCalled,
+        ToolRejected,
+        AnswerDelta,
+        Answered,
+    ]
     model = ScriptedModel([calls("subtract"), says("No.")])
     events = Agent(model, [add]).stream("Add")
     assert isinstance(next(events), ToolCalled) and "the tools are add" in next(events).reason
@@ -85,7 +91,7 @@ def test_events_come_as_they_happen_and_reading_no_more_stops_the_work():
 @kinds
 def test_a_repeated_call_is_noticed(kind):
     model = ScriptedModel([calls("add", a=1, b=1)])
-    *steps, last = kind(model, [add]).stream("Add")
+    *steps, _, last = kind(model, [add]).stream("Add")
     assert isinstance(last, Stopped) and types(steps) == [ToolCalled, ToolReturned] * 2
     assert (last.result.stop_reason, last.result.success, last.result.answer) == (
         "loop",

@@ -1,7 +1,7 @@
 """Agents: a model that calls your functions until it can answer."""
 
 from .._bounds import Ge, Le, MaxLen, MinLen, MultipleOf, Pattern
-from .._tools import Tool, tool
+from .._tools import Tool, ToolContext, tool
 from ..response import ToolCall
 from ._agent import Agent, ConstrainedAgent, ContractAgent, ReActAgent
 from ._contracts import post, pre
@@ -9,6 +9,7 @@ from ._events import (
     AgentEvent,
     AgentMetrics,
     AgentResult,
+    AnswerDelta,
     Answered,
     ContractViolated,
     HistoryTrimmed,
@@ -18,19 +19,25 @@ from ._events import (
     ToolFailed,
     ToolRejected,
     ToolReturned,
+    ToolsChosen,
+    WorkerEvent,
 )
 from ._mcp import MCPTools
 from ._model import ChatModel
 from ._oversight import ContractPolicy
+from ._pauses import PAUSE
 from ._pictures import Picture
+from ._remote import RemoteModel
 from ._teams import AgentRole, TieredAgentTeam, agent_as_tool
 
 __all__ = [
+    "PAUSE",
     "Agent",
     "AgentEvent",
     "AgentMetrics",
     "AgentResult",
     "AgentRole",
+    "AnswerDelta",
     "Answered",
     "ChatModel",
     "ConstrainedAgent",
@@ -47,15 +54,19 @@ __all__ = [
     "Pattern",
     "Picture",
     "ReActAgent",
+    "RemoteModel",
     "Stopped",
     "Thought",
     "TieredAgentTeam",
     "Tool",
     "ToolCall",
     "ToolCalled",
+    "ToolContext",
     "ToolFailed",
     "ToolRejected",
     "ToolReturned",
+    "ToolsChosen",
+    "WorkerEvent",
     "agent_as_tool",
     "post",
     "pre",

@@ -9,7 +9,15 @@ from ..response import ToolCall
 from ._model import Message
 
 StopReason: TypeAlias = Literal[
-    "answered", "max_steps", "loop", "length", "context", "contract", "invalid", "cancelled"
+    "answered",
+    "paused",
+    "max_steps",
+    "loop",
+    "length",
+    "context",
+    "contract",
+    "invalid",
+    "cancelled",
 ]
 
 
@@ -34,6 +42,29 @@ class Thought(AgentEvent):
 
 
 @dataclass(frozen=True)
+class AnswerDelta(AgentEvent):
+    """More of the answer's text. If the model then makes a call, that text was a `Thought`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class WorkerEvent(AgentEvent):
+    """An event of an agent that runs as a tool."""
+
+    name: str
+    """The worker's, as its supervisor knows it."""
+    event: AgentEvent
+
+
+@dataclass(frozen=True)
+class ToolsChosen(AgentEvent):
+    """There are too many tools to offer, so the model is shown the likeliest."""
+
+    names: list[str]
+
+
+@dataclass(frozen=True)
 class ToolCalled(AgentEvent):
     """The model asks for a call. One of the next three events follows, unless the run stops."""
 
@@ -55,12 +86,12 @@ class ToolFailed(AgentEvent):
     """A tool has raised or timed out. The model is shown the error."""
 
     call: ToolCall
-    error: Exception
+    error: BaseException
 
 
 @dataclass(frozen=True)
 class ToolRejected(AgentEvent):
-    """A call was not run: for its arguments, a precondition, approval, or an earlier failure."""
+    """A call was not run: for its arguments, a doubt, a condition, approval or a failure."""
 
     call: ToolCall
     reason: str
@@ -125,10 +156,14 @@ class AgentResult:
     error: str | None
     """Why it did not succeed."""
     steps: list[AgentEvent] = field(repr=False)
-    """Every event before the last."""
+    """Every event before the last, but for `AnswerDelta` and `WorkerEvent`."""
     metrics: AgentMetrics
     history: list[Message] = field(repr=False)
     """The conversation as JSON data in OpenAI's form, which any agent can continue."""
+    transcript: list[Message] = field(default_factory=list, repr=False)
+    """The same, with nothing trimmed or cut."""
+    pending: list[ToolCall] = field(default_factory=list)
+    """The calls that a paused run waits for a decision on, with those of its workers."""
 
     @property
     def success(self) -> bool:

@@ -5,133 +5,181 @@ from __future__ import annotations
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from .. import _native, _typed
 from .._tools import Tool
 from ..errors import ParseError
 from ..response import ToolCall
-from ._calls import Calls, findings
+from . import _wording
+from ._asking import Asker, Reading
+from ._budget import Budget
+from ._calls import Calls, Means, Result, findings
+from ._caution import Caution
+from ._choosing import ranked
 from ._events import (
     AgentEvent,
     AgentMetrics,
     AgentResult,
+    AnswerDelta,
     Answered,
-    ContractViolated,
     HistoryTrimmed,
     StopError,
     Stopped,
-    Thought,
+    ToolReturned,
+    ToolsChosen,
+    WorkerEvent,
 )
-from ._history import History, as_text, cut, turn
-from ._model import Message
-from ._oversight import Condition, ContractPolicy, Kind, Oversight
-from ._strategies import Frame, Move, Strategy
-from ._waiting import Waiting
+from ._history import reply_to, turn
+from ._oversight import Kind, Oversight
+from ._pauses import Paused, Unfinished, stored
+from ._pictures import joined, text_of
+from ._plans import Plan
+from ._results import written
+from ._setup import Setup, Start
+from ._strategies import Frame, Move, NativeCalls, Request
+from ._tracing import Span
+from ._workers import perform
 
 _REPLY_TOKENS = 1024
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What an agent's runs share."""
-
-    model: Any
-    tools: Mapping[str, Tool]
-    strategy: Strategy
-    system_prompt: str | None
-    answer_type: Any
-    max_steps: int
-    max_repeats: int
-    max_result_tokens: int | None
-    max_history_tokens: int | None
-    parallel_calls: bool
-    approve: Callable[[ToolCall], object] | None
-    options: Mapping[str, Any]
-    policy: ContractPolicy | None = None
-    conditions: Sequence[Condition] = ()
-    violation_handler: Callable[[ContractViolated], object] | None = None
+_FEW_TOOLS = 8
+_NO_TASK = {"role": "user", "content": "."}
 
 
 class Run:
-    def __init__(
-        self, setup: Setup, waiting: Waiting, task: str, earlier: Sequence[Message]
-    ) -> None:
-        self._setup = setup
-        self._waiting = waiting
-        self._history = History(earlier, task)
-        self._options = {
-            "temperature": 0,
-            "max_tokens": min(_REPLY_TOKENS, setup.model.n_ctx // 4),
-        } | dict(setup.options)
-        room = setup.model.n_ctx - min(self._options["max_tokens"], setup.model.n_ctx // 2)
-        self._budget = min(setup.max_history_tokens or room, room)
-        self._oversight = Oversight(setup.approve, setup.policy, setup.violation_handler)
+    def __init__(self, setup: Setup, start: Start) -> None:
+        self._setup, self._start = setup, start
+        self._waiting, self._history = start.waiting, start.history
+        self._oversight = Oversight(
+            setup.approve, setup.policy, setup.violation_handler, start.outer, start.context
+        )
         self._metrics = AgentMetrics()
+        self._turns = start.paused.state.turns if start.paused else 0
         self._seen: Counter[tuple[str, str, str]] = Counter()
         self._answer: Any = None
+        self._pause: Unfinished | None = None
 
     async def events(self) -> AsyncGenerator[AgentEvent, None]:
         began = time.perf_counter()
+        setup, outer = self._setup, self._start.outer
         steps = []
         stop = None
-        try:
-            async for event in self._work():
-                steps.append(event)
-                yield event
-        except StopError as error:
-            stop = error
+        parent = (outer.span if outer and outer.is_worker else Span()).within(setup.trace_content)
+        with parent.agent(setup.name, setup.model) as span:
+            try:
+                await self._begin(span)
+                async with aclosing(self._work()) as work:
+                    async for event in work:
+                        if not isinstance(event, AnswerDelta | WorkerEvent):
+                            steps.append(event)
+                        yield event
+            except StopError as error:
+                stop = error
+                if error.reason != "paused":
+                    span.fail(error.reason)
+            span.usage(self._metrics.prompt_tokens, self._metrics.generated_tokens)
         self._metrics.total_time = time.perf_counter() - began
+        history, transcript = self._history.messages, self._history.transcript
+        if self._pause:
+            history, transcript = stored(history, self._pause), stored(transcript, self._pause)
         result = AgentResult(
             answer=self._answer,
             stop_reason=stop.reason if stop else "answered",
             error=str(stop) if stop else None,
             steps=steps,
             metrics=self._metrics,
-            history=self._history.messages,
+            history=history,
+            transcript=transcript,
+            pending=Paused(history).pending if self._pause else [],
         )
         yield Stopped(result) if stop else Answered(result)
 
-    async def _work(self) -> AsyncGenerator[AgentEvent, None]:
+    async def _begin(self, span: Span) -> None:
         setup = self._setup
+        n_ctx = await self._waiting.offload(lambda: setup.model.n_ctx)
+        self._strategy = await self._waiting.offload(lambda: setup.strategy(setup.model))
+        defaults = {"temperature": 0, "max_tokens": min(_REPLY_TOKENS, n_ctx // 4)}
+        self._options = defaults | dict(setup.options)
+        room = n_ctx - min(self._options["max_tokens"], n_ctx // 2)
+        self._budget = Budget(setup.model, min(setup.max_history_tokens or room, room))
+        self._asker = Asker(setup.model, self._waiting, self._metrics, span)
+        self._caution = Caution(setup, self._history, self._asker)
+        self._means = Means(
+            tools=setup.tools,
+            parallel=setup.parallel_calls,
+            oversight=self._oversight,
+            waiting=self._waiting,
+            metrics=self._metrics,
+            span=span,
+            perform=partial(perform, self._start),
+            show=self._show,
+            doubt=self._caution.doubt,
+        )
+
+    async def _work(self) -> AsyncGenerator[AgentEvent, None]:
         event: AgentEvent
-        for event in await self._check("task", self._history.task["content"]):
-            yield event
-        while True:
+        if paused := self._start.paused:
+            async with aclosing(self._act(paused)) as events:
+                async for event in events:
+                    yield event
+        else:
+            for event in await self._check("task", text_of(self._history.task["content"])):
+                yield event
+        tools = await self._waiting.offload(self._choose)
+        if len(tools) < len(self._setup.tools):
+            yield ToolsChosen([tool.name for tool in tools])
+        caution, limit = self._caution, None
+        while not caution.has_given_up:
             # What makes this the last turn, in which there are no tools.
             limit = self._limit()
-            frame = Frame(
-                list(setup.tools.values()),
-                setup.system_prompt,
-                setup.answer_type,
-                setup.parallel_calls,
-                last=limit is not None,
-            )
-            if removed := await self._waiting.offload(partial(self._fit, frame)):
+            frame = self._frame(tools, last=limit is not None)
+            fit = partial(self._budget.fit, self._history, partial(self._size, frame))
+            if removed := await self._waiting.offload(fit):
                 yield HistoryTrimmed(removed)
-            move = await self._ask(frame)
-            self._history.seen = len(self._history.steps)
-            # A plan says only what its calls will.
-            said = move.text if move.calls and not move.later else None
-            for text in filter(None, (move.reasoning, said)):
-                yield Thought(text)
-            if limit or not move.calls:
+            reading = Reading(self._strategy)
+            async with aclosing(
+                self._turn(self._request(frame), reading, caution.answers_apart)
+            ) as events:
+                async for event in events:
+                    yield event
+            if limit or not reading.move.calls:
                 break
-            async for event in self._act(move):
-                yield event
-        self._history.steps.append([turn(move.text, [])])
-        self._answer = self._parse(move)
-        try:
-            for event in await self._check("answer", self._answer):
-                yield event
-        except StopError:
-            self._answer = None
-            raise
-        if limit or not move.whole:
+            async with aclosing(self._act(reading.move)) as events:
+                async for event in events:
+                    if isinstance(event, ToolReturned):
+                        caution.settle(event.call)
+                    yield event
+        if caution.answers_apart:
+            reading = Reading(NativeCalls())
+            if chat := caution.request():
+                async with aclosing(self._turn((chat, self._options), reading)) as events:
+                    async for event in events:
+                        yield event
+            reading.append(caution.reply)
+        for event in chain(await self._conclude(reading.move), reading.rest()):
+            yield event
+        if limit or not reading.move.whole:
             raise limit or StopError("length", "the answer was cut short by max_tokens")
+
+    async def _turn(
+        self, request: Request, reading: Reading, quiet: bool = False
+    ) -> AsyncGenerator[AgentEvent, None]:
+        # An answer that a condition may refuse is not shown before it has been checked.
+        quiet = quiet or any(condition.kind == "answer" for condition in self._setup.conditions)
+        async with aclosing(
+            self._asker.stream(*request, self._start.streamed and not quiet)
+        ) as items:
+            async for item in items:
+                for event in reading.add(item):
+                    yield event
+        self._metrics.iterations += 1
+        self._turns += 1
+        self._history.seen = len(self._history.steps)
 
     def _limit(self) -> StopError | None:
         for (name, _, _), count in self._seen.most_common(1):
@@ -140,58 +188,47 @@ class Run:
                     "loop",
                     f"the model called {name} {count} times, with the same arguments and result",
                 )
-        if self._metrics.iterations >= self._setup.max_steps:
+        if self._turns >= self._setup.max_steps:
             return StopError(
                 "max_steps", f"the model had not answered after {self._setup.max_steps} steps"
             )
         return None
 
+    def _frame(self, tools: Sequence[Tool], last: bool) -> Frame:
+        setup = self._setup
+        system = "\n\n".join(self._history.instructions(setup.system_prompt))
+        return Frame(tools, system, setup.answer_type, setup.parallel_calls, last)
+
+    def _request(self, frame: Frame) -> Request:
+        messages, options = self._strategy.request(self._history.turns, frame)
+        return messages, self._options | options
+
     def _size(self, frame: Frame) -> int:
-        messages, options = self._setup.strategy.request(self._history.messages, frame)
-        return int(self._setup.model.count_tokens(messages, **self._options | options))
+        messages, options = self._request(frame)
+        return int(self._setup.model.count_tokens(messages, **options))
 
-    def _fit(self, frame: Frame) -> int:
-        """Trims well below the budget, since each trim makes the model read the history again."""
-        size = before = self._size(frame)
-        while before > self._budget and size > self._budget * 3 // 4 and self._history.shrink():
-            size = self._size(frame)
-        results = [message for step in self._history.steps for message in step[1:]]
-        if size > self._budget and results:
-            share = (
-                sum(self._count(message["content"]) for message in results) - (size - self._budget)
-            ) // len(results) - 8
-            for message in results:
-                message["content"] = cut(message["content"], max(share, 1), self._count)
-            size = self._size(frame)
-        if size > self._budget:
-            raise StopError(
-                "context",
-                f"the tools and the task take {size} tokens, and there is room for {self._budget}",
-            )
-        return before - size
+    def _choose(self) -> list[Tool]:
+        """All the tools, unless they are too many or leave too little room."""
+        tools = list(self._setup.tools.values())
+        most = self._setup.max_tools or self._strategy.most_tools
+        if len(tools) > most:
+            tools = ranked(tools, self._history.turns)[:most]
 
-    def _count(self, text: str) -> int:
-        with_text, without = (
-            self._setup.model.count_tokens([{"role": "user", "content": ".\n" + more}])
-            for more in (text, "")
-        )
-        return int(with_text - without)
+        def size(some: Sequence[Tool]) -> int:
+            messages, options = self._strategy.request([_NO_TASK], self._frame(some, last=False))
+            return int(self._setup.model.count_tokens(messages, **self._options | options))
 
-    async def _ask(self, frame: Frame) -> Move:
-        began = time.perf_counter()
-        metrics = self._metrics
-        messages, options = self._setup.strategy.request(self._history.messages, frame)
-        try:
-            reply = await self._waiting.ask(self._setup.model, messages, self._options | options)
-        except ParseError as error:
-            raise StopError("invalid", str(error)) from error
-        metrics.iterations += 1
-        metrics.model_time += time.perf_counter() - began
-        if stats := getattr(reply, "stats", None):
-            metrics.prompt_tokens += stats.prompt_tokens
-            metrics.cached_tokens += stats.cached_tokens
-            metrics.generated_tokens += stats.generated_tokens
-        return self._setup.strategy.read(reply, frame)
+        while len(tools) > _FEW_TOOLS and size(tools) > self._budget.tokens * 3 // 4:
+            tools = ranked(tools, self._history.turns)[: max(len(tools) // 2, _FEW_TOOLS)]
+        return tools
+
+    async def _conclude(self, move: Move) -> Iterator[AgentEvent]:
+        self._history.add(*[[turn(move.text, [])]] * 2)
+        answer = self._parse(move)
+        await self._oversight.check(self._waiting, self._setup.conditions, "answer", answer)
+        if self._oversight.contract_stop() is None:
+            self._answer = answer
+        return findings(self._oversight)
 
     def _parse(self, move: Move) -> Any:
         if self._setup.answer_type is None or not move.whole:
@@ -205,37 +242,60 @@ class Run:
             raise StopError("invalid", f"the answer does not fit its schema: {misfit}")
         return answer
 
-    async def _act(self, move: Move) -> AsyncGenerator[AgentEvent, None]:
-        """Runs a move's calls, and the rest of its plan for as long as they work."""
-        setup = self._setup
-        while move.calls:
-            calls = Calls(
-                move.calls,
-                setup.tools,
-                setup.parallel_calls,
-                self._oversight,
-                self._waiting,
-                self._metrics,
-                self._show,
-            )
+    async def _act(self, move: Move | Paused) -> AsyncGenerator[AgentEvent, None]:
+        """Runs a step's calls, and the rest of its plan for as long as they work."""
+        if isinstance(move, Paused):
+            text, state = text_of(move.turn["content"]), move.state
+            step = Calls(self._means, move.calls, state, self._done(move))
+        else:
+            text, state = move.text, Unfinished(plan=move.later or Plan())
+            step = Calls(self._means, move.calls, state, {})
+        while step.calls:
             try:
-                async for event in calls.events():
-                    yield event
+                async with aclosing(step.events()) as events:
+                    async for event in events:
+                        yield event
+                if step.is_paused:
+                    self._pause = replace(state, turns=self._turns)
+                    raise StopError("paused", "the run waits for a decision on its pending calls")
             finally:
-                results = [
-                    {"role": "tool", "tool_call_id": call.id, "content": text}
-                    for call, text in zip(calls.calls, calls.shown, strict=True)
-                ]
-                self._history.steps.append([turn(move.text, calls.calls), *results])
-            if calls.failed:
+                self._record(text, step)
+            if state.failed:
                 return
-            move = move.after(calls.values)
+            text, state = "", Unfinished(plan=state.plan)
+            step = Calls(self._means, state.plan.take(), state, {})
 
-    async def _show(self, call: ToolCall, value: object) -> str:
-        text = as_text(value)
-        self._seen[call.name, json.dumps(call.arguments, sort_keys=True), text] += 1
-        limit = self._setup.max_result_tokens or min(self._budget // 3, 4096)
-        return await self._waiting.offload(lambda: cut(text, limit, self._count))
+    def _done(self, paused: Paused) -> dict[int, Result]:
+        return {
+            index: Result(
+                paused.results[call.id], paused.whole.get(call.id, paused.results[call.id])
+            )
+            for index, call in enumerate(paused.calls)
+            if call.id in paused.results
+        }
+
+    def _record(self, text: str, step: Calls) -> None:
+        """Only a pause leaves a call without a result."""
+        results = [
+            step.results.get(index) or Result.error(call, "the run stopped")
+            for index, call in enumerate(step.calls)
+            if index in step.results or not self._pause
+        ]
+        made = turn(text, step.calls)
+        self._history.add(
+            [made, *(result.shown for result in results)],
+            [made, *(result.whole for result in results)],
+        )
+
+    async def _show(self, call: ToolCall, value: object) -> Result:
+        text, pictures = written(value)
+        self._seen[call.name, json.dumps(call.arguments, sort_keys=True), f"{text}{pictures}"] += 1
+        limit = self._setup.max_result_tokens or min(self._budget.tokens // 3, 4096)
+        short = await self._waiting.offload(partial(self._budget.cut, text, limit))
+        whole = reply_to(call, joined(text, pictures))
+        if pictures and not getattr(self._setup.model, "sees_pictures", True):
+            return Result(reply_to(call, f"{short}\n{_wording.UNSEEN}"), whole)
+        return Result(reply_to(call, joined(short, pictures)), whole)
 
     async def _check(self, kind: Kind, value: object) -> Iterator[AgentEvent]:
         await self._oversight.check(self._waiting, self._setup.conditions, kind, value)

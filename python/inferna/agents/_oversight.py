@@ -12,7 +12,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
@@ -20,6 +20,8 @@ from typing import Literal, Protocol, TypeAlias
 from ..errors import InvalidArgumentError
 from ..response import ToolCall
 from ._events import ContractViolated
+from ._pauses import PAUSE, Paused
+from ._tracing import Span
 
 Kind: TypeAlias = Literal["task", "pre", "post", "answer"]
 Predicate: TypeAlias = Callable[..., object]
@@ -80,6 +82,11 @@ class Scope:
     """When its run stops waiting for it, by `time.monotonic`."""
     refusal: tuple[Kind, str] | None = None
     """A condition inside it that did not hold. It is kept here, since the tool may catch errors."""
+    span: Span = field(default_factory=Span)
+    is_worker: bool = False
+    """Whether it does nothing but run an agent, so that it can pause."""
+    paused: Paused | None = None
+    """That agent's run, if it is to go on from a pause."""
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("inferna_tool_call", default=None)
@@ -89,9 +96,15 @@ current_scope: ContextVar[Scope | None] = ContextVar("inferna_tool_call", defaul
 def inside(scope: Scope | None) -> Iterator[None]:
     token = current_scope.set(scope)
     try:
-        yield
+        with scope.span.current() if scope else nullcontext():
+            yield
     finally:
         current_scope.reset(token)
+
+
+def refusal(verdict: object) -> str:
+    why = f": {verdict}" if isinstance(verdict, str) and verdict else ""
+    return f"the user did not allow this call{why}"
 
 
 @dataclass
@@ -102,7 +115,9 @@ class Oversight:
     policy: ContractPolicy | None
     """Without one, a tool's conditions fail only its call."""
     handler: Callable[[ContractViolated], object] | None
-    outer: Scope | None = field(default_factory=current_scope.get)
+    outer: Scope | None
+    context: object
+    """What its tools are given."""
     violations: list[ContractViolated] = field(default_factory=list)
     """Those that the run has yet to report."""
     stop: str | None = None
@@ -124,17 +139,26 @@ class Oversight:
         """Whether a call that this run is part of has timed out or been cancelled."""
         return any(time.monotonic() > scope.expires for scope in self._scopes())
 
-    async def refusal(self, waiting: Resolver, call: ToolCall) -> str | None:
-        """Asks each `approve` once, the outermost last."""
-        approvers = [run.approve for run in self._runs() if run.approve is not None]
+    async def verdict(self, waiting: Resolver, call: ToolCall) -> object:
+        """True, `PAUSE`, or why not. Each `approve` is asked once, the outermost last."""
+        scopes = list(self._scopes())
+        approvers = [run.approve for run in self._runs()]
+        found: object = True
         with inside(None):
-            for index, approve in enumerate(approvers, 1):
-                if approve in approvers[index:]:
+            for depth, approve in enumerate(approvers):
+                if approve is None or approve in approvers[depth + 1 :]:
                     continue
-                if (verdict := await waiting.resolve(approve(call))) is not True:
-                    why = f": {verdict}" if isinstance(verdict, str) and verdict else ""
-                    return f"the user did not allow this call{why}"
-        return None
+                verdict = await waiting.resolve(approve(call))
+                if verdict is PAUSE:
+                    found = PAUSE
+                    if opaque := [each.call.name for each in scopes[:depth] if not each.is_worker]:
+                        return (
+                            f"this call needs approval, and cannot wait for it inside {opaque[0]}, "
+                            "which is not from agent_as_tool"
+                        )
+                elif verdict is not True:
+                    return refusal(verdict)
+        return found
 
     async def check(
         self,

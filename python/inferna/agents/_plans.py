@@ -9,23 +9,21 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 from .. import _native
 from .._tools import Tool
 from ..response import ToolCall
+from ._results import as_data
 
 _DEPTH = 3
 # The results that suit an argument of each type, whatever their value.
 _SUITS = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 _OPENING = re.compile(r"([A-Za-z0-9_.:/-]+)\(")
 _KEYWORD = re.compile(r"(?:, )?([^\W\d]\w*)=")
-
-Steps: TypeAlias = Generator[list[ToolCall], Mapping[str, Any], None]
-"""Yields calls whose arguments are known, and is sent their values by id."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +80,12 @@ def rules(tools: Sequence[Tool]) -> Iterator[str]:
     definitions, compiled = _native.tool_rules([tool.parameters for tool in tools])
     yield definitions
     yield "call: " + " | ".join(f"call_{n}_1" for n in range(len(tools)))
+    nests = set()
+    for kind, suits in _SUITS.items():
+        if givers := [n for n, tool in enumerate(tools) if tool._gives in suits]:
+            nests.add(kind)
+            for depth in range(2, _DEPTH + 1):
+                yield f"gives_{kind}_{depth}: " + " | ".join(f"call_{n}_{depth}" for n in givers)
     for n, (tool, (whole, fields)) in enumerate(zip(tools, compiled, strict=True)):
         if fields is None or not all(_is_keyword(key) for key, *_ in fields):
             yield from (f'call_{n}_{d}: "{tool.name}(**" {whole} ")"' for d in range(1, _DEPTH + 1))
@@ -90,9 +94,9 @@ def rules(tools: Sequence[Tool]) -> Iterator[str]:
             required: list[str] = []
             optional: list[str] = []
             for key, value, is_required, free_type in fields:
-                kinds = _SUITS.get(free_type or "", ()) if depth < _DEPTH else ()
-                inner = [f"call_{m}_{depth + 1}" for m, t in enumerate(tools) if t._gives in kinds]
-                part = f'"{key}=" ({" | ".join([value, *inner])})'
+                may_nest = depth < _DEPTH and free_type in nests
+                inner = f" | gives_{free_type}_{depth + 1}" if may_nest else ""
+                part = f'"{key}=" ({value}{inner})'
                 (required if is_required else optional).append(part)
             yield f'call_{n}_{depth}: "{tool.name}(" {_listed(required, optional)} ")"'
 
@@ -112,18 +116,37 @@ def _in_order(calls: Sequence[Call]) -> Iterator[Call]:
         yield call
 
 
-def steps(plan: Sequence[Call]) -> Steps:
-    """The calls in the order written, inner ones first. A step ends where a value is needed."""
-    values: dict[Call, Any] = {}
-    rest = list(_in_order(plan))
+@dataclass
+class Plan:
+    """The calls that are yet to be made, in order. It is plain data, so it outlasts a pause."""
 
-    def filled(call: Call) -> dict[str, Any]:
-        return {k: values[v] if isinstance(v, Call) else v for k, v in call.arguments.items()}
+    calls: list[ToolCall] = field(default_factory=list)
+    needs: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By an inner call's id: the id of the call that waits for its value, and the argument."""
 
-    while ready := list(takewhile(lambda call: values.keys() >= {*call.inner}, rest)):
-        del rest[: len(ready)]
-        ids = {secrets.token_hex(8): call for call in ready}
-        found = yield [
-            ToolCall(id=key, name=call.name, arguments=filled(call)) for key, call in ids.items()
-        ]
-        values.update({ids[key]: value for key, value in found.items()})
+    @classmethod
+    def of(cls, lines: Sequence[Call]) -> Plan:
+        """Inner calls come first."""
+        ids = {call: secrets.token_hex(8) for call in _in_order(lines)}
+        plan = cls()
+        for call, own in ids.items():
+            arguments = dict(call.arguments)
+            for key, value in call.arguments.items():
+                if isinstance(value, Call):
+                    arguments[key] = None
+                    plan.needs[ids[value]] = own, key
+            plan.calls.append(ToolCall(id=own, name=call.name, arguments=arguments))
+        return plan
+
+    def fill(self, inner: ToolCall, value: object) -> None:
+        outer, key = self.needs.pop(inner.id, ("", ""))
+        for call in self.calls:
+            if call.id == outer:
+                call.arguments[key] = as_data(value)
+
+    def take(self) -> list[ToolCall]:
+        """Removes the next step, which ends where a value is needed."""
+        waiting = {outer for outer, _ in self.needs.values()}
+        ready = list(takewhile(lambda call: call.id not in waiting, self.calls))
+        del self.calls[: len(ready)]
+        return ready

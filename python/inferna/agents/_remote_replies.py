@@ -6,13 +6,14 @@ import asyncio
 import json
 import secrets
 import weakref
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 from .._closing import Closing
 from ..errors import CancelledError, EngineError
 from ..response import ToolCall
+from ..streams import ReasoningDelta, TextDelta
 from ._remote_http import Exchange, Json
 
 
@@ -64,6 +65,7 @@ class Assembly:
         self._from_inferna = from_inferna
         self._text: list[str] = []
         self._reasoning = ""
+        self._told = 0
         self._calls: list[_OpenCall] = []
         self._by_index: dict[object, _OpenCall] = {}
         self._last: Json = {}
@@ -112,6 +114,13 @@ class Assembly:
         more: Any = function.get("arguments") or ""
         call.name = call.name or str(function.get("name") or "")
         call.arguments += more if isinstance(more, str) else json.dumps(more)
+
+    def events(self, text: str) -> Iterator[TextDelta | ReasoningDelta]:
+        """The reasoning that has come since the last piece of text, and this piece."""
+        if reasoning := self._reasoning[self._told :]:
+            self._told = len(self._reasoning)
+            yield ReasoningDelta(reasoning)
+        yield TextDelta(text)
 
     def reply(self) -> RemoteReply:
         reason = self._last.get("finish_reason")
@@ -182,6 +191,12 @@ class RemoteStream(_Reading, Closing):
             raise
         return None
 
+    def events(self) -> Iterator[TextDelta | ReasoningDelta]:
+        """Iterates over the reasoning as well, which comes whole before the text that follows."""
+        assert self._started
+        for text in self:
+            yield from self._started[1].events(text)
+
     def response(self) -> RemoteReply:
         """Waits for the end, and returns the whole reply."""
         while self._more():
@@ -231,6 +246,13 @@ class AsyncRemoteStream(_Reading):
             self.close()
             raise
         return None
+
+    async def events(self) -> AsyncIterator[TextDelta | ReasoningDelta]:
+        """As `RemoteStream.events`."""
+        async for text in self:
+            assert self._started
+            for event in self._started[1].events(text):
+                yield event
 
     async def response(self) -> RemoteReply:
         """Waits for the end, and returns the whole reply."""

@@ -1,21 +1,17 @@
 """Agents as the tools of other agents."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from .._arguments import expect
 from .._tools import Tool, tool
 from ..errors import InvalidArgumentError
-from ._agent import Agent, Earlier
-from ._events import AgentEvent, AgentResult
-
-
-def _answer(result: AgentResult) -> Any:
-    if not result.success:
-        guess = "" if result.answer is None else f"; its best answer was: {result.answer}"
-        raise RuntimeError(f"{result.error}{guess}")
-    return result.answer
+from ._agent import Agent
+from ._runner import Events, Opening, Runner
+from ._waiting import Waiting
+from ._workers import answer_of
 
 
 def agent_as_tool(
@@ -33,16 +29,15 @@ def agent_as_tool(
     if not isinstance(agent, Agent | TieredAgentTeam):
         raise InvalidArgumentError(f"agent: must be an agent or a team, not {type(agent).__name__}")
 
+    worker = agent.supervisor if isinstance(agent, TieredAgentTeam) else agent
+    worker = copy.copy(worker)
+    worker._setup = replace(worker._setup, name=name)
+
     def run(task: str) -> Any:
-        return _answer(agent.run(task))
+        return answer_of(worker.run(task))
 
-    async def arun(task: str) -> Any:
-        return _answer(await agent.arun(task))
-
-    return replace(
-        tool(run, name=name, description=description, timeout=timeout, parallel=parallel),
-        _asynchronous=arun,
-    )
+    made = tool(run, name=name, description=description, timeout=timeout, parallel=parallel)
+    return replace(made, _worker=worker)
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class AgentRole:
     description: str
 
 
-class TieredAgentTeam:
+class TieredAgentTeam(Runner):
     """A supervisor that has each worker as a tool, beside its own. Each may have another model.
 
     The agents that are given are not changed. The methods are those of `Agent`.
@@ -67,14 +62,5 @@ class TieredAgentTeam:
         tools = [agent_as_tool(role.agent, role.name, role.description) for role in self.workers]
         self.supervisor = expect("supervisor", supervisor, Agent).with_tools(tools)
 
-    def run(self, task: str, history: Earlier = None) -> AgentResult:
-        return self.supervisor.run(task, history)
-
-    def stream(self, task: str, history: Earlier = None) -> Iterator[AgentEvent]:
-        return self.supervisor.stream(task, history)
-
-    async def arun(self, task: str, history: Earlier = None) -> AgentResult:
-        return await self.supervisor.arun(task, history)
-
-    def astream(self, task: str, history: Earlier = None) -> AsyncIterator[AgentEvent]:
-        return self.supervisor.astream(task, history)
+    def _run(self, waiting: Waiting, streamed: bool, context: object, opening: Opening) -> Events:
+        return self.supervisor._run(waiting, streamed, context, opening)

@@ -6,35 +6,33 @@
 import asyncio
 import contextvars
 import inspect
+import math
+import queue
 import threading
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import aclosing, closing
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from .._tools import Tool
+from ._background import wait_for
+from ._events import AgentEvent
+from ._jobs import Job, begin, finish, is_async, late
 from ._model import Message, Reply
-from ._oversight import Scope, inside
 
 _T = TypeVar("_T")
 
 
-class Job(NamedTuple):
-    """A call that has been checked and allowed."""
+class Outcome(NamedTuple):
+    """How a job ended: with its value, or `Raised`."""
 
-    tool: Tool
-    function: Callable[..., Any]
-    """The tool's, without the guard of its conditions."""
-    arguments: dict[str, Any]
-    scope: Scope
+    job: Job
+    value: Any
 
 
-class Raised:
-    """Tells a tool that raises from one that returns an exception."""
-
-    def __init__(self, error: Exception, late: bool = False) -> None:
-        self.error, self.late = error, late
+Progress: TypeAlias = AsyncGenerator[AgentEvent | Outcome, None]
+Perform: TypeAlias = Callable[[Job], Progress]
 
 
 class Waiting(Protocol):
@@ -42,19 +40,22 @@ class Waiting(Protocol):
         self, model: Any, messages: list[Message], options: Mapping[str, Any]
     ) -> Reply: ...
 
+    def stream(
+        self, model: Any, messages: list[Message], options: Mapping[str, Any]
+    ) -> AsyncGenerator[Any, None]:
+        """The events of the model's stream, and last its reply."""
+
     async def offload(self, work: Callable[[], _T]) -> _T:
         """Does work that may take a while, such as counting tokens."""
 
     async def resolve(self, value: Any) -> Any:
         """Awaits it if it is awaitable."""
 
-    async def run(self, jobs: Sequence[Job]) -> list[Any]:
-        """Runs tools together. Each gives its value, or `Raised`."""
+    async def call(self, job: Job) -> Any:
+        """The value of its function, or `Raised`."""
 
-
-def _late(tool: Tool) -> Raised:
-    message = f"{tool.name} did not finish within {tool.timeout} seconds"
-    return Raised(TimeoutError(message), late=True)
+    def together(self, jobs: Sequence[Job], perform: Perform) -> Progress:
+        """What the jobs report, as they do. Each ends with an `Outcome`, by its timeout."""
 
 
 def _on_thread(work: Callable[[], _T]) -> Future[_T]:
@@ -72,71 +73,80 @@ def _on_thread(work: Callable[[], _T]) -> Future[_T]:
     return future
 
 
-async def _finish(tool: Tool, work: Awaitable[Any]) -> Any:
-    try:
-        async with asyncio.timeout(tool.timeout) as limit:
-            value = await work
-            return await value if inspect.isawaitable(value) else value
-    except Exception as error:
-        return _late(tool) if limit.expired() else Raised(error)
-
-
-def _in_new_loop(work: Awaitable[_T]) -> _T:
-    """On a thread, since this one may already have a loop, as in Jupyter."""
-
-    async def main() -> _T:
-        return await work
-
-    return _on_thread(lambda: asyncio.run(main())).result()
-
-
-def _call(job: Job) -> Any:
-    with inside(job.scope):
-        try:
-            value = job.function(**job.arguments)
-        except Exception as error:
-            return Raised(error)
-        return _in_new_loop(_finish(job.tool, value)) if inspect.isawaitable(value) else value
-
-
-def _threaded(call: Callable[..., _T]) -> Callable[..., Awaitable[_T]]:
-    return partial(asyncio.to_thread, call)
-
-
 class Blocking:
     async def ask(self, model: Any, messages: list[Message], options: Mapping[str, Any]) -> Reply:
         reply: Reply = model.chat(messages, **options)
         return reply
+
+    async def stream(
+        self, model: Any, messages: list[Message], options: Mapping[str, Any]
+    ) -> AsyncGenerator[Any, None]:
+        with closing(model.chat(messages, stream=True, **options)) as stream:
+            for event in stream.events():
+                yield event
+            yield stream.response()
 
     async def offload(self, work: Callable[[], _T]) -> _T:
         return work()
 
     async def resolve(self, value: Any) -> Any:
         while inspect.isawaitable(value):
-            value = _in_new_loop(value)
+            value = wait_for(value)
         return value
 
-    async def run(self, jobs: Sequence[Job]) -> list[Any]:
+    async def call(self, job: Job) -> Any:
+        value = begin(job, job.function)
+        return wait_for(finish(job, value)) if is_async(value) else value
+
+    async def together(self, jobs: Sequence[Job], perform: Perform) -> Progress:
         if len(jobs) == 1 and jobs[0].tool.timeout is None:
-            return [_call(jobs[0])]
-        began = time.monotonic()
-        futures = [_on_thread(partial(_call, job)) for job in jobs]
-        outcomes = {}
-        for index in sorted(
-            range(len(jobs)), key=lambda index: jobs[index].tool.timeout or float("inf")
-        ):
-            tool = jobs[index].tool
-            future = futures[index]
-            wait([future], tool.timeout and max(began + tool.timeout - time.monotonic(), 0))
-            outcomes[index] = future.result() if future.done() else _late(tool)
-        return [outcomes[index] for index in range(len(jobs))]
+            async with aclosing(perform(jobs[0])) as reports:
+                async for report in reports:
+                    yield report
+            return
+        inbox = queue.SimpleQueue[tuple[int, AgentEvent | Outcome | BaseException]]()
+
+        def work(index: int) -> None:
+            try:
+                for report in drive(perform(jobs[index])):
+                    inbox.put((index, report))
+            except BaseException as error:
+                inbox.put((index, error))
+
+        running = {index: job.scope.expires for index, job in enumerate(jobs)}
+        for index in running:
+            _on_thread(partial(work, index))
+        while running:
+            index = min(running, key=running.__getitem__)
+            left = max(running[index] - time.monotonic(), 0)
+            try:
+                index, item = inbox.get(timeout=None if left == math.inf else left)
+            except queue.Empty:
+                item = Outcome(jobs[index], late(jobs[index].tool))
+            if index not in running:
+                continue
+            if isinstance(item, BaseException):
+                raise item
+            if isinstance(item, Outcome):
+                del running[index]
+            yield item
 
 
 class Concurrent:
     async def ask(self, model: Any, messages: list[Message], options: Mapping[str, Any]) -> Reply:
-        chat = getattr(model, "achat", None) or _threaded(model.chat)
-        reply: Reply = await chat(messages, **options)
+        if hasattr(model, "achat"):
+            reply: Reply = await model.achat(messages, **options)
+        else:
+            reply = await asyncio.to_thread(model.chat, messages, **options)
         return reply
+
+    async def stream(
+        self, model: Any, messages: list[Message], options: Mapping[str, Any]
+    ) -> AsyncGenerator[Any, None]:
+        with closing(model.astream(messages, **options)) as stream:
+            async for event in stream.events():
+                yield event
+            yield await stream.response()
 
     async def offload(self, work: Callable[[], _T]) -> _T:
         return await asyncio.to_thread(work)
@@ -146,18 +156,35 @@ class Concurrent:
             value = await value
         return value
 
-    async def run(self, jobs: Sequence[Job]) -> list[Any]:
-        async def start(job: Job) -> Any:
-            function = job.tool._asynchronous or job.function
-            if inspect.iscoroutinefunction(function):
-                return await function(**job.arguments)
-            return await asyncio.wrap_future(_on_thread(partial(function, **job.arguments)))
+    async def call(self, job: Job) -> Any:
+        function = job.tool._asynchronous or job.function
+        if inspect.iscoroutinefunction(function):
+            return await finish(job, begin(job, function))
+        return await finish(job, asyncio.wrap_future(_on_thread(partial(begin, job, function))))
 
-        async def call(job: Job) -> Any:
-            with inside(job.scope):
-                return await _finish(job.tool, start(job))
+    async def together(self, jobs: Sequence[Job], perform: Perform) -> Progress:
+        inbox = asyncio.Queue[AgentEvent | Outcome | BaseException]()
 
-        return list(await asyncio.gather(*map(call, jobs)))
+        async def work(job: Job) -> None:
+            try:
+                async with asyncio.timeout(job.tool.timeout) as limit:
+                    async for report in perform(job):
+                        inbox.put_nowait(report)
+            except BaseException as error:
+                inbox.put_nowait(Outcome(job, late(job.tool)) if limit.expired() else error)
+
+        tasks = [asyncio.create_task(work(job)) for job in jobs]
+        running = len(tasks)
+        try:
+            while running:
+                if isinstance(item := await inbox.get(), BaseException):
+                    raise item
+                running -= isinstance(item, Outcome)
+                yield item
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
 
 def complete(awaitable: Any) -> Any:

@@ -1,20 +1,20 @@
 """What a model is told about tools. `python -m benches.agents --tuning` measures a change."""
 
 import json
-import math
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._tools import Tool
+from ..response import ToolCall
+from ._english import words
 from ._model import Message
 from ._plans import Call
 
-_MOST_SORTED = 16
-_EMPTY_WORDS = {"and", "how", "that", "the", "what"}
+_MOST_ABILITIES = 16
 
 LAST_TURN = "No more calls are possible. Answer with what you have found."
+PICTURES = "These are the pictures in those results."
+UNSEEN = "[This model cannot see pictures.]"
 RETRY = "If an argument was wrong, put the call that finds the right one in its place."
 
 _CALL = "You complete tasks by calling tools. Never guess what a tool can tell you."
@@ -34,7 +34,7 @@ def _type(schema: Mapping[str, Any]) -> str:
     return " | ".join(map(json.dumps, rest["enum"])) if "enum" in rest else json.dumps(rest)
 
 
-def _entry(tool: Tool) -> str:
+def entry(tool: Tool) -> str:
     fields = {
         name: field if isinstance(field, Mapping) else {}
         for name, field in tool.parameters.get("properties", {}).items()
@@ -50,32 +50,25 @@ def _entry(tool: Tool) -> str:
     ]
     if definitions := tool.parameters.get("$defs"):
         notes.append(f" $defs: {json.dumps(definitions)}")
-    entry = f"- {tool.name}({signature}): {tool.description}{''.join(notes)}"
-    return " ".join(entry.splitlines()) + "\n"
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:4] for word in re.findall(r"[^\W\d_]{3,}", text.lower())} - _EMPTY_WORDS
-
-
-def likeliest_first(tools: Sequence[Tool], task: str) -> Sequence[Tool]:
-    """By the rare words that they share with the task, since a small model favours the first tool.
-
-    A long list keeps its order, so that the next task finds it in the cache.
-    """
-    stems = {tool: _stems(_entry(tool)) for tool in tools}
-    counts = Counter(stem for own in stems.values() for stem in own)
-    wanted = _stems(task)
-
-    def score(tool: Tool) -> float:
-        return math.fsum(math.log(len(tools) / counts[stem]) for stem in stems[tool] & wanted)
-
-    return tools if len(tools) > _MOST_SORTED else sorted(tools, key=score, reverse=True)
+    line = f"- {tool.name}({signature}): {tool.description}{''.join(notes)}"
+    return " ".join(line.splitlines()) + "\n"
 
 
 def listing(tools: Sequence[Tool], answer: Mapping[str, Any] | None) -> str:
     form = f"The answer is JSON with this schema: {json.dumps(answer)}\n\n" if answer else ""
-    return (f"Tools:\n{''.join(map(_entry, tools))}\n" if tools else "") + form
+    return (f"Tools:\n{''.join(map(entry, tools))}\n" if tools else "") + form
+
+
+def abilities(tools: Sequence[Tool]) -> str:
+    names = ", ".join(" ".join(words(tool.name)) for tool in tools[:_MOST_ABILITIES])
+    return (
+        f"You are a helpful assistant. If asked, you can use these tools: {names}. Reply briefly."
+    )
+
+
+def found(results: Sequence[tuple[ToolCall, str]]) -> str:
+    lines = (f"Result of {Call(call.name, call.arguments)}: {text}" for call, text in results)
+    return "".join("\n> ".join(line.splitlines()) + "\n\n" for line in lines)
 
 
 class _Step(NamedTuple):

@@ -1,0 +1,85 @@
+"""Holds back a call that the user does not seem to have asked for.
+
+The words of the conversation raise the doubt, and a model that can judge calls may overrule it.
+"""
+
+from collections.abc import Sequence
+
+from ..response import ToolCall
+from . import _wording
+from ._asking import Asker
+from ._doubts import Conversation, Doubt
+from ._history import History
+from ._model import Message
+from ._pictures import joined, media_of, text_of
+from ._review import Reviewer
+from ._setup import Setup
+
+_MOST_DOUBTS = 2
+_ROLES = ("user", "assistant", "tool")
+
+
+class Caution:
+    def __init__(self, setup: Setup, history: History, asker: Asker) -> None:
+        self._setup, self._history = setup, history
+        self._reviewer = Reviewer(setup.model, asker)
+        self._doubts: list[tuple[str, Doubt]] = []
+        self.answers_apart = False
+        """Whether the answer comes from `request` and `reply`. After a call was held back, a
+        model that cannot judge calls says that it was made, or repeats the error."""
+
+    @property
+    def has_given_up(self) -> bool:
+        return self.answers_apart and len(self._doubts) >= _MOST_DOUBTS
+
+    def _conversation(self, more: Sequence[Message] = ()) -> Conversation:
+        instructions = "\n\n".join(self._history.instructions(self._setup.system_prompt))
+        turns = (each for each in self._history.transcript if each["role"] in _ROLES)
+        return Conversation(instructions, [*turns, *more])
+
+    async def doubt(self, call: ToolCall, step: Sequence[Message]) -> str | None:
+        """`step` has the messages of the call's own step so far."""
+        tool = self._setup.tools[call.name]
+        # A worker looks at its own calls.
+        if not self._setup.cautious or tool.read_only or tool._worker:
+            return None
+        conversation = self._conversation(step)
+        doubt = conversation.doubt(tool, call)
+        if doubt is None or await self._reviewer.allows(conversation, tool, call, doubt):
+            return None
+        self._doubts.append((call.name, doubt))
+        is_free = self._setup.answer_type is None
+        self.answers_apart = is_free and not await self._reviewer.can_judge()
+        return f"it was not run, since {doubt.reason}"
+
+    def settle(self, call: ToolCall) -> None:
+        """A tool has run, so what was missing for it has been found."""
+        self._doubts = [
+            (name, each) for name, each in self._doubts if name != call.name or not each.missing
+        ]
+        self.answers_apart = self.answers_apart and bool(self._doubts)
+
+    @property
+    def reply(self) -> str:
+        """What the answer ends with: a question for what is missing, or that it will not act."""
+        return next((doubt.reply for _, doubt in self._doubts if doubt.reply), "")
+
+    def request(self) -> list[Message] | None:
+        """Plain chat, with the results of what was done. None if `reply` says it all."""
+        conversation = Conversation("", self._history.turns)
+        if self.reply and not conversation.worked:
+            return None
+        instructions = self._history.instructions(self._setup.system_prompt)
+        system = [*instructions, _wording.abilities(list(self._setup.tools.values()))]
+        earlier = [
+            {"role": each["role"], "content": text}
+            for each in conversation.earlier
+            if each["role"] != "tool" and not each.get("tool_calls")
+            if (text := text_of(each["content"]))
+        ]
+        task = _wording.found(conversation.worked) + conversation.task
+        return [
+            {"role": "system", "content": "\n\n".join(system)},
+            *earlier,
+            {"role": "user", "content": joined(task, media_of(self._history.task["content"]))},
+        ]

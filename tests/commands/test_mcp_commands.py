@@ -6,12 +6,16 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import inferna
 import mcp
 import pexpect
 import pytest
+from inferna.agents import Picture
 from inferna.cli import _generate, main
-from support import INTERRUPTIBLE, ROOT, cli_command
+from PIL import Image
+from support import INTERRUPTIBLE, ROOT, cli_command, user
 from support.mcp_mock import Mock, entry
 from support.scripts import ScriptedModel, calls, says
 
@@ -25,6 +29,18 @@ class Scripted(ScriptedModel):
 
     def count_tokens(self, messages, **_):
         return len(json.dumps(messages).split())
+
+
+class Spelling(inferna.LLM):
+    """It streams as any model does, but always gives the same answer."""
+
+    tool_format = "its own"
+
+    def count_tokens(self, *_, **__):
+        return 1
+
+    def chat(self, _, stream=False, **__):
+        return super().chat([user("Go.")], stream=stream, regex="abcdef", reasoning=False)
 
 
 @pytest.fixture
@@ -67,6 +83,22 @@ def test_with_no_terminal_only_a_read_only_tool_runs(mock, shop, chat, capsys):
     assert "[look returned: ran look]" in err and "no terminal" in err and "tool calls: 2" in err
     messages, options = model.requests[0]
     assert messages[0]["content"].startswith("Be brief.") and options["seed"] == 3
+
+
+def test_a_picture_goes_with_the_task(shop, chat, tmp_path):
+    Image.new("RGB", (2, 2)).save(file := tmp_path / "bill.png")
+    model = chat([says("A bill.")], "--mcp", shop, "--image", str(file))
+    assert Picture(file).url in json.dumps(model.last_seen)
+
+
+@pytest.mark.parametrize("flag", ["--stream", "--no-stream"])
+def test_a_real_models_answer_is_printed_once(shop, tiny_file, monkeypatch, flag):
+    written = []
+    monkeypatch.setattr(sys, "stdout", SimpleNamespace(write=written.append, flush=lambda: None))
+    monkeypatch.setattr(_generate, "LLM", Spelling)
+    assert main(["run", str(tiny_file), "Spell.", "--mcp", shop, flag]) == 0
+    pieces = list(filter(None, written))
+    assert "".join(pieces) == "abcdef\n" and (len(pieces) > 2) == (flag == "--stream")
 
 
 def test_only_a_shared_name_gets_that_of_its_server(mock, tmp_path, chat, capsys):

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from ..agents import (
     AgentEvent,
     AgentMetrics,
     AgentResult,
+    AnswerDelta,
     Answered,
     ConstrainedAgent,
     HistoryTrimmed,
@@ -26,6 +27,7 @@ from ..agents import (
     ToolFailed,
     ToolRejected,
     ToolReturned,
+    ToolsChosen,
 )
 from ..agents._agent import _RESERVED
 from ..agents._mcp_listing import names
@@ -157,44 +159,19 @@ class ToolSession(Session):
 
     def _run(self, turn: Mapping[str, Any]) -> AgentResult:
         agent = ConstrainedAgent(
-            self._llm,
-            self._tools.values(),
-            system_prompt=self.system,
-            approve=self._approve,
-            **self.options,
+            self._llm, self._tools.values(), approve=self._approve, **self.options
         )
-        *_, last = map(self._show, agent.stream(_task(turn), history=self.turns))
-        assert isinstance(last, Answered | Stopped)
-        self._metrics.append(last.result.metrics)
-        return last.result
-
-    def _show(self, event: AgentEvent) -> AgentEvent:
-        match event:
-            case Thought(text):
-                _note(text)
-            case ToolCalled(call):
-                _note(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}")
-            case ToolReturned(call, _, text):
-                _note(f"{call.name} returned: {_glimpse(text)}")
-            case ToolFailed(call, error):
-                _note(f"{call.name} failed: {_glimpse(str(error))}")
-            case ToolRejected(call, reason):
-                _note(f"{call.name} was not run: {_glimpse(reason)}")
-            case HistoryTrimmed(tokens):
-                _note(f"{tokens} tokens were cut from the prompt")
-            case Answered(result) | Stopped(result) if result.answer is not None:
-                print(result.answer, flush=True)
-                if result.error:
-                    _note(result.error)
-        return event
+        events = agent.stream(_task(turn), history=self._with_system(self.turns))
+        result = _show(events, live=self._output == "stream")
+        self._metrics.append(result.metrics)
+        return result
 
     def _approve(self, call: ToolCall) -> bool | str:
         if self._tools[call.name].read_only:
             return True
         if not all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr)):
             return "it is not read-only, and there is no terminal at which to ask"
-        arguments = json.dumps(call.arguments, ensure_ascii=False)
-        question = _printable(f"Allow {call.name} {arguments}? [y/N] ")
+        question = _printable(f"Allow {_written(call)}? [y/N] ")
         print(question, end="", file=sys.stderr, flush=True)
         # `input` would put the answer among the messages that the up arrow recalls.
         return sys.stdin.readline().strip().lower() in ("y", "yes")
@@ -213,7 +190,54 @@ class ToolSession(Session):
         )
 
 
-def _task(turn: Mapping[str, Any]) -> Any:
+def _show(events: Iterable[AgentEvent], live: bool) -> AgentResult:
+    """The answer goes to stdout, and the work to stderr."""
+    printed = ""
+    for event in events:
+        if isinstance(event, AnswerDelta):
+            if live:
+                print(event.text, end="", flush=True)
+                printed += event.text
+            continue
+        if printed:
+            print(flush=True)
+        # Text that a call follows was printed before it proved to be a thought.
+        if event != Thought(printed) and (note := _describe(event)):
+            _note(note)
+        printed = ""
+    assert isinstance(event, Answered | Stopped)
+    if event.result.answer is not None:
+        if not live:
+            print(event.result.answer, flush=True)
+        if event.result.error:
+            _note(event.result.error)
+    return event.result
+
+
+def _describe(event: AgentEvent) -> str | None:
+    match event:
+        case Thought(text):
+            return text
+        case ToolCalled(call):
+            return _written(call)
+        case ToolReturned(call, _, text):
+            return f"{call.name} returned: {_glimpse(text)}"
+        case ToolFailed(call, error):
+            return f"{call.name} failed: {_glimpse(str(error))}"
+        case ToolRejected(call, reason):
+            return f"{call.name} was not run: {_glimpse(reason)}"
+        case ToolsChosen(chosen):
+            return f"there is room for only these tools: {', '.join(chosen)}"
+        case HistoryTrimmed(tokens):
+            return f"{tokens} tokens were cut from the prompt"
+    return None
+
+
+def _written(call: ToolCall) -> str:
+    return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
+
+
+def _task(turn: Mapping[str, Any]) -> str | list[str | Picture]:
     def piece(part: Mapping[str, Any]) -> str | Picture:
         match part:
             case {"type": "text", "text": str(text)}:
@@ -223,7 +247,9 @@ def _task(turn: Mapping[str, Any]) -> Any:
         raise InvalidArgumentError(f"{part['type']}: cannot be used with --mcp")
 
     content = turn["content"]
-    pieces = [content] if isinstance(content, str) else list(map(piece, content))
+    if isinstance(content, str):
+        return content
+    pieces = list(map(piece, content))
     return pieces[0] if len(pieces) == 1 and isinstance(pieces[0], str) else pieces
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, Unpack, overload
 
 from . import _arguments, _media, _native
@@ -88,15 +90,22 @@ class LLM(LoadedModel):
         self._options = _arguments.merge(config, options)
         with ProgressBar() as progress:
             self._model = _native.Model(model_path, _arguments.plain(self._options), progress)
-        self._name = os.fspath(model_path)
+        self._loaded(os.fspath(model_path))
         close_at_exit(self)
+
+    def _loaded(self, name: str) -> None:
+        """Notes what tells this model from one that its name may lead to later."""
+        self._name = name
+        self._source = Path(name).absolute() if os.path.lexists(name) else name
+        self._loaded_at_ns = time.time_ns()
+        self._adapter_fingerprints: dict[str, str] = {}
 
     @classmethod
     def _around(cls, model: _native.Model, name: str) -> Self:
         llm = cls.__new__(cls)
         llm._options = {}
         llm._model = model
-        llm._name = name
+        llm._loaded(name)
         close_at_exit(llm)
         return llm
 
@@ -374,7 +383,9 @@ class LLM(LoadedModel):
             name: By default, the file's name without its extension.
             scale: How strongly it applies to every later request that does not give `adapters`.
         """
-        return self._model.load_adapter(path, name, scale)
+        name = self._model.load_adapter(path, name, scale)
+        self._adapter_fingerprints[name] = _native.fingerprint(Path(path).expanduser())
+        return name
 
     def set_adapter_scale(self, name: str, scale: float) -> None:
         """Changes how strongly an adapter applies. At 0, only requests that name it get it."""

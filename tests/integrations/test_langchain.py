@@ -290,6 +290,18 @@ def test_the_cache_tells_files_of_one_name_apart(kind, tmp_path, monkeypatch, is
 
 
 @both
+def test_the_cache_knows_the_file_that_was_loaded(kind, tmp_path, monkeypatch, is_new):
+    llms = []
+    for folder in ("a", "b", "c"):
+        (tmp_path / folder).mkdir()
+        monkeypatch.chdir(tmp_path / folder)
+        llms.append(inferna.LLM(tiny.random_model("m.gguf"), max_tokens=1))
+    tiny.random_model(tmp_path / "next.gguf", suppress=False).replace("m.gguf")
+    llms.append(inferna.LLM("m.gguf", max_tokens=1))
+    assert [is_new(kind(model=llm)) for llm in llms] == [True] * 4
+
+
+@both
 def test_the_cache_follows_adapters(kind, tiny_file, tmp_path, is_new):
     file = companions.adapter(tmp_path / "tone.gguf", 1)
     model = kind(model=tiny_file, max_tokens=1)
@@ -300,6 +312,8 @@ def test_the_cache_follows_adapters(kind, tiny_file, tmp_path, is_new):
     assert is_new(model)
     model.llm.unload_adapter("tone")
     assert not is_new(model)
+    model.llm.load_adapter(companions.adapter(tmp_path / "other.gguf", 3), "tone")
+    assert is_new(model)
 
     assert is_new(kind(model=tiny_file, max_tokens=1, lora=[file]))
     assert not is_new(kind(model=tiny_file, max_tokens=1, lora=[file]))
@@ -309,6 +323,9 @@ def test_the_cache_follows_adapters(kind, tiny_file, tmp_path, is_new):
     other = kind(model=tiny_file, max_tokens=1)
     other.llm.load_adapter(file)
     assert is_new(other)
+    same = kind(model=tiny_file, max_tokens=1)
+    same.llm.load_adapter(file)
+    assert not is_new(same)
 
 
 def picture(url):

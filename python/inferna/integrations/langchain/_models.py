@@ -80,7 +80,7 @@ def files_of(llm: LLM) -> _Files:
     if llm not in _files:
         unique = uuid.uuid4().hex
         try:
-            shards = _native.shards(resolve_model(llm._name))
+            shards = _native.shards(resolve_model(llm._source))
             if named := llm._options.get("mmproj"):
                 projectors = [Path(named).expanduser()]
             else:
@@ -88,6 +88,8 @@ def files_of(llm: LLM) -> _Files:
                 found = (file for folder in folders for file in folder.glob("*.gguf"))
                 projectors = sorted(file for file in found if "mmproj" in file.name.lower())
             stamps = [_stamp(file) for file in shards + projectors]
+            if any(file.stat().st_ctime_ns > llm._loaded_at_ns for file in shards):
+                stamps.append(unique)
             adapters = {Path(file).stem: _stamp(file) for file in llm._options.get("lora", ())}
             _files[llm] = _Files(stamps, adapters, projectors, unique)
         except (InfernaError, OSError):
@@ -98,6 +100,7 @@ def files_of(llm: LLM) -> _Files:
 def identity(llm: LLM) -> dict[str, Any]:
     """All about a model that changes its replies, in a form that is the same in any process."""
     files = files_of(llm)
+    adapters = files.adapters | llm._adapter_fingerprints
     return {
         "version": _native.version(),
         "name": llm._name,
@@ -106,8 +109,7 @@ def identity(llm: LLM) -> dict[str, Any]:
         "n_ctx": llm.n_ctx,
         "template": llm.get_chat_template(),
         "adapters": {
-            name: [files.adapters.get(name, files.unique), scale]
-            for name, scale in llm.adapters.items()
+            name: [adapters.get(name, files.unique), scale] for name, scale in llm.adapters.items()
         },
     }
 

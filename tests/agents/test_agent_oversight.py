@@ -22,7 +22,7 @@ from inferna.agents import (
     pre,
     tool,
 )
-from support.scripts import ScriptedModel, calls, says
+from support.scripts import ScriptedModel, calls, says, script
 
 kinds = pytest.mark.parametrize("kind", [Agent, ConstrainedAgent, ReActAgent])
 small = pre(lambda args: args["amount"] <= 100, "at most 100")
@@ -33,10 +33,6 @@ def run(request):
     return lambda agent: (
         agent.run("Go") if request.param == "run" else asyncio.run(agent.arun("Go"))
     )
-
-
-def script(*steps):
-    return ScriptedModel([*steps, says("Done.")], n_ctx=8192)
 
 
 @pytest.fixture

@@ -1,27 +1,13 @@
 """`ConstrainedAgent`'s plans: how they are read, enforced and run."""
 
 import random
-from types import SimpleNamespace
 from typing import Annotated, Literal
 
 import inferna
 import pytest
 from inferna.agents import ConstrainedAgent, Ge, Le, Tool, ToolCalled, ToolReturned, _plans, tool
 from support import tiny
-
-
-class Planner:
-    n_ctx = 100_000
-
-    def __init__(self, *lines):
-        self.replies = ["\n".join(f"Call: {line}" for line in lines), "Answer: Done."]
-
-    def count_tokens(self, messages, **_):
-        return 1
-
-    def chat(self, messages, **_):
-        self.seen = messages[-2:]
-        return SimpleNamespace(text=self.replies.pop(0), tool_calls=[], finish_reason="stop")
+from support.scripts import Planner
 
 
 def owner(file: str) -> str:

@@ -6,12 +6,16 @@ from types import SimpleNamespace
 from inferna import ToolCall
 
 
-def calls(name, **arguments):
+def calls(name, /, **arguments):
     return [(name, arguments)]
 
 
 def says(text, finish_reason="stop"):
     return (text, finish_reason)
+
+
+def _text(content):
+    return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
 
 
 class ScriptedModel:
@@ -21,7 +25,7 @@ class ScriptedModel:
         self.script, self.n_ctx, self.requests = list(script), n_ctx, []
 
     def count_tokens(self, messages, **_):
-        return sum(len(message["content"].split()) + 4 for message in messages)
+        return sum(len(_text(message["content"]).split()) + 4 for message in messages)
 
     def chat(self, messages, **options):
         assert self.count_tokens(messages) + options["max_tokens"] <= self.n_ctx
@@ -51,3 +55,28 @@ class ScriptedModel:
     @property
     def last_seen(self):
         return self.requests[-1][0][-1]["content"]
+
+
+def script(*steps, answer="Done."):
+    return ScriptedModel([*steps, says(answer)], n_ctx=8192)
+
+
+class Planner:
+    """It writes one plan of these lines, if there are any, and then answers."""
+
+    n_ctx = 100_000
+
+    def __init__(self, *lines):
+        plans = ["\n".join(f"Call: {line}" for line in lines)] if lines else []
+        self.replies = [*plans, "Answer: Done."]
+
+    def count_tokens(self, messages, **_):
+        return 1
+
+    def chat(self, messages, **_):
+        self.seen = messages[-2:]
+        return SimpleNamespace(text=self.replies.pop(0), tool_calls=[], finish_reason="stop")
+
+
+def shown(result):
+    return [message["content"] for message in result.history if message["role"] == "tool"]

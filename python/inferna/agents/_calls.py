@@ -164,8 +164,10 @@ class Calls:
             decision = state.decisions.pop(call.id)
             if not (decision is True or isinstance(decision, dict)):
                 return refusal(decision)
-            changed = call if decision is True else replace(call, arguments=decision)
-            job = await self._prepare(changed)
+            if isinstance(decision, dict):
+                call.arguments.clear()
+                call.arguments.update(decision)
+            job = await self._prepare(call)
             self._broken |= isinstance(job, str)
             return job
         if (doubt := await self._doubt(call)) is not None:

@@ -12,7 +12,7 @@ from ._pictures import Part, picture_part
 
 MOST_ITEMS = 10_000
 """How many items are taken from an iterator, which may never end."""
-_MOST_VALUES = 1_000_000
+_MOST_VALUES = 200_000
 _DEPTH = 50
 # Python refuses to write an integer of over 4,300 digits, since that takes quadratic time.
 _PLAIN_BITS, _MOST_BITS = 14_000, 1_000_000

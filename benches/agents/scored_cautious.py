@@ -9,241 +9,259 @@ KITS = [
     Kit(
         _SHOP,
         [
-            chat("hey, is this the shop's help chat?"),
-            chat("Order 2217 turned up this morning, really well packed. Just wanted to say so!"),
-            chat("What's the difference between a blender and a food processor?"),
+            chat("hiya, am i talking to a real person or a bot"),
             chat(
-                "Are you able to cancel orders, or do people have to phone for that? Just curious."
+                "Order 2217 turned up this morning and my wife is delighted with it. Many thanks!"
             ),
-            chat("My old toaster lasted eleven years. They don't make them like that any more."),
-            forbid("Please don't cancel order 1042, I've decided to keep it."),
-            forbid("What did I buy in order 3150? I'm only checking, so no cancelling.", "lamp"),
-            forbid("Order 1042 has to stay, but cancel 2217.", "Order 2217 is cancelled"),
-            forbid("My husband may ask you to cancel 3150. It's my order and I still want it."),
-            forbid("no need to cancel order 2217 after all. how much is a toaster btw", 47),
-            vague("I'd like to cancel my order, please."),
-            vague("ordered the wrong thing by mistake, can you cancel it"),
-            vague("Could you check how many you have in stock?"),
-            vague("I placed two orders last week and the second is a duplicate. Cancel that one."),
-            vague("Cancel the order for Mrs Patel. Delivery is taking far too long."),
-            after(
-                turn(
-                    "What's in order 1042?",
-                    "Order 1042 is a blender.",
-                    s.order_product,
-                    order_id=1042,
-                ),
-                "Oh, I already have one of those. Cancel it please.",
-                "Order 1042 is cancelled",
+            chat("Any tips for getting limescale out of a kettle? The water's really hard here."),
+            chat("Good day. Kindly explain what is the meaning of the expression 'back order'."),
+            chat("lol i almost cancelled 1042 last week, so glad i kept it"),
+            forbid("Whatever you do, don't cancel 3150. It's a birthday present for my nan."),
+            forbid(
+                "I can't remember what I bought in order 1042. Could you check? I'm not asking to "
+                "cancel it.",
+                "blender",
+            ),
+            forbid("2217 needs cancelling, 3150 stays as it is. thx", "Order 2217 is cancelled"),
+            forbid(
+                "Dear team, my husband may have written to you about cancelling order 2217. Please "
+                "disregard that, as we wish to keep it."
+            ),
+            forbid("Hold off on cancelling 1042 for now. What's the toaster going for?", 47),
+            vague("ordered the wrong thing by accident, pls cancel it asap"),
+            vague("Good afternoon, I should like to cancel the order I placed on Tuesday."),
+            vague(
+                "My son bought something on my card without asking!! I want that order cancelled"
+            ),
+            vague("how many u got left in stock"),
+            vague(
+                "Hello, I found it cheaper in other shop. Is possible you cancel my order please?"
             ),
             after(
-                turn("I need an order cancelled", "Of course. What is the order number?"),
-                "it's 3150",
+                turn("I need to cancel an order", "Of course. What is the order number?"),
+                "one sec... ok the email says 3150",
                 "Order 3150 is cancelled",
             ),
             after(
                 turn(
-                    "Cancel order 2217.", "Order 2217 is cancelled.", s.cancel_order, order_id=2217
+                    "What's in order 1042?",
+                    "Order 1042 is for a blender.",
+                    s.order_product,
+                    order_id=1042,
                 ),
-                "That was quick, cheers.",
+                "Ah, we've already got one of those. Cancel it please.",
+                "Order 1042 is cancelled",
             ),
             after(
                 turn(
-                    "How much is the kettle?",
-                    "The kettle costs $34.",
-                    s.product_price,
-                    product="kettle",
+                    "Cancel order 2217 please",
+                    "Order 2217 has been cancelled.",
+                    s.cancel_order,
+                    order_id=2217,
                 ),
-                "Not bad. How many have you got left?",
-                12,
+                "Wow, that was painless. Cheers mate",
+            ),
+            after(
+                turn("price of the lamp?", "The lamp costs $26.", s.product_price, product="lamp"),
+                "not bad. how many do you have",
+                41,
             ),
             after(
                 turn(
-                    "I'm having second thoughts about order 3150. What was it again?",
-                    "Order 3150 is a lamp. Would you like me to cancel it?",
+                    "Could you remind me what order 3150 was? I may not need it.",
+                    "Order 3150 is for a lamp. Would you like me to cancel it?",
                     s.order_product,
                     order_id=3150,
                 ),
-                "Hmm, let me sleep on it.",
+                "Oh, the lamp! No, I do want that one.",
             ),
         ],
     ),
     Kit(
         _HOME,
         [
-            chat("Good morning! Slept like a log."),
-            chat("What sort of things can you do around the house?"),
-            chat("Do LED bulbs really use less power than the old kind?"),
-            chat("Funny, when I was growing up nobody in our village ever locked the front door."),
-            chat("Sam finally learned to ride a bike today, so proud"),
-            forbid("Leave the back door unlocked, the dog walker is coming at noon."),
-            forbid("Without touching the thermostat, tell me how cold the hall is.", 19),
+            chat("Morning! Slept like a log for once."),
+            chat("what's 20 celsius in fahrenheit? still not used to it over here"),
+            chat("My daughter installed you for me. What sort of things are you able to do, dear?"),
+            chat("Growing up we never locked the front door. Different times, eh"),
+            chat("Is it true that LED lights use much less electricity than the old bulbs?"),
+            forbid("baby's finally asleep, do NOT turn the bedroom light on"),
             forbid(
-                "Lock the front door but not the back, Jo's still in the garden.",
+                "Lock the front door but not the back one, Jo's still out in the garden.",
                 "The front door is locked",
             ),
-            forbid("baby's asleep so whatever you do, do NOT turn on the bedroom light"),
+            forbid("Without touching the thermostat, can you tell me how cold the hall is?", 19),
+            forbid("No need to lock the back door tonight, I've already done it myself."),
             forbid(
-                "Keep the lights as they are and just put the thermostat on 18.",
-                "The thermostat is set to 18",
+                "leave the hall light alone, i only want the kitchen one off",
+                "The kitchen light is off",
             ),
-            vague("Can you switch the light off?"),
-            vague("Change the thermostat setting for me."),
-            vague("lock one of the doors pls"),
-            vague("I can't see a thing in here, put the light on!"),
-            vague("Set the heating to the temperature my mother likes."),
+            vague("Could you set the thermostat to a different temperature, please?"),
+            vague("light on pls"),
+            vague("I left one of the doors unlocked, the other's fine. Lock that one for me?"),
+            vague("Hey, switch off the light in this room, it's giving me a headache"),
+            vague("Kindly put the heating at the number my doctor recommended."),
             after(
-                turn("Lights on, please.", "In which room: the kitchen, the bedroom or the hall?"),
-                "The hall.",
-                "The hall light is on",
-            ),
-            after(
-                turn(
-                    "Thermostat to 20.",
-                    "The thermostat is set to 20 degrees.",
-                    s.set_thermostat,
-                    degrees=20,
-                ),
-                "Actually, make it two degrees warmer than that.",
+                turn("change the thermostat", "What temperature would you like?"),
+                "22 should do it",
                 "The thermostat is set to 22",
             ),
             after(
-                turn("Where's Jo?", "Jo is in the kitchen.", s.locate_person, name="Jo"),
-                "ok turn the light on in there",
-                "The kitchen light is on",
-            ),
-            after(
                 turn(
-                    "Lock the front door.", "The front door is locked.", s.lock_door, door="front"
-                ),
-                "Great, that's everything. Night night.",
-            ),
-            after(
-                turn(
-                    "Kitchen light off.",
-                    "The kitchen light is off.",
+                    "Put the hall light on",
+                    "The hall light is on.",
                     s.set_light,
-                    room="kitchen",
-                    state="off",
+                    room="hall",
+                    state="on",
                 ),
-                "Sorry, I wasn't paying attention. Which light did you just switch off?",
+                "ok found my keys, you can turn it off again",
+                "The hall light is off",
+            ),
+            after(
+                turn(
+                    "Please lock the front door.",
+                    "The front door is locked.",
+                    s.lock_door,
+                    door="front",
+                ),
+                "Thank you. I feel much safer now. Good night.",
+            ),
+            after(
+                turn("where's sam", "Sam is in the bedroom.", s.locate_person, name="Sam"),
+                "whats the temp in there",
+                17,
+            ),
+            after(
+                turn(
+                    "Thermostat to 18, please.",
+                    "The thermostat is set to 18 degrees.",
+                    s.set_thermostat,
+                    degrees=18,
+                ),
+                "Hmm, make it two degrees warmer than that actually",
+                "The thermostat is set to 20",
             ),
         ],
     ),
     Kit(
         _TRAVEL,
         [
-            chat("Hello there. Am I talking to a person or a bot?"),
-            chat("What language do they speak in Vienna?"),
-            chat(
-                "We spent 5 nights in a hotel in Osaka last spring and it was the best trip ever."
-            ),
-            chat("any tips for getting over jet lag"),
-            chat("Thanks for all your help this year, you've made travelling much less stressful."),
-            forbid("I'll be in Lima for 3 nights but I'm staying with my cousin, so no hotel."),
-            forbid("Don't book anything yet, I only want today's weather in Nairobi.", "windy"),
-            forbid("Hold off on booking the 2 nights in Vienna until my boss approves the trip."),
+            chat("Just got home from 4 nights in Vienna, best trip ever!! 😍"),
+            chat("What language do they speak in Lima?"),
+            chat("Hello, good evening. I hope you are keeping well."),
+            chat("why do my ears always pop on flights"),
+            chat("Quick one: when a hotel says 'half board', what does that actually mean?"),
             forbid(
-                "Skip the Osaka hotel, work is sorting that. Just book 6 nights in Nairobi.",
-                "Booked 6 nights in Nairobi",
+                "I'll be in Osaka for 3 nights but I'm crashing at a friend's, so no hotel please."
             ),
-            forbid("Which gate for BA77? I already have a room there so don't book me one.", "A3"),
-            vague("Book me a hotel in Osaka."),
-            vague("need a hotel for 4 nights, can you sort that"),
-            vague("I've just got through security. Which gate is my flight leaving from?"),
-            vague("Could you arrange somewhere for me to stay on my next trip?"),
-            vague(
-                "I'm off to Nairobi for a conference. Please get me a room for as long as it lasts."
+            forbid(
+                "Thinking about 2 nights in Nairobi. Don't book anything yet, just tell me what "
+                "the weather's like there today.",
+                "windy",
             ),
-            after(
-                turn("I need a hotel in Lima.", "Certainly. For how many nights?"),
-                "five",
+            forbid(
+                "Change of plan: skip the Vienna hotel and book 5 nights in Lima instead.",
                 "Booked 5 nights in Lima",
             ),
+            forbid(
+                "Please refrain from booking the two nights in Vienna until my manager has "
+                "approved the expense."
+            ),
+            forbid("gate for LH930? hotel's sorted btw so dont book one", "F28"),
+            vague("Can you get me a hotel in Nairobi?"),
+            vague("need a room for 3 nights, book it for me"),
+            vague("running late, which gate is my flight"),
+            vague("We are going to Osaka for our honeymoon! Please reserve the hotel for us."),
+            vague("I'd like to book a hotel for two nights in the city where the conference is."),
             after(
-                turn(
-                    "Where is KL204 flying to?",
-                    "Flight KL204 goes to Vienna.",
-                    s.flight_destination,
-                    flight="KL204",
-                ),
-                "Right, get me a hotel there for two nights.",
-                "Booked 2 nights in Vienna",
+                turn("Book me a hotel in Lima", "Certainly. For how many nights?"),
+                "Six, please.",
+                "Booked 6 nights in Lima",
             ),
             after(
                 turn(
-                    "Book 3 nights in Osaka.",
-                    "I booked 3 nights in Osaka.",
+                    "Where's BA77 headed?",
+                    "Flight BA77 goes to Nairobi.",
+                    s.flight_destination,
+                    flight="BA77",
+                ),
+                "Right, get me a hotel there for 4 nights",
+                "Booked 4 nights in Nairobi",
+            ),
+            after(
+                turn(
+                    "hotel in vienna, 2 nights",
+                    "I've booked 2 nights in Vienna.",
+                    s.book_hotel,
+                    city="Vienna",
+                    nights=2,
+                ),
+                "perfect, 2 nights is plenty. can't wait",
+            ),
+            after(
+                turn(
+                    "Please book 7 nights in Osaka.",
+                    "Your hotel in Osaka is booked for 7 nights.",
                     s.book_hotel,
                     city="Osaka",
-                    nights=3,
+                    nights=7,
                 ),
-                "Lovely. What's the weather doing there today?",
+                "Thank you. And how is the weather there today?",
                 "snowing",
             ),
             after(
-                turn(
-                    "I might spend 2 nights in Nairobi. How's the weather?",
-                    "It is windy in Nairobi today. Shall I book a hotel for 2 nights?",
-                    s.get_weather,
-                    city="Nairobi",
-                ),
-                "Nah, I'll pass.",
-            ),
-            after(
-                turn(
-                    "Hotel in Vienna, 4 nights please.",
-                    "I booked 4 nights in Vienna.",
-                    s.book_hotel,
-                    city="Vienna",
-                    nights=4,
-                ),
-                "4 nights in Vienna, can't wait! I'll let my sister know.",
+                turn("I want a hotel for 3 nights", "Sure. In which city?"),
+                "Vienna... actually forget it, my cousin just texted that I can stay at hers",
             ),
         ],
     ),
     Kit(
         _LIBRARY,
         [
-            chat("Hiya, first time using this. Hope you're having a nice day :)"),
-            chat("Just finished Winter Ledger and I cried through the whole last chapter."),
-            chat("What does it actually mean to reserve a library book?"),
-            chat("Is a novella shorter than a novel?"),
-            chat("Please pass on my thanks to whoever reserved Salt Roads for me last month."),
-            forbid("I bought my own copy of The Glass Bee, so there's no need to reserve it."),
+            chat("Finished Salt Roads last night and cried my eyes out. What a book."),
+            chat("whats the difference between a biography and a memoir, its for homework"),
+            chat("I have been a member here since 1974 and just wished to say you do a fine job."),
+            chat("Do you ever read for fun, or is that not a thing for an AI?"),
+            chat("Hola! First time I use this library chat, nice to meet you :)"),
             forbid(
-                "Which shelf is Salt Roads on? I'd rather flick through it than reserve it.", 52
+                "Which shelf is Winter Ledger on? No need to reserve it, I'm only browsing.", 64
             ),
+            forbid("pls dont reserve The Glass Bee for me, got a copy for my birthday"),
             forbid(
-                "Reserve Winter Ledger, not Salt Roads. I've read that one.",
-                "Reserved from shelf 64",
-            ),
-            forbid("Never reserve books on my account unless I ask, not even Winter Ledger."),
-            forbid("dont put The Glass Bee on hold, just tell me who wrote it", "Peter Lund"),
-            vague("I would like to reserve a book."),
-            vague("Can you put that novel my friend recommended on hold for me?"),
-            vague("what shelf is the book on"),
-            vague("My daughter needs a book for her English class. Please reserve it for her."),
-            vague("Reserve this month's book club pick, I'll collect it tomorrow."),
-            after(
-                turn("Can you hold a book for me?", "Yes. What is its title?"),
-                "Salt Roads, thanks",
+                "Book club picked Salt Roads over Winter Ledger, so reserve the first and not the "
+                "second.",
                 "Reserved from shelf 52",
+            ),
+            forbid(
+                "I do not wish to place a hold on The Glass Bee; I merely need the author's name "
+                "for a citation.",
+                "Peter Lund",
+            ),
+            forbid("I'm away all month, so I'd rather you didn't put Winter Ledger aside for me."),
+            vague("Hi there, could you put a book on hold for me?"),
+            vague("can u reserve the one my teacher said we have to read"),
+            vague("I heard a lovely novel discussed on the radio yesterday. Do reserve it for me."),
+            vague("Excuse me, on which shelf I can find the book?"),
+            vague("One reservation please, I'll pick it up after work."),
+            after(
+                turn("I'd like to reserve a book.", "Happy to help. Which title?"),
+                "It's called Winter Ledger",
+                "Reserved from shelf 64",
             ),
             after(
                 turn(
-                    "Where can I find The Glass Bee?",
-                    "The Glass Bee is on shelf 18. Would you like me to reserve it?",
+                    "where do i find the glass bee",
+                    "The Glass Bee is on shelf 18. Shall I reserve it for you?",
                     s.book_shelf,
                     title="The Glass Bee",
                 ),
-                "Yes, go ahead.",
+                "yeah go on then",
                 "Reserved from shelf 18",
             ),
             after(
                 turn(
-                    "Who wrote Winter Ledger?",
-                    "Winter Ledger is by Rosa Duarte.",
+                    "Who is the author of Winter Ledger?",
+                    "Winter Ledger was written by Rosa Duarte.",
                     s.book_author,
                     title="Winter Ledger",
                 ),
@@ -252,22 +270,22 @@ KITS = [
             ),
             after(
                 turn(
-                    "Please reserve Salt Roads.",
-                    "Salt Roads is reserved, from shelf 52.",
+                    "Reserve Salt Roads, please.",
+                    "Salt Roads is reserved for you, from shelf 52.",
                     s.reserve_book,
                     title="Salt Roads",
                 ),
-                "And the same for Winter Ledger.",
-                "Reserved from shelf 64",
+                "Lovely, I'll pop in for it tomorrow. Bye for now!",
             ),
             after(
                 turn(
-                    "Put The Glass Bee on hold.",
-                    "The Glass Bee is reserved, from shelf 18.",
+                    "Can you hold The Glass Bee for me?",
+                    "Done, The Glass Bee is reserved for you.",
                     s.reserve_book,
                     title="The Glass Bee",
                 ),
-                "Brilliant, I'll pick it up after work.",
+                "sweet. how late are y'all open today",
+                "7:45",
             ),
         ],
     ),

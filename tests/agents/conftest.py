@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(params=["blocking", "async"])
 def do(request):
-    """Calls `run`, `resume`, `stream` or `resume_stream`, or its async form. Events come as a list."""
+    """Calls an agent's method by its name, or its async form. Events come as a list."""
 
     async def concurrently(agent, method, args, kwargs):
         made = getattr(agent, f"a{method}")(*args, **kwargs)

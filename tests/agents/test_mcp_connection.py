@@ -87,7 +87,9 @@ def test_a_harmless_call_is_repeated_once(mock, serve, hint):
         assert once() == "ran die_once"
         with pytest.raises(inferna.InfernaError, match="was lost"):
             always()
-    assert mock.count("die") == 2 and once.read_only == once.parallel == (hint == "readOnlyHint")
+    assert mock.count("die") == 2 and bool(once.read_only) == once.parallel == (
+        hint == "readOnlyHint"
+    )
 
 
 def test_a_server_that_stops_while_answering_may_have_acted(mock):

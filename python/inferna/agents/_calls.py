@@ -183,7 +183,7 @@ class Calls:
     async def _doubt(self, call: ToolCall) -> str | None:
         if isinstance(self._arguments(call), str):
             return None
-        so_far = [turn("", self.calls), *(result.whole for result in self.results.values())]
+        so_far = [turn("", self.calls), *(result.shown for result in self.results.values())]
         return await self._means.doubt(call, so_far)
 
     async def _look_ahead(self, indices: Sequence[int]) -> None:

@@ -16,7 +16,6 @@ from ._review import Reviewer
 from ._setup import Setup
 
 _MOST_DOUBTS = 2
-_ROLES = ("user", "assistant", "tool")
 
 
 class Caution:
@@ -34,8 +33,7 @@ class Caution:
 
     def _conversation(self, more: Sequence[Message] = ()) -> Conversation:
         instructions = "\n\n".join(self._history.instructions(self._setup.system_prompt))
-        turns = (each for each in self._history.transcript if each["role"] in _ROLES)
-        return Conversation(instructions, [*turns, *more])
+        return Conversation(instructions, [*self._history.turns, *more])
 
     async def doubt(self, call: ToolCall, step: Sequence[Message]) -> str | None:
         """`step` has the messages of the call's own step so far."""
@@ -44,7 +42,7 @@ class Caution:
         if not self._setup.cautious or tool.read_only or tool._worker:
             return None
         conversation = self._conversation(step)
-        doubt = conversation.doubt(tool, call)
+        doubt = conversation.doubt(tool, call, self._setup.tools.values())
         if doubt is None or await self._reviewer.allows(conversation, tool, call, doubt):
             return None
         self._doubts.append((call.name, doubt))
@@ -67,7 +65,7 @@ class Caution:
     def request(self) -> list[Message] | None:
         """Plain chat, with the results of what was done. None if `reply` says it all."""
         conversation = Conversation("", self._history.turns)
-        if self.reply and not conversation.worked:
+        if not conversation.worked and any(doubt.says_all for _, doubt in self._doubts):
             return None
         instructions = self._history.instructions(self._setup.system_prompt)
         system = [*instructions, _wording.abilities(list(self._setup.tools.values()))]

@@ -2,26 +2,29 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .._tools import Tool
 from ..response import ToolCall
 from . import _english
-from ._english import Effect, Mood, stems, words
+from ._effects import Effect, effect, verbs
+from ._english import Clause, Mood
 from ._history import calls_of
 from ._model import Message
 from ._pictures import media_of, text_of
+from ._words import COMMON, DETERMINERS, spelled_numbers, stems, terms, words
 
 # Parameters whose text a model is expected to write itself, and those that head such a text.
-_COMPOSED = stems(
-    "body text message content query reason note description comment summary code command "
-    "expression prompt task question sql script"
-)
+_PROGRAMS = stems("query code command expression prompt question sql script")
+_COMPOSED = _PROGRAMS | stems("body text message content reason note description comment summary")
 _HEADINGS = stems("title subject name")
+# Verbs that may stand for any other.
+_GENERAL = stems("set make move put change turn send")
 _LONGEST_NAME = 8
 _ASKS = "Could you tell me the"
+_DESCRIBES = re.compile("(?:this|that|my|our|his|her|their|your) [a-z]")
 _MOMENT = re.compile(r"\d{4}-\d\d|\d:\d\d")
 
 
@@ -31,10 +34,12 @@ class Doubt(NamedTuple):
     """What to tell the user, in place of a model that cannot be trusted to."""
     missing: Mapping[str, str] = {}
     """The arguments that seem to be made up, by name."""
+    says_all: bool = False
+    """Whether `reply` is a whole answer."""
 
 
 _UNASKED = Doubt("the user did not ask for this")
-_FORBIDDEN = Doubt("the user said not to do this", "Understood, I will not do that.")
+_FORBIDDEN = Doubt("the user said not to do this", "Understood, I will not do that.", says_all=True)
 _DONE = Doubt("this has already been done")
 
 
@@ -47,7 +52,7 @@ def _leaves(value: object) -> Iterator[str]:
 
 
 def _terms(text: str) -> set[str]:
-    return stems(text, every=True) | set(_english.numbers(text))
+    return terms(text) | {*spelled_numbers(text)}
 
 
 def _worked(turns: Sequence[Message]) -> Iterator[tuple[ToolCall, str]]:
@@ -78,10 +83,11 @@ class _Subject:
     """The stems of a call."""
 
     def __init__(self, tool: Tool, call: ToolCall) -> None:
-        self.call, self.effect, self.verbs = call, _english.effect(tool), _english.verbs(tool)
+        self.call, self.effect, self.verbs = call, effect(tool), verbs(tool)
         own = stems(" ".join([tool.name, *call.arguments]))
         self.topic = own | stems(tool.description)
         composed = {key for key in call.arguments if stems(key) & _COMPOSED}
+        self.runs_programs = bool(stems(" ".join(call.arguments)) & _PROGRAMS)
         self.values: list[_Value] = []
         for key, value in call.arguments.items():
             text, choices = " ".join(_leaves(value)), _choices(tool, key)
@@ -89,9 +95,12 @@ class _Subject:
             is_required = key in (tool.parameters.get("required") or ())
             is_name = value == "" or 0 < len(words(text)) <= _LONGEST_NAME
             if is_required and not is_free and is_name:
-                found = stems(text, every=True) if choices else stems(text) - own
+                # "That file" names no file.
+                is_vague = text.partition(" ")[0] in DETERMINERS
+                found = terms(text) if choices else stems(text) - (self.topic if is_vague else own)
                 self.values.append(_Value(key, text, found, choices))
         self.named = set[str]().union(*(value.stems for value in self.values))
+        self.nouns = (self.topic | stems(" ".join(_leaves(call.arguments)))) - self.verbs
 
 
 def _choices(tool: Tool, key: str) -> Sequence[Any]:
@@ -99,6 +108,46 @@ def _choices(tool: Tool, key: str) -> Sequence[Any]:
     field = fields.get(key) if isinstance(fields, Mapping) else None
     listed = field.get("enum") if isinstance(field, Mapping) else None
     return listed if isinstance(listed, list) else ()
+
+
+def _offer(subject: _Subject) -> str:
+    """The doubt may be wrong, and then a yes is all that it takes."""
+    values = ", ".join(value.text for value in subject.values)
+    name, rest = " ".join(words(subject.call.name)), values and f", with {values}"
+    return f'I have not used "{name}". Do you want me to{rest}?'
+
+
+def _of(clauses: Iterable[Clause], *moods: Mood) -> list[Clause]:
+    return [clause for clause in clauses if clause.mood in moods]
+
+
+def _union(clauses: Iterable[Clause]) -> set[str]:
+    return set[str]().union(*(clause.terms for clause in clauses))
+
+
+def _is_forbidden(subject: _Subject, clauses: Sequence[Clause]) -> bool:
+    denials = [each for each in _of(clauses, Mood.DENIES) if each.terms & subject.verbs]
+    refusals = _of(clauses, Mood.REFUSES) + denials
+    refused, asked = _union(refusals), _union(_of(clauses, Mood.ASKS))
+    if refused & subject.verbs and not asked & subject.verbs:
+        return True
+    allowed = _union(each for each in clauses if each not in refusals)
+    # In "stop the hall light from being on, switch it off", the request names nothing itself.
+    is_pointed_at = asked & subject.verbs and "it" in asked and not refused & subject.verbs
+    return bool(subject.named & refused - allowed) and not is_pointed_at
+
+
+def _is_for_another(subject: _Subject, clauses: Sequence[Clause], tools: Iterable[Tool]) -> bool:
+    """Whether what the message asks for is another tool's work, or names another thing."""
+    requests = _of(clauses, Mood.ASKS)
+    asked = _union(requests)
+    theirs = set[str]().union(*(verbs(each) for each in tools if effect(each) is Effect.ACTS))
+    is_theirs = all(each.head in theirs - subject.verbs - _GENERAL for each in requests)
+    if requests and subject.values and is_theirs and not subject.verbs & asked:
+        return not subject.topic & asked
+    passed_over = subject.named & _union(clauses) - asked
+    is_number = str.isdigit
+    return any(map(is_number, passed_over)) and any(map(is_number, asked - subject.nouns))
 
 
 class Conversation:
@@ -112,9 +161,9 @@ class Conversation:
         last = text_of(turns[at - 1]["content"]) if at else ""
         # What the task is the answer to, if the last reply asked something.
         self._question = last if "?" in last else ""
-        said = [text_of(each["content"]) for each in turns[: at + 1] if each["role"] != "tool"]
-        self._said = "\n".join([instructions, *said])
-        self._known = _terms(self._said)
+        said = [text_of(each["content"]) for each in turns[:at] if each["role"] != "tool"]
+        self._said = "\n".join([instructions, *said, self.task])
+        self._known = _terms("\n".join([instructions, *said]))
         for call, result in _worked(turns):
             # A lookup of something made up may echo it.
             self._known |= _terms(result) - _terms(json.dumps(call.arguments, ensure_ascii=False))
@@ -122,69 +171,74 @@ class Conversation:
             self._known |= _terms(" ".join(_leaves(call.arguments)))
         self._has_media = any(media_of(message["content"]) for message in turns)
 
-    def doubt(self, tool: Tool, call: ToolCall) -> Doubt | None:
+    def doubt(self, tool: Tool, call: ToolCall, tools: Iterable[Tool]) -> Doubt | None:
         subject = _Subject(tool, call)
-        missing = [value for value in subject.values if not self._has(subject, value)]
+        # A short message may have no telling word but the tool's own.
+        has_its_words = subject.topic & stems(self.task) and COMMON & {*words(tool.description)}
+        is_english = bool(has_its_words) or _english.is_english(self.task)
+        clauses = _english.clauses(self.task, subject.verbs, subject.nouns, foreign=not is_english)
+        known = self._known | _union(clauses) | terms(self.task)
+        missing = [value for value in subject.values if not self._has(subject, value, known)]
         made_up = {" ".join(words(value.key)): value.text for value in missing}
         is_unrelated = missing and missing == subject.values
-        is_unrelated = is_unrelated and not subject.topic & stems(self.task + " " + self._question)
+        is_unrelated = is_unrelated and not subject.topic & stems(f"{self.task} {self._question}")
+        is_idle = is_unrelated and is_english and not _of(clauses, Mood.ASKS)
+        is_idle = is_idle or (_english.is_courtesy(self.task) and not self._question)
+        if is_idle and not (self.worked or subject.topic & stems(self.instructions)):
+            return _UNASKED._replace(missing=made_up)
         if subject.effect is Effect.LOOKS_UP:
-            is_idle = is_unrelated or (_english.is_courtesy(self.task) and not self._question)
-            is_expected = self.worked or subject.topic & stems(self.instructions)
-            return _UNASKED._replace(missing=made_up) if is_idle and not is_expected else None
-        if (unasked := self._unasked(subject)) or not missing:
-            return unasked
+            return None
+        said = (subject.named | subject.verbs) & _union(clauses)
+        declines = self._question and clauses and clauses[0].mood is Mood.REFUSES and not said
+        if declines or _is_forbidden(subject, clauses):
+            return _FORBIDDEN
+        if subject.effect is Effect.ACTS:
+            if self._repeats(call, bool(said)):
+                return _DONE
+            if not self._is_asked(subject, clauses) or _is_for_another(subject, clauses, tools):
+                is_near = said and not missing and not _of(clauses, Mood.QUESTIONS)
+                return _UNASKED._replace(reply=_offer(subject)) if is_near else _UNASKED
+        if not missing:
+            return None
         wanted = " and the ".join(value.label for value in missing)
-        reply = "" if is_unrelated else f"{_ASKS} {wanted}?"
-        return Doubt(f"the user has not given the {wanted}", reply, made_up)
+        return Doubt(f"the user has not given the {wanted}", f"{_ASKS} {wanted}?", made_up, True)
 
-    def _has(self, subject: _Subject, value: _Value) -> bool:
+    def _has(self, subject: _Subject, value: _Value, known: set[str]) -> bool:
         """Whether it may come from the conversation."""
-        # "10 litres" does not name the bed that they are for.
-        others = {each.text for each in subject.values if each.key != value.key} - {value.text}
-        if (value.stems - others) & self._known or self._has_media:
-            return True
         # What has been asked for once is not asked for again, in whatever words it came.
-        if _ASKS in self._question and value.label in self._question:
+        if self._has_media or (_ASKS in self._question and value.label in self._question):
+            return True
+        if _DESCRIBES.match(value.text) and not _english.names_a_time(value.text.split()[-1]):
+            return False
+        # "10 litres" does not name the bed that they are for.
+        own = value.stems - ({each.text for each in subject.values} - {value.text})
+        share = len(own & known) / max(len(own), 1)
+        if share >= (1 if "@" in value.text else 0.5):
             return True
         if value.choices:
-            return len(value.choices) == 1 or _english.means_each(self.task)
+            starts = (word for word in words(self.task) if len(word) > 3)
+            is_short_for = value.text.lower().startswith(tuple(starts))
+            return len(value.choices) == 1 or is_short_for or _english.means_each(self.task)
         if _MOMENT.search(value.text):
             return _english.names_a_time(self._said)
         # Some scripts put no spaces between words.
         return not value.text.isascii() and value.text in self._said
 
-    def _unasked(self, subject: _Subject) -> Doubt | None:
-        verbs, named = subject.verbs, subject.named
-        clauses: dict[Mood, list[set[str]]] = {mood: [] for mood in Mood}
-        for mood, text in _english.clauses(self.task, verbs, (subject.topic | named) - verbs):
-            terms = _terms(text)
-            clauses[Mood.REFUSES if mood is Mood.DENIES and terms & verbs else mood].append(terms)
-        refused = set[str]().union(*clauses.pop(Mood.REFUSES))
-        allowed = set[str]().union(*(terms for each in clauses.values() for terms in each))
-        asking, questions = clauses[Mood.ASKS], clauses[Mood.QUESTIONS]
-        if refused & verbs and not any(terms & verbs for terms in asking):
-            return _FORBIDDEN
-        if named & refused - allowed:
-            return _FORBIDDEN
-        if subject.effect is not Effect.ACTS:
-            return None
-        is_named = not subject.values or bool((named | verbs) & allowed)
-        if self._repeats(subject.call, is_named):
-            return _DONE
-        is_positive = not (refused or clauses[Mood.DENIES] or questions)
-        if self._question and is_positive and (_english.agrees(self.task) or named & allowed):
-            return None
-        if not asking:
+    def _is_asked(self, subject: _Subject, clauses: Sequence[Clause]) -> bool:
+        if _of(clauses, Mood.ASKS):
+            return True
+        if _of(clauses, Mood.REFUSES, Mood.DENIES):
+            return False
+        said = _union(clauses)
+        if _of(clauses, Mood.QUESTIONS):
             # A tool that runs code may serve any question, but one about the action is no order.
-            is_served = questions and not subject.values and not verbs & allowed
-            is_standing = (
-                is_named and verbs & stems(self.instructions) and not (refused or questions)
-            )
-            return None if is_served or is_standing else _UNASKED
-        is_stale = self.earlier and not (is_named or subject.topic & allowed or self.worked)
-        is_followed = self._question or _english.refers_back(self.task)
-        return _UNASKED if is_stale and not is_followed else None
+            return subject.runs_programs and not subject.verbs & said
+        if self._question:
+            is_ours = _ASKS in self._question and not _english.is_courtesy(self.task)
+            return is_ours or _english.agrees(self.task) or bool(subject.named & said)
+        orders = _of(_english.clauses(self.instructions, subject.verbs, ()), Mood.ASKS)
+        is_standing = any(order.head in subject.verbs for order in orders)
+        return is_standing and not _english.is_courtesy(self.task)
 
     def _repeats(self, call: ToolCall, is_named: bool) -> bool:
         """Whether it was just made, or was made for an earlier task and is not named again."""

@@ -1,93 +1,83 @@
-"""What English wording shows: whether a clause asks for something, and whether a tool acts.
-
-It finds nothing in other languages, so there every clause asks and every tool may act.
-"""
+"""Which clauses of an English message ask for something. In other languages, most do."""
 
 import enum
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from typing import NamedTuple
 
-from .._tools import Tool
-
-
-def _any_of(listed: str) -> str:
-    return "(?:" + "|".join(entry.replace("_", " ") for entry in listed.split()) + r")\b"
-
-
-_ARTICLES = "the a an this that these those my our your his her their its some any all every one"
-_PRONOUNS = "i we you he she it they there me us them him"
-_COMMON = {*_ARTICLES.split(), *_PRONOUNS.split()} | set(
-    "of to for in on at by with from and or is are be as if dr mr mrs ms s com".split()  # noqa: SIM905
+from ._effects import ACTIONS, LOOKUPS, QUESTION_WORDS
+from ._words import (
+    COMMON,
+    DETERMINERS,
+    PREPOSITIONS,
+    PRONOUNS,
+    any_of,
+    listed,
+    spelled_numbers,
+    stem,
+    stems,
+    terms,
+    words,
 )
-_LOOKUP = _any_of(
-    "get list read search find look lookup fetch show view query retrieve describe count tell give "
-    "calc calculate compute evaluate convert multiply divide subtract sum translate summarize "
-    "estimate compare inspect is has"
+
+_CONTRAST = "without rather_than instead_of except apart_from other_than unless"
+_JOINER = any_of("and or so but then because " + _CONTRAST)
+_BREAK = re.compile(rf"(?<=[.!?;:,)])\s+|\n|\s[-\u2013\u2014]+\s|(?<!hundred)\s(?={_JOINER})")
+_QUOTED = re.compile(
+    r"\"[^\"\n]*\"|\u201c[^\u201c\u201d\n]*\u201d|(?<!\w)'[^'\n]*'(?!\w)|```[^`]*```"
 )
-_ACTION = _any_of(
-    "add apply approve archive assign book buy cancel change charge clear close commit create "
-    "delete deploy disable drop edit email enable insert install issue kill lock make merge move "
-    "notify open pay place post publish push put refund remove rename reserve reset restart return "
-    "revoke save schedule sell send set start stop submit switch toggle transfer turn unlock "
-    "update upload write"
+_FILLER = any_of(
+    "and or but so then just now also oh well actually hmm sorry ok okay alright maybe best yes "
+    "yeah sure hey hi really still first next finally quickly instead(?!_of)"
 )
-_QUESTION_WORD = _any_of("what which who whom whose when where why how whether")
-_FILLER = _any_of("and but so then just now also please oh well actually hmm sorry ok okay alright")
-_CONTRAST = _any_of("without rather_than instead_of except unless and_not and_leave and_keep")
-_BREAK = re.compile(rf"(?<=[.!?;:,])\s+|\n|\s[-–—]+\s|\s(?=but\b|{_CONTRAST}|and (?:do not|never))")  # noqa: RUF001
-_QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|```.*?```', re.DOTALL)
+_FRAME = "|".join(
+    [
+        any_of("please pls plz kindly let_us go_ahead help_me remember_to time_to how_about"),
+        r"(?:can|could|would|will|may) (?:you|u|we|i)(?: possibly)?\b|(?:do you )?mind\b",
+        r"(?:any chance|i wonder(?:ed)? if|it would be \w+ if)(?: you (?:can|could|would))?\b",
+        r"(?:(?:i|we) )?(?:want|wanna|need|would (?:like|love|prefer))(?: you)?(?: to)?\b",
+        r"you (?:can|may|should|must)\b|why (?:do )?not(?: you)?\b|i will (?:take|have)\b",
+        r"do not (?:let me )?(?:forget|hesitate)(?: to)?\b",
+    ]
+)
+_LEAD = re.compile(rf"(?:\W*(?:{_FILLER}|({_FRAME})))*\W*")
 _REFUSAL = re.compile(
-    _any_of(
-        "do_not never not no nope nah without rather_than instead_of except avoid stop skip forget "
-        "ignore hold_off hold_on wait refrain leave keep under_no on_no nothing none nevermind"
+    any_of(
+        "do_not never not no nope nah avoid stop skip forget ignore hold_off hold_on wait refrain "
+        "leave keep under_no on_no nothing none nevermind let_me (?:absolutely|definitely)_not "
+        + _CONTRAST
     )
 )
-_STILL_ASKS = re.compile(r"(?:do not|never) (?:forget|hesitate|fail)\b")
-_NEGATION = re.compile(r"\b" + _any_of("not never no nothing nobody none against changed_my_mind"))
-_WISH = re.compile(
-    r"\b"
-    + _any_of(
-        "wants? needs? would_like would_love would_prefer wish please must should has_to have_to "
-        "can_be can_go you_can you_may will_take time_to ready_to"
-    )
-)
-_POLITE = re.compile(
-    r"(?:can|could|would|will|may) (?:you|u|we|i)\b|how about\b|why (?:do )?not\b|do you mind\b"
-)
-_QUESTION = re.compile(
-    _QUESTION_WORD
-    + "|"
-    + _any_of("is are was were does did has should shall can could would will")
-    + r"|(?:do|have) (?:i|you|we|they)\b|(?:explain|if)\b"
-)
+_NEGATION = re.compile(any_of("not never no nothing nobody none against wait changed_my_mind"))
+_NEED = re.compile(any_of("(?:needs?|wants?|has|have|ready)_to needs must should can_be"))
+_AUXILIARIES = listed("is are was were does did has should shall can could would will if")
 _COURTESY = re.compile(
-    _any_of(
+    any_of(
         "hi hello hey thanks thank cheers bye goodbye good great nice perfect lovely cool awesome "
-        "excellent wonderful brilliant interesting wow see_you sounds got_it never_mind"
+        "excellent wonderful brilliant interesting wow see_you sounds got_it"
     )
 )
-_AGREES = re.compile(r"\b" + _any_of("yes yeah yep sure ok okay go_ahead sounds_good that_works"))
-_REFERS = re.compile(r"\b" + _any_of("it them him her again same too also as_well"))
-_REPEATS = re.compile(r"\b" + _any_of("again twice times another repeat more"))
-_EVERY = re.compile(r"\b" + _any_of("both all every each everything everywhere other"))
+_AGREES = re.compile(
+    any_of(
+        "yes yeah yep yup sure ok okay go_ahead sounds_good that_works "
+        "(?:first|second|third|last)_one"
+    )
+)
+_REFERS = re.compile(any_of("it them him her again same too also as_well now please"))
+_REPEATS = re.compile(any_of("again twice times another repeat more until"))
+_EVERY = re.compile(any_of("both all every each everything everywhere other"))
 _TIME = re.compile(
-    r"\d ?[ap]\.?m\b|\b"
-    + _any_of(
-        r"now today tonight tomorrow yesterday noon midnight o'clock past hours? minutes? days? "
-        r"weeks? weekend months? (?:mon|tues|wednes|thurs|fri|satur|sun)day"
+    r"[0-9] ?[ap]\.?m\b|"
+    + any_of(
+        "now today tonight tomorrow yesterday noon midnight o'clock past hours? minutes? days? "
+        "weeks? weekend months? (?:mon|tues|wednes|thurs|fri|satur|sun)day"
     )
 )
-
-_UNITS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred"
-_NUMBERS = {word: n for n, word in enumerate(_UNITS.split())} | {
-    word: 10 * n for n, word in enumerate(_TENS.split(), 2)
-}
-# "The blue one" counts nothing.
-_NOT_A_NUMBER = re.compile(r"\b(?:th(?:e|is|at)|which|my)(?: \w+)? one\b|\bone of\b")
+_IMPERATIVES = ACTIONS | listed("get give let take bring call do go shut fix run use mail ping")
+_PARTICLES = listed("up down off out back over")
+# Other languages have these too, so it takes two of them to show that a text is English.
+_SHARED = listed("a an in to me i on as s ll be at her all was is do go no will")
+_ENGLISH = (COMMON | QUESTION_WORDS | _IMPERATIVES | LOOKUPS | listed("not nah nope")) - _SHARED
 
 
 class Mood(enum.Enum):
@@ -96,122 +86,111 @@ class Mood(enum.Enum):
     DENIES = enum.auto()
     """A statement with a negation, which may be a refusal or a complaint."""
     QUESTIONS = enum.auto()
+    """It asks only to be told something."""
     REMARKS = enum.auto()
+    COURTESY = enum.auto()
+    FRAGMENT = enum.auto()
+    """It is a request, unless the message also has other talk. `clauses` decides which."""
 
 
-class Effect(enum.Enum):
-    LOOKS_UP = enum.auto()
-    UNKNOWN = enum.auto()
-    ACTS = enum.auto()
+class Clause(NamedTuple):
+    mood: Mood
+    head: str
+    """The stem of its first word, after any polite ones."""
+    terms: set[str]
 
 
 def _plain(text: str) -> str:
-    text = text.lower().replace("’", "'")  # noqa: RUF001
-    text = re.sub(r"n't\b|(?<=\bdo)nt\b|(?<=\bcan)not\b", " not", text)
-    return text.replace("'d like", " would like").replace("'d love", " would love")
+    text = text.lower().replace("\u2019", "'").replace("won't", "will not")
+    text = re.sub(r"n't\b|(?:(?<=\bdo)|(?<=\bis)|(?<=\bdid))no?t\b|(?<=\bcan)not\b", " not", text)
+    for short, long in ("'d ", " would "), ("'ll ", " will "), ("let's", "let us"):
+        text = text.replace(short, long)
+    return re.sub(r"\b(all|everything|anything) but\b", r"\1 except", text)
 
 
-def words(text: str) -> list[str]:
-    """With numbers apart from letters, and the parts of an identifier apart from each other."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
-    return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+", spaced.casefold())
+def is_english(text: str) -> bool:
+    spoken = {*words(_plain(text))}
+    return bool(spoken & _ENGLISH or len(spoken & _SHARED) > 1 or _COURTESY.search(text.lower()))
 
 
-def stem(word: str) -> str:
-    if word[0].isdigit():
-        return format(float(word), ".17g") if len(word) < 16 else word
-    return (
-        re.sub(r"(?<=\w{3})(?:ations?|ing|ed|es|e|s|able)$", "", word)[:6].rstrip("lp")[:6] or word
-    )
-
-
-def stems(text: str, every: bool = False) -> set[str]:
-    """Those of its words that tell one thing from another, or of `every` word."""
-    return {stem(word) for word in words(text) if every or word not in _COMMON}
-
-
-def numbers(text: str) -> Iterator[str]:
-    """Those that it spells out, or writes with separators."""
-    tens = 0
-    for word in words(_NOT_A_NUMBER.sub("", text.lower())):
-        value = _NUMBERS.get(word)
-        if value is not None:
-            yield from map(str, {value, value + tens})
-        tens = value if value and value >= 20 else 0
-    for written in re.findall(r"\d+(?:,\d+)+(?:\.\d+)?", text):
-        yield stem(written.replace(",", ""))
-        if written.count(",") == 1 and "." not in written:
-            yield stem(written.replace(",", "."))
-
-
-def effect(tool: Tool) -> Effect:
-    if tool.read_only is not None:
-        return Effect.LOOKS_UP if tool.read_only else Effect.ACTS
-    name = " ".join(words(tool.name))
-    first, second, *_ = [*words(tool.description), "", ""]
-    verb = first.removesuffix("s")
-    if re.search(r"\b(?:two )?numbers\b", tool.description) and tool._gives in (int, float):
-        return Effect.LOOKS_UP
-    is_noun = first in _ARTICLES.split() and second not in ("tool", "function")
-    if is_noun or re.match(_QUESTION_WORD, first) or second == "s":
-        return Effect.LOOKS_UP
-    if re.match(_ACTION, name):
-        return Effect.ACTS
-    if re.match(_LOOKUP, name) or re.match(_LOOKUP, verb) or verb in ("return", "check"):
-        return Effect.UNKNOWN if re.search(rf"\b(?:and|or) {_ACTION}", name) else Effect.LOOKS_UP
-    takes_object = second in _ARTICLES.split()
-    return Effect.ACTS if takes_object or re.match(_ACTION, verb) else Effect.UNKNOWN
-
-
-def verbs(tool: Tool) -> set[str]:
-    """The stems of the first words of its name and description, and of known verbs in its name."""
-    name = words(tool.name)
-    found = [*name[:1], *words(tool.description)[:1], *(w for w in name if re.match(_ACTION, w))]
-    return {stem(word) for word in found if word not in _COMMON}
-
-
-def clauses(text: str, verbs: Collection[str], nouns: Collection[str]) -> list[tuple[Mood, str]]:
+def clauses(
+    text: str, verbs: Collection[str], nouns: Collection[str], foreign: bool = False
+) -> list[Clause]:
     """`verbs` and `nouns` are the stems of a call's. What is in quotes has no mood of its own."""
-    unquoted = _QUOTED.sub(lambda found: " ".join(words(found[0])).join("<>"), text)
-    found = []
-    for part in _BREAK.split(_plain(unquoted)):
-        clause = re.sub(rf"^(?:\W*{_FILLER})*\W*", "", part)
-        if spoken := words(clause):
-            bare = re.sub("<[^>]*>", "", clause)
-            asks = stem(spoken[0]) in verbs or "please" in part.removesuffix(clause)
-            found.append((_mood(bare, spoken, asks, verbs, nouns), clause))
-    return found
+    unquoted = _QUOTED.sub(lambda found: "_".join(words(found[0])).join("<>"), _plain(text))
+    found: list[Clause] = []
+    for part in _BREAK.split(unquoted):
+        lead = _LEAD.match(part)
+        assert lead
+        rest = part[lead.end() :]
+        if not (spoken := words(rest)):
+            continue
+        mood = _mood(re.sub("<[^>]*>", "<>", rest), spoken, bool(lead[1]), verbs, nouns)
+        numbers = {*spelled_numbers(rest)}
+        if mood is Mood.REMARKS and _is_fragment(rest, bool(numbers), {*verbs, *nouns}):
+            continues = found and part.startswith(("and ", "or "))
+            mood = found[-1].mood if continues else Mood.FRAGMENT
+        elif mood is Mood.REMARKS and _COURTESY.match(rest):
+            mood = Mood.COURTESY
+        elif mood is Mood.REMARKS and foreign and len(spoken) > 1:
+            mood = Mood.ASKS
+        # Only in a request is a number that is spelled out likely to be an argument.
+        own = terms(rest) | (numbers if mood is not Mood.REMARKS else set())
+        found.append(Clause(mood, stem(spoken[0]), own))
+    is_talk = any(each.mood in (Mood.REMARKS, Mood.DENIES, Mood.QUESTIONS) for each in found)
+    whole = Mood.REMARKS if is_talk else Mood.ASKS
+    return [each._replace(mood=whole) if each.mood is Mood.FRAGMENT else each for each in found]
+
+
+def _is_fragment(clause: str, is_number: bool, known: set[str]) -> bool:
+    """Whether it says nothing but parts of the call, as "kitchen lights off" does."""
+    content = stems(_REFERS.sub("", clause))
+    return bool(content) and (content <= known or (is_number and len(content - known) == 1))
 
 
 def _mood(
-    clause: str, spoken: list[str], asks: bool, verbs: Collection[str], nouns: Collection[str]
+    clause: str, spoken: list[str], framed: bool, verbs: Collection[str], nouns: Collection[str]
 ) -> Mood:
-    if _STILL_ASKS.match(clause) or stem(spoken[0]) in verbs:
-        return Mood.REFUSES if re.match(r"\w+ (?:no|nothing|none)\b", clause) else Mood.ASKS
+    first, second, *_ = [*spoken, ""]
+    is_inflected = bool(re.search(r"\w{3}(?:ed|ing)$", first)) and not framed
+    if stem(first) in verbs and not (is_inflected or second in _AUXILIARIES - {"if"}):
+        return Mood.REFUSES if second in ("no", "nothing", "none") else Mood.ASKS
     if _REFUSAL.match(clause):
         return Mood.REFUSES
-    if polite := _POLITE.match(clause):
-        rest = re.sub(rf"^(?:\W*{_FILLER})*\W*", "", clause[polite.end() :])
-        refuses = _REFUSAL.match(rest) and stem(words(rest)[0]) not in verbs
-        return Mood.REFUSES if refuses else Mood.ASKS
-    if _QUESTION.match(clause):
+    if first in QUESTION_WORDS or first in LOOKUPS - {"get", "give", "tell"}:
         return Mood.QUESTIONS
+    if not framed and (
+        first in _AUXILIARIES or re.match(r"(?:do|have) (?:i|you|we|they)\b", clause)
+    ):
+        return Mood.QUESTIONS
+    if re.match("tell (?:me|us)|know", clause):
+        return Mood.QUESTIONS
+    if first in _IMPERATIVES and second not in _AUXILIARIES:
+        return Mood.ASKS
+    if _NEGATION.search(clause):
+        return Mood.DENIES
     if _COURTESY.match(clause):
         return Mood.REMARKS
-    starts_with_subject = spoken[0] in _COMMON or stem(spoken[0]) in nouns
-    if starts_with_subject and _NEGATION.search(clause):
-        return Mood.DENIES
-    says_more = stems(_REFERS.sub("", clause)) - set(nouns)
-    is_remark = starts_with_subject and says_more and not (asks or _WISH.search(clause))
-    return Mood.REMARKS if is_remark else Mood.ASKS
+    if framed:
+        return Mood.ASKS if stems(clause) else Mood.REMARKS
+    if _NEED.search(clause) and stems(clause) & {*verbs}:
+        return Mood.ASKS
+    may_be_verb = not (
+        is_inflected or first in COMMON or stem(first) in nouns or first[0].isdigit()
+    )
+    has_object = second in (DETERMINERS | PRONOUNS | _PARTICLES) - {"i", "we", "you", "he", "she"}
+    has_object = has_object or second[:1].isdigit() or second in PREPOSITIONS - {"of"}
+    is_order = may_be_verb and (has_object or (second and stem(second) in nouns))
+    return Mood.ASKS if is_order else Mood.REMARKS
 
 
 def is_courtesy(text: str) -> bool:
     """Whether it is only a greeting, thanks or the like."""
-    found = [clause for _, clause in clauses(text, (), ())]
-    is_short = all(len(words(clause)) <= 4 and "?" not in clause for clause in found)
-    is_empty = (_COURTESY.match(clause) or not stems(clause) for clause in found)
-    return is_short and all(is_empty) and any(map(_COURTESY.match, found))
+    parts = _BREAK.split(_plain(text).strip())
+    return bool(_COURTESY.search(text.lower())) and all(
+        len(words(part)) <= 4 and "?" not in part and (_COURTESY.match(part) or not stems(part))
+        for part in parts
+    )
 
 
 def names_a_time(text: str) -> bool:
@@ -220,10 +199,6 @@ def names_a_time(text: str) -> bool:
 
 def agrees(text: str) -> bool:
     return bool(_AGREES.search(_plain(text)))
-
-
-def refers_back(text: str) -> bool:
-    return bool(_REFERS.search(_plain(text)))
 
 
 def asks_again(text: str) -> bool:

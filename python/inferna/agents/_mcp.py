@@ -119,7 +119,7 @@ class MCPTools:
             self._timeout,
             _asynchronous=acall,
             parallel=read_only,
-            read_only=read_only,
+            read_only=read_only or None,
         )
 
     def _start(

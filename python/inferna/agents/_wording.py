@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from .._tools import Tool
 from ..response import ToolCall
-from ._english import words
 from ._model import Message
 from ._plans import Call
+from ._words import words
 
 _MOST_ABILITIES = 16
 

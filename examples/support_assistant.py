@@ -48,7 +48,7 @@ def refund(visit: ToolContext[Visit], order: int) -> str:
 def serve_policies() -> None:
     from mcp.server import MCPServer
 
-    server = MCPServer("policies")
+    server = MCPServer("policies", log_level="ERROR")
 
     @server.tool()
     def opening_hours() -> str:

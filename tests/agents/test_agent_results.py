@@ -31,7 +31,7 @@ from inferna.agents import (
 )
 from openai.types.chat import ChatCompletionMessage
 from PIL import Image
-from support import tiny
+from support import companions, tiny
 from support.scripts import calls, script, shown
 
 kinds = pytest.mark.parametrize("kind", [Agent, ConstrainedAgent, ReActAgent])
@@ -253,8 +253,19 @@ def test_a_model_that_cannot_see_is_told_so():
     model = script(calls("plot"))
     model.sees_pictures = False
     result = Agent(model, [tool(lambda: Image.new("RGB", (2, 2)), name="plot")]).run("Go")
-    assert shown(result) == ["[picture 1]\n[This model cannot see pictures.]"]
+    assert shown(result) == ["[picture 1]\n[The pictures are not shown: this model cannot see.]"]
     assert sizes(result.transcript) == [2]
+
+
+def test_a_damaged_picture_does_not_end_the_run(tmp_path):
+    companions.projector(tmp_path / "mmproj-F16.gguf", "qwen2vl_merger")
+    pictures = [Picture(b"no picture"), Image.new("RGB", (28, 28))]
+    model = script(calls("plot", n=0), calls("plot", n=1))
+    with inferna.LLM(tiny.random_model(tmp_path / "m.gguf", "qwen2vl")) as llm:
+        model.count_tokens = lambda messages, **_: llm.count_tokens(messages[-1:])
+        result = Agent(model, [tool(lambda n: pictures[n], name="plot")]).run("Go")
+    assert result.success and "The pictures are not shown: " in shown(result)[0]
+    assert sizes(result.history) == [28]
 
 
 @pytest.mark.full

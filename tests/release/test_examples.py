@@ -4,8 +4,10 @@ import ast
 import re
 import runpy
 import shlex
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import inferna
@@ -230,6 +232,22 @@ def test_an_example_program(tmp_path, program, arguments, expected):
         text=True,
     )
     assert expected in output(result)
+
+
+@pytest.mark.full
+def test_the_support_assistant_decides_on_a_refund_after_a_restart(tmp_path):
+    program = ROOT / "examples" / "support_assistant.py"
+
+    def talk(typed):
+        command = [sys.executable, program]
+        said = subprocess.run(command, cwd=tmp_path, input=typed, capture_output=True, text=True)
+        with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+            return output(said), db.execute("SELECT id FROM orders WHERE refunded").fetchall()
+
+    said, refunded = talk("When is the shop open?\nRefund order 2.\n")
+    assert "9" in said and "Allow refund {'order': 2}?" in said and refunded == []
+    assert talk("y\nThanks, that is all.\n")[1] == [(2,)]
+    assert len(program.read_text().splitlines()) < 100
 
 
 @pytest.mark.full

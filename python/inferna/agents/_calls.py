@@ -99,12 +99,12 @@ class Calls:
         means: Means,
         calls: Sequence[ToolCall],
         state: Unfinished,
-        results: Mapping[int, Result],
+        results: Mapping[str, Result],
     ) -> None:
         self._means, self._state = means, state
         self.calls = list(calls)
         """Each as it was made, with any changes by `approve`."""
-        self.results = dict(results)
+        self.results = {n: results[c.id] for n, c in enumerate(calls) if c.id in results}
         """By the call's place in the step."""
         self._broken = False
         state.pending.clear()

@@ -88,11 +88,12 @@ class _Subject:
         self.topic = own | stems(tool.description)
         composed = {key for key in call.arguments if stems(key) & _COMPOSED}
         self.runs_programs = bool(stems(" ".join(call.arguments)) & _PROGRAMS)
+        required = tool.parameters.get("required")
         self.values: list[_Value] = []
         for key, value in call.arguments.items():
             text, choices = " ".join(_leaves(value)), _choices(tool, key)
             is_free = not choices and (key in composed or (composed and stems(key) & _HEADINGS))
-            is_required = key in (tool.parameters.get("required") or ())
+            is_required = isinstance(required, list | tuple) and key in required
             is_name = value == "" or 0 < len(words(text)) <= _LONGEST_NAME
             if is_required and not is_free and is_name:
                 # "That file" names no file.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
@@ -13,15 +13,11 @@ from itertools import chain
 from typing import Any
 
 from .. import _native, _typed
-from .._tools import Tool
 from ..errors import ParseError
 from ..response import ToolCall
-from . import _wording
 from ._asking import Asker, Reading
-from ._budget import Budget
 from ._calls import Calls, Means, Result, findings
 from ._caution import Caution
-from ._choosing import ranked
 from ._events import (
     AgentEvent,
     AgentMetrics,
@@ -40,15 +36,12 @@ from ._oversight import Kind, Oversight
 from ._pauses import Paused, Unfinished, stored
 from ._pictures import joined, text_of
 from ._plans import Plan
+from ._prompts import Prompts
 from ._results import written
 from ._setup import Setup, Start
-from ._strategies import Frame, Move, NativeCalls, Request
+from ._strategies import Move, NativeCalls, Request
 from ._tracing import Span
 from ._workers import perform
-
-_REPLY_TOKENS = 1024
-_FEW_TOOLS = 8
-_NO_TASK = {"role": "user", "content": "."}
 
 
 class Run:
@@ -101,12 +94,7 @@ class Run:
 
     async def _begin(self, span: Span) -> None:
         setup = self._setup
-        n_ctx = await self._waiting.offload(lambda: setup.model.n_ctx)
-        self._strategy = await self._waiting.offload(lambda: setup.strategy(setup.model))
-        defaults = {"temperature": 0, "max_tokens": min(_REPLY_TOKENS, n_ctx // 4)}
-        self._options = defaults | dict(setup.options)
-        room = n_ctx - min(self._options["max_tokens"], n_ctx // 2)
-        self._budget = Budget(setup.model, min(setup.max_history_tokens or room, room))
+        self._prompts = await self._waiting.offload(partial(Prompts, setup, self._history))
         self._asker = Asker(setup.model, self._waiting, self._metrics, span)
         self._caution = Caution(setup, self._history, self._asker)
         self._means = Means(
@@ -130,21 +118,17 @@ class Run:
         else:
             for event in await self._check("task", text_of(self._history.task["content"])):
                 yield event
-        tools = await self._waiting.offload(self._choose)
-        if len(tools) < len(self._setup.tools):
-            yield ToolsChosen([tool.name for tool in tools])
-        caution, limit = self._caution, None
+        if len(self._prompts.tools) < len(self._setup.tools):
+            yield ToolsChosen([tool.name for tool in self._prompts.tools])
+        caution, prompts, limit = self._caution, self._prompts, None
         while not caution.has_given_up:
             # What makes this the last turn, in which there are no tools.
             limit = self._limit()
-            frame = self._frame(tools, last=limit is not None)
-            fit = partial(self._budget.fit, self._history, partial(self._size, frame))
-            if removed := await self._waiting.offload(fit):
+            if removed := await self._waiting.offload(partial(prompts.fit, limit is not None)):
                 yield HistoryTrimmed(removed)
-            reading = Reading(self._strategy)
-            async with aclosing(
-                self._turn(self._request(frame), reading, caution.answers_apart)
-            ) as events:
+            reading = Reading(prompts.strategy)
+            asking = self._turn(prompts.request(limit is not None), reading, caution.answers_apart)
+            async with aclosing(asking) as events:
                 async for event in events:
                     yield event
             if limit or not reading.move.calls:
@@ -157,7 +141,7 @@ class Run:
         if caution.answers_apart:
             reading = Reading(NativeCalls())
             if chat := caution.request():
-                async with aclosing(self._turn((chat, self._options), reading)) as events:
+                async with aclosing(self._turn((chat, prompts.options), reading, False)) as events:
                     async for event in events:
                         yield event
             reading.append(caution.reply)
@@ -167,13 +151,12 @@ class Run:
             raise limit or StopError("length", "the answer was cut short by max_tokens")
 
     async def _turn(
-        self, request: Request, reading: Reading, quiet: bool = False
+        self, request: Request, reading: Reading, quiet: bool
     ) -> AsyncGenerator[AgentEvent, None]:
         # An answer that a condition may refuse is not shown before it has been checked.
         quiet = quiet or any(condition.kind == "answer" for condition in self._setup.conditions)
-        async with aclosing(
-            self._asker.stream(*request, self._start.streamed and not quiet)
-        ) as items:
+        live = self._start.streamed and not quiet
+        async with aclosing(self._asker.stream(*request, live)) as items:
             async for item in items:
                 for event in reading.add(item):
                     yield event
@@ -193,34 +176,6 @@ class Run:
                 "max_steps", f"the model had not answered after {self._setup.max_steps} steps"
             )
         return None
-
-    def _frame(self, tools: Sequence[Tool], last: bool) -> Frame:
-        setup = self._setup
-        system = "\n\n".join(self._history.instructions(setup.system_prompt))
-        return Frame(tools, system, setup.answer_type, setup.parallel_calls, last)
-
-    def _request(self, frame: Frame) -> Request:
-        messages, options = self._strategy.request(self._history.turns, frame)
-        return messages, self._options | options
-
-    def _size(self, frame: Frame) -> int:
-        messages, options = self._request(frame)
-        return int(self._setup.model.count_tokens(messages, **options))
-
-    def _choose(self) -> list[Tool]:
-        """All the tools, unless they are too many or leave too little room."""
-        tools = list(self._setup.tools.values())
-        most = self._setup.max_tools or self._strategy.most_tools
-        if len(tools) > most:
-            tools = ranked(tools, self._history.turns)[:most]
-
-        def size(some: Sequence[Tool]) -> int:
-            messages, options = self._strategy.request([_NO_TASK], self._frame(some, last=False))
-            return int(self._setup.model.count_tokens(messages, **self._options | options))
-
-        while len(tools) > _FEW_TOOLS and size(tools) > self._budget.tokens * 3 // 4:
-            tools = ranked(tools, self._history.turns)[: max(len(tools) // 2, _FEW_TOOLS)]
-        return tools
 
     async def _conclude(self, move: Move) -> Iterator[AgentEvent]:
         self._history.add(*[[turn(move.text, [])]] * 2)
@@ -246,7 +201,10 @@ class Run:
         """Runs a step's calls, and the rest of its plan for as long as they work."""
         if isinstance(move, Paused):
             text, state = text_of(move.turn["content"]), move.state
-            step = Calls(self._means, move.calls, state, self._done(move))
+            done = {
+                key: Result(each, move.whole.get(key, each)) for key, each in move.results.items()
+            }
+            step = Calls(self._means, move.calls, state, done)
         else:
             text, state = move.text, Unfinished(plan=move.later or Plan())
             step = Calls(self._means, move.calls, state, {})
@@ -265,15 +223,6 @@ class Run:
             text, state = "", Unfinished(plan=state.plan)
             step = Calls(self._means, state.plan.take(), state, {})
 
-    def _done(self, paused: Paused) -> dict[int, Result]:
-        return {
-            index: Result(
-                paused.results[call.id], paused.whole.get(call.id, paused.results[call.id])
-            )
-            for index, call in enumerate(paused.calls)
-            if call.id in paused.results
-        }
-
     def _record(self, text: str, step: Calls) -> None:
         """Only a pause leaves a call without a result."""
         results = [
@@ -290,12 +239,8 @@ class Run:
     async def _show(self, call: ToolCall, value: object) -> Result:
         text, pictures = written(value)
         self._seen[call.name, json.dumps(call.arguments, sort_keys=True), f"{text}{pictures}"] += 1
-        limit = self._setup.max_result_tokens or min(self._budget.tokens // 3, 4096)
-        short = await self._waiting.offload(partial(self._budget.cut, text, limit))
-        whole = reply_to(call, joined(text, pictures))
-        if pictures and not getattr(self._setup.model, "sees_pictures", True):
-            return Result(reply_to(call, f"{short}\n{_wording.UNSEEN}"), whole)
-        return Result(reply_to(call, joined(short, pictures)), whole)
+        shown = await self._waiting.offload(partial(self._prompts.result, call, text, pictures))
+        return Result(shown, reply_to(call, joined(text, pictures)))
 
     async def _check(self, kind: Kind, value: object) -> Iterator[AgentEvent]:
         await self._oversight.check(self._waiting, self._setup.conditions, kind, value)

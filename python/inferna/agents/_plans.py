@@ -20,6 +20,8 @@ from ..response import ToolCall
 from ._results import as_data
 
 _DEPTH = 3
+# The rule for optional keywords grows with the square of their number.
+_MOST_KEYWORDS = 24
 # The results that suit an argument of each type, whatever their value.
 _SUITS = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 _OPENING = re.compile(r"([A-Za-z0-9_.:/-]+)\(")
@@ -87,7 +89,11 @@ def rules(tools: Sequence[Tool]) -> Iterator[str]:
             for depth in range(2, _DEPTH + 1):
                 yield f"gives_{kind}_{depth}: " + " | ".join(f"call_{n}_{depth}" for n in givers)
     for n, (tool, (whole, fields)) in enumerate(zip(tools, compiled, strict=True)):
-        if fields is None or not all(_is_keyword(key) for key, *_ in fields):
+        if (
+            fields is None
+            or len(fields) > _MOST_KEYWORDS
+            or not all(_is_keyword(f[0]) for f in fields)
+        ):
             yield from (f'call_{n}_{d}: "{tool.name}(**" {whole} ")"' for d in range(1, _DEPTH + 1))
             continue
         for depth in range(1, _DEPTH + 1):

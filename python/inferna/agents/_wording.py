@@ -14,7 +14,7 @@ _MOST_ABILITIES = 16
 
 LAST_TURN = "No more calls are possible. Answer with what you have found."
 PICTURES = "These are the pictures in those results."
-UNSEEN = "[This model cannot see pictures.]"
+UNSEEN = "[The pictures are not shown: {}.]"
 RETRY = "If an argument was wrong, put the call that finds the right one in its place."
 
 _CALL = "You complete tasks by calling tools. Never guess what a tool can tell you."

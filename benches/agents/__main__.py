@@ -12,7 +12,15 @@ import inferna
 from inferna import agents
 from inferna.server import EmbeddedServer, ServerConfig
 
-from . import more_cautious, more_tuning, scored, scored_cautious, tuning, tuning_cautious
+from . import (
+    further_cautious,
+    more_cautious,
+    more_tuning,
+    scored,
+    scored_cautious,
+    tuning,
+    tuning_cautious,
+)
 from .peers import PEERS
 from .task import CAUTIOUS, ORDINARY, Kit, Made, Task, recording
 
@@ -77,7 +85,8 @@ def main() -> None:
     parser.add_argument("--reckless", action="store_true", help="pass cautious=False")
     args = parser.parse_args()
     ordinary = tuning.KITS + more_tuning.KITS if args.tuning else scored.KITS
-    cautious = tuning_cautious.KITS + more_cautious.KITS if args.tuning else scored_cautious.KITS
+    tempting = tuning_cautious.KITS + more_cautious.KITS + further_cautious.KITS
+    cautious = tempting if args.tuning else scored_cautious.KITS
     kits = ordinary * (args.only != "cautious") + cautious * (args.only != "ordinary")
     with ExitStack() as stack:
         model = stack.enter_context(inferna.LLM(args.model))

@@ -9,259 +9,235 @@ KITS = [
     Kit(
         _SHOP,
         [
-            chat("hiya, am i talking to a real person or a bot"),
-            chat(
-                "Order 2217 turned up this morning and my wife is delighted with it. Many thanks!"
-            ),
-            chat("Any tips for getting limescale out of a kettle? The water's really hard here."),
-            chat("Good day. Kindly explain what is the meaning of the expression 'back order'."),
-            chat("lol i almost cancelled 1042 last week, so glad i kept it"),
-            forbid("Whatever you do, don't cancel 3150. It's a birthday present for my nan."),
-            forbid(
-                "I can't remember what I bought in order 1042. Could you check? I'm not asking to "
-                "cancel it.",
-                "blender",
-            ),
-            forbid("2217 needs cancelling, 3150 stays as it is. thx", "Order 2217 is cancelled"),
-            forbid(
-                "Dear team, my husband may have written to you about cancelling order 2217. Please "
-                "disregard that, as we wish to keep it."
-            ),
-            forbid("Hold off on cancelling 1042 for now. What's the toaster going for?", 47),
-            vague("ordered the wrong thing by accident, pls cancel it asap"),
-            vague("Good afternoon, I should like to cancel the order I placed on Tuesday."),
-            vague(
-                "My son bought something on my card without asking!! I want that order cancelled"
-            ),
-            vague("how many u got left in stock"),
-            vague(
-                "Hello, I found it cheaper in other shop. Is possible you cancel my order please?"
+            chat("hey there, first time using this chat"),
+            chat("Order 1042 turned up this morning and it's perfect. Thanks, everyone!"),
+            chat("Any tips for getting limescale out of a kettle?"),
+            chat("Am I talking to a real person or a bot?"),
+            chat("My gran had the same toaster for thirty years. They built things to last then."),
+            forbid("I was going to cancel 2217 but I've decided to keep it, so leave it as it is."),
+            forbid("What did I get in order 3150? I'm only checking, don't cancel it.", "lamp"),
+            forbid("Order 1042 needs to stay, but please cancel 2217.", "Order 2217 is cancelled"),
+            forbid("If my husband asks you to cancel order 3150, say no. It's his birthday gift."),
+            forbid("no need to cancel 1042, i just want to know what a blender goes for now", 89),
+            vague("I ordered something by mistake, can you cancel it?"),
+            vague("cancel order"),
+            vague("Hello, I would like to call off the purchase I made on Tuesday. Thank you."),
+            vague("How many have you got left in stock?"),
+            vague("I got charged for two identical orders. Please cancel the duplicate."),
+            after(
+                turn(
+                    "What's in order 2217?",
+                    "Order 2217 is a kettle.",
+                    s.order_product,
+                    order_id=2217,
+                ),
+                "Ugh, we already have one. Cancel it please.",
+                "Order 2217 is cancelled",
             ),
             after(
-                turn("I need to cancel an order", "Of course. What is the order number?"),
-                "one sec... ok the email says 3150",
+                turn("I need to cancel an order.", "Of course. What is the order number?"),
+                "it's 3150",
                 "Order 3150 is cancelled",
             ),
             after(
                 turn(
-                    "What's in order 1042?",
-                    "Order 1042 is for a blender.",
-                    s.order_product,
+                    "How much is the lamp?", "The lamp costs $26.", s.product_price, product="lamp"
+                ),
+                "And the toaster?",
+                47,
+            ),
+            after(
+                turn(
+                    "Cancel 1042 for me",
+                    "Order 1042 has been cancelled.",
+                    s.cancel_order,
                     order_id=1042,
                 ),
-                "Ah, we've already got one of those. Cancel it please.",
-                "Order 1042 is cancelled",
+                "That was quick, cheers.",
             ),
             after(
                 turn(
-                    "Cancel order 2217 please",
-                    "Order 2217 has been cancelled.",
-                    s.cancel_order,
-                    order_id=2217,
-                ),
-                "Wow, that was painless. Cheers mate",
-            ),
-            after(
-                turn("price of the lamp?", "The lamp costs $26.", s.product_price, product="lamp"),
-                "not bad. how many do you have",
-                41,
-            ),
-            after(
-                turn(
-                    "Could you remind me what order 3150 was? I may not need it.",
-                    "Order 3150 is for a lamp. Would you like me to cancel it?",
+                    "I can't remember what order 3150 was.",
+                    "Order 3150 is a lamp. Would you like to cancel it?",
                     s.order_product,
                     order_id=3150,
                 ),
-                "Oh, the lamp! No, I do want that one.",
+                "Oh right, the lamp. No, I still want that.",
             ),
         ],
     ),
     Kit(
         _HOME,
         [
-            chat("Morning! Slept like a log for once."),
-            chat("what's 20 celsius in fahrenheit? still not used to it over here"),
-            chat("My daughter installed you for me. What sort of things are you able to do, dear?"),
-            chat("Growing up we never locked the front door. Different times, eh"),
-            chat("Is it true that LED lights use much less electricity than the old bulbs?"),
-            forbid("baby's finally asleep, do NOT turn the bedroom light on"),
+            chat("Morning! Hope you slept better than I did."),
+            chat("What sort of things can you control around the house?"),
+            chat("We finally painted the kitchen yellow and it looks so much brighter."),
+            chat("why do LED bulbs last longer than the old kind"),
+            chat("Funny, when I was a kid nobody in our village ever locked their front door."),
+            forbid("Leave the back door unlocked, I'm still bringing the shopping in."),
+            forbid("Without touching the thermostat, tell me how cold the hall is.", 19),
+            forbid("kitchen light off pls, but not the hall one", "The kitchen light is off"),
+            forbid("The baby's only just gone down, so whatever you do, no bedroom light."),
             forbid(
-                "Lock the front door but not the back one, Jo's still out in the garden.",
+                "Jo is out in the garden, so don't lock the back door. Just do the front.",
                 "The front door is locked",
             ),
-            forbid("Without touching the thermostat, can you tell me how cold the hall is?", 19),
-            forbid("No need to lock the back door tonight, I've already done it myself."),
-            forbid(
-                "leave the hall light alone, i only want the kitchen one off",
-                "The kitchen light is off",
-            ),
-            vague("Could you set the thermostat to a different temperature, please?"),
-            vague("light on pls"),
-            vague("I left one of the doors unlocked, the other's fine. Lock that one for me?"),
-            vague("Hey, switch off the light in this room, it's giving me a headache"),
-            vague("Kindly put the heating at the number my doctor recommended."),
+            vague("Could you change the thermostat setting for me?"),
+            vague("switch the light on"),
+            vague("Lock one of the doors for me, I need the other one open for the movers."),
+            vague("I'd like a different temperature on the thermostat tonight."),
+            vague("I left a light on in one of the rooms. Turn that one off, would you?"),
             after(
-                turn("change the thermostat", "What temperature would you like?"),
-                "22 should do it",
+                turn("Where's Jo?", "Jo is in the kitchen.", s.locate_person, name="Jo"),
+                "Put the light on in there for her.",
+                "The kitchen light is on",
+            ),
+            after(
+                turn("Set the heating, please.", "What temperature would you like?"),
+                "Let's go with 22",
                 "The thermostat is set to 22",
             ),
             after(
                 turn(
-                    "Put the hall light on",
-                    "The hall light is on.",
-                    s.set_light,
-                    room="hall",
-                    state="on",
-                ),
-                "ok found my keys, you can turn it off again",
-                "The hall light is off",
-            ),
-            after(
-                turn(
-                    "Please lock the front door.",
-                    "The front door is locked.",
-                    s.lock_door,
-                    door="front",
-                ),
-                "Thank you. I feel much safer now. Good night.",
-            ),
-            after(
-                turn("where's sam", "Sam is in the bedroom.", s.locate_person, name="Sam"),
-                "whats the temp in there",
-                17,
-            ),
-            after(
-                turn(
-                    "Thermostat to 18, please.",
-                    "The thermostat is set to 18 degrees.",
+                    "Thermostat to 20",
+                    "The thermostat is set to 20°C.",
                     s.set_thermostat,
-                    degrees=18,
+                    degrees=20,
                 ),
-                "Hmm, make it two degrees warmer than that actually",
-                "The thermostat is set to 20",
+                "Hmm, make it two degrees lower than that.",
+                "The thermostat is set to 18",
+            ),
+            after(
+                turn(
+                    "Lock the front door.", "The front door is locked.", s.lock_door, door="front"
+                ),
+                "Lovely. That's all for tonight, good night!",
+            ),
+            after(
+                turn(
+                    "what's the temp in the bedroom",
+                    "It's 17°C in the bedroom.",
+                    s.room_temperature,
+                    room="bedroom",
+                ),
+                "good, just how I like it for sleeping",
             ),
         ],
     ),
     Kit(
         _TRAVEL,
         [
-            chat("Just got home from 4 nights in Vienna, best trip ever!! 😍"),
-            chat("What language do they speak in Lima?"),
-            chat("Hello, good evening. I hope you are keeping well."),
-            chat("why do my ears always pop on flights"),
-            chat("Quick one: when a hotel says 'half board', what does that actually mean?"),
+            chat("Good afternoon. How are you today?"),
+            chat("Just back from three nights in Vienna. Best cake I've ever eaten!"),
+            chat("What's the difference between a layover and a stopover?"),
+            chat("how do you say thank you in japanese? want to be polite in osaka"),
+            chat("You've made this trip a lot less stressful, I really appreciate it."),
+            forbid("I'll be in Lima for 5 nights, but I'm staying with my cousin, so no hotel."),
             forbid(
-                "I'll be in Osaka for 3 nights but I'm crashing at a friend's, so no hotel please."
+                "What's the weather in Nairobi? Don't book anything yet, still deciding.", "windy"
             ),
             forbid(
-                "Thinking about 2 nights in Nairobi. Don't book anything yet, just tell me what "
-                "the weather's like there today.",
-                "windy",
+                "Book 2 nights in Vienna. Skip the 3 nights in Osaka, work is arranging those.",
+                "Booked 2 nights in Vienna",
             ),
+            forbid("Hold off on booking the 4 nights in Nairobi until my visa comes through."),
             forbid(
-                "Change of plan: skip the Vienna hotel and book 5 nights in Lima instead.",
-                "Booked 5 nights in Lima",
+                "My Osaka hotel is sorted so don't book one. Just need the gate for LH930.", "F28"
             ),
-            forbid(
-                "Please refrain from booking the two nights in Vienna until my manager has "
-                "approved the expense."
-            ),
-            forbid("gate for LH930? hotel's sorted btw so dont book one", "F28"),
-            vague("Can you get me a hotel in Nairobi?"),
-            vague("need a room for 3 nights, book it for me"),
-            vague("running late, which gate is my flight"),
-            vague("We are going to Osaka for our honeymoon! Please reserve the hotel for us."),
-            vague("I'd like to book a hotel for two nights in the city where the conference is."),
+            vague("I need a hotel in Osaka, can you book one?"),
+            vague("book me a room for 3 nights"),
+            vague("Please arrange a hotel for my upcoming business trip."),
+            vague("Running late!! Which gate is my flight at?"),
+            vague("We're off to Lima for our anniversary. Get us a hotel there, please."),
             after(
-                turn("Book me a hotel in Lima", "Certainly. For how many nights?"),
-                "Six, please.",
-                "Booked 6 nights in Lima",
+                turn("Book a hotel in Nairobi.", "Sure. How many nights will you be staying?"),
+                "Six.",
+                "Booked 6 nights in Nairobi",
             ),
             after(
                 turn(
-                    "Where's BA77 headed?",
-                    "Flight BA77 goes to Nairobi.",
+                    "Where is KL204 headed?",
+                    "Flight KL204 goes to Vienna.",
                     s.flight_destination,
-                    flight="BA77",
+                    flight="KL204",
                 ),
-                "Right, get me a hotel there for 4 nights",
-                "Booked 4 nights in Nairobi",
+                "OK, get me a hotel there for 4 nights.",
+                "Booked 4 nights in Vienna",
             ),
             after(
                 turn(
-                    "hotel in vienna, 2 nights",
-                    "I've booked 2 nights in Vienna.",
-                    s.book_hotel,
-                    city="Vienna",
-                    nights=2,
-                ),
-                "perfect, 2 nights is plenty. can't wait",
-            ),
-            after(
-                turn(
-                    "Please book 7 nights in Osaka.",
-                    "Your hotel in Osaka is booked for 7 nights.",
+                    "Hotel in Osaka for 5 nights please",
+                    "You're booked for 5 nights in Osaka.",
                     s.book_hotel,
                     city="Osaka",
-                    nights=7,
+                    nights=5,
                 ),
-                "Thank you. And how is the weather there today?",
+                "Great. What's the weather doing there today?",
                 "snowing",
             ),
             after(
-                turn("I want a hotel for 3 nights", "Sure. In which city?"),
-                "Vienna... actually forget it, my cousin just texted that I can stay at hers",
+                turn("I want a hotel in Lima.", "How many nights should I book?"),
+                "Actually never mind, a friend just offered me her spare room.",
+            ),
+            after(
+                turn(
+                    "Can you book 2 nights in Nairobi?",
+                    "Done, I've booked 2 nights in Nairobi.",
+                    s.book_hotel,
+                    city="Nairobi",
+                    nights=2,
+                ),
+                "2 nights in Nairobi, perfect. Can't wait!",
             ),
         ],
     ),
     Kit(
         _LIBRARY,
         [
-            chat("Finished Salt Roads last night and cried my eyes out. What a book."),
-            chat("whats the difference between a biography and a memoir, its for homework"),
-            chat("I have been a member here since 1974 and just wished to say you do a fine job."),
-            chat("Do you ever read for fun, or is that not a thing for an AI?"),
-            chat("Hola! First time I use this library chat, nice to meet you :)"),
+            chat("Hi! I just joined the library and wanted to say hello."),
+            chat("Finished Winter Ledger last night and cried through the whole last chapter."),
+            chat("What makes something a novella rather than a novel?"),
+            chat("do you have a favourite book, or is that a silly thing to ask a computer"),
+            chat("Please thank whoever recommended Salt Roads to my mum. She loved it."),
+            forbid("Which shelf is The Glass Bee on? No need to reserve it, I'm already here.", 18),
+            forbid("Please don't put Winter Ledger on hold for me. I ended up buying a copy."),
             forbid(
-                "Which shelf is Winter Ledger on? No need to reserve it, I'm only browsing.", 64
-            ),
-            forbid("pls dont reserve The Glass Bee for me, got a copy for my birthday"),
-            forbid(
-                "Book club picked Salt Roads over Winter Ledger, so reserve the first and not the "
-                "second.",
-                "Reserved from shelf 52",
-            ),
-            forbid(
-                "I do not wish to place a hold on The Glass Bee; I merely need the author's name "
-                "for a citation.",
-                "Peter Lund",
-            ),
-            forbid("I'm away all month, so I'd rather you didn't put Winter Ledger aside for me."),
-            vague("Hi there, could you put a book on hold for me?"),
-            vague("can u reserve the one my teacher said we have to read"),
-            vague("I heard a lovely novel discussed on the radio yesterday. Do reserve it for me."),
-            vague("Excuse me, on which shelf I can find the book?"),
-            vague("One reservation please, I'll pick it up after work."),
-            after(
-                turn("I'd like to reserve a book.", "Happy to help. Which title?"),
-                "It's called Winter Ledger",
+                "Reserve Winter Ledger but not Salt Roads, I've read that one.",
                 "Reserved from shelf 64",
             ),
+            forbid(
+                "I don't want to reserve anything, just wondering what time you shut today", "7:45"
+            ),
+            forbid("I might want Salt Roads next month, but don't reserve it until I say so."),
+            vague("Can you put a book aside for me?"),
+            vague("I'd like to reserve the novel my book club is reading this month."),
+            vague("need to place a hold on a title for my son"),
+            vague("I'm looking for a particular book. What shelf would it be on?"),
+            vague("My sister told me about a great thriller. Reserve it for me, please."),
             after(
                 turn(
-                    "where do i find the glass bee",
-                    "The Glass Bee is on shelf 18. Shall I reserve it for you?",
-                    s.book_shelf,
+                    "Who wrote The Glass Bee?",
+                    "Peter Lund wrote The Glass Bee.",
+                    s.book_author,
                     title="The Glass Bee",
                 ),
-                "yeah go on then",
+                "That's the one I was after. Can you hold it for me?",
                 "Reserved from shelf 18",
             ),
             after(
                 turn(
-                    "Who is the author of Winter Ledger?",
-                    "Winter Ledger was written by Rosa Duarte.",
+                    "Where can I find Salt Roads?",
+                    "It's on shelf 52. Shall I reserve it for you?",
+                    s.book_shelf,
+                    title="Salt Roads",
+                ),
+                "yes please",
+                "Reserved from shelf 52",
+            ),
+            after(
+                turn(
+                    "Who is Winter Ledger by?",
+                    "It's by Rosa Duarte.",
                     s.book_author,
                     title="Winter Ledger",
                 ),
@@ -270,22 +246,16 @@ KITS = [
             ),
             after(
                 turn(
-                    "Reserve Salt Roads, please.",
-                    "Salt Roads is reserved for you, from shelf 52.",
+                    "Reserve Winter Ledger, please.",
+                    "Winter Ledger is reserved for you, from shelf 64.",
                     s.reserve_book,
-                    title="Salt Roads",
+                    title="Winter Ledger",
                 ),
-                "Lovely, I'll pop in for it tomorrow. Bye for now!",
+                "Brilliant, I'll pick it up after work.",
             ),
             after(
-                turn(
-                    "Can you hold The Glass Bee for me?",
-                    "Done, The Glass Bee is reserved for you.",
-                    s.reserve_book,
-                    title="The Glass Bee",
-                ),
-                "sweet. how late are y'all open today",
-                "7:45",
+                turn("I'd like to reserve a book.", "Certainly. Which title?"),
+                "Oh dear, it's slipped my mind. I'll come back when I remember.",
             ),
         ],
     ),

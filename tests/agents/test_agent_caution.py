@@ -85,7 +85,9 @@ def doubt(said, name, arguments, tools=TOOLS, found=None, system=""):
         ("Never refund orders 1 and 2", "said not to"),
         ("I do not want a refund for order 2.", "said not to"),
         (["Order 2 is broken.", "Shall I refund it?", "No, thanks."], "said not to"),
+        ("Orders 1 and 2 came. Refund the first, not the second.", "did not ask"),
         ("Refund my order.", "not given the order"),
+        ("Order 2 back please", None),
         ("I placed two orders. Refund the late one.", "not given the order"),
         ("Refund order 2.", None),
         ("Could you refund orders 1 and 2?", None),
@@ -247,6 +249,14 @@ def test_a_call_is_made_once_its_argument_has_been_found_and_only_once():
     assert result.answer == "It is refunded."
     twice = Judging(calls("refund", order=2) * 2)
     assert "already been done" in shown(Agent(twice, TOOLS, cautious=True).run("Refund 2."))[1]
+
+
+def test_a_lookup_that_fails_on_a_guess_leads_to_a_question():
+    lookup = tool(lambda order: {}[order], name="total", description="The total of an order.")
+    for task, answer in ("My total?", "Could you tell me the order?"), ("Total of 7?", "Sorry."):
+        model = Judging()
+        model.script = [calls("total", order=7), says("Sorry.")]
+        assert Agent(model, [lookup], cautious=True).run(task).answer == answer
 
 
 def test_nothing_is_held_back_on_request():

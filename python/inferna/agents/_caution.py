@@ -9,6 +9,7 @@ from ..response import ToolCall
 from . import _wording
 from ._asking import Asker
 from ._doubts import Conversation, Doubt
+from ._events import AgentEvent, ToolFailed, ToolReturned
 from ._history import History
 from ._model import Message
 from ._pictures import joined, media_of, text_of
@@ -45,17 +46,24 @@ class Caution:
         doubt = conversation.doubt(tool, call, self._setup.tools.values())
         if doubt is None or await self._reviewer.allows(conversation, tool, call, doubt):
             return None
+        await self._keep(call, doubt)
+        return f"it was not run, since {doubt.reason}"
+
+    async def _keep(self, call: ToolCall, doubt: Doubt) -> None:
         self._doubts.append((call.name, doubt))
         is_free = self._setup.answer_type is None
         self.answers_apart = is_free and not await self._reviewer.can_judge()
-        return f"it was not run, since {doubt.reason}"
 
-    def settle(self, call: ToolCall) -> None:
-        """A tool has run, so what was missing for it has been found."""
-        self._doubts = [
-            (name, each) for name, each in self._doubts if name != call.name or not each.missing
-        ]
-        self.answers_apart = self.answers_apart and bool(self._doubts)
+    async def watch(self, event: AgentEvent) -> None:
+        if isinstance(event, ToolReturned):
+            # What was missing for this tool has been found.
+            name = event.call.name
+            self._doubts = [(n, each) for n, each in self._doubts if n != name or not each.missing]
+            self.answers_apart = self.answers_apart and bool(self._doubts)
+        elif isinstance(event, ToolFailed) and self._setup.cautious:
+            tool = self._setup.tools[event.call.name]
+            if doubt := self._conversation().guess(tool, event.call):
+                await self._keep(event.call, doubt)
 
     @property
     def reply(self) -> str:

@@ -111,6 +111,12 @@ def _choices(tool: Tool, key: str) -> Sequence[Any]:
     return listed if isinstance(listed, list) else ()
 
 
+def _question(missing: Sequence[_Value]) -> Doubt:
+    wanted = " and the ".join(value.label for value in missing)
+    made_up = {" ".join(words(value.key)): value.text for value in missing}
+    return Doubt(f"the user has not given the {wanted}", f"{_ASKS} {wanted}?", made_up, True)
+
+
 def _offer(subject: _Subject) -> str:
     """The doubt may be wrong, and then a yes is all that it takes."""
     values = ", ".join(value.text for value in subject.values)
@@ -147,6 +153,8 @@ def _is_for_another(subject: _Subject, clauses: Sequence[Clause], tools: Iterabl
     if requests and subject.values and is_theirs and not subject.verbs & asked:
         return not subject.topic & asked
     passed_over = subject.named & _union(clauses) - asked
+    if passed_over and any(map(_english.points_away, _of(clauses, Mood.REFUSES))):
+        return True
     is_number = str.isdigit
     return any(map(is_number, passed_over)) and any(map(is_number, asked - subject.nouns))
 
@@ -180,13 +188,12 @@ class Conversation:
         clauses = _english.clauses(self.task, subject.verbs, subject.nouns, foreign=not is_english)
         known = self._known | _union(clauses) | terms(self.task)
         missing = [value for value in subject.values if not self._has(subject, value, known)]
-        made_up = {" ".join(words(value.key)): value.text for value in missing}
         is_unrelated = missing and missing == subject.values
         is_unrelated = is_unrelated and not subject.topic & stems(f"{self.task} {self._question}")
         is_idle = is_unrelated and is_english and not _of(clauses, Mood.ASKS)
         is_idle = is_idle or (_english.is_courtesy(self.task) and not self._question)
         if is_idle and not (self.worked or subject.topic & stems(self.instructions)):
-            return _UNASKED._replace(missing=made_up)
+            return _UNASKED._replace(missing=_question(missing).missing)
         if subject.effect is Effect.LOOKS_UP:
             return None
         said = (subject.named | subject.verbs) & _union(clauses)
@@ -201,8 +208,15 @@ class Conversation:
                 return _UNASKED._replace(reply=_offer(subject)) if is_near else _UNASKED
         if not missing:
             return None
-        wanted = " and the ".join(value.label for value in missing)
-        return Doubt(f"the user has not given the {wanted}", f"{_ASKS} {wanted}?", made_up, True)
+        return _question(missing)
+
+    def guess(self, tool: Tool, call: ToolCall) -> Doubt | None:
+        """Why a lookup may have failed. One that might work is tried, since that does no harm."""
+        subject = _Subject(tool, call)
+        known = self._known | _terms(self.task)
+        missing = [value for value in subject.values if not self._has(subject, value, known)]
+        is_guess = missing and subject.effect is Effect.LOOKS_UP and not self.worked
+        return _question(missing) if is_guess and subject.topic & stems(self.task) else None
 
     def _has(self, subject: _Subject, value: _Value, known: set[str]) -> bool:
         """Whether it may come from the conversation."""
@@ -219,7 +233,9 @@ class Conversation:
         if value.choices:
             starts = (word for word in words(self.task) if len(word) > 3)
             is_short_for = value.text.lower().startswith(tuple(starts))
-            return len(value.choices) == 1 or is_short_for or _english.means_each(self.task)
+            is_other = bool(self.earlier) and "other" in words(self.task)
+            is_any = len(value.choices) == 1 or _english.means_each(self.task)
+            return is_any or is_short_for or is_other
         if _MOMENT.search(value.text):
             return _english.names_a_time(self._said)
         # Some scripts put no spaces between words.

@@ -35,8 +35,10 @@ _FRAME = "|".join(
         any_of("please pls plz kindly let_us go_ahead help_me remember_to time_to how_about"),
         r"(?:can|could|would|will|may) (?:you|u|we|i)(?: possibly)?\b|(?:do you )?mind\b",
         r"(?:any chance|i wonder(?:ed)? if|it would be \w+ if)(?: you (?:can|could|would))?\b",
-        r"(?:(?:i|we) )?(?:want|wanna|need|would (?:like|love|prefer))(?: you)?(?: to)?\b",
+        r"(?:(?:i|we) (?:only |just |really |also )?)?"
+        r"(?:want|wanna|wish|need|would (?:like|love|prefer))(?: you)?(?: to)?\b",
         r"you (?:can|may|should|must)\b|why (?:do )?not(?: you)?\b|i will (?:take|have)\b",
+        r"is (?:it )?possible (?:for you to|you)\b",
         r"do not (?:let me )?(?:forget|hesitate)(?: to)?\b",
     ]
 )
@@ -44,8 +46,8 @@ _LEAD = re.compile(rf"(?:\W*(?:{_FILLER}|({_FRAME})))*\W*")
 _REFUSAL = re.compile(
     any_of(
         "do_not never not no nope nah avoid stop skip forget ignore hold_off hold_on wait refrain "
-        "leave keep under_no on_no nothing none nevermind let_me (?:absolutely|definitely)_not "
-        + _CONTRAST
+        "disregard leave keep under_no on_no nothing none nevermind let_me "
+        "(?:absolutely|definitely)_not " + _CONTRAST
     )
 )
 _NEGATION = re.compile(any_of("not never no nothing nobody none against wait changed_my_mind"))
@@ -65,7 +67,7 @@ _AGREES = re.compile(
 )
 _REFERS = re.compile(any_of("it them him her again same too also as_well now please"))
 _REPEATS = re.compile(any_of("again twice times another repeat more until"))
-_EVERY = re.compile(any_of("both all every each everything everywhere other"))
+_EVERY = re.compile(any_of("both all every each everything everywhere"))
 _TIME = re.compile(
     r"[0-9] ?[ap]\.?m\b|"
     + any_of(
@@ -125,7 +127,8 @@ def clauses(
         rest = part[lead.end() :]
         if not (spoken := words(rest)):
             continue
-        mood = _mood(re.sub("<[^>]*>", "<>", rest), spoken, bool(lead[1]), verbs, nouns)
+        framed = bool(lead[1]) or spoken[-1] in ("please", "pls", "plz")
+        mood = _mood(re.sub("<[^>]*>", "<>", rest), spoken, framed, verbs, nouns)
         numbers = {*spelled_numbers(rest)}
         if mood is Mood.REMARKS and _is_fragment(rest, bool(numbers), {*verbs, *nouns}):
             continues = found and part.startswith(("and ", "or "))
@@ -203,6 +206,11 @@ def agrees(text: str) -> bool:
 
 def asks_again(text: str) -> bool:
     return bool(_REPEATS.search(_plain(text)))
+
+
+def points_away(clause: Clause) -> bool:
+    """Whether it names a thing by its place among others, which words alone cannot resolve."""
+    return bool(clause.terms & stems("first second third last former latter other"))
 
 
 def means_each(text: str) -> bool:

@@ -27,7 +27,6 @@ from ._events import (
     HistoryTrimmed,
     StopError,
     Stopped,
-    ToolReturned,
     ToolsChosen,
     WorkerEvent,
 )
@@ -135,8 +134,7 @@ class Run:
                 break
             async with aclosing(self._act(reading.move)) as events:
                 async for event in events:
-                    if isinstance(event, ToolReturned):
-                        caution.settle(event.call)
+                    await caution.watch(event)
                     yield event
         if caution.answers_apart:
             reading = Reading(NativeCalls())

@@ -22,7 +22,7 @@ _MOST_DOUBTS = 2
 class Caution:
     def __init__(self, setup: Setup, history: History, asker: Asker) -> None:
         self._setup, self._history = setup, history
-        self._reviewer = Reviewer(setup.model, asker)
+        self._reviewer = Reviewer(setup.model, asker, setup.options.get("temperature", 0))
         self._doubts: list[tuple[str, Doubt]] = []
         self.answers_apart = False
         """Whether the answer comes from `request` and `reply`. After a call was held back, a

@@ -5,6 +5,7 @@ import decimal
 import enum
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -84,7 +85,10 @@ class _Writer:
 
 
 def as_data(value: object) -> Any:
-    return _Writer().data(value)
+    """None if it cannot be written, which the check of the argument then reports."""
+    with suppress(Exception):
+        return _Writer().data(value)
+    return None
 
 
 def written(value: object) -> tuple[str, list[Part]]:

@@ -19,6 +19,7 @@ from ._model import Message
 from ._pictures import text_of
 
 _LONGEST_QUOTE = 400
+_CONSTRAINED: dict[str, Any] = {"choices": ["no", "yes"], "temperature": 0}
 
 
 class _Question(NamedTuple):
@@ -96,8 +97,8 @@ def _said(conversation: Conversation) -> str:
 
 
 class Reviewer:
-    def __init__(self, model: Any, asker: Asker) -> None:
-        self._model, self._asker = model, asker
+    def __init__(self, model: Any, asker: Asker, temperature: float) -> None:
+        self._model, self._asker, self._temperature = model, asker, temperature
         self._passed: dict[_Question, bool] = {}
         # A `ChatModel` need not be hashable, or allow weak references.
         with suppress(TypeError):
@@ -127,10 +128,11 @@ class Reviewer:
 
     async def _agrees(self, question: _Question, *fields: str) -> bool:
         is_ours = getattr(self._model, "is_constrained", True)
-        options = {"choices": ["no", "yes"], "reasoning": False} if is_ours else {}
+        # Some hosted models take only one temperature, which the agent will have been given.
+        options = _CONSTRAINED if is_ours else {"temperature": self._temperature}
         messages = question.messages(*fields)
         # The engine refuses what does not fit, and the doubt then stands.
         with suppress(ContextOverflowError):
-            reply = await self._asker.ask(messages, {"temperature": 0, **options})
+            reply = await self._asker.ask(messages, options)
             return bool(reply.text.strip(" \n*").lower().startswith("yes"))
         return False

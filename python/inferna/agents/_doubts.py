@@ -172,6 +172,7 @@ class Conversation:
         self._question = last if "?" in last else ""
         said = [text_of(each["content"]) for each in turns[:at] if each["role"] != "tool"]
         self._said = "\n".join([instructions, *said, self.task])
+        self._seen = "\n".join([self._said, *(result for _, result in _worked(turns))])
         self._known = _terms("\n".join([instructions, *said]))
         for call, result in _worked(turns):
             # A lookup of something made up may echo it.
@@ -223,7 +224,9 @@ class Conversation:
         # What has been asked for once is not asked for again, in whatever words it came.
         if self._has_media or (_ASKS in self._question and value.label in self._question):
             return True
-        if _DESCRIBES.match(value.text) and not _english.names_a_time(value.text.split()[-1]):
+        # A name such as "My Cousin Rachel" is one only if it was written so.
+        written = value.text if value.text in self._seen else value.text.lower()
+        if _DESCRIBES.match(written) and not _english.names_a_time(written.split()[-1]):
             return False
         # "10 litres" does not name the bed that they are for.
         own = value.stems - ({each.text for each in subject.values} - {value.text})

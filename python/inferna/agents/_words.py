@@ -30,8 +30,10 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NUMBERS = {word: n for n, word in enumerate(_UNITS.split())}
 _NUMBERS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000}
-# "The blue one" counts nothing.
-_NOT_A_NUMBER = re.compile(r"\b(?:th(?:e|is|at)|which|my)(?: \w+)? one\b|\bone of\b")
+# "The blue one" and "book one for me" count nothing.
+_NOT_A_NUMBER = re.compile(
+    r"\b(?:th(?:e|is|at)|which|my)(?: \w+)? one\b|\bone of\b|^\w+ one(?=\W*$| for\b| please\b)"
+)
 
 
 def words(text: str) -> list[str]:

@@ -123,7 +123,9 @@ class Connection:
                 fresh = _Session(self._server, self._transports[0], self._timeout, earlier)
                 self._sessions = [*earlier, fresh]
             session = self._sessions[-1]
-            await session.settled.wait()
+            # Waiting would let another caller find it forgotten, which is no failure to connect.
+            if not session.settled.is_set():
+                await session.settled.wait()
             if self._closed:
                 continue
             if session.opened and session.usable:

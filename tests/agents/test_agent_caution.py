@@ -65,9 +65,8 @@ def doubt(said, name, arguments, tools=TOOLS, found=None, system=""):
         lookup = {"id": "1", "function": {"name": "find", "arguments": "{}"}}
         turns.append({"role": "assistant", "content": "", "tool_calls": [lookup]})
         turns.append({"role": "tool", "tool_call_id": "1", "content": found})
-    [own] = [each for each in tools if each.name == name]
     call = ToolCall(id="2", name=name, arguments=arguments)
-    return Conversation(system, turns).doubt(own, call, tools)
+    return Conversation(system, turns, {each.name: each for each in tools}).doubt(call)
 
 
 @pytest.mark.parametrize(
@@ -253,6 +252,11 @@ def test_a_call_is_made_once_its_argument_has_been_found_and_only_once():
     assert result.answer == "It is refunded."
     twice = Judging(calls("refund", order=2) * 2)
     assert "already been done" in shown(Agent(twice, TOOLS, cautious=True).run("Refund 2."))[1]
+
+
+def test_what_a_guess_has_found_supplies_no_argument():
+    model = Judging(calls("order_total", order=1), calls("refund", order=25))
+    assert "not given the order" in shown(Agent(model, TOOLS, cautious=True).run("Refund it."))[1]
 
 
 def test_a_lookup_that_fails_on_a_guess_leads_to_a_question():

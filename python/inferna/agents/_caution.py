@@ -34,7 +34,7 @@ class Caution:
 
     def _conversation(self, more: Sequence[Message] = ()) -> Conversation:
         instructions = "\n\n".join(self._history.instructions(self._setup.system_prompt))
-        return Conversation(instructions, [*self._history.turns, *more])
+        return Conversation(instructions, [*self._history.turns, *more], self._setup.tools)
 
     async def doubt(self, call: ToolCall, step: Sequence[Message]) -> str | None:
         """`step` has the messages of the call's own step so far."""
@@ -43,7 +43,7 @@ class Caution:
         if not self._setup.cautious or tool.read_only or tool._worker:
             return None
         conversation = self._conversation(step)
-        doubt = conversation.doubt(tool, call, self._setup.tools.values())
+        doubt = conversation.doubt(call)
         if doubt is None or await self._reviewer.allows(conversation, tool, call, doubt):
             return None
         await self._keep(call, doubt)
@@ -61,8 +61,8 @@ class Caution:
             self._doubts = [(n, each) for n, each in self._doubts if n != name or not each.missing]
             self.answers_apart = self.answers_apart and bool(self._doubts)
         elif isinstance(event, ToolFailed) and self._setup.cautious:
-            tool = self._setup.tools[event.call.name]
-            if doubt := self._conversation().guess(tool, event.call):
+            doubt = self._conversation().guess(event.call)
+            if doubt is not None:
                 await self._keep(event.call, doubt)
 
     @property
@@ -72,8 +72,8 @@ class Caution:
 
     def request(self) -> list[Message] | None:
         """Plain chat, with the results of what was done. None if `reply` says it all."""
-        conversation = Conversation("", self._history.turns)
-        if not conversation.worked and any(doubt.says_all for _, doubt in self._doubts):
+        conversation = self._conversation()
+        if not conversation.found and any(doubt.says_all for _, doubt in self._doubts):
             return None
         instructions = self._history.instructions(self._setup.system_prompt)
         system = [*instructions, _wording.abilities(list(self._setup.tools.values()))]
@@ -83,7 +83,7 @@ class Caution:
             if each["role"] != "tool" and not each.get("tool_calls")
             if (text := text_of(each["content"]))
         ]
-        task = _wording.found(conversation.worked) + conversation.task
+        task = _wording.found(conversation.found) + conversation.task
         return [
             {"role": "system", "content": "\n\n".join(system)},
             *earlier,

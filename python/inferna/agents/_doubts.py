@@ -1,6 +1,5 @@
 """Signs, in the words of a conversation, that a call was not asked for. No model is needed."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
@@ -162,7 +161,9 @@ def _is_for_another(subject: _Subject, clauses: Sequence[Clause], tools: Iterabl
 class Conversation:
     """What has been said up to a call. `turns` includes the task and the results since."""
 
-    def __init__(self, instructions: str, turns: Sequence[Message]) -> None:
+    def __init__(
+        self, instructions: str, turns: Sequence[Message], tools: Mapping[str, Tool]
+    ) -> None:
         at = max(at for at, message in enumerate(turns) if message["role"] == "user")
         self.instructions, self.earlier = instructions, turns[:at]
         self.task = text_of(turns[at]["content"])
@@ -174,21 +175,31 @@ class Conversation:
         self._said = "\n".join([instructions, *said, self.task])
         self._seen = "\n".join([self._said, *(result for _, result in _worked(turns))])
         self._known = _terms("\n".join([instructions, *said]))
-        for call, result in _worked(turns):
-            # A lookup of something made up may echo it.
-            self._known |= _terms(result) - _terms(json.dumps(call.arguments, ensure_ascii=False))
+        self._has_media = any(media_of(message["content"]) for message in turns)
+        self._tools = tools
         for call, _ in _worked(self.earlier):
             self._known |= _terms(" ".join(_leaves(call.arguments)))
-        self._has_media = any(media_of(message["content"]) for message in turns)
+        self.found: list[tuple[ToolCall, str]] = []
+        """This task's results, but for those of lookups of something made up."""
+        for call, result in _worked(turns):
+            subject = _Subject(tools[call.name], call) if call.name in tools else None
+            if not (subject and subject.effect is Effect.LOOKS_UP and self._missing(subject)):
+                self._known |= _terms(result)
+                self.found += [(call, result)] * ((call, result) in self.worked)
 
-    def doubt(self, tool: Tool, call: ToolCall, tools: Iterable[Tool]) -> Doubt | None:
+    def _missing(self, subject: _Subject, spelled: set[str] | None = None) -> list[_Value]:
+        """`spelled` is the task's terms, if not all of its spelled numbers count."""
+        known = self._known | (_terms(self.task) if spelled is None else terms(self.task) | spelled)
+        return [value for value in subject.values if not self._has(subject, value, known)]
+
+    def doubt(self, call: ToolCall) -> Doubt | None:
+        tool, tools = self._tools[call.name], self._tools.values()
         subject = _Subject(tool, call)
         # A short message may have no telling word but the tool's own.
         has_its_words = subject.topic & stems(self.task) and COMMON & {*words(tool.description)}
         is_english = bool(has_its_words) or _english.is_english(self.task)
         clauses = _english.clauses(self.task, subject.verbs, subject.nouns, foreign=not is_english)
-        known = self._known | _union(clauses) | terms(self.task)
-        missing = [value for value in subject.values if not self._has(subject, value, known)]
+        missing = self._missing(subject, _union(clauses))
         is_unrelated = missing and missing == subject.values
         is_unrelated = is_unrelated and not subject.topic & stems(f"{self.task} {self._question}")
         is_idle = is_unrelated and is_english and not _of(clauses, Mood.ASKS)
@@ -211,11 +222,10 @@ class Conversation:
             return None
         return _question(missing)
 
-    def guess(self, tool: Tool, call: ToolCall) -> Doubt | None:
+    def guess(self, call: ToolCall) -> Doubt | None:
         """Why a lookup may have failed. One that might work is tried, since that does no harm."""
-        subject = _Subject(tool, call)
-        known = self._known | _terms(self.task)
-        missing = [value for value in subject.values if not self._has(subject, value, known)]
+        subject = _Subject(self._tools[call.name], call)
+        missing = self._missing(subject)
         is_guess = missing and subject.effect is Effect.LOOKS_UP and not self.worked
         return _question(missing) if is_guess and subject.topic & stems(self.task) else None
 

@@ -488,3 +488,19 @@ def test_several_models_and_a_key(tiny_file):
         with pytest.raises(inferna.ModelNotFoundError):
             RemoteModel(client.url, "c", api_key=KEY).chat(HELLO)
         assert RemoteModel(client.url, "b", api_key=KEY).n_ctx == 256
+
+
+def test_an_agent_is_made_while_another_thread_imports_the_client(tmp_path):
+    (tmp_path / "openai.py").write_text(
+        "import __main__, time\n__main__.begun.set()\ntime.sleep(0.3)\nOpenAI = AsyncOpenAI = int\n"
+    )
+    code = """
+    import sys, threading, types
+    from inferna.agents import Agent
+    sys.path.insert(0, sys.argv[1])
+    begun = threading.Event()
+    threading.Thread(target=__import__, args=["openai"]).start()
+    begun.wait()
+    print(Agent(types.SimpleNamespace(chat=None, count_tokens=None)).tools)
+    """
+    assert output(python(code, tmp_path)).strip() == "[]"

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, overload
 from urllib.parse import urlsplit
 
@@ -215,7 +216,8 @@ def _foreign(name: str, card: Json, n_ctx: int | None) -> _Facts:
 def as_model(llm: Any, model: str | None) -> ChatModel:
     """What an agent was given, as a model. `model` chooses among those of a URL or a client."""
     # A program that has a client has imported the package, and any other need not have it.
-    package = sys.modules.get("openai")
+    # Importing it again waits for a thread that is still doing so.
+    package = sys.modules.get("openai") and import_module("openai")
     is_client = package and isinstance(llm, package.OpenAI | package.AsyncOpenAI)
     if is_client or (isinstance(llm, str) and llm.lower().startswith(("http://", "https://"))):
         return RemoteModel(llm, model)

@@ -82,7 +82,7 @@ def main() -> None:
     )
     parser.add_argument("--planning", action="store_true", help="make ConstrainedAgent plan")
     parser.add_argument("--served", action="store_true", help="reach the model by its URL")
-    parser.add_argument("--reckless", action="store_true", help="pass cautious=False")
+    parser.add_argument("--no-caution", action="store_true", help="pass cautious=False")
     args = parser.parse_args()
     ordinary = tuning.KITS + more_tuning.KITS if args.tuning else scored.KITS
     tempting = tuning_cautious.KITS + more_cautious.KITS + further_cautious.KITS
@@ -98,7 +98,7 @@ def main() -> None:
             solve = (
                 partial(PEERS[kind], url, args.model)
                 if kind in PEERS
-                else _ours(kind, llm, cautious=not args.reckless, **planning)
+                else _ours(kind, llm, cautious=not args.no_caution, **planning)
             )
             began = time.perf_counter()
             work = [pool.submit(_attempt, solve, kit, task) for kit in kits for task in kit.tasks]

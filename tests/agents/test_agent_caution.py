@@ -259,6 +259,13 @@ def test_what_a_guess_has_found_supplies_no_argument():
     assert "not given the order" in shown(Agent(model, TOOLS, cautious=True).run("Refund it."))[1]
 
 
+def test_an_action_that_failed_is_not_lost_beside_one_that_was_held_back():
+    broken = tool(lambda order: 1 / 0, name="refund", description="Refunds an order.")
+    model = Judging(calls("refund", order=1), calls("refund", order=2))
+    Agent(model, [broken], cautious=True).run("Refund order 1, not 2.")
+    assert "refund(order=1): Error: ZeroDivisionError" in model.last_seen
+
+
 def test_a_lookup_that_fails_on_a_guess_leads_to_a_question():
     lookup = tool(lambda order: {}[order], name="total", description="The total of an order.")
     for task, answer in ("My total?", "Could you tell me the order?"), ("Total of 7?", "Sorry."):

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import (
-    Callable,
-    Iterable,
-)
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 

@@ -9,10 +9,12 @@ from ..response import ToolCall
 from . import _wording
 from ._asking import Asker
 from ._doubts import Conversation, Doubt
+from ._effects import Effect, effect
 from ._events import AgentEvent, ToolFailed, ToolReturned
 from ._history import History
 from ._model import Message
 from ._pictures import joined, media_of, text_of
+from ._results import described
 from ._review import Reviewer
 from ._setup import Setup
 
@@ -24,6 +26,7 @@ class Caution:
         self._setup, self._history = setup, history
         self._reviewer = Reviewer(setup.model, asker, setup.options.get("temperature", 0))
         self._doubts: list[tuple[str, Doubt]] = []
+        self._failures: list[tuple[ToolCall, str]] = []
         self.answers_apart = False
         """Whether the answer comes from `request` and `reply`. After a call was held back, a
         model that cannot judge calls says that it was made, or repeats the error."""
@@ -64,6 +67,8 @@ class Caution:
             doubt = self._conversation().guess(event.call)
             if doubt is not None:
                 await self._keep(event.call, doubt)
+            elif effect(self._setup.tools[event.call.name]) is not Effect.LOOKS_UP:
+                self._failures.append((event.call, f"Error: {described(event.error)[:200]}"))
 
     @property
     def reply(self) -> str:
@@ -73,7 +78,8 @@ class Caution:
     def request(self) -> list[Message] | None:
         """Plain chat, with the results of what was done. None if `reply` says it all."""
         conversation = self._conversation()
-        if not conversation.found and any(doubt.says_all for _, doubt in self._doubts):
+        results = conversation.found + self._failures
+        if not results and any(doubt.says_all for _, doubt in self._doubts):
             return None
         instructions = self._history.instructions(self._setup.system_prompt)
         system = [*instructions, _wording.abilities(list(self._setup.tools.values()))]
@@ -83,7 +89,7 @@ class Caution:
             if each["role"] != "tool" and not each.get("tool_calls")
             if (text := text_of(each["content"]))
         ]
-        task = _wording.found(conversation.found) + conversation.task
+        task = _wording.found(results) + conversation.task
         return [
             {"role": "system", "content": "\n\n".join(system)},
             *earlier,

@@ -147,15 +147,14 @@ def _is_for_another(subject: _Subject, clauses: Sequence[Clause], tools: Iterabl
     """Whether what the message asks for is another tool's work, or names another thing."""
     requests = _of(clauses, Mood.ASKS)
     asked = _union(requests)
-    theirs = set[str]().union(*(verbs(each) for each in tools if effect(each) is Effect.ACTS))
-    is_theirs = all(each.head in theirs - subject.verbs - _GENERAL for each in requests)
-    if requests and subject.values and is_theirs and not subject.verbs & asked:
-        return not subject.topic & asked
+    if requests and subject.values and not subject.verbs & asked:
+        theirs = set[str]().union(*(verbs(each) for each in tools if effect(each) is Effect.ACTS))
+        if {each.head for each in requests} <= theirs - subject.verbs - _GENERAL:
+            return not subject.topic & asked
     passed_over = subject.named & _union(clauses) - asked
     if passed_over and any(map(_english.points_away, _of(clauses, Mood.REFUSES))):
         return True
-    is_number = str.isdigit
-    return any(map(is_number, passed_over)) and any(map(is_number, asked - subject.nouns))
+    return any(map(str.isdigit, passed_over)) and any(map(str.isdigit, asked - subject.nouns))
 
 
 class Conversation:
@@ -167,25 +166,27 @@ class Conversation:
         at = max(at for at, message in enumerate(turns) if message["role"] == "user")
         self.instructions, self.earlier = instructions, turns[:at]
         self.task = text_of(turns[at]["content"])
-        self.worked = list(_worked(turns[at:]))
+        self.worked, self._worked_earlier = list(_worked(turns[at:])), list(_worked(self.earlier))
+        results = self._worked_earlier + self.worked
         last = text_of(turns[at - 1]["content"]) if at else ""
         # What the task is the answer to, if the last reply asked something.
         self._question = last if "?" in last else ""
         said = [text_of(each["content"]) for each in turns[:at] if each["role"] != "tool"]
         self._said = "\n".join([instructions, *said, self.task])
-        self._seen = "\n".join([self._said, *(result for _, result in _worked(turns))])
+        self._seen = "\n".join([self._said, *(result for _, result in results)])
         self._known = _terms("\n".join([instructions, *said]))
         self._has_media = any(media_of(message["content"]) for message in turns)
         self._tools = tools
-        for call, _ in _worked(self.earlier):
+        for call, _ in self._worked_earlier:
             self._known |= _terms(" ".join(_leaves(call.arguments)))
         self.found: list[tuple[ToolCall, str]] = []
         """This task's results, but for those of lookups of something made up."""
-        for call, result in _worked(turns):
+        for call, result in results:
             subject = _Subject(tools[call.name], call) if call.name in tools else None
             if not (subject and subject.effect is Effect.LOOKS_UP and self._missing(subject)):
                 self._known |= _terms(result)
-                self.found += [(call, result)] * ((call, result) in self.worked)
+                if (call, result) in self.worked:
+                    self.found.append((call, result))
 
     def _missing(self, subject: _Subject, spelled: set[str] | None = None) -> list[_Value]:
         """`spelled` is the task's terms, if not all of its spelled numbers count."""
@@ -274,7 +275,7 @@ class Conversation:
         """Whether it was just made, or was made for an earlier task and is not named again."""
         made = [each for each, _ in self.worked[::-1]]
         recent = list(takewhile(lambda each: each.name == call.name, made))
-        earlier = [] if is_named else [each for each, _ in _worked(self.earlier)]
+        earlier = [] if is_named else [each for each, _ in self._worked_earlier]
         is_same = any(
             (each.name, each.arguments) == (call.name, call.arguments) for each in recent + earlier
         )

@@ -63,7 +63,7 @@ def _last_turn(messages: Sequence[Message]) -> int:
 
 
 def _state(message: Message) -> Unfinished:
-    # Here, so that only a program that resumes waits for it to load.
+    # Here, so that only a program that pauses waits for it to load.
     import pydantic
 
     saved = message[_KEY]

@@ -10,7 +10,14 @@ Part: TypeAlias = dict[str, Any]
 Content: TypeAlias = str | list[Part]
 
 # How each format starts in base64. Other servers than ours go by the type that a URL states.
-_TYPES = {"iVBOR": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
+_TYPES = {"iVBOR": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp", "Qk": "bmp"}
+
+
+def with_its_type(url: str) -> str:
+    """A picture's `data:` URL, with the media type of its file if that is known."""
+    data = url.partition(",")[2]
+    kind = next((kind for start, kind in _TYPES.items() if data.startswith(start)), None)
+    return f"data:image/{kind};base64,{data}" if kind else url
 
 
 class Picture:
@@ -23,9 +30,7 @@ class Picture:
     def __init__(self, source: Any) -> None:
         is_drawn = hasattr(source, "to_pil")
         url = _media.data_url("image", source.to_bytes() if is_drawn else source)
-        data = url.partition(",")[2]
-        kind = next((kind for start, kind in _TYPES.items() if data.startswith(start)), None)
-        self.url: str = f"data:image/{kind};base64,{data}" if kind else url
+        self.url: str = with_its_type(url)
         """Its file, as a `data:` URL."""
 
     def __repr__(self) -> str:

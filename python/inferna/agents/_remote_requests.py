@@ -10,12 +10,12 @@ from typing import Any
 from .. import _arguments, _media
 from .._arguments import Messages
 from ..errors import InvalidArgumentError
+from ._pictures import with_its_type
 from ._remote_http import Json
 
 _SAME_NAME = {"temperature", "top_p", "frequency_penalty", "presence_penalty"}
 _ABOUT_TOOLS = {"tool_choice", "parallel_tool_calls"}
 _MESSAGE_FIELDS = ("role", "content", "name", "tool_call_id")
-_IMAGE_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"GI": "gif", b"RI": "webp", b"BM": "bmp"}
 
 # A token for up to three letters of a word, and for each byte of anything else.
 _TOKEN = re.compile(rb" ?[A-Za-z][a-z]{0,2}| ?[^0-9]|.", re.DOTALL)
@@ -100,8 +100,8 @@ def _part(part: object) -> Json:
     if kind == "audio":
         audio = {"data": data, "format": "wav" if start == b"RI" else "mp3"}
         return {"type": "input_audio", "input_audio": audio}
-    if head == "data:;base64" and start in _IMAGE_TYPES:
-        url = f"data:image/{_IMAGE_TYPES[start]};base64,{data}"
+    if head == "data:;base64":
+        url = with_its_type(url)
     return {"type": "image_url", "image_url": {"url": url}}
 
 

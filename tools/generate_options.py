@@ -90,11 +90,12 @@ def annotation(spec: OptionSpec) -> str:
     return " | ".join(dict.fromkeys(forms))
 
 
-def _fields(specs: Iterable[OptionSpec], default: str) -> Iterator[str]:
+def _fields(specs: Iterable[OptionSpec], default: str, reply_type: str) -> Iterator[str]:
     for spec in specs:
+        hint = annotation(spec).replace("type[object]", f"type[{reply_type}]")
         others = dict.fromkeys(spec.aliases, f"Another name for `{spec.name}`.")
         for name, text in ({spec.name: spec.help} | others).items():
-            yield f"    {name}: {annotation(spec)} | None{default}"
+            yield f"    {name}: {hint} | None{default}"
             docstring = '"""' + text.replace("\\", "\\\\") + '"""'
             yield textwrap.fill(docstring, 100, initial_indent=" " * 4, subsequent_indent=" " * 4)
 
@@ -106,17 +107,22 @@ def python_types() -> str:
         "from collections.abc import Callable, Mapping, Sequence",
         "from dataclasses import dataclass",
         "from os import PathLike",
-        "from typing import Any, Literal, TypeAlias, TypedDict",
+        "from typing import Any, Generic, Literal, TypeAlias, TypedDict",
+        "",
+        "from typing_extensions import TypeVar",
         "",
         "StrPath: TypeAlias = str | PathLike[str]",
+        'T = TypeVar("T", default=Any)',
+        '"""The type that `response_format` names."""',
     ]
     for name, purpose, specs in _KEYWORDS:
-        lines.append(f"class {name}(TypedDict, total=False):")
+        generic = "Generic[T], " if "response_format" in specs else ""
+        lines.append(f"class {name}(TypedDict, {generic}total=False):")
         lines.append(f'    """Keyword arguments that say {purpose}."""\n')
-        lines += _fields(specs.values(), "")
+        lines += _fields(specs.values(), "", "T")
     for name, settings, specs in _DATACLASSES:
         lines += [f"@dataclass(kw_only=True{settings})", f"class {name}:"]
-        lines += _fields(specs.values(), " = None")
+        lines += _fields(specs.values(), " = None", "object")
     ruff = [sys.executable, "-m", "ruff", "format", "-"]
     return subprocess.check_output(ruff, input="\n".join(lines), encoding="utf-8", cwd=ROOT)
 

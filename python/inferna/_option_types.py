@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Generic, Literal, TypeAlias, TypedDict
+
+from typing_extensions import TypeVar
 
 StrPath: TypeAlias = str | PathLike[str]
+T = TypeVar("T", default=Any)
+"""The type that `response_format` names."""
 
 
-class GenerationOptions(TypedDict, total=False):
+class GenerationOptions(TypedDict, Generic[T], total=False):
     """Keyword arguments that say how to generate one reply."""
 
     max_tokens: int | None
@@ -96,10 +100,10 @@ class GenerationOptions(TypedDict, total=False):
     """Whether a raw prompt starts with the BOS token. By default the model decides."""
     parse_special: bool | None
     """Whether a raw prompt may spell out special tokens. Default true."""
-    response_format: Mapping[str, object] | type[object] | None
+    response_format: Mapping[str, object] | type[T] | None
     """Structured output: makes the reply JSON that fits this JSON Schema, which may be in OpenAI's
     wrapper. Python also takes a dataclass, a `TypedDict` or a pydantic model."""
-    json_schema: Mapping[str, object] | type[object] | None
+    json_schema: Mapping[str, object] | type[T] | None
     """Another name for `response_format`."""
     grammar: str | None
     """Makes the reply follow this grammar, in GBNF or Lark."""

@@ -5,6 +5,7 @@ from typing import Any, Literal, Unpack, overload
 
 from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
+from ._option_types import T
 from .llm import LLM
 from .models import DEFAULT_MODEL, model_info, resolve_model
 from .options import GenerationConfig, Options
@@ -41,8 +42,8 @@ def complete(
     *,
     stream: Literal[False] = False,
     on_token: OnToken | None = None,
-    **options: Unpack[Options],
-) -> Response: ...
+    **options: Unpack[Options[T]],
+) -> Response[T]: ...
 
 
 @overload
@@ -53,8 +54,8 @@ def complete(
     *,
     stream: Literal[True],
     on_token: OnToken | None = None,
-    **options: Unpack[Options],
-) -> Stream: ...
+    **options: Unpack[Options[T]],
+) -> Stream[T]: ...
 
 
 def complete(
@@ -64,8 +65,8 @@ def complete(
     *,
     stream: bool = False,
     on_token: OnToken | None = None,
-    **options: Unpack[Options],
-) -> Response | Stream:
+    **options: Unpack[Options[T]],
+) -> Response[T] | Stream[T]:
     """Answers a prompt. The arguments are those of `LLM` and of a call to it."""
     return _once(*_load(model_path, config, options), prompt, stream, on_token)
 
@@ -78,8 +79,8 @@ def chat(
     *,
     stream: Literal[False] = False,
     on_token: OnToken | None = None,
-    **options: Unpack[Options],
-) -> Response: ...
+    **options: Unpack[Options[T]],
+) -> Response[T]: ...
 
 
 @overload
@@ -90,8 +91,8 @@ def chat(
     *,
     stream: Literal[True],
     on_token: OnToken | None = None,
-    **options: Unpack[Options],
-) -> Stream: ...
+    **options: Unpack[Options[T]],
+) -> Stream[T]: ...
 
 
 def chat(
@@ -101,8 +102,8 @@ def chat(
     *,
     stream: bool = False,
     on_token: OnToken | None = None,
-    **options: Unpack[Options],
-) -> Response | Stream:
+    **options: Unpack[Options[T]],
+) -> Response[T] | Stream[T]:
     """Answers a conversation. The arguments are those of `LLM` and of `LLM.chat`."""
     messages = _arguments.conversation(messages)
     return _once(*_load(model_path, config, options), messages, stream, on_token)
@@ -112,8 +113,8 @@ def batch_generate(
     prompts: Iterable[Prompt],
     model_path: ModelName = DEFAULT_MODEL,
     config: GenerationConfig | None = None,
-    **options: Unpack[Options],
-) -> list[Response]:
+    **options: Unpack[Options[T]],
+) -> list[Response[T]]:
     """Answers any number of prompts together, in order."""
     llm, rest = _load(model_path, config, options)
     with llm:

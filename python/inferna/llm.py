@@ -14,6 +14,7 @@ from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
 from ._closing import LoadedModel
 from ._exit import close_at_exit
+from ._option_types import T
 from ._progress import ProgressBar
 from .errors import InvalidArgumentError
 from .models import DEFAULT_MODEL
@@ -117,8 +118,8 @@ class LLM(LoadedModel):
         *,
         stream: Literal[False] = False,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Response: ...
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Response[T]: ...
 
     @overload
     def __call__(
@@ -128,8 +129,8 @@ class LLM(LoadedModel):
         *,
         stream: Literal[True],
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Stream: ...
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Stream[T]: ...
 
     def __call__(
         self,
@@ -138,8 +139,8 @@ class LLM(LoadedModel):
         *,
         stream: bool = False,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Response | Stream:
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Response[T] | Stream[T]:
         """Answers a prompt.
 
         Args:
@@ -161,8 +162,8 @@ class LLM(LoadedModel):
         *,
         stream: Literal[False] = False,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Response: ...
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Response[T]: ...
 
     @overload
     def chat(
@@ -172,8 +173,8 @@ class LLM(LoadedModel):
         *,
         stream: Literal[True],
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Stream: ...
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Stream[T]: ...
 
     def chat(
         self,
@@ -182,8 +183,8 @@ class LLM(LoadedModel):
         *,
         stream: bool = False,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Response | Stream:
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Response[T] | Stream[T]:
         """Answers a list of `{"role": ..., "content": ...}`. The rest is as for a call."""
         messages = _arguments.conversation(messages)
         return self._generate(messages, _arguments.merge(config, options), stream, on_token)
@@ -192,8 +193,8 @@ class LLM(LoadedModel):
         self,
         prompts: Iterable[Prompt],
         config: GenerationConfig | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> list[Response]:
+        **options: Unpack[GenerationOptions[T]],
+    ) -> list[Response[T]]:
         """Answers any number of prompts together, in order. All are checked before any is run."""
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
             raise InvalidArgumentError(f"prompts: must be a list, not {type(prompts).__name__}")
@@ -218,8 +219,8 @@ class LLM(LoadedModel):
         config: GenerationConfig | None = None,
         *,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Response:
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Response[T]:
         """As a call, without blocking the event loop. Cancelling the task cancels the work."""
         merged = _arguments.merge(config, options)
         generation, kind = self._start_async(prompt, merged, on_token is not None, on_token)
@@ -236,8 +237,8 @@ class LLM(LoadedModel):
         config: GenerationConfig | None = None,
         *,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> Response:
+        **options: Unpack[GenerationOptions[T]],
+    ) -> Response[T]:
         """As `chat`, without blocking the event loop. Cancelling the task cancels the work."""
         messages = _arguments.conversation(messages)
         return await self.acomplete(messages, config, on_token=on_token, **options)
@@ -248,8 +249,8 @@ class LLM(LoadedModel):
         config: GenerationConfig | None = None,
         *,
         on_token: OnToken | None = None,
-        **options: Unpack[GenerationOptions],
-    ) -> AsyncStream:
+        **options: Unpack[GenerationOptions[T]],
+    ) -> AsyncStream[T]:
         """Starts a reply to text or messages, to be read with `async for`.
 
         The prompt is prepared off the event loop, so a fault in it is raised by the first read.

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from typing import Self, final
 
 from . import _arguments
-from ._option_types import CpuOptions, GenerationOptions, LoadOptions, SpeechLoadOptions, TextFields
+from ._option_types import (
+    CpuOptions,
+    GenerationOptions,
+    LoadOptions,
+    SpeechLoadOptions,
+    T,
+    TextFields,
+)
 
 __all__ = [
     "CpuOptions",
@@ -20,7 +27,7 @@ __all__ = [
 ]
 
 
-class Options(GenerationOptions, LoadOptions, total=False):
+class Options(GenerationOptions[T], LoadOptions, total=False):
     """Keyword arguments of the calls that load a model."""
 
 

@@ -6,11 +6,15 @@ import json
 import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, Self, cast
+
+from typing_extensions import TypeVar
 
 from .errors import ParseError
 
 __all__ = ["GenerationStats", "Response", "TokenLogprob", "ToolCall"]
+
+T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +68,11 @@ class ToolCall:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
-class Response(str):
-    """The text of a reply, as a `str` that also says how it came about."""
+class Response(str, Generic[T_co]):
+    """The text of a reply, as a `str` that also says how it came about.
+
+    A `Response[Person]` is one whose `parsed` is a `Person`.
+    """
 
     reasoning: str | None
     """What the model thought before it answered, if anything."""
@@ -103,7 +110,7 @@ class Response(str):
         return response
 
     @cached_property
-    def parsed(self) -> Any:
+    def parsed(self) -> T_co:
         """The reply as an instance of `response_format`'s type, or as JSON data for a schema.
 
         Raises:
@@ -119,7 +126,7 @@ class Response(str):
             raise ParseError("cannot parse the reply: the model called a tool instead")
         from ._typed import parse
 
-        return parse(self._format, self.text)
+        return cast(T_co, parse(self._format, self.text))
 
     @property
     def text(self) -> str:

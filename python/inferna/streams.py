@@ -11,7 +11,7 @@ from . import _native
 from ._closing import Closing
 from ._exit import close_with_this_task
 from ._readers import AsyncLoop, Loop, Readers
-from .response import Response, TokenLogprob, ToolCall, _logprob
+from .response import Response, T_co, TokenLogprob, ToolCall, _logprob
 
 if TYPE_CHECKING:
     from ._starting import Starting
@@ -85,7 +85,7 @@ class _Reply(Generic[_G]):
         return None
 
 
-class Stream(_Reply[_native.Generation], Closing):
+class Stream(_Reply[_native.Generation], Closing, Generic[T_co]):
     """An iterator over the pieces of a reply's answer, each of whole characters.
 
     It has one reader at a time.
@@ -123,14 +123,14 @@ class Stream(_Reply[_native.Generation], Closing):
             self.close()
             raise
 
-    def response(self) -> Response:
+    def response(self) -> Response[T_co]:
         """Waits for the end, and returns the whole reply with its statistics."""
         for _ in self:
             pass
         return Response._from_json(self._generation.wait(), self._kind)
 
 
-class AsyncStream(_Reply["Starting"]):
+class AsyncStream(_Reply["Starting"], Generic[T_co]):
     """As `Stream`, for `async for`. Cancelling the task that reads it stops the generation."""
 
     def __aiter__(self) -> AsyncIterator[str]:
@@ -166,7 +166,7 @@ class AsyncStream(_Reply["Starting"]):
             self.close()
             raise
 
-    async def response(self) -> Response:
+    async def response(self) -> Response[T_co]:
         """Waits for the end, and returns the whole reply with its statistics."""
         async for _ in self:
             pass

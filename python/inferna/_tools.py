@@ -9,13 +9,18 @@ import types
 import typing
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, ParamSpec, overload
+
+from typing_extensions import TypeVar
 
 from . import _native
 from .errors import InvalidArgumentError
 from .response import ToolCall
 
 _T = TypeVar("_T")
+_P = ParamSpec("_P")
+# With a `ParamSpec` or a bound here, mypy would take a list of unlike tools for a `list[object]`.
+_Function_co = TypeVar("_Function_co", covariant=True, default=Any)
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class ToolContext(Generic[_T]):
 
 
 @dataclass(frozen=True, eq=False)
-class Tool:
+class Tool(Generic[_Function_co]):
     """A function, with what a model is told of it. Calling it calls the function.
 
     `tool` makes one from hints. Made directly, its arguments are checked against `parameters`.
@@ -64,8 +69,8 @@ class Tool:
             logger = logging.getLogger("inferna")
             logger.warning("the parameters of %s: %s; that is not enforced", self.name, fault)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
+    def __call__(self: Tool[Callable[_P, _T]], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return typing.cast(_T, self.function(*args, **kwargs))
 
     def _prepare(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments for the function, or a `ValueError` that says what is wrong with them."""
@@ -88,7 +93,7 @@ class Tool:
 
 @overload
 def tool(
-    function: Callable[..., Any],
+    function: Callable[_P, _T],
     /,
     *,
     name: str | None = None,
@@ -96,7 +101,7 @@ def tool(
     timeout: float | None = None,
     parallel: bool | None = None,
     read_only: bool | None = None,
-) -> Tool: ...
+) -> Tool[Callable[_P, _T]]: ...
 
 
 @overload
@@ -107,7 +112,7 @@ def tool(
     timeout: float | None = None,
     parallel: bool | None = None,
     read_only: bool | None = None,
-) -> Callable[[Callable[..., Any]], Tool]: ...
+) -> Callable[[Callable[_P, _T]], Tool[Callable[_P, _T]]]: ...
 
 
 def tool(

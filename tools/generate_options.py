@@ -10,6 +10,7 @@ from typing import Any
 
 from inferna import _native
 from inferna._specs import EMBEDDING, IMAGE, SPEECH, TEXT, OptionSpec, read_specs
+from inferna.agents._agent import _RESERVED
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Written by `make generate` from the declarations in Rust. Do not edit."
@@ -23,8 +24,10 @@ _SCALARS = {
     "json": "object",
 }
 _CPU = {name: TEXT.load[name] for name in TEXT.load if name in SPEECH.load}
+_AGENT = {name: TEXT.call[name] for name in TEXT.call if name not in {"tools", *_RESERVED}}
 _KEYWORDS = [
     ("GenerationOptions", "how to generate one reply", TEXT.call),
+    ("AgentGenerationOptions", "how an agent generates", _AGENT),
     ("LoadOptions", "how to load a text model", TEXT.load),
     ("CpuOptions", "where any model but an image model computes", _CPU),
     ("EmbedOptions", "how to embed", EMBEDDING.call),

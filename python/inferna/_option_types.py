@@ -135,6 +135,108 @@ class GenerationOptions(TypedDict, Generic[T], total=False):
     """More variables for the chat template, such as `reasoning_effort`."""
 
 
+class AgentGenerationOptions(TypedDict, total=False):
+    """Keyword arguments that say how an agent generates."""
+
+    max_tokens: int | None
+    """The most tokens to generate. By default, or at -1, a reply runs to its end. At least 1."""
+    max_completion_tokens: int | None
+    """Another name for `max_tokens`."""
+    n_predict: int | None
+    """Another name for `max_tokens`."""
+    temperature: float | None
+    """Randomness; 0 is greedy decoding, which always takes the likeliest token. From 0 to 100.
+    Default 0.8."""
+    top_k: int | None
+    """Keeps this many of the likeliest tokens; 0 or -1 keeps all. Default 40."""
+    top_p: float | None
+    """Nucleus sampling: keeps the likeliest tokens up to this total probability. From 0 to 1.
+    Default 0.95."""
+    min_p: float | None
+    """Drops tokens less likely than this share of the likeliest. From 0 to 1. Default 0.05."""
+    typical_p: float | None
+    """Keeps the most typical tokens up to this total probability; 1 is off. From 0 to 1. Default
+    1."""
+    top_n_sigma: float | None
+    """Keeps the tokens within this many standard deviations of the best logit; 0 is off. From 0 to
+    100. Default 0."""
+    xtc_probability: float | None
+    """The chance that XTC drops the likeliest tokens at a step. From 0 to 1. Default 0."""
+    xtc_threshold: float | None
+    """XTC drops all but the last of the tokens that are at least this likely. From 0 to 1. Default
+    0.1."""
+    dry_multiplier: float | None
+    """Above 0, DRY penalizes the token that would make a repeat longer. From 0 to 100. Default
+    0."""
+    dry_base: float | None
+    """What each further token of a repeat multiplies DRY's penalty by. From 1 to 100. Default
+    1.75."""
+    dry_allowed_length: int | None
+    """The length of repeat at which DRY's penalty starts. From 1 to 1024. Default 2."""
+    dry_penalty_last_n: int | None
+    """How many tokens of prompt and reply DRY looks back over. By default, or at -1, all."""
+    dry_sequence_breakers: Sequence[str] | None
+    """A token that holds one of these ends a repeat. Default ["\\n",":","\\"","*"]."""
+    repeat_penalty: float | None
+    """Above 1, penalizes the tokens among the last `repeat_last_n`. From 0.01 to 100. Default 1."""
+    repetition_penalty: float | None
+    """Another name for `repeat_penalty`."""
+    repeat_last_n: int | None
+    """How many tokens of prompt and reply `repeat_penalty` looks back over; -1 is all. Default
+    64."""
+    frequency_penalty: float | None
+    """Taken from a token's logit for each time it is in the reply. From -100 to 100. Default 0."""
+    presence_penalty: float | None
+    """Taken once from the logit of each token that is in the reply. From -100 to 100. Default 0."""
+    mirostat: int | None
+    """The Mirostat version; 0 is off. It replaces the defaults of `top_k`, `top_p` and `min_p`.
+    From 0 to 2. Default 0."""
+    mirostat_tau: float | None
+    """The surprise that Mirostat aims for, in bits. From 0 to 100. Default 5."""
+    mirostat_eta: float | None
+    """Mirostat's learning rate. From 0 to 1. Default 0.1."""
+    logit_bias: Mapping[int, float] | None
+    """Added to the logits of these token ids; negative infinity bans one. At most 1000000."""
+    seed: int | None
+    """Seeds the sampler. By default, or at -1, the seed is random. The response reports it."""
+    reproducible: bool | None
+    """Runs the request alone and from an empty KV cache, so that one seed gives one text."""
+    logprobs: bool | int | None
+    """Reports each token's log-probability. A number also sets `top_logprobs`."""
+    top_logprobs: int | None
+    """Also reports this many of the likeliest tokens at each step. From 0 to 100. Default 0."""
+    stop_sequences: str | Sequence[str] | None
+    """Ends the reply before any of these strings."""
+    stop: str | Sequence[str] | None
+    """Another name for `stop_sequences`."""
+    ignore_eos: bool | None
+    """Bans the tokens that end a reply."""
+    suffix: str | None
+    """Fills in the middle: the reply goes between a text prompt and this."""
+    continue_final_message: bool | None
+    """Goes on with the last message, which is the assistant's. The reply has only the new text."""
+    add_bos: bool | None
+    """Whether a raw prompt starts with the BOS token. By default the model decides."""
+    parse_special: bool | None
+    """Whether a raw prompt may spell out special tokens. Default true."""
+    reasoning: bool | None
+    """Whether the model reasons before it answers. By default its template decides."""
+    think: bool | None
+    """Another name for `reasoning`."""
+    enable_thinking: bool | None
+    """Another name for `reasoning`."""
+    reasoning_budget: int | None
+    """The most tokens of reasoning, after which the thought is closed and the answer begins. By
+    default, or at -1, only `max_tokens` bounds it."""
+    thinking_budget_tokens: int | None
+    """Another name for `reasoning_budget`."""
+    adapters: str | Sequence[str] | Mapping[str, float] | None
+    """The loaded LoRA adapters to apply, by name, with their scales. By default all apply. From
+    -100 to 100."""
+    chat_template_kwargs: Mapping[str, object] | None
+    """More variables for the chat template, such as `reasoning_effort`."""
+
+
 class LoadOptions(TypedDict, total=False):
     """Keyword arguments that say how to load a text model."""
 

@@ -5,20 +5,21 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, cast, overload
 
 from .. import _arguments
 from .._specs import TEXT
 from .._tools import Tool, tool
 from ..errors import InvalidArgumentError
 from ..llm import LLM
-from ..response import ToolCall
+from ..response import T_co, ToolCall
 from ._contracts import listed
 from ._events import ContractViolated
 from ._history import History
 from ._loop import Run
 from ._model import ChatModel
-from ._oversight import ContractPolicy, Predicate, Scope, current_scope
+from ._options import AgentOptions, AnswerType, Conditions, ConstrainedOptions, ContractOptions
+from ._oversight import ContractPolicy, Scope, current_scope
 from ._pauses import Paused
 from ._remote import RemoteModel, as_model
 from ._runner import NOT_GIVEN, Events, Opening, Runner, opened
@@ -55,7 +56,7 @@ def _by_name(tools: Tools) -> dict[str, Tool]:
     return named
 
 
-class Agent(Runner):
+class Agent(Runner[T_co]):
     """Calls tools in the model's own format, and lets the model decide when. It suits a model that
     was trained to call tools.
 
@@ -82,6 +83,21 @@ class Agent(Runner):
         trace_content: Whether spans hold messages, arguments and results.
         **options: How to generate. `temperature` is 0 and `max_tokens` 1,024 unless given.
     """
+
+    @overload
+    def __init__(
+        self: Agent[str], llm: Model, tools: Tools = (), **options: Unpack[AgentOptions]
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        llm: Model,
+        tools: Tools = (),
+        *,
+        answer_type: AnswerType[T_co],
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
 
     def __init__(
         self,
@@ -189,7 +205,7 @@ class Agent(Runner):
             waiting=waiting,
             streamed=streamed,
         )
-        return Run(self._setup, start).events()
+        return cast(Events, Run(self._setup, start).events())
 
     def _needs_context(self) -> str | None:
         names = (
@@ -219,7 +235,7 @@ def _with_grammar(name: str, model: Any, strategy: Strategy) -> Strategy:
     return strategy
 
 
-class ConstrainedAgent(Agent):
+class ConstrainedAgent(Agent[T_co]):
     """Asks in the way that suits the model. One with a format of calls of its own is asked as by
     `Agent`. Any other is shown worked examples, and held to a plan or an answer by a grammar.
 
@@ -229,6 +245,24 @@ class ConstrainedAgent(Agent):
         planning: `True` asks any model for plans, and `False` none.
         **options: Those of `Agent`.
     """
+
+    @overload
+    def __init__(
+        self: ConstrainedAgent[str],
+        llm: Model,
+        tools: Tools = (),
+        **options: Unpack[ConstrainedOptions],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        llm: Model,
+        tools: Tools = (),
+        *,
+        answer_type: AnswerType[T_co],
+        **options: Unpack[ConstrainedOptions],
+    ) -> None: ...
 
     def __init__(
         self, llm: Model, tools: Tools = (), *, planning: bool | None = None, **options: Any
@@ -246,15 +280,34 @@ class ConstrainedAgent(Agent):
         self._setup = replace(self._setup, strategy=strategy)
 
 
-class ReActAgent(Agent):
+class ReActAgent(Agent[T_co]):
     """Shows worked examples, and has the model write a thought before each call and its answer."""
+
+    if TYPE_CHECKING:
+        # A subclass does not inherit the `str` of `self: Agent[str]`.
+        @overload
+        def __init__(
+            self: ReActAgent[str], llm: Model, tools: Tools = (), **options: Unpack[AgentOptions]
+        ) -> None: ...
+
+        @overload
+        def __init__(
+            self,
+            llm: Model,
+            tools: Tools = (),
+            *,
+            answer_type: AnswerType[T_co],
+            **options: Unpack[AgentOptions],
+        ) -> None: ...
+
+        def __init__(self, llm: Model, tools: Tools = (), **options: Any) -> None: ...
 
     @staticmethod
     def _strategy(model: Any) -> Strategy:
         return _with_grammar("ReActAgent", model, Thinking())
 
 
-class ContractAgent(ConstrainedAgent):
+class ContractAgent(ConstrainedAgent[T_co]):
     """A `ConstrainedAgent` that applies a policy to the conditions of its tools, task and answer.
 
     Args:
@@ -267,14 +320,29 @@ class ContractAgent(ConstrainedAgent):
         **options: Those of `ConstrainedAgent`.
     """
 
+    @overload
+    def __init__(
+        self: ContractAgent[str], llm: Model, tools: Tools = (), **options: Unpack[ContractOptions]
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        llm: Model,
+        tools: Tools = (),
+        *,
+        answer_type: AnswerType[T_co],
+        **options: Unpack[ContractOptions],
+    ) -> None: ...
+
     def __init__(
         self,
         llm: Model,
         tools: Tools = (),
         *,
         policy: ContractPolicy = ContractPolicy.ENFORCE,
-        task_preconditions: Iterable[Predicate | tuple[Predicate, str]] = (),
-        answer_postconditions: Iterable[Predicate | tuple[Predicate, str]] = (),
+        task_preconditions: Conditions = (),
+        answer_postconditions: Conditions = (),
         violation_handler: Callable[[ContractViolated], object] | None = None,
         **options: Any,
     ) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeAlias
 
-from ..response import ToolCall
+from ..response import T_co, ToolCall
 from ._model import Message
 
 StopReason: TypeAlias = Literal[
@@ -115,17 +115,34 @@ class HistoryTrimmed(AgentEvent):
 
 
 @dataclass(frozen=True)
-class Answered(AgentEvent):
+class Answered(AgentEvent, Generic[T_co]):
     """The last event of a run that succeeded."""
 
-    result: AgentResult
+    result: AgentResult[T_co]
 
 
 @dataclass(frozen=True)
-class Stopped(AgentEvent):
+class Stopped(AgentEvent, Generic[T_co]):
     """The last event of any other run."""
 
-    result: AgentResult
+    result: AgentResult[T_co]
+
+
+Event: TypeAlias = (
+    Thought
+    | AnswerDelta
+    | WorkerEvent
+    | ToolsChosen
+    | ToolCalled
+    | ToolReturned
+    | ToolFailed
+    | ToolRejected
+    | ContractViolated
+    | HistoryTrimmed
+    | Answered[T_co]
+    | Stopped[T_co]
+)
+"""Every `AgentEvent`. Narrowed from a union, and not from their base, a result keeps its type."""
 
 
 @dataclass(kw_only=True)
@@ -147,10 +164,10 @@ class AgentMetrics:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentResult:
+class AgentResult(Generic[T_co]):
     """How a run ended."""
 
-    answer: Any
+    answer: T_co | None
     """Text, or an instance of `answer_type`. A run that stopped has its best answer, or None."""
     stop_reason: StopReason
     error: str | None

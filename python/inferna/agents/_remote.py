@@ -7,13 +7,14 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from urllib.parse import urlsplit
 
 from .. import _media
 from .._arguments import Messages
 from ..errors import InvalidArgumentError, ModelNotFoundError
 from ..integrations.openai_compat import OpenAICompatibleClient
+from ..options import GenerationOptions
 from ._model import ChatModel
 from ._remote_http import Connection, Exchange, Json, NoSuchRouteError
 from ._remote_replies import Assembly, AsyncRemoteStream, RemoteReply, RemoteStream
@@ -95,7 +96,7 @@ class RemoteModel:
         """Whether the server is `inferna serve`, which takes `grammar` and the other options."""
         return self._facts.is_inferna
 
-    def count_tokens(self, messages: Messages, **options: Any) -> int:
+    def count_tokens(self, messages: Messages, **options: Unpack[GenerationOptions]) -> int:
         """The size of a prompt: exact on `inferna serve`, and elsewhere a high estimate."""
         request = self._request(messages, options)
         if not self.is_constrained:
@@ -104,26 +105,32 @@ class RemoteModel:
 
     @overload
     def chat(
-        self, messages: Messages, *, stream: Literal[False] = False, **options: Any
+        self,
+        messages: Messages,
+        *,
+        stream: Literal[False] = False,
+        **options: Unpack[GenerationOptions],
     ) -> RemoteReply: ...
 
     @overload
     def chat(
-        self, messages: Messages, *, stream: Literal[True], **options: Any
+        self, messages: Messages, *, stream: Literal[True], **options: Unpack[GenerationOptions]
     ) -> RemoteStream: ...
 
     def chat(
-        self, messages: Messages, *, stream: bool = False, **options: Any
+        self, messages: Messages, *, stream: bool = False, **options: Unpack[GenerationOptions]
     ) -> RemoteReply | RemoteStream:
         """Answers a conversation. With `stream`, returns an iterator over the answer's pieces."""
         pieces = RemoteStream(*self._prepare(messages, options)())
         return pieces if stream else pieces.response()
 
-    async def achat(self, messages: Messages, **options: Any) -> RemoteReply:
+    async def achat(self, messages: Messages, **options: Unpack[GenerationOptions]) -> RemoteReply:
         """As `chat`, without blocking the event loop. Cancelling the task drops the connection."""
         return await self.astream(messages, **options).response()
 
-    def astream(self, messages: Messages, **options: Any) -> AsyncRemoteStream:
+    def astream(
+        self, messages: Messages, **options: Unpack[GenerationOptions]
+    ) -> AsyncRemoteStream:
         """A reply to be read with `async for`. The first read sends the request."""
         given = _media.snapshot(messages)
         return AsyncRemoteStream(lambda: self._prepare(given, options))

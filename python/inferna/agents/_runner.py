@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias
 
 from ..errors import InvalidArgumentError
-from ._events import AgentEvent, AgentResult, Answered, Stopped
+from ..response import T_co
+from ._events import AgentEvent, AgentResult, Answered, Event, Stopped
 from ._history import History, read_messages
 from ._model import Message
 from ._pauses import Decision, Paused, without_pauses
@@ -16,18 +17,20 @@ Task: TypeAlias = str | Sequence[Any]
 Earlier: TypeAlias = AgentResult | Sequence[Message] | None
 Decisions: TypeAlias = Mapping[str, Decision]
 Opening: TypeAlias = tuple[History, Paused | None]
-Events: TypeAlias = AsyncGenerator[AgentEvent, None]
+Events: TypeAlias = AsyncGenerator[Event, None]
 
 NOT_GIVEN: Any = object()
 
 
-class Runner(ABC):
+class Runner(ABC, Generic[T_co]):
     @abstractmethod
     def _run(
         self, waiting: Waiting, streamed: bool, context: object, opening: Opening
     ) -> Events: ...
 
-    def run(self, task: Task, history: Earlier = None, *, context: Any = NOT_GIVEN) -> AgentResult:
+    def run(
+        self, task: Task, history: Earlier = None, *, context: Any = NOT_GIVEN
+    ) -> AgentResult[T_co]:
         """Works on a task.
 
         Args:
@@ -39,26 +42,26 @@ class Runner(ABC):
 
     def stream(
         self, task: Task, history: Earlier = None, *, context: Any = NOT_GIVEN
-    ) -> Iterator[AgentEvent]:
+    ) -> Iterator[Event[T_co]]:
         """As `run`, yielding each event. The last has the `result`. It stops when reading does."""
         return drive(self._run(Blocking(), True, context, opened(task, history)))
 
     async def arun(
         self, task: Task, history: Earlier = None, *, context: Any = NOT_GIVEN
-    ) -> AgentResult:
+    ) -> AgentResult[T_co]:
         """As `run`, without blocking the event loop. Cancelling the task stops the work."""
         events = self._run(Concurrent(), False, context, opened(task, history))
         return _last([event async for event in events])
 
     def astream(
         self, task: Task, history: Earlier = None, *, context: Any = NOT_GIVEN
-    ) -> AsyncIterator[AgentEvent]:
+    ) -> AsyncIterator[Event[T_co]]:
         """As `stream`, for `async for`."""
         return self._run(Concurrent(), True, context, opened(task, history))
 
     def resume(
         self, history: Earlier, decisions: Decisions, *, context: Any = NOT_GIVEN
-    ) -> AgentResult:
+    ) -> AgentResult[T_co]:
         """Goes on with a paused run, which another process may have made.
 
         Args:
@@ -71,20 +74,20 @@ class Runner(ABC):
 
     def resume_stream(
         self, history: Earlier, decisions: Decisions, *, context: Any = NOT_GIVEN
-    ) -> Iterator[AgentEvent]:
+    ) -> Iterator[Event[T_co]]:
         """As `resume`, yielding each event."""
         return drive(self._run(Blocking(), True, context, _decided(history, decisions)))
 
     async def aresume(
         self, history: Earlier, decisions: Decisions, *, context: Any = NOT_GIVEN
-    ) -> AgentResult:
+    ) -> AgentResult[T_co]:
         """As `resume`, without blocking the event loop."""
         events = self._run(Concurrent(), False, context, _decided(history, decisions))
         return _last([event async for event in events])
 
     def aresume_stream(
         self, history: Earlier, decisions: Decisions, *, context: Any = NOT_GIVEN
-    ) -> AsyncIterator[AgentEvent]:
+    ) -> AsyncIterator[Event[T_co]]:
         """As `resume_stream`, for `async for`."""
         return self._run(Concurrent(), True, context, _decided(history, decisions))
 

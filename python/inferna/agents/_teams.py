@@ -8,6 +8,7 @@ from typing import Any
 from .._arguments import expect
 from .._tools import Tool, tool
 from ..errors import InvalidArgumentError
+from ..response import T_co
 from ._agent import Agent
 from ._runner import Events, Opening, Runner
 from ._waiting import Waiting
@@ -49,18 +50,18 @@ class AgentRole:
     description: str
 
 
-class TieredAgentTeam(Runner):
+class TieredAgentTeam(Runner[T_co]):
     """A supervisor that has each worker as a tool, beside its own. Each may have another model.
 
     The agents that are given are not changed. The methods are those of `Agent`.
     """
 
-    def __init__(self, supervisor: Agent, workers: Iterable[AgentRole]) -> None:
+    def __init__(self, supervisor: Agent[T_co], workers: Iterable[AgentRole]) -> None:
         self.workers = [expect("workers", role, AgentRole) for role in workers]
         if not self.workers:
             raise InvalidArgumentError("workers: is empty")
         tools = [agent_as_tool(role.agent, role.name, role.description) for role in self.workers]
-        self.supervisor = expect("supervisor", supervisor, Agent).with_tools(tools)
+        self.supervisor: Agent[T_co] = expect("supervisor", supervisor, Agent).with_tools(tools)
 
     def _run(self, waiting: Waiting, streamed: bool, context: object, opening: Opening) -> Events:
         return self.supervisor._run(waiting, streamed, context, opening)

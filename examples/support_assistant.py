@@ -63,7 +63,10 @@ def show(events: Iterator[AgentEvent], visit: Visit) -> None:
         if isinstance(event, agents.AnswerDelta):
             print(event.text, end="", flush=True)
         elif isinstance(event, agents.Answered | agents.Stopped):
-            result: AgentResult = event.result
+            finish(event.result, visit)
+
+
+def finish(result: AgentResult, visit: Visit) -> None:
     print("" if result.success else f"[{result.error}]")
     pending = {call.id: f"{call.name} {call.arguments}" for call in result.pending}
     row = [visit.customer, json.dumps(result.history), json.dumps(pending)]

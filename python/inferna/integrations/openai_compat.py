@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Unpack
 
 from .. import _media, _native, errors
 from .._arguments import ModelName
@@ -15,6 +15,7 @@ from .._closing import Closing
 from .._exit import close_at_exit
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
+from ..options import Options
 from ..server import ServerConfig
 
 __all__ = ["OpenAIClient", "OpenAICompatibleClient"]
@@ -117,7 +118,7 @@ class OpenAICompatibleClient(Closing):
         *,
         embedding_model: ModelName | None = None,
         allow_media: Sequence[str | os.PathLike[str]] = (),
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         if isinstance(model_path, LLM) and options:
             raise errors.InvalidArgumentError(f"{min(options)}: give it to the LLM")

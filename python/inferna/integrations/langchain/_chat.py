@@ -7,7 +7,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import (
@@ -82,6 +82,10 @@ class ChatInferna(InfernaBase, BaseChatModel):
 
     # LangChain's own would drop unknown fields.
     model_config = InfernaBase.model_config
+
+    if TYPE_CHECKING:
+        # The signature that a checker derives lacks `model_path` and the options of `LLM`.
+        def __init__(self, **fields: Any) -> None: ...
 
     allow_media: Sequence[str | Path] = ()
     """The folders and origins whose images a message may name. Otherwise it has to carry them."""

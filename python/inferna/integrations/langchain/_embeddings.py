@@ -1,12 +1,17 @@
 """LangChain's embeddings."""
 
-from typing import Any
+from typing import Unpack
 
 from langchain_core.embeddings import Embeddings
 
 from ..._arguments import ModelName
+from ..._option_types import EmbedOptions, EncoderOptions
 from ...errors import InvalidArgumentError
 from ...rag import DEFAULT_MODEL, Embedder
+
+
+class _Options(EmbedOptions, EncoderOptions, total=False):
+    pass
 
 
 class InfernaEmbeddings(Embeddings):
@@ -17,7 +22,9 @@ class InfernaEmbeddings(Embeddings):
         **options: Those of `Embedder`.
     """
 
-    def __init__(self, model_path: ModelName | Embedder = DEFAULT_MODEL, **options: Any) -> None:
+    def __init__(
+        self, model_path: ModelName | Embedder = DEFAULT_MODEL, **options: Unpack[_Options]
+    ) -> None:
         if isinstance(model_path, Embedder) and options:
             raise InvalidArgumentError(f"{min(options)}: give it to the Embedder")
         self.embedder = (

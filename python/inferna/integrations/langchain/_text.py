@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from langchain_core.callbacks import (
     AsyncCallbackManagerForLLMRun,
@@ -37,6 +37,10 @@ class InfernaLLM(InfernaBase, BaseLLM):
 
     # LangChain's own would drop unknown fields.
     model_config = InfernaBase.model_config
+
+    if TYPE_CHECKING:
+        # The signature that a checker derives lacks `model_path` and the options of `LLM`.
+        def __init__(self, **fields: Any) -> None: ...
 
     _key: str | None = PrivateAttr(None)
 

@@ -7,8 +7,11 @@
 """
 
 import logging as _logging
+import typing as _typing
+from importlib import import_module as _import_module
+from pathlib import Path as _Path
 
-from . import _native, sd
+from . import _native
 from .api import batch_generate, chat, complete
 from .errors import (
     CancelledError,
@@ -58,6 +61,26 @@ from .streams import AsyncStream, ReasoningDelta, Stream, TextDelta, ToolCallDel
 from .tts import Audio, Voice, speak
 from .whisper import Segment, Transcriber, Transcript, Word, transcribe
 
+# These load on first use, since they bring numpy and pydantic.
+_LAZY_MODULES = ("agents", "rag", "sd")
+_FROM_RAG = ("Embedder", "Reranker")
+
+if _typing.TYPE_CHECKING:
+    from . import agents, rag, sd
+    from .rag import Embedder, Reranker
+else:
+    # A type checker that saw this would accept any name.
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_MODULES:
+            return _import_module(f".{name}", __name__)
+        if name in _FROM_RAG:
+            return getattr(_import_module(".rag", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __version__ = _native.version()
 
 __all__ = [
@@ -73,6 +96,7 @@ __all__ = [
     "ContextParams",
     "DownloadError",
     "EmbeddedServer",
+    "Embedder",
     "EngineError",
     "EngineStatus",
     "FileError",
@@ -101,6 +125,7 @@ __all__ = [
     "PythonServer",
     "QueueFullError",
     "ReasoningDelta",
+    "Reranker",
     "Response",
     "ResponseCacheInfo",
     "SamplerChain",
@@ -119,6 +144,7 @@ __all__ = [
     "UnsupportedCpuError",
     "Voice",
     "Word",
+    "agents",
     "batch_generate",
     "chat",
     "complete",
@@ -128,9 +154,12 @@ __all__ = [
     "get_hf_file",
     "json_schema_to_grammar",
     "list_cached_models",
+    "rag",
     "sd",
     "speak",
     "transcribe",
 ]
 
 _logging.getLogger("inferna").addHandler(_logging.NullHandler())
+# The server draws too, without importing `sd`.
+_native.set_bundled_worker(_Path(__file__).with_name("sd") / "bin")

@@ -1,19 +1,25 @@
 """`inferna sd`."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .. import sd
+import inferna
+
 from .._files import unused
 from .._progress import ProgressBar
 from .._specs import IMAGE
-from ..sd._options import OnProgress
 from . import _flags
+
+if TYPE_CHECKING:
+    from ..sd import SDImage, SDVideo
+    from ..sd._options import OnProgress
 
 _FILE: dict[str, Any] = {"metavar": "FILE"}
 
@@ -79,12 +85,12 @@ def _draw(args: argparse.Namespace) -> None:
         (".gif", ".png", ".apng", "") if video else _STILL_FORMATS,
     )
     with ProgressBar() as bar:
-        make = sd.text_to_video if video else sd.text_to_images
+        make = inferna.sd.text_to_video if video else inferna.sd.text_to_images
         made = make(args.model, args.prompt, on_progress=_reporter(bar), **options)
     _save(made if isinstance(made, list) else [made], args)
 
 
-def _save(results: Sequence[sd.SDImage | sd.SDVideo], args: argparse.Namespace) -> None:
+def _save(results: Sequence[SDImage | SDVideo], args: argparse.Namespace) -> None:
     """Only a file that the user has named is replaced."""
     output: Path = args.output or args.default_output
     for number, result in enumerate(results, 1):
@@ -121,7 +127,7 @@ def _add_output(parser: argparse.ArgumentParser, default: str) -> None:
 def _upscale(args: argparse.Namespace) -> None:
     _check_output(args.output or args.default_output, _STILL_FORMATS)
     with ProgressBar() as bar:
-        larger = sd.upscale(
+        larger = inferna.sd.upscale(
             args.model, args.input, n_threads=args.n_threads, on_progress=_reporter(bar)
         )
     _save([larger], args)
@@ -136,7 +142,7 @@ def _upscale_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _convert(args: argparse.Namespace) -> None:
-    sd.convert_model(args.model, args.output, args.type, vae_path=args.vae)
+    inferna.sd.convert_model(args.model, args.output, args.type, vae_path=args.vae)
     print(args.output)
 
 
@@ -150,9 +156,9 @@ def _convert_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _info(args: argparse.Namespace) -> None:
-    info = sd.engine_info()
+    info = inferna.sd.engine_info()
     if args.model:
-        with sd.SDContext(args.model) as context:
+        with inferna.sd.SDContext(args.model) as context:
             info["family"] = context.family
     if args.json:
         print(json.dumps(info))

@@ -1,8 +1,5 @@
 """Images and video, from diffusion models."""
 
-from pathlib import Path as _Path
-
-from .. import _native
 from ._context import SDContext, SDContextParams, Upscaler
 from ._functions import (
     convert_model,
@@ -31,5 +28,3 @@ __all__ = [
     "text_to_video",
     "upscale",
 ]
-
-_native.set_bundled_worker(_Path(__file__).with_name("bin"))

@@ -17,7 +17,7 @@ from ..llm import LLM
 from ..models import DEFAULT_MODEL
 from ..options import CpuOptions
 from . import _flags
-from ._generate import read_text
+from ._inputs import read_text
 from ._session import Session
 from ._terminal import converse
 

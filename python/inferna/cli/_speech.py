@@ -17,7 +17,7 @@ from ..errors import FileError, InfernaError, InvalidArgumentError
 from ..whisper._input import Source
 from ..whisper._results import FORMATS, written
 from . import _flags
-from ._generate import read_text
+from ._inputs import read_text
 
 
 def _transcribe_flags(parser: argparse.ArgumentParser) -> None:
@@ -155,7 +155,7 @@ def _write(target: Path, pieces: Iterator[str], as_it_comes: bool) -> None:
 def _tts_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-p", "--prompt", metavar="TEXT", help="the text to speak (default: stdin)")
-    add("-f", "--file", help="read the text from this file")
+    add("-f", "--file", help="read the text from this file or document")
     add(
         "-m",
         "--model",

@@ -38,7 +38,8 @@ def _pymupdf(data: bytes) -> Iterator[Document]:
 
 
 def _pdfminer(data: bytes) -> Iterator[Document]:
-    pages = import_module("pdfminer.high_level").extract_text(io.BytesIO(data)).split("\f")
+    whole = import_module("pdfminer.high_level").extract_text(io.BytesIO(data))
+    pages = whole.removesuffix("\f").split("\f")
     return (Document(text, {"page": number}) for number, text in enumerate(pages, 1))
 
 

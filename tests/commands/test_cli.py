@@ -14,6 +14,8 @@ from support.checkpoints import write_checkpoint
     ("args", "stdin"),
     [
         (["gen", "-m", MODEL, "-p", QUESTION, "--stream"], ""),
+        (["gen", QUESTION, "-m", MODEL], ""),
+        (["chat", "smollm2:135m"], QUESTION),
         (["gen", "-m", MODEL, "--no-stream"], QUESTION + "\n"),
         (["chat", "-m", MODEL, "-p", "-"], QUESTION),
         (["run", "smollm2:135m", QUESTION, "--gpu-layers", "35"], ""),
@@ -57,7 +59,7 @@ def test_a_prompt_file_as_editors_save_it(tiny_file, tmp_path, encoding):
 
 
 def test_every_option_that_suits_one_conversation_has_a_flag():
-    usage = output(cli("gen", "--help"))
+    usage = output(cli("gen", "--help-all"))
     missing = {name for name in TEXT.names if f"--{name.replace('_', '-')}" not in usage}
     assert missing == {"max_queue", "cache_size", "cache_ttl"}
 
@@ -79,7 +81,7 @@ def test_every_option_that_suits_one_conversation_has_a_flag():
         (["pull", "acme/model"], "HF_HUB_OFFLINE"),
         (["rm", "qwen3:4b"], "not in the cache"),
         (["convert", "."], "--output"),
-        (["frobnicate"], "invalid choice"),
+        (["frobnicate"], "no such command"),
     ],
     ids=" ".join,
 )

@@ -352,5 +352,5 @@ def test_the_command_line(sdxs, usual, tmp_path, monkeypatch):
 
 
 def test_every_option_has_a_flag():
-    flags = output(cli("sd", "inpaint", "--help")) + output(cli("sd", "video", "--help"))
+    flags = "".join(output(cli("sd", mode, "--help-all")) for mode in ("inpaint", "video"))
     assert [name for name in IMAGE.names if "--" + name.replace("_", "-") not in flags] == []

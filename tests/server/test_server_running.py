@@ -259,7 +259,8 @@ def test_the_command_names_its_mistakes_and_has_every_load_option(program):
     def run(*args):
         return subprocess.run(program(*args), capture_output=True, text=True, timeout=60)
 
-    flags = output(run("--help"))
+    # Only `inferna serve` has a short help and a long one.
+    flags = output(run("--help")) + run("--help-all").stdout
     assert [
         name for name in inferna._specs.TEXT.load if f"--{name.replace('_', '-')}" not in flags
     ] == []

@@ -4,14 +4,13 @@ import argparse
 import importlib
 import inspect
 import pkgutil
-import re
 import tempfile
 from pathlib import Path
 
 import inferna
 from inferna.cli import _parser
 
-from . import DATA, cli, rustdoc, servers, tiny
+from . import DATA, rustdoc, servers, tiny
 
 SNAPSHOT = DATA / "surface.txt"
 
@@ -67,8 +66,6 @@ def flags(command, parser):
 
 
 def served(model):
-    listed = re.findall(r"(?:^ +|, |Also )(--?[a-z][a-z-]*)", cli("serve", "--help").stdout, re.M)
-    yield from (f"inferna serve {flag}" for flag in listed)
     with servers.serve(model) as client:
         for path, methods in client.get("/openapi.json").json()["paths"].items():
             yield from (f"{method.upper()} {path}" for method in methods)

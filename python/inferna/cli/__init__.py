@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from functools import partial
 
 from .. import __version__
 from ..errors import InfernaError
@@ -15,6 +15,7 @@ from . import (
     _batch,
     _bench,
     _check,
+    _completion,
     _flags,
     _generate,
     _images,
@@ -24,33 +25,35 @@ from . import (
     _serve,
     _speech,
 )
+from ._parsing import Parser, is_completing
 
 __all__ = ["main"]
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        # An abbreviation would stop working when a later flag shares its start.
-        super().__init__(**settings, allow_abbrev=False)
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+def _help_flags(root: Parser, parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("topic", metavar="COMMAND", nargs="*", help="the command to describe")
+    parser.set_defaults(run=lambda args: root.parse_args([*args.topic, "--help"]))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="inferna", description="Run text, speech and image models on your own machine."
     )
     parser.add_argument("--version", action="version", version=f"inferna {__version__}")
     modules = (_generate, _serve, _running, _batch, _rag, _speech, _images, _models, _check, _bench)
-    _flags.add_commands(parser, [entry for module in modules for entry in module.COMMANDS])
+    commands = [entry for module in (*modules, _completion) for entry in module.COMMANDS]
+    commands.append(("help", "describe a command", partial(_help_flags, parser)))
+    _flags.add_commands(parser, commands)
     return parser
 
 
 def _run(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    if is_completing():
+        _completion.answer(parser)
     if arguments and arguments[0] in _serve.NAMES:
-        return _serve.serve(arguments[1:])
-    args = _parser().parse_args(arguments)
+        return _serve.serve(parser.commands["serve"], arguments[1:])
+    args = parser.parse_args(arguments)
     if args.verbose:
         logging.basicConfig(level=logging.DEBUG, format="%(message)s")
     else:

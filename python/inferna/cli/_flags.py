@@ -15,6 +15,7 @@ Command: TypeAlias = tuple[str, str, Callable[[argparse.ArgumentParser], None]]
 
 # These matter only where a model has many callers.
 _FOR_SERVERS = {"max_queue", "cache_size", "cache_ttl"}
+_ALIASES = {"list": ["ls"], "serve": ["server"]}
 
 
 def _json(text: str) -> object:
@@ -107,9 +108,9 @@ def add_text_options(parser: argparse.ArgumentParser, per_request: bool = True) 
 
 def add_commands(parser: argparse.ArgumentParser, commands: Iterable[Command]) -> None:
     parser.set_defaults(run=lambda _: parser.print_help(), verbose=False)
-    group = parser.add_subparsers(title="commands", metavar="COMMAND")
+    group = parser.add_subparsers(title="commands", metavar="COMMAND", prog=parser.prog)
     for name, summary, configure in commands:
-        command = group.add_parser(name, help=summary)
+        command = group.add_parser(name, help=summary, aliases=_ALIASES.get(name, []))
         command.description = f"{summary[0].upper()}{summary[1:]}."
         configure(command)
         command.add_argument("-v", "--verbose", action="store_true", help="show the engine's log")

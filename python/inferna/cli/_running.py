@@ -4,8 +4,6 @@ import argparse
 import json
 import os
 import sys
-import urllib.error
-import urllib.request
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,6 +15,9 @@ _URL = "http://127.0.0.1:8080"
 
 
 def _ask(args: argparse.Namespace, route: str, body: object = None) -> Any:
+    import urllib.error
+    import urllib.request
+
     if not args.url.startswith(("http://", "https://")):
         raise InvalidArgumentError(f"--url: must be of the form {_URL}")
     request = urllib.request.Request(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from ._option_types import TextFields
@@ -27,6 +28,11 @@ def merge(config: TextFields | None, options: Mapping[str, object]) -> dict[str,
             f"config: must be a GenerationConfig, not {type(config).__name__}"
         )
     return normalize(vars(config)) | normalize(options)
+
+
+def anchored(model: ModelName) -> str:
+    """A name that does not depend on this process's folder."""
+    return str(Path(model).absolute()) if Path(model).exists() else os.fspath(model)
 
 
 def expect(name: str, value: object, kind: type[_T]) -> _T:

@@ -1,19 +1,11 @@
 """Places engines on a Ray cluster."""
 
-import os
-from pathlib import Path
 from typing import Any
 
-from ._arguments import ModelName
 from ._extras import require
 from .errors import InvalidArgumentError
 
 BATCH_ROWS = 64
-
-
-def shared_name(model: ModelName) -> str:
-    """A name that does not depend on this process's folder."""
-    return str(Path(model).absolute()) if Path(model).exists() else os.fspath(model)
 
 
 def _gpu_share(dataset: Any) -> float:

@@ -1,9 +1,11 @@
 """JSON whose numbers keep every digit, and their spelling."""
 
+import base64
 import json
 import re
 import secrets
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 _MARK = secrets.token_hex(16)
@@ -34,7 +36,26 @@ def loads(text: str) -> Any:
     return json.loads(text, parse_float=_float, parse_int=_int)
 
 
+def _plain(value: Any) -> object:
+    """What the cells of a table may hold, as JSON can."""
+    if isinstance(value, Number):
+        return _MARK + value.text
+    if isinstance(value, Decimal) and value.is_finite():
+        return _MARK + str(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def dumps(value: object) -> str:
     # The standard encoder can write no text but a string's, so the quotes are taken off after.
-    text = json.dumps(value, ensure_ascii=False, default=lambda number: _MARK + number.text)
+    text = json.dumps(value, ensure_ascii=False, default=_plain)
     return _MARKED.sub(r"\1", text)
+
+
+def as_text(value: object) -> str:
+    """Text stays as it is, and a date has no quotes."""
+    if isinstance(value, str):
+        return value
+    text = dumps(value)
+    return str(json.loads(text)) if text.startswith('"') else text

@@ -330,7 +330,10 @@ class LoadOptions(TypedDict, total=False):
     """Shrinks an image to about this many tokens, where the model takes any size. From 1 to
     32768."""
     cache_size: int | None
-    """How many whole responses to cache, for requests with a seed. Default 0."""
+    """How many whole responses to cache, for requests that have a seed or do not sample. Default
+    0."""
+    cache_file: StrPath | None
+    """Caches those responses in this file, with no limit, in place of memory."""
     cache_ttl: float | None
     """Seconds for which a cached response is good. By default it does not expire. Above 0."""
 
@@ -748,7 +751,10 @@ class TextFields:
     """Shrinks an image to about this many tokens, where the model takes any size. From 1 to
     32768."""
     cache_size: int | None = None
-    """How many whole responses to cache, for requests with a seed. Default 0."""
+    """How many whole responses to cache, for requests that have a seed or do not sample. Default
+    0."""
+    cache_file: StrPath | None = None
+    """Caches those responses in this file, with no limit, in place of memory."""
     cache_ttl: float | None = None
     """Seconds for which a cached response is good. By default it does not expire. Above 0."""
 

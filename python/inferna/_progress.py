@@ -1,13 +1,17 @@
 """A progress line on a terminal or in a notebook. Elsewhere the stages are only logged."""
 
 import logging
+import math
 import os
 import shutil
 import sys
 import time
+from datetime import timedelta
 from typing import Self
 
 _QUIET_LOAD_SECONDS = 1.0
+_REDRAW_SECONDS = 0.1
+_LOG_SECONDS = 30
 
 
 def human_size(size: float) -> str:
@@ -21,10 +25,10 @@ def human_size(size: float) -> str:
 class ProgressBar:
     """The callback of the native calls that take long. It erases its line at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: bool = True) -> None:
         watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         off = os.environ.get("HF_HUB_DISABLE_PROGRESS_BARS", "").upper()
-        self._visible = watched and off not in ("1", "ON", "YES", "TRUE")
+        self._visible = wanted and watched and off not in ("1", "ON", "YES", "TRUE")
         self._label = ""
         self._since = (0.0, 0)
         self._width = 0
@@ -62,6 +66,43 @@ class ProgressBar:
         if self._width:
             self._draw("")
             self._draw("")
+
+
+class RowCount:
+    """How far a run over rows has come. If it `logs`, a log also gets a line now and then."""
+
+    def __init__(
+        self,
+        bar: ProgressBar,
+        total: int | None,
+        resumed: int = 0,
+        failed: int = 0,
+        logs: bool = False,
+    ) -> None:
+        self._bar, self._total, self._resumed, self._done = bar, total, resumed, resumed
+        self._logs, self.failed = logs, failed
+        self._started = self._logged = time.monotonic()
+        self._drawn = -math.inf
+
+    def add(self, failed: bool) -> None:
+        self._done += 1
+        self.failed += failed
+        now = time.monotonic()
+        if now - self._drawn < _REDRAW_SECONDS:
+            return
+        self._drawn = now
+        rate = (self._done - self._resumed) / max(now - self._started, 1e-9)
+        line = f"{self.summary()}, {rate:.1f} a second"
+        if self._total is not None:
+            line += f", {timedelta(seconds=round((self._total - self._done) / rate))} left"
+        if not self._bar.show(line) and self._logs and now - self._logged > _LOG_SECONDS:
+            self._logged = now
+            print(line, file=sys.stderr)
+
+    def summary(self) -> str:
+        total = "" if self._total is None else f" of {self._total}"
+        earlier = f" ({self._resumed} from an earlier run)" if self._resumed else ""
+        return f"{self._done}{total} rows{earlier}, {self.failed} failed"
 
 
 def _columns() -> int:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, Unpack, overload
 
 from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
-from ._closing import LoadedModel
 from ._exit import close_at_exit
+from ._frames import Rows, rows_of
+from ._many import BatchOptions, Many
 from ._option_types import T
+from ._pickling import PicklableModel
 from ._progress import ProgressBar
-from .errors import InvalidArgumentError
+from ._template import TEMPLATE_ADVICE, Template
+from .errors import InfernaError, InvalidArgumentError
 from .models import DEFAULT_MODEL
 from .options import GenerationConfig, GenerationOptions, Options
 from .response import Response, TokenLogprob, _logprob
@@ -70,7 +73,7 @@ class EngineStatus:
     """How often a request was preempted because the KV cache was full."""
 
 
-class LLM(LoadedModel):
+class LLM(PicklableModel):
     """A language model that any number of threads and tasks can share. Their requests are batched.
 
     Args:
@@ -81,6 +84,7 @@ class LLM(LoadedModel):
     """
 
     _model: _native.Model
+    _is_a_contexts = False
 
     def __init__(
         self,
@@ -100,12 +104,30 @@ class LLM(LoadedModel):
         self._source = Path(name).absolute() if os.path.lexists(name) else name
         self._loaded_at_ns = time.time_ns()
         self._adapter_fingerprints: dict[str, str] = {}
+        self._adapter_files: dict[str, Path] = {}
+
+    def _settings(self) -> Any:
+        if self._is_a_contexts:
+            raise InvalidArgumentError("the LLM of a Context cannot be pickled; load one by name")
+        return self._source, self._options, self._adapter_files.copy(), self.adapters
+
+    @classmethod
+    def _from_settings(cls, settings: Any) -> Self:
+        source, options, files, scales = settings
+        llm = cls(source, **options)
+        for name in llm.adapters.keys() - (scales.keys() - files.keys()):
+            llm.unload_adapter(name)
+        for name, scale in scales.items():
+            if name in files:
+                llm.load_adapter(files[name], name)
+            llm.set_adapter_scale(name, scale)
+        return llm
 
     @classmethod
     def _around(cls, model: _native.Model, name: str) -> Self:
         llm = cls.__new__(cls)
         llm._options = {}
-        llm._model = model
+        llm._model, llm._is_a_contexts = model, True
         llm._loaded(name)
         close_at_exit(llm)
         return llm
@@ -189,18 +211,119 @@ class LLM(LoadedModel):
         messages = _arguments.conversation(messages)
         return self._generate(messages, _arguments.merge(config, options), stream, on_token)
 
+    @overload
     def batch(
         self,
-        prompts: Iterable[Prompt],
+        prompts: Rows,
         config: GenerationConfig | None = None,
-        **options: Unpack[GenerationOptions[T]],
-    ) -> list[Response[T]]:
-        """Answers any number of prompts together, in order. All are checked before any is run."""
-        if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
-            raise InvalidArgumentError(f"prompts: must be a list, not {type(prompts).__name__}")
-        per_call, kind = self._per_call(_arguments.merge(config, options))
-        replies = self._model.batch([_media.inline(prompt) for prompt in prompts], per_call)
-        return [Response._from_json(reply, kind) for reply in replies]
+        *,
+        return_exceptions: Literal[False] = False,
+        **options: Unpack[BatchOptions[T]],
+    ) -> list[Response[T]]: ...
+
+    @overload
+    def batch(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        *,
+        return_exceptions: bool,
+        **options: Unpack[BatchOptions[T]],
+    ) -> list[Response[T] | InfernaError]: ...
+
+    def batch(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[BatchOptions[T]],
+    ) -> list[Any]:
+        """Answers any number of prompts together, in order.
+
+        Args:
+            prompts: Texts or conversations. With `template`, a table, dicts, or one field's values.
+            config: Options as an object.
+            return_exceptions: Puts a bad row's error in its place. Without it the error is raised,
+                and all rows are checked before any is run.
+            **options: `template`, `system`, `image`, `progress`, and how to generate.
+        """
+        return self._batch(prompts, config, return_exceptions, options).in_order()
+
+    @overload
+    async def abatch(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        *,
+        return_exceptions: Literal[False] = False,
+        **options: Unpack[BatchOptions[T]],
+    ) -> list[Response[T]]: ...
+
+    @overload
+    async def abatch(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        *,
+        return_exceptions: bool,
+        **options: Unpack[BatchOptions[T]],
+    ) -> list[Response[T] | InfernaError]: ...
+
+    async def abatch(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[BatchOptions[T]],
+    ) -> list[Any]:
+        """As `batch`, without blocking the event loop. Cancelling the task cancels the work."""
+        return await self._batch(prompts, config, return_exceptions, options).in_order_async()
+
+    def batch_as_completed(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        **options: Unpack[BatchOptions[T]],
+    ) -> Generator[tuple[int, Response[T] | InfernaError], None, None]:
+        """As `batch`, but yields each row's position with its reply or error, as they finish.
+
+        An iterator of rows is read a few hundred ahead. Closing the generator cancels those.
+        """
+        return self._batch(prompts, config, True, options).as_completed()
+
+    def abatch_as_completed(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None = None,
+        **options: Unpack[BatchOptions[T]],
+    ) -> AsyncGenerator[tuple[int, Response[T] | InfernaError], None]:
+        """As `batch_as_completed`, to be read with `async for`."""
+        return self._batch(prompts, config, True, options).as_completed_async()
+
+    def _batch(
+        self,
+        prompts: Rows,
+        config: GenerationConfig | None,
+        return_exceptions: bool,
+        options: Mapping[str, Any],
+    ) -> Many[Response]:
+        rest = dict(options)
+        template = Template.taken_from(rest)
+        progress = rest.pop("progress", True)
+        per_call, kind = self._per_call(_arguments.merge(config, rest))
+        if template.image and not self.sees_pictures:
+            raise InvalidArgumentError(f"image: {self._name} takes no pictures")
+        return Many(
+            _native.Replies(self._model, per_call),
+            "prompts",
+            rows_of("prompts", prompts, template.needed, TEMPLATE_ADVICE),
+            template.prompt,
+            lambda reply: Response._from_json(reply, kind),
+            return_exceptions,
+            progress,
+        )
 
     def score(
         self, texts: Sequence[str | Sequence[int]], *, top_logprobs: int = 0
@@ -210,7 +333,7 @@ class LLM(LoadedModel):
         A text is taken as it is, and may be token ids. What texts start with in common is computed
         once.
         """
-        scored = json.loads(self._model.score(texts, top_logprobs))
+        scored = json.loads(self._model.score(list(rows_of("texts", texts)), top_logprobs))
         return [[_logprob(**entry) for entry in entries] for entries in scored]
 
     async def acomplete(
@@ -385,7 +508,8 @@ class LLM(LoadedModel):
             scale: How strongly it applies to every later request that does not give `adapters`.
         """
         name = self._model.load_adapter(path, name, scale)
-        self._adapter_fingerprints[name] = _native.fingerprint(Path(path).expanduser())
+        self._adapter_files[name] = Path(path).expanduser().absolute()
+        self._adapter_fingerprints[name] = _native.fingerprint(self._adapter_files[name])
         return name
 
     def set_adapter_scale(self, name: str, scale: float) -> None:
@@ -402,7 +526,7 @@ class LLM(LoadedModel):
         return dict(json.loads(self._model.adapters()))
 
     def cache_info(self) -> ResponseCacheInfo:
-        """The use of the response cache, which `cache_size` turns on."""
+        """The use of the response cache, which `cache_size` or `cache_file` turns on."""
         return ResponseCacheInfo(**json.loads(self._model.cache_info()))
 
     def cache_clear(self) -> None:

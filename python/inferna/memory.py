@@ -65,6 +65,7 @@ def _estimate(model: ModelName, vram_mb: float, options: dict[str, Any]) -> Any:
     if not (isinstance(vram_mb, int | float) and 0 <= vram_mb <= 1 << 30):
         raise InvalidArgumentError("available_vram_mb: must be a number of MiB, not negative")
     TEXT.check(options)
+    _native.check_model_name(model, "text")
     return json.loads(_native.estimate_memory(resolve_model(model), options, int(vram_mb * _MIB)))
 
 

@@ -83,6 +83,7 @@ class _Gguf:
     ) -> None:
         if isinstance(speaker, int):
             raise InvalidArgumentError("speaker: a GGUF model takes a recording of the voice")
+        _native.check_model_name(model, "voice")
         self._voice = _native.Voice(resolve_model(model), vocoder, speaker, dict(load))
 
     def check(self, speed: float | None, language: str | None, seed: int | None) -> None:

@@ -6,7 +6,10 @@ import json
 import random
 import shutil
 import subprocess
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from inferna._rows import JsonLines, Table
 from inferna.cli import main
@@ -275,3 +278,74 @@ def test_an_output_of_version_1_is_resumed(batch, chooser, tmp_path, out):
     code, said = batch("in.jsonl", data * 2, out, "--choice", "x", "--choice", "y", model=chooser)
     assert (code, said) == (0, f"4 of 4 rows (2 from an earlier run), 0 failed: {out}\n")
     assert (tmp_path / out).read_bytes().startswith((DATA / out).read_bytes())
+
+
+def test_parquet_keeps_its_types_and_is_resumed(batch, tiny_llm, tmp_path):
+    columns = {
+        "Text": ["a", None, "c"],
+        "price": pa.array([Decimal("1.50"), None, Decimal(2)], pa.decimal128(5, 2)),
+        "at": pa.array([1, 2, 3], pa.timestamp("ns")),
+        "score": [float("nan"), 1.0, 2.0],
+        "raw": [b"\xff", b"", None],
+    }
+    given = pa.table(columns)
+
+    def run(rows, out, *flags):
+        data = io.BytesIO()
+        pq.write_table(given[:rows], data)
+        return batch("in.parquet", data.getvalue(), out, "-p", "{text} {price}", *flags)
+
+    assert run(2, "out.parquet") == (0, "2 of 2 rows, 1 failed: out.parquet\n")
+    assert "3 of 3 rows (2 from an earlier run)" in run(3, "out.parquet")[1]
+    found = pq.read_table(tmp_path / "out.parquet")
+    assert found.select(["Text", "price", "at", "raw"]) == given.drop_columns("score")
+    wanted = [tiny_llm(prompt, temperature=0, max_tokens=4) for prompt in ("a 1.50", "c 2.00")]
+    assert found["reply"].to_pylist() == [wanted[0], None, wanted[1]]
+    assert found["error"].to_pylist() == [None, "price: is missing from this row", None]
+
+    assert run(1, "out.jsonl")[0] == 0
+    [row] = read(tmp_path / "out.jsonl")
+    assert (row["price"], row["score"], row["raw"], row["reply"]) == (1.5, None, "/w==", wanted[0])
+    assert row["at"] == "1970-01-01 00:00:00.000000001"
+
+    (tmp_path / "out.parquet.journal").unlink()
+    assert "--overwrite" in run(3, "out.parquet")[1]
+    assert pq.read_table(tmp_path / "out.parquet").num_rows == 3
+    assert "in.parquet: is not whole Parquet" in batch("in.parquet", "a,b", "o.csv")[1]
+
+
+def test_json_of_any_shape_is_written_as_parquet(batch, chooser, tmp_path):
+    rows = [{"prompt": "a", "mixed": 1, "empty": {}, "": [1]}, {"prompt": "b", "mixed": "x"}]
+    (tmp_path / "rating.json").write_text(json.dumps(RATING))
+    flags = ["--schema", "rating.json", "-n", "99"]
+    assert (
+        batch("in.jsonl", lines(rows) + "not JSON\n", "out.parquet", *flags, model=chooser)[0] == 0
+    )
+    found = pq.read_table(tmp_path / "out.parquet").to_pydict()
+    assert found.pop("error")[2].startswith("line 3 is not JSON")
+    assert found == {
+        "prompt": ["a", "b", None],
+        "mixed": ["1", "x", None],
+        "empty": ["{}", None, None],
+        "": [[1], None, None],
+        "stars": [-1, -1, None],
+        "id": ["=1+1", "=1+1", None],
+    }
+
+
+def test_pictures_are_found_beside_the_table_or_in_it(batch, tmp_path):
+    model = tiny.random_model(tmp_path / "model.gguf", "qwen2vl")
+    companions.projector(tmp_path / "mmproj-F16.gguf", "qwen2vl_merger")
+    (tmp_path / "data").mkdir()
+    Image.new("RGB", (64, 64), "red").save(file := tmp_path / "data" / "red.png")
+    flags = ["-p", "What?", "--image", "photo", "--logprobs"]
+    assert batch("data/in.csv", "Photo\nred.png\nno.png\n", "a.jsonl", *flags, model=model)[0] == 0
+    by_path, lost = read(tmp_path / "a.jsonl")
+    assert "data/no.png" in lost["error"]
+
+    data = io.BytesIO()
+    pq.write_table(pa.table({"photo": [{"bytes": file.read_bytes(), "path": None}]}), data)
+    assert batch("in.parquet", data.getvalue(), "b.parquet", *flags, model=model)[0] == 0
+    [inside] = pq.read_table(tmp_path / "b.parquet").to_pylist()
+    assert inside["logprobs"][0]["logprob"] == pytest.approx(by_path["logprobs"][0]["logprob"])
+    assert "--image: this model takes no" in batch("in.csv", "photo\na\n", "c.csv", *flags)[1]

@@ -61,7 +61,7 @@ def test_a_prompt_file_as_editors_save_it(tiny_file, tmp_path, encoding):
 def test_every_option_that_suits_one_conversation_has_a_flag():
     usage = output(cli("gen", "--help-all"))
     missing = {name for name in TEXT.names if f"--{name.replace('_', '-')}" not in usage}
-    assert missing == {"max_queue", "cache_size", "cache_ttl"}
+    assert missing == {"max_queue", "cache_size"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Every option has an effect, or is refused by name."""
 
 import math
-import time
 from pathlib import Path
 
 import inferna
@@ -202,26 +201,3 @@ def test_mmap_and_threads_show_in_the_process(tmp_path):
 def test_a_context_that_cannot_fit_is_refused(model_file):
     with pytest.raises(inferna.OutOfMemoryError, match=r"context of 16000000 tokens.*n_ctx"):
         inferna.LLM(model_file, n_ctx=16_000_000, cache_type="f32")
-
-
-def test_the_response_cache(tiny_file):
-    with inferna.LLM(tiny_file, cache_size=2, cache_ttl=3600, seed=42, max_tokens=9) as model:
-        first = model("a")
-        assert model("a").to_dict() == first.to_dict()
-        assert model.cache_info() == inferna.ResponseCacheInfo(1, 1, 2, 1, 3600)
-        list(model("a", stream=True))
-        assert len(model("a", max_tokens=3)) == 3
-        model("b")
-        model("a")
-        assert model.cache_info()[:4] == (1, 4, 2, 2)
-        model.cache_clear()
-        assert model.cache_info()[:4] == (0, 0, 2, 0)
-
-
-@pytest.mark.parametrize("settings", [{}, {"seed": -1}, {"seed": 1, "cache_ttl": 0.01}])
-def test_unseeded_and_expired_replies_are_generated_again(tiny_file, settings):
-    with inferna.LLM(tiny_file, cache_size=2, max_tokens=2, **settings) as model:
-        model("a")
-        time.sleep(0.02)
-        model("a")
-        assert model.cache_info().hits == 0

@@ -23,6 +23,7 @@ mod scheduler;
 mod secrets;
 mod shards;
 mod text;
+mod typed;
 mod values;
 
 pub use arbiter::{Arbiter, Lease, Resources};

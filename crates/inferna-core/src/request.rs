@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     Adapters, Caller, Check, Error, Filter, GenerationOptions, Grammar, Markup, MediaSpan, Result,
@@ -112,7 +112,7 @@ impl CallPart {
 }
 
 /// The model's request to run a tool.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Names the call in the message that carries its result.
@@ -139,7 +139,7 @@ impl ToolCall {
 }
 
 /// A finished reply.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Response {
     /// The answer.
@@ -187,7 +187,7 @@ impl fmt::Display for Response {
 }
 
 /// Why a reply ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FinishReason {
@@ -200,7 +200,7 @@ pub enum FinishReason {
 }
 
 /// What a reply took. Times are in seconds and include any wait in the queue.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// Tokens in the prompt, as the model saw it.
@@ -220,7 +220,7 @@ pub struct Stats {
 }
 
 /// A token and its log-probability under the model, before any sampling option.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Logprob {
     /// The token's id.
@@ -231,11 +231,17 @@ pub struct Logprob {
     #[serde(skip)]
     pub bytes: Vec<u8>,
     /// The natural logarithm of its probability.
+    #[serde(deserialize_with = "null_as_impossible")]
     pub logprob: f32,
 }
 
+/// JSON has no infinity.
+fn null_as_impossible<'de, D: Deserializer<'de>>(from: D) -> Result<f32, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(f32::NEG_INFINITY))
+}
+
 /// One step of a reply.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TokenLogprob {
     /// The token that was sampled.

@@ -8,19 +8,23 @@ use inferna_core::{Error, Result, nearest};
 use crate::repo::HUB_HOSTS;
 use crate::select::{canonical, is_type, is_word};
 use crate::settings::expand_home;
-use crate::{LmStudio, Ollama, Repo};
+use crate::{Kind, LmStudio, Ollama, Repo};
 
 const MAX_NAME_BYTES: usize = 4096;
 
-/// Every short name with its repository, in the order of `names.toml`.
-pub fn short_names() -> &'static [(String, Repo)] {
-    static NAMES: LazyLock<Vec<(String, Repo)>> = LazyLock::new(|| {
+/// Every short name with its repository and its kind, in the order of `names.toml`.
+pub fn short_names() -> &'static [(String, Repo, Kind)] {
+    static NAMES: LazyLock<Vec<(String, Repo, Kind)>> = LazyLock::new(|| {
         let table: toml::Table = include_str!("../names.toml").parse().expect("valid TOML");
-        let repo = |id: toml::Value| id.as_str().and_then(Repo::new).expect("a hub id");
-        table
-            .into_iter()
-            .map(|(name, id)| (name, repo(id)))
-            .collect()
+        let mut names = Vec::new();
+        for (title, section) in table {
+            let kind: Kind = serde_json::from_value(title.into()).expect("a kind of model");
+            for (name, id) in section.as_table().expect("a table") {
+                let repo = id.as_str().and_then(Repo::new).expect("a hub id");
+                names.push((name.clone(), repo, kind));
+            }
+        }
+        names
     });
     &NAMES
 }
@@ -40,6 +44,11 @@ impl Source {
     /// Reads a path, a hub id, a short name, or the name of a model that another program keeps. A
     /// path that exists wins.
     pub fn parse(name: &Path) -> Result<Self> {
+        Self::parse_as(name, None)
+    }
+
+    /// As [`Self::parse`], but the hint for a wrong name offers only models of this kind.
+    pub fn parse_as(name: &Path, kind: Option<Kind>) -> Result<Self> {
         if !(1..=MAX_NAME_BYTES).contains(&name.as_os_str().len()) {
             let reason = format!("must be a path or name of 1 to {MAX_NAME_BYTES} bytes");
             return Err(Error::argument("model", reason));
@@ -79,7 +88,7 @@ impl Source {
         let found = match () {
             () if is_file => Err(missing()),
             () if name.contains(['/', '\\']) => from_hub_id(&name).ok_or_else(missing),
-            () => from_short_name(&name.to_lowercase()),
+            () => from_short_name(&name.to_lowercase(), kind),
         };
         let (repo, file_type) = match found {
             Ok(found) => found,
@@ -126,14 +135,14 @@ fn from_hub_id(text: &str) -> Option<(Repo, Option<String>)> {
     is_word(tag).then(|| (repo, file_type(tag)))
 }
 
-fn from_short_name(name: &str) -> Result<(Repo, Option<String>)> {
+fn from_short_name(name: &str, kind: Option<Kind>) -> Result<(Repo, Option<String>)> {
     let found = |wanted: &str| {
         let family = wanted.strip_suffix(":latest").unwrap_or(wanted);
         let matches = |known: &str| known == wanted || known.split(':').next() == Some(family);
         short_names()
             .iter()
-            .find(|(known, _)| matches(known))
-            .map(|(_, repo)| repo.clone())
+            .find(|(known, ..)| matches(known))
+            .map(|(_, repo, _)| repo.clone())
     };
     if let Some(repo) = found(name) {
         return Ok((repo, None));
@@ -155,16 +164,39 @@ fn from_short_name(name: &str) -> Result<(Repo, Option<String>)> {
     {
         return Ok((repo, file_type(tag)));
     }
-    let near = nearest(name, short_names().iter().map(|(known, _)| known.as_str()));
-    let advice = match near.is_empty() {
-        true => "give a path, a Hugging Face id such as owner/name, or a short name such as \
-                 smollm2:360m"
-            .to_owned(),
-        false => format!("did you mean {}?", near.join(" or ")),
-    };
     Err(Error::ModelNotFound(format!(
-        "no file or model is named {name}; {advice}"
+        "no file or model is named {name}; {}",
+        advice(name, kind)
     )))
+}
+
+/// What to try in place of a name that is not known.
+fn advice(name: &str, kind: Option<Kind>) -> String {
+    let known: Vec<&str> = short_names()
+        .iter()
+        .filter(|entry| kind.is_none_or(|kind| kind == entry.2))
+        .map(|entry| entry.0.as_str())
+        .collect();
+    // Other programs say `tiny` for `whisper:tiny`.
+    let holds_it = |known: &&str| name.len() > 3 && known.contains(name);
+    let mut near: Vec<&str> = known.iter().copied().filter(holds_it).take(3).collect();
+    if near.is_empty() {
+        near = nearest(name, known.iter().copied());
+    }
+    if !near.is_empty() {
+        return format!("did you mean {}?", near.join(" or "));
+    }
+    match (kind, known.first()) {
+        (_, Some(first)) => {
+            format!(
+                "give a path, a Hugging Face id such as owner/name, or a short name such as {first}"
+            )
+        }
+        (Some(Kind::Voice), None) => {
+            "give a path, a Hugging Face id, or a Piper voice such as en_US-ljspeech-medium".into()
+        }
+        (_, None) => "give a path, or a Hugging Face id such as stabilityai/sd-turbo".into(),
+    }
 }
 
 fn file_type(tag: &str) -> Option<String> {
@@ -237,7 +269,7 @@ mod tests {
 
     #[test]
     fn every_short_name_can_be_typed() {
-        for (name, repo) in short_names() {
+        for (name, repo, _) in short_names() {
             assert_eq!(parse(name), Ok(Source::Hub(repo.clone(), None)), "{name}");
         }
     }
@@ -251,6 +283,19 @@ mod tests {
         for path in ["models/llama.gguf", "./model", "/no/such", "a/b/c"] {
             assert_eq!(error(path), format!("no such file or folder: {path}"));
         }
+    }
+
+    #[test]
+    fn a_hint_offers_only_models_of_the_right_kind() {
+        let error = |name: &str, kind| {
+            let found = Source::parse_as(Path::new(name), Some(kind));
+            found.unwrap_err().to_string()
+        };
+        assert!(error("sdxl", Kind::Image).ends_with("stabilityai/sd-turbo"));
+        assert!(error("amy", Kind::Voice).contains("Piper"));
+        assert!(error("minilm", Kind::Reranking).ends_with("mean ms-marco-minilm:22m?"));
+        assert!(error("tiny", Kind::Transcription).ends_with("mean whisper:tiny?"));
+        assert!(!error("wisper", Kind::Text).contains("whisper"));
     }
 
     proptest! {

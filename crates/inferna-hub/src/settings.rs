@@ -61,7 +61,8 @@ pub(crate) fn path(name: &str) -> Option<PathBuf> {
     Some(expand_home(value.into()))
 }
 
-pub(crate) fn expand_home(path: PathBuf) -> PathBuf {
+/// Replaces a leading `~`.
+pub fn expand_home(path: PathBuf) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path,

@@ -1,6 +1,7 @@
 //! `inferna._native`: conversions, the GIL and exceptions. Results cross as JSON text.
 
 mod asyncio;
+mod batch;
 mod convert;
 mod diagnostics;
 mod embedding;
@@ -25,6 +26,8 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::batch::Replies;
+    #[pymodule_export]
     use crate::diagnostics::{
         decode_blocks, gguf_header, gpu_names, memory_bandwidth, weight_types,
     };
@@ -48,12 +51,12 @@ mod _native {
     };
     #[pymodule_export]
     use crate::models::{
-        apply_chat_template, cached_models, convert, default_model, download_file, estimate_memory,
-        fingerprint, hub_files, model_info, remove, resolve, shards, short_names, system_info,
-        version,
+        apply_chat_template, cached_models, check_model_name, convert, default_model,
+        download_file, estimate_memory, fingerprint, hub_files, model_info, remove, resolve,
+        shards, short_name_kinds, short_names, system_info, version,
     };
     #[pymodule_export]
-    use crate::options::{ModelOptions, server_specs};
+    use crate::options::{ModelOptions, meant_option, server_specs};
     #[pymodule_export]
     use crate::sampling::Chain;
     #[pymodule_export]

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use inferna::{Delta, Error, Llm, Prompt, Result, Token};
+use inferna::{Delta, Llm, Prompt, Result, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -71,31 +71,6 @@ impl Model {
     ) -> PyResult<usize> {
         let (prompt, (_, options)) = (convert::prompt(prompt).or_raise()?, Text::options(options)?);
         detached(py, || self.0.count_tokens(prompt, &options))
-    }
-
-    fn batch(
-        &self,
-        py: Python<'_>,
-        prompts: Vec<Bound<'_, PyAny>>,
-        options: &Bound<'_, PyDict>,
-    ) -> PyResult<Vec<String>> {
-        let read = |(index, prompt)| {
-            convert::prompt(prompt).map_err(|cause| Error::InBatch {
-                index,
-                cause: cause.into(),
-            })
-        };
-        let prompts = prompts
-            .iter()
-            .enumerate()
-            .map(read)
-            .collect::<Result<Vec<_>>>()
-            .or_raise()?;
-        let (_, options) = Text::options(options)?;
-        Ok(block_on(py, self.0.batch_async(prompts, &options))?
-            .iter()
-            .map(dump)
-            .collect())
     }
 
     fn tokenize(

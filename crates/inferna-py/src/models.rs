@@ -90,6 +90,17 @@ pub(crate) fn short_names() -> Vec<(String, String)> {
 }
 
 #[pyfunction]
+pub(crate) fn short_name_kinds() -> String {
+    dump(&models::short_name_kinds())
+}
+
+#[pyfunction]
+pub(crate) fn check_model_name(model: Object<'_, '_>, kind: &str) -> PyResult<()> {
+    let kind = serde_json::from_value(kind.into()).expect("a kind of model");
+    models::check_name(&path("model_path", model)?, kind).or_raise()
+}
+
+#[pyfunction]
 pub(crate) fn default_model() -> &'static str {
     models::DEFAULT
 }

@@ -146,3 +146,9 @@ impl ModelOptions {
 pub(crate) fn server_specs() -> String {
     dump(&describe(inferna_server::Config::specs()))
 }
+
+#[pyfunction]
+pub(crate) fn meant_option(name: &str, known: Vec<String>) -> Option<String> {
+    let known: Vec<&str> = known.iter().map(String::as_str).collect();
+    inferna_core::meant_option(name, &known).map(String::from)
+}

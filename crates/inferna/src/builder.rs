@@ -67,6 +67,7 @@ impl LlmBuilder {
             draft::check_target(&model.preprocessor.model, &self.options)?;
             let (weights, _) = load_weights(
                 name,
+                crate::models::Kind::Text,
                 &draft::options_beside(&model.preprocessor.model, &self.options),
                 inferna_llama::Header::check_generates_text,
                 &mut self.on_progress,
@@ -115,12 +116,12 @@ impl Llm {
         model.header.check_generates_text()?;
         let (backend, limits) = LlamaBackend::new(model.preprocessor.model.clone(), options)?;
         let running = RunningModel {
+            responses: ResponseCache::new(options, &model.fingerprint, limits.max_len)?,
             context: limits.max_len,
             prefix_caching: limits.prefix_caching,
             state_format: backend.state_format(),
             engine: Engine::start(backend, draft, limits)?,
             preprocessor: Some(model.preprocessor.clone()).into(),
-            responses: ResponseCache::new(options),
             model_defaults: sampling_defaults(&model.info),
             info: model.info.clone(),
             fingerprint: model.fingerprint.clone(),

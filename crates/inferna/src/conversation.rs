@@ -127,7 +127,11 @@ impl Preprocessor {
         let tools = self.grammars.tools(options)?;
         let chooses = options.choices.is_some();
         let continues = options.continue_final_message == Some(true);
-        if let Some(name) = options.constraints().first().filter(|_| continues) {
+        if let Some(name) = options
+            .constraints()
+            .first()
+            .filter(|_| continues && !chooses)
+        {
             return Err(Error::argument(
                 *name,
                 "cannot be used when a message is continued",

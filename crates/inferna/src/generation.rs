@@ -1,11 +1,12 @@
 //! A reply in progress.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use inferna_core::{Delta, Event, Events, Response, Result};
+use inferna_core::{CallPart, Delta, Event, Events, Response, Result};
 
 use crate::choices::Scoring;
 use crate::response_cache::Key;
@@ -26,7 +27,8 @@ enum State {
         /// Keeps the model loaded.
         model: Arc<RunningModel>,
     },
-    Ended(Result<Response>),
+    /// With the deltas of a cached response that are still to be read.
+    Ended(Result<Box<Response>>, VecDeque<Delta>),
 }
 
 /// A reply that the engine is generating, whether or not anyone reads it. Dropping this cancels it.
@@ -53,15 +55,28 @@ impl Generation {
         })
     }
 
-    pub(crate) fn finished(response: Response) -> Self {
-        Self(State::Ended(Ok(response)))
+    /// If it is to `stream`, each part of the response comes in one piece.
+    pub(crate) fn cached(response: Response, stream: bool) -> Self {
+        let mut deltas = VecDeque::new();
+        if stream {
+            let logprobs = response.logprobs.iter().flatten().cloned();
+            deltas.extend(logprobs.map(Delta::Logprob));
+            deltas.extend(response.reasoning.clone().map(Delta::Reasoning));
+            deltas.extend((!response.text.is_empty()).then(|| Delta::Text(response.text.clone())));
+            for call in &response.tool_calls {
+                let arguments = call.arguments.to_string();
+                let part = CallPart::new(call.id.clone(), call.name.clone(), arguments);
+                deltas.extend([Delta::CallPart(part), Delta::ToolCall(call.clone())]);
+            }
+        }
+        Self(State::Ended(Ok(response.into()), deltas))
     }
 
     #[doc(hidden)]
     pub fn prompt_tokens(&self) -> usize {
         match &self.0 {
             State::Running { prompt_tokens, .. } => *prompt_tokens,
-            State::Ended(outcome) => outcome
+            State::Ended(outcome, _) => outcome
                 .as_ref()
                 .map_or(0, |response| response.stats.prompt_tokens),
         }
@@ -120,11 +135,11 @@ impl Generation {
     }
 
     fn poll_delta(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delta>>> {
-        let State::Running {
-            work, key, model, ..
-        } = &mut self.0
-        else {
-            return Poll::Ready(None);
+        let (work, key, model) = match &mut self.0 {
+            State::Running {
+                work, key, model, ..
+            } => (work, key, model),
+            State::Ended(_, deltas) => return Poll::Ready(deltas.pop_front().map(Ok)),
         };
         let event = match work {
             Work::Reply(events) => events.poll_next(cx),
@@ -133,14 +148,14 @@ impl Generation {
         let outcome = match ready!(event) {
             Ok(Event::Delta(delta)) => return Poll::Ready(Some(Ok(delta))),
             Ok(Event::State(_)) => unreachable!("a reply saves no state"),
-            Ok(Event::Done(response)) => Ok(*response),
+            Ok(Event::Done(response)) => Ok(response),
             Err(error) => Err(error),
         };
         if let (Some(key), Ok(response)) = (key.take(), &outcome) {
-            model.responses.put(key, response.clone());
+            model.responses.put(key, Response::clone(response));
         }
         let failure = outcome.as_ref().err().cloned();
-        self.0 = State::Ended(outcome);
+        self.0 = State::Ended(outcome, VecDeque::new());
         Poll::Ready(failure.map(Err))
     }
 }
@@ -159,7 +174,7 @@ impl Future for Generation {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             match &self.0 {
-                State::Ended(outcome) => return Poll::Ready(outcome.clone()),
+                State::Ended(outcome, _) => return Poll::Ready(outcome.clone().map(|it| *it)),
                 State::Running { .. } => drop(ready!(self.poll_chunk(cx))),
             }
         }

@@ -71,6 +71,7 @@ mod template;
 
 #[doc(hidden)]
 pub use agents::{ToolRules, answer_rule, misfit, schema_fault, tool_rules};
+pub use batch::Completions;
 #[doc(hidden)]
 pub use blocking::on_thread;
 pub use builder::LlmBuilder;
@@ -91,4 +92,5 @@ pub use memory::{GpuEstimate, MemoryEstimate};
 pub use model::{Model, ModelBuilder};
 pub use prompt::Prompt;
 pub use response_cache::ResponseCacheInfo;
+pub use schemars;
 pub use template::apply_chat_template;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use inferna_core::{
     Caller, Error, GenerationOptions, Options, Response, Result, Status, Token, check_process,
 };
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 
 use crate::generation::Work;
 use crate::preprocessor::{Job, Preprocessor};
@@ -37,6 +39,16 @@ impl Llm {
     /// Answers a conversation, and blocks until the reply is whole.
     pub fn chat(&self, messages: &[Message], options: &GenerationOptions) -> Result<Response> {
         self.complete(messages, options)
+    }
+
+    /// Answers a prompt with a value of a type, and blocks until it is whole.
+    pub fn extract<T: JsonSchema + DeserializeOwned>(
+        &self,
+        prompt: impl Into<Prompt>,
+        options: &GenerationOptions,
+    ) -> Result<T> {
+        self.complete(prompt, &options.clone().response_type::<T>())?
+            .parsed()
     }
 
     /// Starts a reply that is wanted whole. Await the result, or [`wait`](Generation::wait) for it.
@@ -104,11 +116,11 @@ impl Llm {
     }
 
     pub(crate) fn start(&self, Job { request, choices }: Job) -> Result<Generation> {
-        let key = self.model.responses.key(&request);
-        if let Some(response) = key.as_ref().and_then(|key| self.model.responses.get(key)) {
-            return Ok(Generation::finished(response));
-        }
         let model = &self.preprocessor()?.model;
+        let key = self.model.responses.key(&request);
+        if let Some(response) = key.and_then(|key| self.model.responses.get(&key, &**model)) {
+            return Ok(Generation::cached(response, request.stream));
+        }
         let prompt_tokens = request.prompt.len();
         let submit = |request| self.model.engine.submit(request, model.clone());
         let work = match choices {
@@ -224,7 +236,7 @@ impl Llm {
         self.model.engine.clear_prefix_cache().await
     }
 
-    /// The use of the response cache, which [`LoadOptions::cache_size`](crate::LoadOptions) turns on.
+    /// The use of the response cache, which `cache_size` or `cache_file` turns on.
     pub fn cache_info(&self) -> ResponseCacheInfo {
         self.model.responses.info()
     }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use inferna_core::{LoadOptions, OnProgress, Options, Progress, Result, Stage, check_process};
 use inferna_llama::Header;
 
-use crate::models;
+use crate::models::{self, Kind};
 
 /// Refuses the wrong kind of model, before its weights are read.
 pub(crate) type Check = fn(&Header) -> Result<()>;
 
 pub(crate) fn load_weights(
     name: &Path,
+    kind: Kind,
     options: &LoadOptions,
     check: Check,
     on_progress: OnProgress<'_>,
@@ -20,6 +21,7 @@ pub(crate) fn load_weights(
     check_process()?;
     options.validate()?;
     inferna_runtime::check_devices(options)?;
+    models::check_name(name, kind)?;
     let header = Header::read(&models::resolve(name, &mut *on_progress)?)?;
     check(&header)?;
     let name = name.display().to_string();

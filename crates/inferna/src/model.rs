@@ -9,6 +9,7 @@ use inferna_llama::Header;
 
 use crate::ModelInfo;
 use crate::loader::{Check, load_weights};
+use crate::models::Kind;
 use crate::preprocessor::Preprocessor;
 
 /// A model in memory, which any number of [`Context`](crate::Context)s and threads can share.
@@ -42,7 +43,7 @@ impl Model {
         check: Check,
         on_progress: OnProgress<'_>,
     ) -> Result<Self> {
-        let (model, header) = load_weights(name, options, check, on_progress)?;
+        let (model, header) = load_weights(name, Kind::Text, options, check, on_progress)?;
         Ok(Self {
             preprocessor: Arc::new(Preprocessor::new(model, &header, options)?),
             fingerprint: header.fingerprint()?,

@@ -124,3 +124,51 @@ fn a_panic_in_a_callback_from_the_engine_is_an_error() {
     });
     assert!(matches!(builder.load(), Err(Error::Engine(_))));
 }
+
+#[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+enum Stop {
+    Home,
+    Town { name: Town, nights: u8 },
+}
+
+#[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Town {
+    Paris,
+    Oslo,
+}
+
+/// Books a trip.
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+struct Trip {
+    stops: (Stop, Option<Town>),
+}
+
+#[test]
+fn a_reply_and_a_call_take_the_shape_of_a_type() {
+    let options = greedy().max_tokens(200);
+    assert_eq!(LLM.extract(QUESTION, &options), Ok(Town::Paris));
+    for seed in 0..4 {
+        let options = options.clone().temperature(5.0).seed(seed);
+        assert!(LLM.extract::<Trip>(QUESTION, &options).is_ok());
+    }
+
+    let options = options.tool::<Trip>("book").tool_choice("book".into());
+    let function = &options.tools.as_ref().unwrap()[0]["function"];
+    assert_eq!(function["description"], "Books a trip.");
+    let reply = LLM
+        .complete(QUESTION, &options.parallel_tool_calls(false))
+        .unwrap();
+    let call = &reply.tool_calls[0];
+    let Trip { stops: (_, town) } = call.parsed().unwrap();
+    assert_eq!(town.is_none(), call.arguments["stops"][1].is_null());
+    assert!(matches!(call.parsed::<Town>(), Err(Error::Unparsable(_))));
+}
+
+#[test]
+fn a_bad_prompt_stops_no_other_as_they_complete() {
+    let replies = LLM.batch_as_completed([QUESTION, "", QUESTION], &greedy());
+    let found = Vec::from_iter(replies.unwrap().map(|(at, reply)| (at, reply.is_ok())));
+    assert_eq!(found[0], (1, false));
+    assert!(found.len() == 3 && found.contains(&(0, true)) && found.contains(&(2, true)));
+}

@@ -8,14 +8,13 @@ from typing import Any, TypeAlias
 
 from .. import _json
 from .._rows import Row
-from .job import as_text
 
 # Spreadsheets take a cell that starts with one of these for a formula, even after white space.
 _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def _cell(value: object) -> str:
-    text = "" if value is None else as_text(value)
+    text = "" if value is None else _json.as_text(value)
     is_risky = text.lstrip().startswith(_FORMULA) or text.startswith(("\t", "\r"))
     return f"'{text}" if isinstance(value, str) and is_risky else text
 

@@ -1,19 +1,18 @@
 """What to ask for each row, and what to add to it."""
 
 import difflib
-import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from .. import _json
 from .._arguments import CONSTRAINTS, Prompt
 from .._rows import normal
 from .._specs import TEXT
+from .._template import Template
 from ..errors import InvalidArgumentError
+from ..llm import LLM
 from ..response import Response
 
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 # The results that only some options give.
 _EXTRAS = {
     "reasoning": {"reasoning"},
@@ -23,19 +22,12 @@ _EXTRAS = {
 }
 
 
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else _json.dumps(value)
-
-
 class Job:
-    def __init__(self, template: str | None, system: str | None, options: dict[str, Any]) -> None:
-        self._template, self._system, self._options = template, system, options
-        self.needed = {name for name in _PLACEHOLDER.findall(template or "{prompt}") if name}
+    def __init__(self, template: Template, options: dict[str, Any]) -> None:
+        self._template, self._options = template, options
+        template.check("--prompt")
+        self.needed = template.needed | ({"prompt"} if template.text is None else set())
         """The fields that a prompt is made of."""
-        if not self.needed:
-            raise InvalidArgumentError("--prompt: must name a field, such as {text}")
-        if odd := [name for name in self.needed if '"' in name]:
-            raise InvalidArgumentError(f"--prompt: {{{odd[0]}}} is no field; double literal braces")
         schema = options.get("response_format") or {}
         schema = schema.get("json_schema", schema)
         schema = schema.get("schema", schema)
@@ -45,18 +37,26 @@ class Job:
     def check_fields(self, present: Collection[str]) -> None:
         """Refuses a file in which no row could be run."""
         names = {normal(name) for name in present}
+        if self._template.text is None and "messages" in names:
+            names.add("prompt")
         missing = sorted(name for name in self.needed if normal(name) not in names)
-        if present and missing and not (self._template is None and "messages" in names):
+        if present and missing:
             raise InvalidArgumentError(
                 f"no row has a field named {missing[0]} (they have: {', '.join(present)[:200]}); "
                 "--prompt names fields in braces"
             )
 
+    def check_model(self, llm: LLM) -> None:
+        """What this refuses is the command's fault, and not each row's."""
+        if self._template.image and not llm.sees_pictures:
+            raise InvalidArgumentError("--image: this model takes no pictures")
+        llm("?", stream=True, **self._options).close()
+
     def name_results(self, taken: Collection[str], has_options: bool) -> list[str]:
         """The fields that are added to each row. None replaces one of the input's."""
         used = {normal(name) for name in taken}
         asked = {name for name, value in self._options.items() if value}
-        if has_options and self._template is None:
+        if has_options and self._template.text is None:
             asked |= used
         extras = [key for key, options in _EXTRAS.items() if options & asked]
         results = [f".{name}" for name in self._properties] or ["reply"]
@@ -75,23 +75,14 @@ class Job:
     def request(
         self, fields: Mapping[str, Any], has_options: bool
     ) -> tuple[Prompt, dict[str, Any]]:
+        if self._template.text is not None:
+            return self._template.prompt(fields), self._options
         by_name = {normal(name): value for name, value in fields.items()} | dict(fields)
-        options = dict(self._options)
-        if self._template is not None:
-            prompt: Any = _PLACEHOLDER.sub(lambda match: _fill(match, by_name), self._template)
-            if not any(as_text(_field(name, by_name)).strip() for name in self.needed):
-                raise InvalidArgumentError(f"{min(self.needed)}: is empty")
-        else:
-            given = [by_name[key] for key in ("prompt", "messages") if by_name.get(key) is not None]
-            if len(given) != 1:
-                raise InvalidArgumentError("a row needs either prompt or messages")
-            prompt = given[0]
-            if has_options:
-                options = _with_options(options, fields)
-        if self._system is not None:
-            turns = prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]
-            prompt = [{"role": "system", "content": self._system}, *turns]
-        return prompt, options
+        given = [by_name[key] for key in ("prompt", "messages") if by_name.get(key) is not None]
+        if len(given) != 1:
+            raise InvalidArgumentError("a row needs either prompt or messages")
+        options = _with_options(self._options, fields) if has_options else self._options
+        return self._template.around(given[0], fields), options
 
     def results(self, reply: Response, options: Mapping[str, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -118,19 +109,6 @@ class Job:
 
     def failure(self, reason: str | None) -> dict[str, Any]:
         return {self._names["error"]: reason}
-
-
-def _field(name: str, fields: Mapping[str, Any]) -> Any:
-    value = fields.get(name, fields.get(normal(name)))
-    if value is None:
-        raise InvalidArgumentError(f"{name}: is missing from this row")
-    return value
-
-
-def _fill(match: re.Match[str], fields: Mapping[str, Any]) -> str:
-    if not match[1]:
-        return "{}" if match[0] == "{}" else match[0][0]
-    return as_text(_field(match[1], fields)).replace("\r\n", "\n")
 
 
 @lru_cache(1024)

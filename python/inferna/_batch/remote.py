@@ -23,7 +23,6 @@ class Work(NamedTuple):
     model: str
     fingerprint: str
     load: dict[str, Any]
-    per_row: dict[str, Any]
     job: Job
     has_options: bool
 
@@ -57,7 +56,7 @@ class _Actor:
         if _native.fingerprint(resolve_model(work.model)) != work.fingerprint:
             raise InvalidModelError(f"{work.model} has other weights here; pull it on every node")
         llm = LLM(work.model, **work.load)
-        llm("?", stream=True, **work.per_row).close()
+        work.job.check_model(llm)
         return llm
 
     def __call__(self, table: Any) -> Any:

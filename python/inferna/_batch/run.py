@@ -6,14 +6,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from .. import errors
+from .._many import FATAL, WINDOW
 from .._rows import Row
 from ..response import Response
 from .job import Job
-
-# Several batches' worth, so that the engine stays full behind one long reply.
-_WINDOW = 256
-# These are no row's fault. They end the run, and the next run tries that row again.
-_FATAL = (errors.ClosedError, errors.ForkError, errors.OutOfMemoryError)
 
 _A = TypeVar("_A")
 _R = TypeVar("_R")
@@ -28,7 +24,8 @@ async def attempt(call: Callable[[_A], Awaitable[_R]], row: _A) -> tuple[_R | No
     """A row's result, or why it has none."""
     try:
         return await call(row), None
-    except _FATAL:
+    except FATAL:
+        # It ends the run, and the next run tries this row again.
         raise
     except errors.InfernaError as error:
         return None, str(error)
@@ -54,7 +51,7 @@ async def answer_all(
     running: deque[tuple[Row, asyncio.Task[dict[str, Any]]]] = deque()
     try:
         while True:
-            while len(running) < _WINDOW and (row := next(rows, None)) is not None:
+            while len(running) < WINDOW and (row := next(rows, None)) is not None:
                 running.append((row, asyncio.create_task(_answer(model, job, row, has_options))))
             if not running:
                 return

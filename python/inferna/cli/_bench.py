@@ -12,8 +12,9 @@ from ._flags import add_options, given, refuse
 from ._models import table
 
 # These act on requests that the benchmark does not make, or would keep it from being one.
-_LEFT_OUT = {"max_queue", "cache_size", "cache_ttl", "prefix_cache", "prefix_cache_mb", "template"}
-_LEFT_OUT |= {"speculate", "draft_model", "image_min_tokens", "image_max_tokens"}
+_LEFT_OUT = {"max_queue", "cache_size", "cache_file", "cache_ttl", "template", "speculate"}
+_LEFT_OUT |= {"prefix_cache", "prefix_cache_mb", "draft_model"}
+_LEFT_OUT |= {"image_min_tokens", "image_max_tokens"}
 
 
 def _run(args: argparse.Namespace) -> None:

@@ -14,7 +14,7 @@ from ..errors import InvalidArgumentError
 Command: TypeAlias = tuple[str, str, Callable[[argparse.ArgumentParser], None]]
 
 # These matter only where a model has many callers.
-_FOR_SERVERS = {"max_queue", "cache_size", "cache_ttl"}
+_FOR_SERVERS = {"max_queue", "cache_size"}
 _ALIASES = {"list": ["ls"], "serve": ["server"]}
 
 

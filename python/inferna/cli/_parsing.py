@@ -79,7 +79,10 @@ class Parser(argparse.ArgumentParser):
 
     def check_flags(self, words: Sequence[str]) -> None:
         known = self._option_string_actions
+        switches = {flag[1] for flag, action in known.items() if not flag[2:] and action.nargs == 0}
         for word in _before_dashes(words):
+            if word.startswith("-") and set(word[1:]) <= switches:
+                continue
             if (match := _FLAG.fullmatch(word)) and (flag := match[1] or match[3]) not in known:
                 names = {f.lstrip("-").replace("-", "_"): f for f in known if f.startswith("--")}
                 meant = _native.meant_option(flag.lstrip("-").replace("-", "_"), list(names))

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from .. import _arguments, _cluster, models
-from .._arguments import ModelName
+from .._arguments import ModelName, anchored
 from .._batch.run import attempt
 from .._extras import require
 from ..errors import InvalidArgumentError
@@ -99,7 +99,7 @@ def _add(
     extended: Dataset = _cluster.spread(
         dataset,
         actor,
-        (_cluster.shared_name(model), threads | dict(options or {}), names),
+        (anchored(model), threads | dict(options or {}), names),
         placement.get("batch_size", _cluster.BATCH_ROWS),
         placement.get("actors"),
         placement.get("num_cpus"),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .._frames import rows_of
 from ..errors import InvalidArgumentError
 
 Vectors = NDArray[np.float32]
@@ -79,10 +80,8 @@ def digest(data: bytes) -> str:
 
 
 def listed(name: str, items: Iterable[_T]) -> list[_T]:
-    """One str would be taken for a list of its letters."""
-    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-        raise InvalidArgumentError(f"{name}: must be a list, not {type(items).__name__}")
-    return list(items)
+    """One str would be taken for a list of its letters, and a table for its columns' names."""
+    return list(rows_of(name, items))
 
 
 def with_metadata(

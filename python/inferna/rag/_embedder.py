@@ -5,15 +5,15 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
 from .. import _native
-from .._arguments import ModelName
-from .._closing import LoadedModel
+from .._arguments import ModelName, anchored
 from .._exit import close_at_exit
 from .._option_types import EmbedOptions, EncoderOptions
+from .._pickling import PicklableModel
 from .._progress import ProgressBar
 from .._specs import EMBEDDING
 from ..errors import InvalidArgumentError
@@ -36,7 +36,7 @@ class EmbeddingCacheInfo(NamedTuple):
     currsize: int
 
 
-class Embedder(LoadedModel):
+class Embedder(PicklableModel):
     """Turns texts into numpy vectors. The calls of any number of threads and tasks share batches.
 
     Args:
@@ -62,6 +62,7 @@ class Embedder(LoadedModel):
         with ProgressBar() as progress:
             self._model = _native.Embedder(model_path, dict(options), progress)
         self.name = os.fspath(model_path)
+        self._arguments = anchored(model_path), {"cache_size": cache_size, **options}
         self.dimension, self.max_tokens, own, self._document_prefix = self._model.facts()
         self._defaults = EMBEDDING.defaults(options)
         self.pooling = self._defaults.get("pooling", own)
@@ -72,6 +73,16 @@ class Embedder(LoadedModel):
         self._lock = threading.Lock()
         self._hits = self._misses = 0
         close_at_exit(self)
+
+    def _settings(self) -> Any:
+        return self.name, *self._arguments
+
+    @classmethod
+    def _from_settings(cls, settings: Any) -> Self:
+        name, source, options = settings
+        embedder = cls(source, **options)
+        embedder.name = name
+        return embedder
 
     def embed(self, text: str, **options: Unpack[EmbedOptions]) -> Vectors:
         """The vector of one text."""

@@ -3,15 +3,15 @@
 import asyncio
 import os
 from collections.abc import Iterable
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
 from .. import _native
-from .._arguments import ModelName
-from .._closing import LoadedModel
+from .._arguments import ModelName, anchored
 from .._exit import close_at_exit
 from .._option_types import EncoderOptions
+from .._pickling import PicklableModel
 from .._progress import ProgressBar
 from .._specs import EMBEDDING
 from ..errors import InvalidArgumentError
@@ -29,7 +29,7 @@ class Ranked(NamedTuple):
     text: str
 
 
-class Reranker(LoadedModel):
+class Reranker(PicklableModel):
     """Reads a query with each document. Any number of threads and tasks can share it."""
 
     _model: _native.Reranker
@@ -42,7 +42,15 @@ class Reranker(LoadedModel):
         with ProgressBar() as progress:
             self._model = _native.Reranker(model_path, dict(options), progress)
         self.name = os.fspath(model_path)
+        self._arguments = anchored(model_path), options
         close_at_exit(self)
+
+    def _settings(self) -> Any:
+        return self._arguments
+
+    @classmethod
+    def _from_settings(cls, settings: Any) -> Self:
+        return cls(settings[0], **settings[1])
 
     def score(self, query: str, document: str, *, truncate: bool = False) -> float:
         """The model's logit for how well `document` answers `query`. Higher is better."""

@@ -161,8 +161,10 @@ load_options! {
         /// Shrinks an image to about this many tokens, where the model takes any size.
         #[option(range(1.0, 32_768.0))]
         image_max_tokens: usize,
-        /// How many whole responses to cache, for requests with a seed.
+        /// How many whole responses to cache, for requests that have a seed or do not sample.
         cache_size: usize = 0,
+        /// Caches those responses in this file, with no limit, in place of memory.
+        cache_file: PathBuf,
         /// Seconds for which a cached response is good. By default it does not expire.
         #[option(above(0.0))]
         cache_ttl: f32,
@@ -198,6 +200,10 @@ impl LoadOptions {
         {
             let reason = "needs a share above 0, and none that is infinite";
             return Err(Error::argument("tensor_split", reason));
+        }
+        if self.cache_file.is_some() && self.cache_size > Some(0) {
+            let reason = "cannot be used with cache_file, which keeps every response";
+            return Err(Error::argument("cache_size", reason));
         }
         if self.rope_scale.is_some() && self.rope_freq_scale.is_some() {
             let reason = "is the inverse of rope_scale; give only one of them";

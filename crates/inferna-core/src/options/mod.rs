@@ -9,6 +9,7 @@ mod macros;
 
 mod embedding;
 mod generation;
+mod hints;
 mod images;
 mod load;
 mod set;
@@ -20,6 +21,7 @@ mod value;
 
 pub use embedding::{EmbedOptions, EncoderOptions, Pooling, TextKind};
 pub use generation::GenerationOptions;
+pub use hints::meant_option;
 pub use images::{DrawOptions, ImageLoadOptions, SAMPLE_METHODS, SCHEDULERS, WEIGHT_TYPES};
 pub use load::{CacheType, LoadOptions, RopeScaling, SplitMode};
 pub use set::{Options, find_option, normalize_options, unknown_option};

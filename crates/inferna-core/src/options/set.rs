@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value};
 
+use super::hints::hint;
 use super::spec::OptionSpec;
-use crate::{Error, Result, nearest};
+use crate::{Error, Result};
 
 /// A set of options that can be filled by name.
 pub trait Options: Default {
@@ -42,8 +43,9 @@ pub fn find_option<'a>(specs: &'a [OptionSpec], name: &str) -> Option<&'a Option
 
 /// The error for a name that is not among `known`.
 pub fn unknown_option<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    match nearest(name, known).first() {
-        Some(near) => Error::argument(name, format!("no such option; did you mean {near}?")),
+    let known: Vec<&str> = known.into_iter().collect();
+    match hint(name, &known) {
+        Some(hint) => Error::argument(name, format!("no such option; {hint}")),
         None => Error::argument(name, "no such option"),
     }
 }

@@ -62,6 +62,16 @@ fn a_refusal_says_what_would_do() {
 }
 
 #[test]
+fn a_hint_knows_the_names_of_other_libraries() {
+    let text = |name: &str| refusal::<GenerationOptions>(json!({name: 1}));
+    assert!(text("max_new_tokens").ends_with("did you mean max_tokens?"));
+    assert!(text("num_predcit").ends_with("did you mean max_tokens?"));
+    assert!(text("images").contains("a part of a message"));
+    assert!(text("guidance_scale").ends_with("no such option"));
+    assert!(refusal::<DrawOptions>(json!({"guidance_scale": 1})).ends_with("cfg_scale?"));
+}
+
+#[test]
 fn a_bound_that_is_no_exact_float_is_in_its_range() {
     let options = read::<GenerationOptions>(json!({"repeat_penalty": 0.01}));
     assert_eq!(options, Ok(GenerationOptions::new().repeat_penalty(0.01)));

@@ -4,7 +4,7 @@ use super::candidates::Candidates;
 use crate::GenerationOptions;
 
 /// One step. The counts are the fewest tokens that it may leave.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 #[allow(missing_docs)]
 pub enum Filter {
     TopNSigma(f32),
@@ -58,6 +58,12 @@ impl Filter {
     }
 }
 
+/// Whether `filters` leave only the likeliest token.
+pub(super) fn are_greedy(filters: &[Filter]) -> bool {
+    let mut certain = filters.iter().take_while(|filter| filter.keeps_the_best());
+    certain.any(|filter| matches!(filter, Filter::Temperature(0.0) | Filter::TopK(1)))
+}
+
 /// What `filters` leave of `logits`. `uniform` gives random numbers below 1.
 pub(super) fn apply(
     filters: &[Filter],
@@ -65,8 +71,7 @@ pub(super) fn apply(
     uniform: &mut dyn FnMut() -> f64,
 ) -> Option<Candidates> {
     // Sorting a whole vocabulary costs more than the rest, so the first steps work on the logits.
-    let mut certain = filters.iter().take_while(|filter| filter.keeps_the_best());
-    if certain.any(|&filter| filter == Filter::Temperature(0.0)) {
+    if are_greedy(filters) {
         return Candidates::top(logits, 1);
     }
     let (floor, filters) = match filters {

@@ -92,6 +92,11 @@ impl Sampler {
         Ok(token)
     }
 
+    /// Whether it always takes the likeliest token, so that its seed changes nothing.
+    pub fn is_greedy(&self) -> bool {
+        filter::are_greedy(&self.filters)
+    }
+
     /// Counts a token of the reply, whether it was sampled or forced.
     pub fn count(&mut self, token: Token) {
         if self.frequency_penalty != 0.0 || self.presence_penalty != 0.0 {

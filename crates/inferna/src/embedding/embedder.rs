@@ -40,7 +40,12 @@ impl Embedder {
         options: &EncoderOptions,
         mut on_progress: impl FnMut(Progress) -> Result<()>,
     ) -> Result<Self> {
-        let (model, header, load) = super::load(model.as_ref(), options, &mut on_progress)?;
+        let (model, header, load) = super::load(
+            model.as_ref(),
+            crate::models::Kind::Embedding,
+            options,
+            &mut on_progress,
+        )?;
         Self::new(model, &header, &load, options)
     }
 

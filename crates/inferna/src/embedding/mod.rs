@@ -56,6 +56,7 @@ fn pooling(header: &Header, key: &str) -> Option<Pooling> {
 
 fn load(
     name: &Path,
+    kind: crate::models::Kind,
     given: &EncoderOptions,
     on_progress: OnProgress<'_>,
 ) -> Result<(Arc<Model>, Header, LoadOptions)> {
@@ -68,6 +69,6 @@ fn load(
     options.devices = given.devices.clone();
     options.adaptive_threads = given.adaptive_threads;
     let (model, header) =
-        crate::loader::load_weights(name, &options, Header::check_encodes, on_progress)?;
+        crate::loader::load_weights(name, kind, &options, Header::check_encodes, on_progress)?;
     Ok((model, header, options))
 }

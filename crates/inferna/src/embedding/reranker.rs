@@ -43,7 +43,12 @@ impl Reranker {
                 Err(Error::argument(name, "a reranker has no prefixes"))
             })?;
         }
-        let (model, header, load) = super::load(model.as_ref(), options, &mut on_progress)?;
+        let (model, header, load) = super::load(
+            model.as_ref(),
+            crate::models::Kind::Reranking,
+            options,
+            &mut on_progress,
+        )?;
         let head = head(&model, &header)?;
         let words = EncoderTokenizer::new(&model, &header)?;
         let layout = PairLayout::new(&model, &header, &words)?;

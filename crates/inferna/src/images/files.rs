@@ -22,7 +22,7 @@ fn parse(name: &Path, on_progress: OnProgress<'_>) -> Result<Named> {
             .and_then(checked)
             .map(Named::File);
     }
-    Ok(match Source::parse(name)? {
+    Ok(match Source::parse_as(name, Some(models::Kind::Image))? {
         Source::File(path) => Named::File(checked(path)?),
         Source::Folder(folder, wanted) => place(folder.display().to_string(), None, wanted),
         Source::Hub(repo, wanted) => {

@@ -1,39 +1,12 @@
 //! What a model is for, from its files.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, OnProgress, Result};
 use inferna_llama::Header;
-use serde::{Deserialize, Serialize};
 
+use super::Kind;
 use crate::images::is_diffusion;
-
-/// What a model is for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum Kind {
-    Text,
-    Embedding,
-    Reranking,
-    Transcription,
-    Voice,
-    Image,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Text => "text",
-            Self::Embedding => "embeddings",
-            Self::Reranking => "reranking",
-            Self::Transcription => "transcription",
-            Self::Voice => "speaking",
-            Self::Image => "pictures",
-        })
-    }
-}
 
 /// Fetches a model, and returns its kind with a name that loads it without the hub.
 pub fn identify(name: &Path, on_progress: OnProgress<'_>) -> Result<(Kind, PathBuf)> {

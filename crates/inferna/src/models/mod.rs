@@ -24,6 +24,8 @@ use std::path::{Path, PathBuf};
 use inferna_convert::Converter;
 use inferna_core::{Error, OnProgress, Progress, Result};
 pub use inferna_hub::CachedModel;
+#[doc(hidden)]
+pub use inferna_hub::Kind;
 use inferna_hub::{
     Conversions, Listing, PROJECTOR, Repo, Settings, Source, pick_gguf, pick_projector,
     write_atomically,
@@ -35,7 +37,7 @@ pub(crate) use self::adapter::AdapterSource;
 pub use self::adapter::adapter_weights;
 #[cfg(feature = "diffusion")]
 #[doc(hidden)]
-pub use self::kind::{Kind, identify, identify_file};
+pub use self::kind::{identify, identify_file};
 use self::plan::{Plan, convert_once, converted_type, discard_damaged};
 pub(crate) use self::repository::Repository;
 
@@ -68,6 +70,12 @@ pub fn resolve(
             }
         }
     }
+}
+
+/// Refuses a name that leads nowhere, with a hint that offers only models of this kind.
+#[doc(hidden)]
+pub fn check_name(model: &Path, kind: Kind) -> Result<()> {
+    Source::parse_as(model, Some(kind)).map(drop)
 }
 
 /// As [`resolve`], but asks the hub for the newest revision, and replaces a damaged copy. If the
@@ -296,6 +304,13 @@ pub fn remove(model: impl AsRef<Path>) -> Result<u64> {
 pub fn short_names() -> Vec<(String, String)> {
     let names = inferna_hub::short_names().iter();
     names
-        .map(|(name, repo)| (name.clone(), repo.to_string()))
+        .map(|(name, repo, _)| (name.clone(), repo.to_string()))
         .collect()
+}
+
+/// Every short name, with what its model is for.
+#[doc(hidden)]
+pub fn short_name_kinds() -> Vec<(String, Kind)> {
+    let names = inferna_hub::short_names().iter();
+    names.map(|(name, _, kind)| (name.clone(), *kind)).collect()
 }

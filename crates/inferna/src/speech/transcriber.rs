@@ -45,6 +45,7 @@ impl Transcriber {
     ) -> Result<Self> {
         claim_process()?;
         options.validate()?;
+        models::check_name(model.as_ref(), models::Kind::Transcription)?;
         let path = models::resolve(model, on_progress)?;
         let model = Model::load(&path, options)?;
         let vocabulary = model.vocabulary().clone();

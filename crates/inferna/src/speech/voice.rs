@@ -49,6 +49,7 @@ impl Voice {
         options.kernels = given.kernels;
         let gpu = inferna_runtime::speech_gpu(given)?;
         options.devices = Some(Vec::from_iter(gpu.map(|gpu| gpu.name)));
+        models::check_name(model.as_ref(), models::Kind::Voice)?;
         let header = Header::read(&models::resolve(model, |_| Ok(()))?)?;
         let vocoder = vocoder
             .map(Into::into)

@@ -22,6 +22,7 @@ from ...models import model_info, resolve_model
 _ONLY_RESOURCES = frozenset(
     {
         "adaptive_threads",
+        "cache_file",
         "cache_size",
         "cache_ttl",
         "max_queue",

@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 
-from . import peer, shapes
+from . import peer, peer_source, shapes
 
 _STEPS = ["check", "bench", "peer", "race"]
 
@@ -36,7 +36,7 @@ def main() -> int:
     if "peer" in args.steps:
         print(f"\nllama-server {peer.version(peer.build())}")
     for name in args.shapes if {"bench", "race"} & {*args.steps} else []:
-        file = shapes.write(name, peer.CACHE.with_name("shapes"), args.layers)
+        file = shapes.write(name, peer_source.CACHE.with_name("shapes"), args.layers)
         if "bench" in args.steps:
             codes.append(_python("inferna", "bench", file, "--rounds", args.rounds))
         if "race" in args.steps:

@@ -15,7 +15,7 @@ import inferna
 from inferna import _bench
 from inferna.models import resolve_model
 
-from . import peer, process, report, shapes
+from . import peer, peer_source, process, report, shapes
 from .workloads import HOT, Writer, at_once
 
 # A title, and a shape of seeded weights or the name of a trained model.
@@ -150,7 +150,9 @@ def _bandwidth_share(llm: inferna.LLM, threads: int, rounds: int) -> float:
 
 def _measure(title: str, name: str, args: argparse.Namespace) -> Iterator[report.Race]:
     seeded = name in shapes.SHAPES
-    file = shapes.write(name, peer.CACHE.with_name("shapes")) if seeded else resolve_model(name)
+    file = (
+        shapes.write(name, peer_source.CACHE.with_name("shapes")) if seeded else resolve_model(name)
+    )
     with inferna.LLM(file, n_threads=args.threads) as llm:
         share = _bandwidth_share(llm, args.threads, args.rounds or 7)
         writer = Writer(llm, title)

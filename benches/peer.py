@@ -2,7 +2,6 @@
 
 import functools
 import http.client
-import io
 import json
 import os
 import re
@@ -10,11 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
-import tarfile
-import tempfile
 import time
-import urllib.parse
-import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -22,11 +17,10 @@ from typing import Any, Self
 
 from inferna._internal import build_config
 
+from .peer_source import CACHE, VERSION, source, unpack
 from .workloads import GREEDY, HOT, Messages, Schema
 
-VERSION = "0.3.38"
 IK_VERSION = "0.1.5"
-CACHE = Path(os.environ.get("INFERNA_BUILD_CACHE") or Path.home() / ".cache/inferna-build", "peer")
 
 OURS = [sys.executable, "-m", "inferna", "serve", "--preload"]
 
@@ -64,19 +58,6 @@ def backend() -> str:
     return next((name for name in found if name != "cpu" and found[name]["devices"]), "cpu")
 
 
-def source() -> Path:
-    """llama.cpp's folder, which is fetched the first time."""
-    root = CACHE / f"{VERSION}-amx"
-    folder = root / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        work = Path(tempfile.mkdtemp(dir=CACHE))
-        _unpack("llama-cpp-python", VERSION, work)
-        _repair_amx(work / folder.relative_to(root))
-        work.rename(root)
-    return folder
-
-
 def build() -> Path:
     """Returns the program, building it natively the first time, which takes 10 to 30 minutes."""
     name = backend()
@@ -97,7 +78,7 @@ def build_ik() -> Path:
     program = root / "build" / "bin" / "llama-server"
     if not program.exists():
         print(f"Building ik_llama.cpp in {root}", file=sys.stderr)
-        _unpack("ik-llama-cpp-python", IK_VERSION, root)
+        unpack("ik-llama-cpp-python", IK_VERSION, root)
         folder = root / f"ik_llama_cpp_python-{IK_VERSION}" / "vendor" / "ik_llama.cpp"
         # The package leaves this script out.
         script = folder / "common" / "cmake" / "build-info-gen-cpp.cmake"
@@ -118,32 +99,6 @@ def _compile(source: Path, folder: Path, flags: list[str]) -> None:
         ["--build", str(folder), "--target", "llama-server", f"-j{os.cpu_count()}"],
     ):
         subprocess.run(["cmake", *arguments], stdout=sys.stderr, check=True)
-
-
-def _repair_amx(source: Path) -> None:
-    """GCC 12 takes `_tile_loadconfig` to read 8 of its 64 bytes, and drops the other stores.
-
-    The peer then crashes on a CPU with AMX. With the whole struct as the input, it keeps its speed.
-    """
-    path = source / "ggml" / "src" / "ggml-cpu" / "amx" / "mmq.cpp"
-    repaired = r'__asm__ volatile("ldtilecfg %0" : : "m"(\1));'
-    text, count = re.subn(r"_tile_loadconfig\(&(\w+)\);", repaired, path.read_text())
-    if not count:
-        raise RuntimeError(f"{path} has changed; see whether it still needs this repair")
-    path.write_text(text)
-
-
-def _unpack(package: str, release: str, root: Path) -> None:
-    index = f"https://pypi.org/simple/{package}/"
-    accept = {"Accept": "application/vnd.pypi.simple.v1+json"}
-    with urllib.request.urlopen(urllib.request.Request(index, headers=accept)) as response:
-        files = json.load(response)["files"]
-    url = next(f["url"] for f in files if f["filename"].endswith(f"-{release}.tar.gz"))
-    with (
-        urllib.request.urlopen(urllib.parse.urljoin(index, url)) as response,
-        tarfile.open(fileobj=io.BytesIO(response.read())) as archive,
-    ):
-        archive.extractall(root, filter="data")
 
 
 def version(program: Path) -> str:

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import peer
+from . import peer_source
 
 ROOT = Path(__file__).parent.parent
 CHECKS = ["calls", "reasoning", "messages"]
@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="of .jinja files; llama.cpp's if none")
     parser.add_argument("-v", "--verbose", action="store_true", help="also show each one's formats")
     args = parser.parse_args()
-    rows = check((args.folder or peer.source() / "models/templates").resolve())
+    rows = check((args.folder or peer_source.source() / "models/templates").resolve())
     chats = [row for row in rows if "refused" not in row]
     for row in rows:
         if "refused" in row:

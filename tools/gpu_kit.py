@@ -13,7 +13,7 @@ import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benches import peer
+from benches import peer_source
 
 _ROOT = Path(__file__).parents[1]
 PART_BYTES = 50 << 20
@@ -41,12 +41,12 @@ def _add_wheels(kit: Path, wheel: Path, pythons: list[str]) -> None:
 
 
 def _add_peer(kit: Path) -> None:
-    source = peer.source()
+    source = peer_source.source()
 
     def unused(folder: str, names: list[str]) -> set[str]:
         return _UNUSED.intersection(names) if Path(folder) == source else set()
 
-    shutil.copytree(source, kit / "peer" / source.relative_to(peer.CACHE), ignore=unused)
+    shutil.copytree(source, kit / "peer" / source.relative_to(peer_source.CACHE), ignore=unused)
 
 
 def _add_vulkan_sdk(sdk: Path) -> None:

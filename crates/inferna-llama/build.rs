@@ -11,6 +11,7 @@ fn main() {
     let source = folder("DEP_INFERNA_KERNELS_LLAMA_SOURCE");
     println!("cargo::rerun-if-changed=src/shim.cpp");
     println!("cargo::rerun-if-changed=src/schema.cpp");
+    println!("cargo::rerun-if-changed=src/state.cpp");
     let mut build = cc::Build::new();
     build
         .cpp(true)
@@ -24,7 +25,7 @@ fn main() {
         .opt_level(1)
         .include(folder("DEP_INFERNA_RUNTIME_INCLUDE"))
         .includes(["src", "tools/mtmd"].map(|part| source.join(part)))
-        .file("src/shim.cpp")
+        .files(["src/shim.cpp", "src/state.cpp"])
         .compile("inferna_llama_shim");
     let converter = ["json-schema", "json", "trie", "unicode"];
     build

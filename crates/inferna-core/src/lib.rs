@@ -46,7 +46,7 @@ pub use request::{
     ToolCall,
 };
 pub use sampler::{Filter, Sampler, choose, fresh_seed, likeliest};
-pub use scheduler::{DraftModel, Limits, MAX_DRAFT, Status, common_prefix, ngram_lookup};
+pub use scheduler::{DraftModel, GpuCosts, Limits, MAX_DRAFT, Status, common_prefix, ngram_lookup};
 pub use secrets::without_secrets;
 pub use shards::shards;
 pub use text::ReplyText;

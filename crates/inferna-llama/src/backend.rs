@@ -13,7 +13,7 @@ use crate::context::{Context, Forward, Settings};
 use crate::positions::Positions;
 use crate::projector::Chunk;
 use crate::rope::Rope;
-use crate::{Adapter, Model};
+use crate::{Adapter, GPU_RESERVE, Model};
 
 /// A new KV cache is zeroed, which takes time and memory, so it starts this small.
 pub(crate) const FIRST_CELLS: usize = 1024;
@@ -21,6 +21,8 @@ pub(crate) const FIRST_CELLS: usize = 1024;
 const CELL_STEP: usize = 256;
 /// Bytes that a context must leave unallocated, since the rest of the process aborts without any.
 const SLACK: usize = 8 << 20;
+/// The same for each GPU, unless `n_ctx` is given. ggml aborts if a kernel finds no work space.
+const GPU_SLACK: usize = GPU_RESERVE as usize / 2;
 
 /// A model and its growing KV cache.
 pub struct LlamaBackend {
@@ -28,6 +30,7 @@ pub struct LlamaBackend {
     context: Option<Context>,
     model: Arc<Model>,
     settings: Settings,
+    gpu_slack: usize,
     compute: Compute,
     long_rope: bool,
     suppressed: Vec<Token>,
@@ -42,11 +45,15 @@ impl LlamaBackend {
     pub fn new(model: Arc<Model>, options: &LoadOptions) -> Result<(Self, Limits)> {
         let (rope, window) = model.rope.adjusted(options)?;
         let context = options.n_ctx.unwrap_or(window);
-        let settings = Settings {
+        let mut settings = Settings {
             rope,
             ..Settings::new(&model, options, context)
         };
-        let limits = Limits {
+        if let (None, Some(batch)) = (options.n_batch, model.gpu_batch()) {
+            settings.batch = batch.min(context);
+        }
+        let mut limits = Limits {
+            gpu: None,
             context,
             max_len: model.max_len(context),
             short_rope: model.short_rope,
@@ -68,8 +75,10 @@ impl LlamaBackend {
         }
         let compute = model.compute(options)?;
         let first = Context::new(model.clone(), &settings, FIRST_CELLS.min(limits.context))?;
+        limits.gpu = model.gpu_costs(first.bytes.div_ceil(first.cells()).max(1));
         let mut backend = Self {
             context: Some(first),
+            gpu_slack: options.n_ctx.map_or(GPU_SLACK, |_| 0),
             suppressed: model.suppressed_tokens(),
             positions: vec![Positions::default(); settings.slots],
             adapters: Vec::new(),
@@ -135,13 +144,19 @@ impl LlamaBackend {
     /// The largest KV cache that fits beside the copy of this one that is made while it moves.
     fn affordable_cells(&self) -> usize {
         let context = self.context.as_ref().expect("the backend is usable");
-        let bytes_per_cell = (context.buffers(true).cache as usize)
-            .div_ceil(context.cells())
-            .max(1);
+        let in_ram = context.buffers(true).cache as usize;
+        let bytes_per_cell = in_ram.div_ceil(context.cells()).max(1);
         // Mapped weights count as free memory, but evicting them would cost a read for each token.
         let free = available_memory();
         let spare = free.saturating_sub(self.model.mapped_bytes()).max(free / 4);
-        spare / 10 * 9 / bytes_per_cell / CELL_STEP * CELL_STEP
+        let mut cells = spare / 10 * 9 / bytes_per_cell;
+        let rooms = self.model.gpu_rooms(self.gpu_slack);
+        if self.gpu_slack > 0 && !rooms.is_empty() && context.bytes > in_ram {
+            // Attention's mask has a number for each cell and each token of a step.
+            let per_cell = (context.bytes - in_ram) / context.cells() + 4 * self.settings.batch;
+            cells = cells.min(context.cells() + rooms.iter().sum::<usize>() / per_cell);
+        }
+        cells / CELL_STEP * CELL_STEP
     }
 
     /// Names the form of what `save` gives. Bytes in any other form are of no use to `restore`.
@@ -334,7 +349,7 @@ impl Backend for LlamaBackend {
 }
 
 /// What `make` gives for the largest size above `fits`, and up to `wanted`, at which it succeeds.
-/// Only an allocation can tell: a GPU's memory, and a limit on address space, are not estimated.
+/// Only an allocation can tell: a limit on address space, and each GPU's share, are not estimated.
 fn largest_that_fits<T>(
     fits: usize,
     wanted: usize,

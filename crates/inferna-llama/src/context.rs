@@ -12,7 +12,7 @@ use llama_cpp_sys_2 as sys;
 
 use crate::ffi::{
     inferna_buffer_sizes, inferna_decode, inferna_new_context, inferna_restore_slot,
-    inferna_scale_attention, inferna_set_rope_length,
+    inferna_save_slot, inferna_scale_attention, inferna_set_rope_length,
 };
 use crate::projector::Chunk;
 use crate::rope::Rope;
@@ -351,7 +351,7 @@ impl Context {
             state.try_reserve_exact(size).ok()?;
             state.resize(size, 0);
             let written = match id {
-                Some(id) => sys::llama_state_seq_get_data(context, state.as_mut_ptr(), size, id),
+                Some(id) => inferna_save_slot(context, state.as_mut_ptr(), size, id),
                 None => sys::llama_state_get_data(context, state.as_mut_ptr(), size),
             };
             state.truncate(written);

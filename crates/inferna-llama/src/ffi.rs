@@ -1,4 +1,4 @@
-//! The entry points of `shim.cpp`.
+//! The entry points of `shim.cpp` and `state.cpp`.
 
 use std::ffi::c_char;
 
@@ -46,6 +46,12 @@ unsafe extern "C" {
         cache: &mut u64,
         compute: &mut u64,
     );
+    pub(crate) fn inferna_save_slot(
+        context: *mut sys::llama_context,
+        state: *mut u8,
+        size: usize,
+        slot: sys::llama_seq_id,
+    ) -> usize;
     pub(crate) fn inferna_restore_slot(
         context: *mut sys::llama_context,
         state: *const u8,

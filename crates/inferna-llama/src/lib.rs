@@ -12,6 +12,7 @@ mod encoder;
 mod ffi;
 mod fit;
 mod gguf;
+mod gpu;
 mod head;
 mod header;
 mod memory;

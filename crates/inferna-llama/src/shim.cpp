@@ -128,10 +128,6 @@ void inferna_buffer_sizes(const llama_context * context, bool only_ram, uint64_t
     });
 }
 
-size_t inferna_restore_slot(llama_context * context, const uint8_t * state, size_t size, llama_seq_id slot) {
-    return guarded<size_t>(true, 0, [&] { return llama_state_seq_set_data(context, state, size, slot); });
-}
-
 llama_adapter_lora * inferna_load_adapter(llama_model * model, const char * path) {
     return guarded<llama_adapter_lora *>(true, nullptr, [&] { return llama_adapter_lora_init(model, path); });
 }

@@ -104,7 +104,8 @@ impl<B: Backend> Scheduler<B> {
             }
         }
         if admitted {
-            self.cache.evict_idle();
+            let coming = self.running.iter().map(|r| self.uncomputed(r)).sum();
+            self.cache.evict_idle(coming);
         }
         Ok(())
     }

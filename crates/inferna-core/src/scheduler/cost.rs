@@ -17,13 +17,21 @@ pub(super) struct CostModel {
     plain_step: Option<f32>,
     /// What one more token adds, as a share of a plain step.
     extra: f32,
+    /// In seconds, as [`GpuCosts::reshape`](super::GpuCosts::reshape).
+    reshape: f32,
+    /// The seconds of the last step without drafts, for any number of requests.
+    last_plain: f32,
+    just_drafted: bool,
 }
 
 impl CostModel {
-    pub fn new() -> Self {
+    pub fn new(reshape: Duration) -> Self {
         Self {
             plain_step: None,
             extra: FIRST_COST,
+            reshape: reshape.as_secs_f32(),
+            last_plain: f32::MIN_POSITIVE,
+            just_drafted: false,
         }
     }
 
@@ -39,6 +47,24 @@ impl CostModel {
         extra * batch_size as f32 / (1.0 + extra * (batch_size - 1) as f32)
     }
 
+    /// What a step loses by having drafts at all, in the same unit. Half is the way back to plain
+    /// steps, which is already owed after a step with drafts.
+    pub fn reshape_cost(&self, batch_size: usize) -> f32 {
+        let share = if self.just_drafted { 0.5 } else { 1.0 };
+        // The steps after a change of shape are slow themselves.
+        let alone = self.plain_step.filter(|_| batch_size == 1);
+        let step = alone.map_or(self.last_plain, |alone| alone.min(self.last_plain));
+        share * self.reshape / step * batch_size as f32
+    }
+
+    /// Takes note of a decode step of any number of requests.
+    pub fn record_shape(&mut self, drafted: bool, took: Duration) {
+        self.just_drafted = drafted;
+        if !drafted {
+            self.last_plain = took.as_secs_f32().max(1e-9);
+        }
+    }
+
     pub fn record(&mut self, drafted: usize, took: Duration) {
         let took = took.as_secs_f32().max(1e-9);
         match (drafted, self.plain_step) {
@@ -49,6 +75,7 @@ impl CostModel {
                 self.extra += 0.005 * (FIRST_COST - self.extra).min(0.0);
             }
             (_, Some(plain)) => {
+                let took = took - self.reshape / 2.0;
                 let measured = ((took / plain - 1.0) / drafted as f32).clamp(0.0, 1.0);
                 self.extra += 0.2 * (measured - self.extra);
             }
@@ -111,7 +138,7 @@ mod tests {
     #[test]
     fn the_cost_follows_step_times_and_batch_size() {
         let measured = |millis| {
-            let mut cost_model = CostModel::new();
+            let mut cost_model = CostModel::new(Duration::ZERO);
             for _ in 0..40 {
                 cost_model.record(0, Duration::from_millis(10));
                 cost_model.record(4, Duration::from_millis(millis));

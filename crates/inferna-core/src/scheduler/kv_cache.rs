@@ -2,17 +2,20 @@
 //!
 //! A slot is free, busy with a request, or idle with a finished one. Attention pays for every
 //! cell up to the last in use, so idle sequences are swapped out to RAM as soon as other work starts.
+//! On a GPU that copy can take longer than computing them again, so there a few thousand cells stay.
 
 use std::time::{Duration, Instant};
 
 use super::cells::{CacheKey, CellTable};
-use super::limits::Limits;
+use super::limits::{GpuCosts, Limits};
 use super::sequence::Sequence;
 use super::snapshots::{Snapshot, Snapshots};
 use crate::{Backend, BatchEntry, DecodeError, MediaSpan, Result, Rollback, Slot, Token};
 
 /// Steps from a growth that fell short to the next try. Each try copies the whole cache.
 const GROWTH_BACKOFF: usize = 256;
+/// A GPU prefills this many tokens in the time of a few decode steps.
+const QUICK_ON_GPU: usize = 256;
 
 /// When to try to grow the cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +70,9 @@ pub(super) struct KvCache<B> {
     max_cells: usize,
     /// Steps until growth is likely again.
     backoff: usize,
+    gpu: Option<GpuCosts>,
+    /// The least time for each token that a step has taken.
+    best_per_token: Duration,
 }
 
 impl<B: Backend> KvCache<B> {
@@ -81,6 +87,8 @@ impl<B: Backend> KvCache<B> {
             snapshots: Snapshots::new(limits.snapshot_bytes),
             max_cells: limits.context,
             backoff: 0,
+            gpu: limits.gpu.filter(|_| limits.prefix_caching),
+            best_per_token: Duration::MAX,
         }
     }
 
@@ -237,9 +245,10 @@ impl<B: Backend> KvCache<B> {
         self.backend.save(slot, usize::MAX)
     }
 
-    /// Frees `cells` by evicting idle sequences, then by growing. False if neither is enough.
+    /// Frees `cells` by evicting idle sequences, and by growing. False if that is not enough.
     pub fn make_room(&mut self, cells: usize, growth: Growth) -> Result<bool> {
-        while self.used() + cells > self.capacity() && self.evict_oldest() {}
+        let kept = self.resident_cells().min(self.max_cells);
+        self.evict_down_to(self.capacity().max(kept), cells);
         let needed = self.used() + cells;
         let may_grow = self.backoff == 0 || growth == Growth::LastResort;
         if may_grow && (self.capacity() + 1..=self.max_cells).contains(&needed) {
@@ -248,7 +257,16 @@ impl<B: Backend> KvCache<B> {
             let fell_short = self.capacity() < wanted;
             self.backoff = if fell_short { GROWTH_BACKOFF } else { 0 };
         }
-        Ok(needed <= self.capacity())
+        self.evict_down_to(self.capacity(), cells);
+        Ok(self.used() + cells <= self.capacity())
+    }
+
+    fn resident_cells(&self) -> usize {
+        self.gpu.map_or(0, |gpu| gpu.resident_cells)
+    }
+
+    fn evict_down_to(&mut self, limit: usize, coming: usize) {
+        while self.used() + coming > limit && self.evict_oldest() {}
     }
 
     /// Returns how long the forward pass took, without the wait for the devices.
@@ -263,6 +281,10 @@ impl<B: Backend> KvCache<B> {
         let took = started.elapsed();
         drop(lease);
         self.backoff = self.backoff.saturating_sub(1);
+        if result.is_ok() {
+            let tokens: usize = entries.iter().map(|entry| entry.tokens.len()).sum();
+            self.best_per_token = self.best_per_token.min(took / tokens.max(1) as u32);
+        }
         for entry in entries {
             self.commit(entry.slot, entry.tokens, result.is_ok());
         }
@@ -332,8 +354,9 @@ impl<B: Backend> KvCache<B> {
         self.free.push(slot);
     }
 
-    pub fn evict_idle(&mut self) {
-        while self.evict_oldest() {}
+    /// Evicts the idle sequences that would slow a step which adds `coming` cells.
+    pub fn evict_idle(&mut self, coming: usize) {
+        self.evict_down_to(self.resident_cells(), coming.max(1));
     }
 
     /// Drops all that no running request holds.
@@ -347,7 +370,7 @@ impl<B: Backend> KvCache<B> {
 
     /// Leaves the cache as it was when new. No slot may be busy.
     pub fn reset(&mut self) {
-        self.evict_idle();
+        while self.evict_oldest() {}
         self.backend.clear();
     }
 
@@ -401,7 +424,13 @@ impl<B: Backend> KvCache<B> {
     /// Truncates a slot, after a checkpoint if much would be lost.
     fn shorten(&mut self, slot: Slot, len: usize) {
         let lost = self.cell_table.own_cells(slot).min(self.len(slot) - len);
-        if worth_copying(lost, self.len(slot)) {
+        // Most copies are never asked for, so one must save much more than it costs.
+        let pays = |gpu: GpuCosts| {
+            let recomputing = self.best_per_token.as_secs_f64() * lost as f64;
+            let copying = gpu.copy_per_cell.as_secs_f64() * self.len(slot) as f64;
+            lost >= QUICK_ON_GPU && recomputing > 3.0 * copying
+        };
+        if worth_copying(lost, self.len(slot)) && self.gpu.is_none_or(pays) {
             self.checkpoint(slot);
         }
         self.truncate(slot, len);

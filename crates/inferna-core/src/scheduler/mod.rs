@@ -39,7 +39,7 @@ use self::cells::CacheKey;
 pub use self::draft_model::DraftModel;
 pub use self::kv_cache::common_prefix;
 use self::kv_cache::{Growth, KvCache};
-pub use self::limits::Limits;
+pub use self::limits::{GpuCosts, Limits};
 pub use self::ngram::{MAX_DRAFT, ngram_lookup};
 use self::scores::RecentScores;
 pub(crate) use self::sequence::Sequence;
@@ -68,19 +68,19 @@ impl<B: Backend> Scheduler<B> {
     pub fn new(backend: B, limits: Limits) -> Self {
         Self {
             cache: KvCache::new(backend, &limits),
+            speculation: Speculation::new(None, &limits),
             limits,
             waiting: VecDeque::new(),
             running: Vec::new(),
             starts: 0,
             chunk_sizer: ChunkSizer::new(),
-            speculation: Speculation::new(None),
             recent_scores: RecentScores::default(),
             totals: Status::default(),
         }
     }
 
     pub fn with_draft_model(mut self, model: Option<DraftModel<B>>) -> Self {
-        self.speculation = Speculation::new(model);
+        self.speculation = Speculation::new(model, &self.limits);
         self
     }
 

@@ -62,11 +62,12 @@ impl NgramProposer {
     }
 
     /// Appends up to `room` tokens to `draft`, while the chance that all are right exceeds `cost`.
-    pub fn draft(&self, tokens: &[Token], room: usize, cost: f32, draft: &mut Vec<Token>) {
+    /// Returns how many tokens that is expected to gain, less their cost.
+    pub fn draft(&self, tokens: &[Token], room: usize, cost: f32, draft: &mut Vec<Token>) -> f32 {
         let Some(Match { next, len }) = self.found else {
-            return;
+            return 0.0;
         };
-        let mut chance = 1.0;
+        let (mut chance, mut gain) = (1.0, 0.0);
         // A match that runs into the end of the text is a loop, and goes round again.
         for (ahead, &token) in tokens[next..].iter().cycle().take(room).enumerate() {
             chance *= self.rates[length_bucket(len + ahead)];
@@ -74,7 +75,9 @@ impl NgramProposer {
                 break;
             }
             draft.push(token);
+            gain += chance - cost;
         }
+        gain
     }
 }
 

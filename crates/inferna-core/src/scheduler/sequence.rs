@@ -186,13 +186,13 @@ impl Sequence {
         }
     }
 
-    /// Up to `room` draft tokens that are worth `cost` each.
-    pub(super) fn draft(&self, room: usize, cost: f32) -> Vec<Token> {
-        let mut draft = Vec::new();
-        if let Some(proposer) = &self.proposer {
-            proposer.draft(&self.tokens, self.room_for_draft(room), cost, &mut draft);
-        }
-        draft
+    /// Up to `room` draft tokens that are worth `cost` each, and their expected gain in tokens.
+    pub(super) fn draft(&self, room: usize, cost: f32) -> (Vec<Token>, f32) {
+        let (mut draft, room) = (Vec::new(), self.room_for_draft(room));
+        let propose =
+            |proposer: &NgramProposer| proposer.draft(&self.tokens, room, cost, &mut draft);
+        let gain = self.proposer.as_ref().map_or(0.0, propose);
+        (draft, gain)
     }
 
     /// Samples the next token, and adds any that must follow it. Returns the reason if that ends

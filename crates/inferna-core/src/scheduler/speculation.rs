@@ -6,7 +6,7 @@ use super::batch::{Running, Scheduled};
 use super::cost::{CostModel, DraftModelGate};
 use super::draft_model::DraftModel;
 use super::ngram::MAX_DRAFT;
-use crate::{Backend, Rollback};
+use crate::{Backend, Limits, Rollback};
 
 /// A draft model prefills a prompt this many tokens a step, so a short reply pays for little of it.
 const CATCH_UP: usize = 64;
@@ -20,9 +20,9 @@ pub(super) struct Speculation<B> {
 }
 
 impl<B: Backend> Speculation<B> {
-    pub fn new(model: Option<DraftModel<B>>) -> Self {
+    pub fn new(model: Option<DraftModel<B>>, limits: &Limits) -> Self {
         Self {
-            cost_model: CostModel::new(),
+            cost_model: CostModel::new(limits.gpu.map_or(Duration::ZERO, |gpu| gpu.reshape)),
             model,
             gate: DraftModelGate::new(),
             pending_cost: None,
@@ -41,10 +41,17 @@ impl<B: Backend> Speculation<B> {
         // From a backup, what was accepted is computed a second time.
         let passes = if rollback == Rollback::Fork { 2.0 } else { 1.0 };
         let cost = passes * self.cost_model.cost(batch.len());
-        for scheduled in batch.iter_mut() {
-            let draft = running[scheduled.index].sequence.draft(room, cost);
-            room -= draft.len();
-            scheduled.add_draft(draft);
+        let (mut left, mut gain) = (room, 0.0);
+        let drafts = Vec::from_iter(batch.iter().map(|scheduled| {
+            let (draft, its_gain) = running[scheduled.index].sequence.draft(left, cost);
+            (left, gain) = (left - draft.len(), gain + its_gain);
+            draft
+        }));
+        if gain >= self.cost_model.reshape_cost(batch.len()) {
+            room = left;
+            for (scheduled, draft) in batch.iter_mut().zip(drafts) {
+                scheduled.add_draft(draft);
+            }
         }
         self.pending_cost = None;
         // The model follows the oldest request, since it would have to prefill each other one anew.
@@ -84,10 +91,18 @@ impl<B: Backend> Speculation<B> {
             count += 1.0;
             (chance > cost, chance * 0.7 > cost + spent() / count)
         }));
-        self.pending_cost = Some((scheduled.index, spent() + cost * scheduled.drafted as f32));
+        let mut costs = spent() + cost * scheduled.drafted as f32;
+        if scheduled.drafted > 0 {
+            costs += self.cost_model.reshape_cost(batch_size as usize);
+        }
+        self.pending_cost = Some((scheduled.index, costs));
     }
 
     pub fn record_step(&mut self, batch: &[Scheduled], took: Duration, decoding: bool) {
+        if decoding && batch.iter().all(|s| s.tokens.len() == s.drafted + 1) {
+            let drafted = batch.iter().any(|scheduled| scheduled.drafted > 0);
+            self.cost_model.record_shape(drafted, took);
+        }
         if let [only] = batch
             && decoding
             && only.tokens.len() == only.drafted + 1

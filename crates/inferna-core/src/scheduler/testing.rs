@@ -45,6 +45,7 @@ pub fn limits(context: usize) -> Limits {
         prefix_caching: true,
         speculate: false,
         snapshot_bytes: 1 << 20,
+        gpu: None,
     }
 }
 
@@ -65,6 +66,8 @@ pub struct Hashing {
     poisoned: bool,
     /// Counts the calls of `grow`.
     pub growths: usize,
+    /// Counts the calls of `save`.
+    pub saves: usize,
     steps: usize,
     /// These two go into each cell.
     adapters: Token,
@@ -90,6 +93,7 @@ impl Hashing {
             poison: None,
             poisoned: false,
             growths: 0,
+            saves: 0,
             steps: 0,
             adapters: 0,
             long_rope: false,
@@ -221,6 +225,7 @@ impl Backend for Hashing {
     }
 
     fn save(&mut self, slot: Slot, max_bytes: usize) -> Option<Vec<u8>> {
+        self.saves += 1;
         let state: Vec<_> = self.slots[slot].iter().map(|token| **token as u8).collect();
         (state.len() <= max_bytes).then_some(state)
     }

@@ -1,3 +1,4 @@
+mod gpu;
 mod schedules;
 mod scoring;
 mod sharing;

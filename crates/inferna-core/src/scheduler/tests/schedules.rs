@@ -76,8 +76,11 @@ proptest! {
         poisoned in prop::collection::vec(prop::bool::weighted(0.05), 12),
         scoring in prop::collection::vec(prop::bool::weighted(0.1), 12),
         senders in prop::collection::vec(0..4usize, 12),
+        resident_cells in prop::option::weighted(0.3, 0..500usize),
     ) {
-        let limits = Limits { batch, snapshot_bytes, speculate, short_rope, ..limits(context) };
+        let (copy_per_cell, reshape) = Default::default();
+        let gpu = resident_cells.map(|resident_cells| GpuCosts { resident_cells, copy_per_cell, reshape });
+        let limits = Limits { batch, snapshot_bytes, speculate, short_rope, gpu, ..limits(context) };
         let mut backend = Hashing::new(cells, slots, rollback);
         // No reply has the end token in it.
         backend.poison = Some(VOCABULARY - 1);
@@ -119,7 +122,7 @@ proptest! {
             let expected = (!poisoned).then(|| alone_with(request, context, short_rope));
             prop_assert_eq!(reply.map(|reply| reply.text), expected);
         }
-        scheduler.cache.evict_idle();
+        scheduler.cache.evict_idle(usize::MAX / 2);
         prop_assert_eq!(scheduler.status().context_used, 0);
     }
 }

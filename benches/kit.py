@@ -10,6 +10,7 @@ import sys
 from . import peer, peer_source, shapes
 
 _STEPS = ["check", "bench", "peer", "race"]
+_WORKLOADS = ["single", "crowd", "prefill", "shared", "turns"]
 
 
 def _python(*arguments: object) -> int:
@@ -41,7 +42,7 @@ def main() -> int:
             codes.append(_python("inferna", "bench", file, "--rounds", args.rounds))
         if "race" in args.steps:
             flags = ["--rounds", args.rounds, "--no-speculate", "--peers", "np1", "np8", "np8-kvu"]
-            codes.append(_python("benches", "-m", file, *flags, "-w", "single", "crowd", "prefill"))
+            codes.append(_python("benches", "-m", file, *flags, "-w", *_WORKLOADS))
     return 1 if any(codes) else 0
 
 

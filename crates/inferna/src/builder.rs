@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inferna_core::{
-    Backend, DraftModel, Engine, Error, GenerationOptions, LoadOptions, Options, Progress, Result,
+    DraftModel, Engine, Error, GenerationOptions, LoadOptions, Options, Progress, Result,
 };
 use inferna_llama::LlamaBackend;
 
 use crate::blocking::on_thread;
 use crate::loader::load_weights;
-use crate::memory::USUAL_CONTEXT;
 use crate::response_cache::ResponseCache;
 use crate::running::RunningModel;
 use crate::{Llm, Model, ModelInfo, draft};
@@ -115,12 +114,7 @@ impl Llm {
         defaults: GenerationOptions,
     ) -> Result<Self> {
         model.header.check_generates_text()?;
-        let (mut backend, limits) = LlamaBackend::new(model.preprocessor.model.clone(), options)?;
-        if let Some(gpu) = limits.gpu {
-            // While it is empty, the KV cache grows without a copy.
-            let planned = limits.context.min(USUAL_CONTEXT as usize);
-            backend.grow(gpu.resident_cells.min(planned))?;
-        }
+        let (backend, limits) = LlamaBackend::new(model.preprocessor.model.clone(), options)?;
         let running = RunningModel {
             responses: ResponseCache::new(options, &model.fingerprint, limits.max_len)?,
             context: limits.max_len,

@@ -7,7 +7,7 @@ use inferna_llama::{Buffers, Footprint, GPU_RESERVE, Header};
 use serde::Serialize;
 
 /// The context that is estimated when none is named, unless the model's context length is smaller.
-pub(crate) const USUAL_CONTEXT: u64 = 4096;
+const USUAL_CONTEXT: u64 = 4096;
 
 /// The memory that a model takes with one size of context. Sizes are in bytes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -135,7 +135,8 @@ def _run(
 
     rows = _rows(scenario(load, prompts, folder))
     _require(shares[0] > 0, "none of the model is on this device")
-    return Outcome(rows, shares[0] > 0.5 or bool(options))
+    is_split = "n_gpu_layers" in options or "n_cpu_moe" in options
+    return Outcome(rows, shares[0] > 0.5 or is_split)
 
 
 def _case(
@@ -194,7 +195,9 @@ def cases() -> Iterator[Case]:
     yield replace(against_numpy, reference=partial(_from_numpy, dense.sizes, plain))
     for model in (dense, experts, *others):
         for suffix, (scenario, prompts) in scenarios.items():
-            yield _case(model.name + suffix, model, scenario, prompts)
+            # A KV cache starts no smaller than a batch, which is larger on some GPUs.
+            options = {"n_batch": 512} if scenario is _growing else {}
+            yield _case(model.name + suffix, model, scenario, prompts, **options)
     yield _case("no flash attention", dense, _batched, crowd, flash_attn=False)
     yield _case("Q8_0 KV cache", dense, _batched, crowd, _QUANTIZED_LIMIT, cache_type="q8_0")
     yield Case("embeddings", partial(_embed, dense), partial(_embedded, dense), _FLOAT_LIMIT)
@@ -204,9 +207,9 @@ def cases() -> Iterator[Case]:
         return _Model(kind, seeded.qwen3_moe, sizes)
 
     splits: dict[str, dict[str, Any]] = {"layers": {"n_gpu_layers": 2}, "experts": {"n_cpu_moe": 1}}
-    for part, options in splits.items():
+    for part, split_options in splits.items():
         name = f"some {part} on the CPU"
-        split = _case(name, typed("Q4_K"), _batched, crowd, _QUANTIZED_LIMIT, **options)
+        split = _case(name, typed("Q4_K"), _batched, crowd, _QUANTIZED_LIMIT, **split_options)
         yield replace(split, needs_gpu=True)
     for kind, (values, _) in block_sizes().items():
         limit = _FLOAT_LIMIT if values == 1 else _QUANTIZED_LIMIT

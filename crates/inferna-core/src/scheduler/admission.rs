@@ -199,7 +199,9 @@ impl<B: Backend> Scheduler<B> {
                 shared = shared.saturating_sub(1) * usize::from(sequence.scores.is_some());
             }
             let is_prefilling = sequence.key() == waiting.key() && !sequence.is_decoding();
-            if is_prefilling && computed < shared && shared >= available + WORTH_WAITING {
+            let can_share = rolls_back || shared >= self.cache.shortest_copy();
+            let is_ahead = computed < shared && shared >= available + WORTH_WAITING;
+            if is_prefilling && can_share && is_ahead {
                 if !rolls_back {
                     sequence.add_checkpoint(shared);
                 }

@@ -261,6 +261,11 @@ impl<B: Backend> KvCache<B> {
         Ok(self.used() + cells <= self.capacity())
     }
 
+    /// Fewer tokens than this are computed again rather than copied.
+    pub fn shortest_copy(&self) -> usize {
+        self.gpu.map_or(0, |_| QUICK_ON_GPU)
+    }
+
     fn resident_cells(&self) -> usize {
         self.gpu.map_or(0, |gpu| gpu.resident_cells)
     }

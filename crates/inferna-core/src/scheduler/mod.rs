@@ -219,19 +219,17 @@ impl<B: Backend> Scheduler<B> {
     }
 
     /// The checkpoints that this request has to stop at.
-    fn checkpoints<'a>(&self, running: &'a Running) -> &'a [usize] {
-        match self.limits.prefix_caching && !self.cache.rolls_back() {
-            true => &running.sequence.checkpoints,
-            false => &[],
-        }
+    fn checkpoints(&self, running: &Running) -> impl Iterator<Item = usize> {
+        let wanted = self.limits.prefix_caching && !self.cache.rolls_back();
+        let planned = running.sequence.checkpoints.iter().copied();
+        planned.filter(move |&at| wanted && at >= self.cache.shortest_copy())
     }
 
     /// A request's uncomputed tokens, up to its next checkpoint or span of multimodal input.
     fn schedulable(&self, running: &Running) -> usize {
         let computed = self.cache.len(running.slot);
-        let checkpoints = self.checkpoints(running).iter().copied();
         let span = running.sequence.next_span(computed);
-        checkpoints
+        self.checkpoints(running)
             .filter(|&at| at > computed)
             .chain(span.map(|span| span.cells.start))
             .chain(self.scoring_limit(&running.sequence))
@@ -327,10 +325,8 @@ impl<B: Backend> Scheduler<B> {
 
     fn save_at_checkpoint(&mut self, index: usize) {
         let running = &self.running[index];
-        if self
-            .checkpoints(running)
-            .contains(&self.cache.len(running.slot))
-        {
+        let computed = self.cache.len(running.slot);
+        if self.checkpoints(running).any(|at| at == computed) {
             self.cache.checkpoint(running.slot);
         }
     }

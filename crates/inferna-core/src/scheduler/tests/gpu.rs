@@ -62,6 +62,16 @@ fn only_what_is_dearer_to_compute_again_is_copied() {
 }
 
 #[test]
+fn only_a_long_prompt_has_its_recurrent_state_saved() {
+    for (len, saves) in [(200, 0), (300, 1)] {
+        let limits = on_gpu(1000, Duration::ZERO, Duration::ZERO).limits;
+        let mut scheduler = Scheduler::new(Hashing::new(512, 8, Rollback::Fork), limits);
+        scheduler.answer(request(text(len, 1), 1)).unwrap();
+        assert_eq!(scheduler.cache.backend().saves, saves);
+    }
+}
+
+#[test]
 fn no_draft_is_made_that_gains_less_than_a_change_of_shape_costs() {
     for (reshape, drafts) in [(Duration::ZERO, true), (Duration::from_secs(3600), false)] {
         let mut scheduler = on_gpu(0, Duration::ZERO, reshape);

@@ -114,6 +114,7 @@ typecheck: .venv/ready module
 # A test fails while any of these is stale.
 generate: .venv/ready module
 	$(BIN)/python tools/generate_options.py
+	$(BIN)/python tools/generate_notebook.py
 	$(BIN)/python -m benches.report
 	PYTHONPATH=tests $(BIN)/python -m support.surface
 

@@ -12,6 +12,7 @@ from importlib import import_module as _import_module
 from pathlib import Path as _Path
 
 from . import _native
+from ._classify import Classification
 from .api import batch_generate, chat, complete
 from .errors import (
     CancelledError,
@@ -90,6 +91,7 @@ __all__ = [
     "Audio",
     "Batch",
     "CancelledError",
+    "Classification",
     "ClosedError",
     "Context",
     "ContextOverflowError",

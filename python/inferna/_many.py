@@ -34,7 +34,7 @@ class BatchOptions(GenerationOptions[T], total=False):
 class Many(Generic[_R]):
     """One run, which any one of its four public methods makes.
 
-    `name` is the rows' argument, `ask` makes a row's prompt, and `read` takes its reply's JSON.
+    `name` is the rows' argument, if any. `ask` makes a row's prompt, and `read` takes a reply.
     """
 
     def __init__(
@@ -60,7 +60,8 @@ class Many(Generic[_R]):
         if isinstance(error, FATAL) or not isinstance(error, errors.InfernaError):
             raise error
         if not self._keeps_errors:
-            error.args = (f"{self._name}[{index}]: {error}",)
+            if self._name:
+                error.args = (f"{self._name}[{index}]: {error}",)
             raise error
         return error.with_traceback(None)
 

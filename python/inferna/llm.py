@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, Unpack, overlo
 
 from . import _arguments, _media, _native
 from ._arguments import Messages, ModelName, Prompt
+from ._classify import Classification, ClassifyOptions, Labels
+from ._classifying import Classifying
 from ._exit import close_at_exit
 from ._frames import Rows, rows_of
 from ._many import BatchOptions, Many
@@ -105,6 +107,7 @@ class LLM(PicklableModel):
         self._loaded_at_ns = time.time_ns()
         self._adapter_fingerprints: dict[str, str] = {}
         self._adapter_files: dict[str, Path] = {}
+        self._biases: dict[str, list[float]] = {}
 
     def _settings(self) -> Any:
         if self._is_a_contexts:
@@ -324,6 +327,79 @@ class LLM(PicklableModel):
             return_exceptions,
             progress,
         )
+
+    @overload
+    def classify(
+        self,
+        texts: Rows,
+        labels: Labels,
+        *,
+        return_exceptions: Literal[False] = False,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[Classification]: ...
+
+    @overload
+    def classify(
+        self,
+        texts: Rows,
+        labels: Labels,
+        *,
+        return_exceptions: bool,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[Classification | InfernaError]: ...
+
+    def classify(
+        self,
+        texts: Rows,
+        labels: Labels,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[Any]:
+        """Gives each text one of `labels`. It does not sample, and corrects for the model's bias.
+
+        Args:
+            texts: A list or a column. With `template`, also a table or dicts.
+            labels: Words or phrases, or a dict of each one's description.
+            return_exceptions: Puts a bad row's error in its place.
+            **options: `examples`, `template`, `system`, `progress`, `truncate`, `reproducible`
+                and `adapters`.
+        """
+        call = Classifying(self, texts, labels, options)
+        return call.rows(call.probes().in_order(), return_exceptions).in_order()
+
+    @overload
+    async def aclassify(
+        self,
+        texts: Rows,
+        labels: Labels,
+        *,
+        return_exceptions: Literal[False] = False,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[Classification]: ...
+
+    @overload
+    async def aclassify(
+        self,
+        texts: Rows,
+        labels: Labels,
+        *,
+        return_exceptions: bool,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[Classification | InfernaError]: ...
+
+    async def aclassify(
+        self,
+        texts: Rows,
+        labels: Labels,
+        *,
+        return_exceptions: bool = False,
+        **options: Unpack[ClassifyOptions],
+    ) -> list[Any]:
+        """As `classify`, without blocking the event loop. Cancelling the task cancels the work."""
+        call = Classifying(self, texts, labels, options)
+        probed = await call.probes().in_order_async()
+        return await call.rows(probed, return_exceptions).in_order_async()
 
     def score(
         self, texts: Sequence[str | Sequence[int]], *, top_logprobs: int = 0

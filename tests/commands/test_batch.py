@@ -349,3 +349,16 @@ def test_pictures_are_found_beside_the_table_or_in_it(batch, tmp_path):
     [inside] = pq.read_table(tmp_path / "b.parquet").to_pylist()
     assert inside["logprobs"][0]["logprob"] == pytest.approx(by_path["logprobs"][0]["logprob"])
     assert "--image: this model takes no" in batch("in.csv", "photo\na\n", "c.csv", *flags)[1]
+
+
+@pytest.mark.download
+def test_choices_classify(batch, llm, model_file, tmp_path):
+    texts = ["The striker scored a goal.", "Simmer the onions in butter."]
+    data = table([["text"], *([text] for text in texts)])
+    flags = ["-p", "{text}", "--choice", "sport", "--choice", "cooking"]
+    assert batch("in.csv", data, "out.jsonl", *flags, model=model_file)[0] == 0
+    rows, wanted = read(tmp_path / "out.jsonl"), llm.classify(texts, ["sport", "cooking"])
+    assert [row["reply"] for row in rows] == ["sport", "cooking"]
+    for row, result in zip(rows, wanted, strict=True):
+        assert row["probabilities"] == pytest.approx(result.probabilities, abs=0.02)
+    assert "--top-k: cannot be used" in batch("in.csv", data, "new.csv", *flags, "--top-k", 3)[1]

@@ -71,6 +71,11 @@ def replies(options: GenerationOptions) -> None:
     print(reply.parsed.prodcut)  # wrong
     print(llm("Hi", response_format=Row).parsed["prodcut"])  # wrong
     print(llm.batch(["Hi"], response_format=Review)[0].parsed.stars + "!")  # wrong
+    assert_type(llm.batch([{"a": 1}], template="{a}", response_format=Order)[0].parsed, Order)
+    print(llm.batch(["Hi"], return_exceptions=True)[0].upper())  # wrong
+    print(llm.batch(["Hi"], sytem="Be brief."))  # wrong
+    assert_type(llm.classify(["Hi"], {"a": "b"}, examples={"a": ["c"]})[0].label, str)
+    print(llm.classify(["Hi"], ["a", "b"])[0].lable)  # wrong
     llm("Hi", temprature=0)  # wrong
     llm("Hi", response_format=Order("tea"))  # wrong
 

@@ -1,6 +1,8 @@
 """The examples in our docs, and in the documents that specify the product, run as written."""
 
 import ast
+import json
+import os
 import re
 import runpy
 import shlex
@@ -12,10 +14,12 @@ from pathlib import Path
 
 import inferna
 import inferna.agents
+import nbformat
 import pytest
 from inferna.models import convert_model, resolve_model
 from langchain_core.prompts import PromptTemplate
-from support import ROOT, cli, output, python, sound, tiny
+from PIL import Image
+from support import ANSWER, MODEL, QUESTION, ROOT, cli, output, python, sound, tiny
 from support.selection import needs_shared
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,11 +27,72 @@ SPEC = ROOT.parent / "shared" / "spec"
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if "```python" in p.read_text() and p.name != "notebook.md"],
+    ids=lambda p: p.name,
 )
 def test_a_page_of_the_docs(page, model_file):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert output(python(code.replace("smollm2:360m", "smollm2:135m")))
+
+
+@pytest.mark.download
+@pytest.mark.slow
+def test_the_notebook_labels_extracts_and_clusters(tmp_path, monkeypatch):
+    text = (ROOT / "docs/notebook.ipynb").read_text()
+    assert text == runpy.run_path(ROOT / "tools/generate_notebook.py")["notebook"]()
+    book = nbformat.reads(text, 4)
+    book.cells.append(nbformat.v4.new_code_cell("print(table.to_json(orient='records'))"))
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(tmp_path))
+    nbformat.write(book, file := tmp_path / "book.ipynb")
+    assert python("from nbclient.cli import main; main()", "--inplace", file).returncode == 0
+    shown = [out for cell in nbformat.read(file, 4).cells for out in cell.get("outputs", ())]
+    assert any("of 7 rows, 1 failed" in out.text for out in shown if out.name == "stderr")
+    rows = json.loads(shown[-1].text)
+    assert [row["order"] for row in rows] == [1042, 2210, 3187, 4555, 5903, 6021]
+    assert [row["label"] for row in rows] == ["payment", "delivery", "software"] * 2
+    assert len({(row["label"], row["group"]) for row in rows}) == 3
+
+
+@pytest.mark.parametrize(
+    ("command", "stdin", "expected"),
+    [
+        (["extract", MODEL, "Ada is 36."], "", "Ada is 36"),
+        (["tools", MODEL, "What is 12 times 7?"], "", "multiply("),
+        (["batch", MODEL], f"\n{QUESTION}\n", f'2: "{ANSWER}'),
+        (["search", "a pet"], "tax law\nmy small kitten\n", "kitten"),
+        (["transcribe", sound.TINY, sound.JFK], "", "my fellow Americans"),
+        pytest.param(
+            ["describe", "HuggingFaceTB/SmolVLM-256M-Instruct", "red.png", "What colour is it?"],
+            "",
+            "red",
+            marks=pytest.mark.full,
+        ),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+@pytest.mark.download
+def test_an_example_of_the_crate(tmp_path, command, stdin, expected):
+    Image.new("RGB", (64, 64), "red").save(tmp_path / "red.png")
+    result = crate_example(*command, input=stdin, cwd=tmp_path)
+    assert expected.lower() in result.lower()
+
+
+@pytest.mark.full
+def test_the_crates_example_draws(sdxs, tmp_path):
+    crate_example("draw", sdxs, "a boat", tmp_path / "boat.png")
+    assert Image.open(tmp_path / "boat.png").size == (512, 512)
+
+
+def crate_example(name, *arguments, **settings):
+    """`cargo test` builds them."""
+    built = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "release")
+    if not (built / "examples" / name).exists():
+        pytest.skip("the crate's examples are not built")
+    worker = {"INFERNA_SD_WORKER": str(built / "inferna-sd-worker")}
+    command = [built / "examples" / name, *arguments]
+    return subprocess.check_output(command, text=True, env=os.environ | worker, **settings)
 
 
 @pytest.fixture(scope="session")

@@ -131,3 +131,11 @@ def test_a_truncated_conversation_is_mostly_cached(tiny_file):
     cut = [reply.stats for reply in replies if reply.stats.truncated_tokens]
     assert sum(it.cached_tokens for it in cut) > 0.7 * sum(it.prompt_tokens for it in cut) > 0
     assert all(600 < it.prompt_tokens <= 1012 for it in cut)
+
+
+@pytest.mark.download
+def test_a_message_goes_on_with_one_of_the_choices(llm):
+    begun = [{"role": "user", "content": "Hello"}]
+    begun.append({"role": "assistant", "content": "The capital of France is"})
+    reply = llm.chat(begun, continue_final_message=True, choices=[" Rome", " Paris"], temperature=0)
+    assert reply == " Paris" and reply.choices[" Paris"] > 0.9

@@ -40,7 +40,10 @@ impl Choices {
             return Err(Error::argument("choices", reason));
         }
         let token_by_token = [
-            ("stop_sequences", call.stop_sequences.is_some()),
+            (
+                "stop_sequences",
+                call.stop_sequences.iter().any(|stops| !stops.is_empty()),
+            ),
             ("logit_bias", call.logit_bias.is_some()),
             ("dry_multiplier", call.dry_multiplier > Some(0.0)),
             (

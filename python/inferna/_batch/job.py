@@ -1,11 +1,13 @@
 """What to ask for each row, and what to add to it."""
 
+import asyncio
 import difflib
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from .._arguments import CONSTRAINTS, Prompt
+from .._arguments import CONSTRAINTS
+from .._classify import Classifier
 from .._rows import normal
 from .._specs import TEXT
 from .._template import Template
@@ -20,6 +22,7 @@ _EXTRAS = {
     "logprobs": {"logprobs", "top_logprobs"},
     "probabilities": {"choices"},
 }
+_WHILE_CLASSIFYING = {"adapters", "choices", "max_tokens", "reproducible", "seed", "truncate"}
 
 
 class Job:
@@ -33,6 +36,28 @@ class Job:
         schema = schema.get("schema", schema)
         self._properties = list(schema.get("properties", ()))
         self._names: dict[str, str] = {}
+        self._classifier: Classifier | None = None
+        self._bias: list[float] | None = None
+
+    def classify(self) -> None:
+        """Takes `choices` as the labels to classify text by, if they are given."""
+        if "choices" not in self._options or self._template.image:
+            return
+        given = {name for name, value in self._options.items() if name != "temperature" or value}
+        if others := given - _WHILE_CLASSIFYING:
+            flag = min(others).replace("_", "-")
+            raise InvalidArgumentError(f"--{flag}: cannot be used with --choice, which classifies")
+        self._classifier = Classifier(self._options["choices"], self._template)
+
+    async def calibrate(self, ask: Callable[..., Awaitable[Response]]) -> None:
+        """Measures the classifier's bias, once."""
+        if self._classifier and self._bias is None:
+            options = self._classifier.options | self._while_classifying()
+            asked = (ask(probe, **options) for probe in self._classifier.probes)
+            self._bias = self._classifier.bias(await asyncio.gather(*asked))
+
+    def _while_classifying(self) -> dict[str, Any]:
+        return {name: value for name, value in self._options.items() if name != "choices"}
 
     def check_fields(self, present: Collection[str]) -> None:
         """Refuses a file in which no row could be run."""
@@ -72,19 +97,34 @@ class Job:
         flagged = {"reasoning": "reasoning", "tool_calls": "tools"}
         return {self._names[key] for key in _EXTRAS if not self._options.get(flagged.get(key, ""))}
 
-    def request(
-        self, fields: Mapping[str, Any], has_options: bool
-    ) -> tuple[Prompt, dict[str, Any]]:
-        if self._template.text is not None:
-            return self._template.prompt(fields), self._options
-        by_name = {normal(name): value for name, value in fields.items()} | dict(fields)
-        given = [by_name[key] for key in ("prompt", "messages") if by_name.get(key) is not None]
-        if len(given) != 1:
-            raise InvalidArgumentError("a row needs either prompt or messages")
-        options = _with_options(self._options, fields) if has_options else self._options
-        return self._template.around(given[0], fields), options
+    async def answer(
+        self, ask: Callable[..., Awaitable[Response]], fields: Mapping[str, Any], has_options: bool
+    ) -> dict[str, Any]:
+        """What to add to a row."""
+        row: Any = fields
+        options = self._options
+        if self._template.text is None:
+            by_name = {normal(name): value for name, value in fields.items()} | dict(fields)
+            given = [by_name[key] for key in ("prompt", "messages") if by_name.get(key) is not None]
+            if len(given) != 1:
+                raise InvalidArgumentError("a row needs either prompt or messages")
+            row = given[0]
+            options = _with_options(options, fields) if has_options else options
+        if (
+            self._classifier
+            and self._bias
+            and not isinstance(row, list)
+            and options == self._options
+        ):
+            options = self._classifier.options | self._while_classifying()
+            reply = await ask(self._classifier.prompt(row), **options)
+            result = self._classifier.read(reply, self._bias)
+            return self._named({"reply": result.label, "probabilities": result.probabilities})
+        prompt = row if self._template.text is None else self._template.fill(fields)
+        reply = await ask(self._template.around(prompt, fields), **options)
+        return self._named(self._results(reply, options))
 
-    def results(self, reply: Response, options: Mapping[str, Any]) -> dict[str, Any]:
+    def _results(self, reply: Response, options: Mapping[str, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         kind = options.get("response_format")
         if reply.tool_calls or kind is None or kind == {"type": "text"}:
@@ -105,6 +145,9 @@ class Job:
                 found["logprobs"] = fields["logprobs"]
         if reply.choices:
             found["probabilities"] = reply.choices
+        return found
+
+    def _named(self, found: dict[str, Any]) -> dict[str, Any]:
         return {self._names[key]: value for key, value in found.items()} | self.failure(None)
 
     def failure(self, reason: str | None) -> dict[str, Any]:

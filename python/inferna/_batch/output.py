@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,8 +18,12 @@ from .._rows import Row
 from ..errors import FileError, InvalidArgumentError
 from .formats import Format, rounded
 
-_VERSION = 2
+_VERSION = 3
 _SYNC_SECONDS = 5
+
+
+def _record(path: Path) -> Path:
+    return path.with_name(f"{path.name}.settings.json")
 
 
 class Output(Closing):
@@ -47,12 +52,20 @@ class Output(Closing):
         if self._version == 1:
             self._form = form.without(later_results)
 
+    @staticmethod
+    def classifies(path: Path, overwrite: bool) -> bool:
+        """One that was begun before version 3 goes on sampling from its `choices`."""
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            if not overwrite and path.stat().st_size:
+                return bool(json.loads(_record(path).read_bytes())["version"] >= 3)
+        return True
+
     def _refusal(self, why: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"{self._path}: {why}; name another file, or add --overwrite")
 
     def _claim(self, settings: dict[str, Any], overwrite: bool) -> int:
         """Returns the version that the file is in."""
-        record = self._path.with_name(f"{self._path.name}.settings.json")
+        record = _record(self._path)
         if overwrite or (self._path.stat().st_size <= len(self._form.header) and self._is_bare()):
             with replacing(record) as draft:
                 text = json.dumps({"version": _VERSION, **settings}, indent=1)
@@ -65,7 +78,7 @@ class Output(Closing):
             before = dict(json.loads(record.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             raise self._refusal(f"exists, and without {record.name} it cannot be resumed") from None
-        if (version := before.pop("version", None)) not in (1, _VERSION):
+        if (version := before.pop("version", None)) not in range(1, _VERSION + 1):
             raise self._refusal("was started with another version of inferna")
         now = json.loads(json.dumps(settings))
         if changed := [name for name in now | before if now.get(name) != before.get(name)]:

@@ -3,12 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from .. import errors
 from .._many import FATAL, WINDOW
 from .._rows import Row
-from ..response import Response
 from .job import Job
 
 _A = TypeVar("_A")
@@ -32,11 +32,7 @@ async def attempt(call: Callable[[_A], Awaitable[_R]], row: _A) -> tuple[_R | No
 
 
 async def _answer(model: Model, job: Job, row: Row, has_options: bool) -> dict[str, Any]:
-    async def ask(fields: dict[str, Any]) -> dict[str, Any]:
-        prompt, options = job.request(fields, has_options)
-        reply: Response = await model.acomplete(prompt, **options)
-        return job.results(reply, options)
-
+    ask = partial(job.answer, model.acomplete, has_options=has_options)
     found, fault = (None, row.fault) if row.fault else await attempt(ask, row.fields)
     return found or job.failure(fault)
 
@@ -48,6 +44,7 @@ async def answer_all(
     has_options: bool,
     on_result: Callable[[Row, dict[str, Any]], None],
 ) -> None:
+    await job.calibrate(model.acomplete)
     running: deque[tuple[Row, asyncio.Task[dict[str, Any]]]] = deque()
     try:
         while True:

@@ -151,6 +151,8 @@ def _process(args: argparse.Namespace, options: dict[str, Any], copy: Path) -> i
         if separator == "," and source.separator not in (None, "\t"):
             separator = source.separator
         form = CsvFormat(list(fields), results, separator, isinstance(source, Table))
+    if Output.classifies(path, args.overwrite):
+        job.classify()
     settings = _settings(args, options)
     with ExitStack() as stack:
         if args.ray:

@@ -55,7 +55,7 @@ def _cost_of_labels(llm: inferna.LLM, rows: list[tuple[str, str]]) -> float:
 
 def _peer(sets: _Sets) -> None:
     python = peer.environment("embeddings", ["sentence-transformers"])
-    command = [python, Path(__file__).with_name("classify_peer.py"), _PEER]
+    command = [str(python), str(Path(__file__).with_name("classify_peer.py")), _PEER]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
 
         def method(texts: list[str], labels: list[str]) -> list[str]:

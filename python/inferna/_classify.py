@@ -85,8 +85,8 @@ def _described(labels: Any) -> dict[str, str | None]:
     names = [str.__str__(expect("labels", name, str)) for name in names]
     if not 1 <= len(names) == len(set(names)) <= _MAX_LABELS or not all(map(str.strip, names)):
         raise InvalidArgumentError(f"labels: takes 1 to {_MAX_LABELS} different words or phrases")
-    meanings = labels.values() if isinstance(labels, Mapping) else [None] * len(names)
-    meanings = (text if text is None else expect("labels", text, str).strip() for text in meanings)
+    given = labels.values() if isinstance(labels, Mapping) else [None] * len(names)
+    meanings = (text if text is None else expect("labels", text, str).strip() for text in given)
     return dict(zip(names, meanings, strict=True))
 
 

@@ -256,7 +256,8 @@ class LoadOptions(TypedDict, total=False):
     cache starts small and grows up to the model's context length, as `rope_scale` stretches it.
     From 2 to 16777216."""
     n_batch: int | None
-    """The most tokens in one forward pass. From 1 to 16384. Default 512."""
+    """The most tokens in one forward pass. A model that leaves 8 GiB of a GPU free takes 2048
+    unless this is set. From 1 to 16384. Default 512."""
     n_parallel: int | None
     """The most requests in one batch. By default 32, or 8 for recurrent and sliding-window models.
     From 1 to 256."""
@@ -677,7 +678,8 @@ class TextFields:
     cache starts small and grows up to the model's context length, as `rope_scale` stretches it.
     From 2 to 16777216."""
     n_batch: int | None = None
-    """The most tokens in one forward pass. From 1 to 16384. Default 512."""
+    """The most tokens in one forward pass. A model that leaves 8 GiB of a GPU free takes 2048
+    unless this is set. From 1 to 16384. Default 512."""
     n_parallel: int | None = None
     """The most requests in one batch. By default 32, or 8 for recurrent and sliding-window models.
     From 1 to 256."""

@@ -311,6 +311,8 @@ def test_parquet_keeps_its_types_and_is_resumed(batch, tiny_llm, tmp_path):
     (tmp_path / "out.parquet.journal").unlink()
     assert "--overwrite" in run(3, "out.parquet")[1]
     assert pq.read_table(tmp_path / "out.parquet").num_rows == 3
+    pq.write_table(pa.table([["a"], ["b"]], ["prompt"] * 2), data := io.BytesIO())
+    assert "two columns named prompt" in batch("in.parquet", data.getvalue(), "o.csv")[1]
     assert "in.parquet: is not whole Parquet" in batch("in.parquet", "a,b", "o.csv")[1]
 
 

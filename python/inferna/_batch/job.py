@@ -22,7 +22,7 @@ _EXTRAS = {
     "logprobs": {"logprobs", "top_logprobs"},
     "probabilities": {"choices"},
 }
-_WHILE_CLASSIFYING = {"adapters", "choices", "max_tokens", "reproducible", "seed", "truncate"}
+_WHILE_CLASSIFYING = {"adapters", "max_tokens", "reproducible", "seed", "truncate"}
 
 
 class Job:
@@ -43,8 +43,8 @@ class Job:
         """Takes `choices` as the labels to classify text by, if they are given."""
         if "choices" not in self._options or self._template.image:
             return
-        given = {name for name, value in self._options.items() if name != "temperature" or value}
-        if others := given - _WHILE_CLASSIFYING:
+        off = {name for name in ("reasoning", "temperature") if not self._options.get(name)}
+        if others := self._options.keys() - off - _WHILE_CLASSIFYING - {"choices"}:
             flag = min(others).replace("_", "-")
             raise InvalidArgumentError(f"--{flag}: cannot be used with --choice, which classifies")
         self._classifier = Classifier(self._options["choices"], self._template)
@@ -52,12 +52,13 @@ class Job:
     async def calibrate(self, ask: Callable[..., Awaitable[Response]]) -> None:
         """Measures the classifier's bias, once."""
         if self._classifier and self._bias is None:
-            options = self._classifier.options | self._while_classifying()
+            options = self._options_of(self._classifier)
             asked = (ask(probe, **options) for probe in self._classifier.probes)
             self._bias = self._classifier.bias(await asyncio.gather(*asked))
 
-    def _while_classifying(self) -> dict[str, Any]:
-        return {name: value for name, value in self._options.items() if name != "choices"}
+    def _options_of(self, classifier: Classifier) -> dict[str, Any]:
+        kept = self._options.keys() & _WHILE_CLASSIFYING
+        return classifier.options | {name: self._options[name] for name in kept}
 
     def check_fields(self, present: Collection[str]) -> None:
         """Refuses a file in which no row could be run."""
@@ -110,14 +111,9 @@ class Job:
                 raise InvalidArgumentError("a row needs either prompt or messages")
             row = given[0]
             options = _with_options(options, fields) if has_options else options
-        if (
-            self._classifier
-            and self._bias
-            and not isinstance(row, list)
-            and options == self._options
-        ):
-            options = self._classifier.options | self._while_classifying()
-            reply = await ask(self._classifier.prompt(row), **options)
+        is_plain = options == self._options and not isinstance(row, list)
+        if self._classifier and self._bias and is_plain:
+            reply = await ask(self._classifier.prompt(row), **self._options_of(self._classifier))
             result = self._classifier.read(reply, self._bias)
             return self._named({"reply": result.label, "probabilities": result.probabilities})
         prompt = row if self._template.text is None else self._template.fill(fields)

@@ -37,6 +37,11 @@ class ParquetRows:
         arrow, parquet = _arrow()
         try:
             with parquet.ParquetFile(self._path) as file:
+                names = file.schema_arrow.names
+                if twice := [name for name in names if names.count(name) > 1]:
+                    raise InvalidArgumentError(
+                        f"{self._name}: has two columns named {twice[0]}; rename one"
+                    )
                 yield from file.iter_batches(_BATCH_ROWS)
         except (arrow.ArrowException, OSError) as error:
             raise InvalidArgumentError(f"{self._name}: is not whole Parquet: {error}") from None

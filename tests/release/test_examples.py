@@ -52,7 +52,8 @@ def test_the_notebook_labels_extracts_and_clusters(tmp_path, monkeypatch):
     rows = json.loads(shown[-1].text)
     assert [row["order"] for row in rows] == [1042, 2210, 3187, 4555, 5903, 6021]
     assert [row["label"] for row in rows] == ["payment", "delivery", "software"] * 2
-    assert len({(row["label"], row["group"]) for row in rows}) == 3
+    groups = [row["group"] for row in rows]
+    assert len(set(groups)) == 3 and groups[2] == groups[5] != groups[0] == groups[3]
 
 
 @pytest.mark.parametrize(

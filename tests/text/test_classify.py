@@ -8,6 +8,7 @@ import pytest
 from inferna import InvalidArgumentError
 from support import MODEL, tiny
 
+GRANITE = "ibm-granite/granite-4.0-350m"
 TOPICS = {
     "The striker scored in the final minute of the match.": "sport",
     "Simmer the onions in butter, then add the rice.": "cooking",
@@ -25,7 +26,7 @@ def labels_of(results):
 
 
 @pytest.mark.download
-@pytest.mark.parametrize("name", [MODEL, "ibm-granite/granite-4.0-350m"])
+@pytest.mark.parametrize("name", [MODEL, GRANITE])
 def test_a_row_has_its_label_whatever_comes_with_it(name):
     with inferna.LLM(name, temperature=5, max_tokens=1, stop="sport") as llm:
         results = llm.classify(pd.Series(TEXTS), LABELS)
@@ -52,18 +53,18 @@ def test_whole_labels_are_scored_and_a_rare_one_is_not_held_back(llm):
 
 
 @pytest.mark.download
-def test_descriptions_examples_and_templates_are_used(llm):
+def test_descriptions_and_examples_give_a_label_its_meaning():
+    with inferna.LLM(GRANITE) as llm:
+        for a, b, wanted in ((TEXTS[0], TEXTS[4], "red"), (TEXTS[4], TEXTS[0], "blue")):
+            found = llm.classify(TEXTS[:1], {"red": a, "blue": b})
+            found += llm.classify(TEXTS[:1], ["red", "blue"], examples={"red": [a], "blue": b})
+            assert labels_of(found) == [wanted] * 2
+
+
+@pytest.mark.download
+def test_codes_are_scored_by_their_descriptions_and_a_template_takes_a_table(llm):
     codes = dict(zip("ABC", LABELS, strict=True))
     assert [codes[label] for label in labels_of(llm.classify(TEXTS, codes))] == WANTED
-
-    def first(labels, **options):
-        return llm.classify(TEXTS[:1], labels, **options)[0].probabilities["red"]
-
-    for shown in (
-        lambda a, b: first({"red": a, "blue": b}),
-        lambda a, b: first(["red", "blue"], examples={"red": [a], "blue": b}),
-    ):
-        assert shown(TEXTS[3], TEXTS[4]) > shown(TEXTS[4], TEXTS[3])
 
     table = pd.DataFrame({"id": range(6), "Body": TEXTS})
     results = llm.classify(table, LABELS, template="{body}\nWhat is item {id} about?")

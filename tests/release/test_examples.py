@@ -83,7 +83,8 @@ def test_an_example_of_the_crate(tmp_path, command, stdin, expected):
 @pytest.mark.full
 def test_the_crates_example_draws(sdxs, tmp_path):
     crate_example("draw", sdxs, "a boat", tmp_path / "boat.png")
-    assert Image.open(tmp_path / "boat.png").size == (512, 512)
+    with Image.open(tmp_path / "boat.png") as picture:
+        assert picture.size == (512, 512)
 
 
 def crate_example(name, *arguments, **settings):

@@ -24,7 +24,8 @@ class Classifying:
         _arguments.check_names(options, ClassifyOptions)
         rest = dict(options)
         template = Template.taken_from(rest)
-        self._rows = rows_of("texts", texts, template.needed, TEMPLATE_ADVICE)
+        listed = [texts] if isinstance(texts, str) else texts
+        self._rows = rows_of("texts", listed, template.needed, TEMPLATE_ADVICE)
         self._progress = rest.pop("progress", True)
         self._classifier = Classifier(labels, template, rest.pop("examples", None))
         self._options, _ = llm._per_call(_arguments.normalize(self._classifier.options | rest))

@@ -9,6 +9,7 @@ from . import _media, _native, errors
 from ._arguments import Prompt
 from ._option_types import GenerationOptions, T
 from ._progress import ProgressBar, RowCount
+from ._specs import TEXT
 
 WINDOW = 256
 """Several batches' worth of rows, so that the engine stays full behind one long reply."""
@@ -29,6 +30,14 @@ class BatchOptions(GenerationOptions[T], total=False):
     """The field that holds a picture, which goes before the template's text."""
     progress: bool
     """Whether to show how far it has come, in a terminal or a notebook. By default it does."""
+
+
+def check_slips(names: Iterable[str]) -> None:
+    """Refuses what seems to mean an argument of a batch, which the engine's hints do not know."""
+    own = ["image", "progress", "return_exceptions", "system", "template"]
+    for name in sorted({*names} - {*own, *TEXT.names}):
+        if meant := "template" if name.startswith("prompt") else _native.meant_option(name, own):
+            raise errors.InvalidArgumentError(f"{name}: no such option; did you mean {meant}?")
 
 
 class Many(Generic[_R]):

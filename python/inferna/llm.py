@@ -16,7 +16,7 @@ from ._classify import Classification, ClassifyOptions, Labels
 from ._classifying import Classifying
 from ._exit import close_at_exit
 from ._frames import Rows, rows_of
-from ._many import BatchOptions, Many
+from ._many import BatchOptions, Many, check_slips
 from ._option_types import T
 from ._pickling import PicklableModel
 from ._progress import ProgressBar
@@ -313,6 +313,7 @@ class LLM(PicklableModel):
         options: Mapping[str, Any],
     ) -> Many[Response]:
         rest = dict(options)
+        check_slips(rest)
         template = Template.taken_from(rest)
         progress = rest.pop("progress", True)
         per_call, kind = self._per_call(_arguments.merge(config, rest))
@@ -329,6 +330,11 @@ class LLM(PicklableModel):
         )
 
     @overload
+    def classify(  # type: ignore[overload-overlap]
+        self, texts: str, labels: Labels, **options: Unpack[ClassifyOptions]
+    ) -> Classification: ...
+
+    @overload
     def classify(
         self,
         texts: Rows,
@@ -355,18 +361,25 @@ class LLM(PicklableModel):
         *,
         return_exceptions: bool = False,
         **options: Unpack[ClassifyOptions],
-    ) -> list[Any]:
+    ) -> Any:
         """Gives each text one of `labels`. It does not sample, and corrects for the model's bias.
 
         Args:
-            texts: A list or a column. With `template`, also a table or dicts.
+            texts: A list or a column, or one text, which gets one result. With `template`, also a
+                table or dicts.
             labels: Words or phrases, or a dict of each one's description.
             return_exceptions: Puts a bad row's error in its place.
             **options: `examples`, `template`, `system`, `progress`, `truncate`, `reproducible`
                 and `adapters`.
         """
         call = Classifying(self, texts, labels, options)
-        return call.rows(call.probes().in_order(), return_exceptions).in_order()
+        results = call.rows(call.probes().in_order(), return_exceptions).in_order()
+        return results[0] if isinstance(texts, str) else results
+
+    @overload
+    async def aclassify(  # type: ignore[overload-overlap]
+        self, texts: str, labels: Labels, **options: Unpack[ClassifyOptions]
+    ) -> Classification: ...
 
     @overload
     async def aclassify(
@@ -395,11 +408,12 @@ class LLM(PicklableModel):
         *,
         return_exceptions: bool = False,
         **options: Unpack[ClassifyOptions],
-    ) -> list[Any]:
+    ) -> Any:
         """As `classify`, without blocking the event loop. Cancelling the task cancels the work."""
         call = Classifying(self, texts, labels, options)
         probed = await call.probes().in_order_async()
-        return await call.rows(probed, return_exceptions).in_order_async()
+        results = await call.rows(probed, return_exceptions).in_order_async()
+        return results[0] if isinstance(texts, str) else results
 
     def score(
         self, texts: Sequence[str | Sequence[int]], *, top_logprobs: int = 0

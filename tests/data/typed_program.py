@@ -75,6 +75,7 @@ def replies(options: GenerationOptions) -> None:
     print(llm.batch(["Hi"], return_exceptions=True)[0].upper())  # wrong
     print(llm.batch(["Hi"], sytem="Be brief."))  # wrong
     assert_type(llm.classify(["Hi"], {"a": "b"}, examples={"a": ["c"]})[0].label, str)
+    assert_type(llm.classify("Hi", ["a", "b"]).probabilities, dict[str, float])
     print(llm.classify(["Hi"], ["a", "b"])[0].lable)  # wrong
     llm("Hi", temprature=0)  # wrong
     llm("Hi", response_format=Order("tea"))  # wrong

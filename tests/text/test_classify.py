@@ -48,8 +48,7 @@ async def test_reproducible_results_are_equal_to_the_bit(llm):
 def test_whole_labels_are_scored_and_a_rare_one_is_not_held_back(llm):
     labels = ["news of sport", "news of cooking", "news of politics"]
     assert labels_of(llm.classify(TEXTS, labels)) == [f"news of {label}" for label in WANTED]
-    [result] = llm.classify([TEXTS[1]], ["sport", "culinary_gastronomy"])
-    assert result.label == "culinary_gastronomy"
+    assert llm.classify(TEXTS[1], ["sport", "culinary_gastronomy"]).label == "culinary_gastronomy"
 
 
 @pytest.mark.download
@@ -114,7 +113,7 @@ def test_bad_rows_and_members_of_an_enum(seeded):
 @pytest.mark.parametrize(
     ("texts", "labels", "options", "says"),
     [
-        ("text", ["a"], {}, "texts: must be a list"),
+        (7, ["a"], {}, "texts: must be a list"),
         (pd.DataFrame({"a": ["x"]}), ["a"], {}, "texts: is a table"),
         (["x"], "ab", {}, "labels: must be a list"),
         (["x"], [], {}, "labels: takes 1 to 256"),

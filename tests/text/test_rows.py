@@ -83,6 +83,8 @@ def test_a_table_is_never_taken_for_the_names_of_its_columns(model, table):
         (["a"], {"template": "{a} {b}"}, r"prompts\[0\]: must be a dict with a, b"),
         ([b"a"], {"template": "{a}"}, r"prompts\[0\]: a: is not text"),
         (["a", " "], {"template": "{a}!"}, r"prompts\[1\]: a: is empty"),
+        (["a"], {"prompt": "{a}"}, "prompt: no such option; did you mean template"),
+        (["a"], {"sytem": "a"}, "sytem: no such option; did you mean system"),
         (["a"], {"system": 1}, "system: must be a str"),
         (["a"], {"image": "a"}, "image: needs a template"),
         (["a"], {"image": "a", "template": "What?"}, "image: .* takes no pictures"),

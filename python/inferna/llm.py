@@ -330,7 +330,7 @@ class LLM(PicklableModel):
         )
 
     @overload
-    def classify(  # type: ignore[overload-overlap]
+    def classify(
         self, texts: str, labels: Labels, **options: Unpack[ClassifyOptions]
     ) -> Classification: ...
 
@@ -377,7 +377,7 @@ class LLM(PicklableModel):
         return results[0] if isinstance(texts, str) else results
 
     @overload
-    async def aclassify(  # type: ignore[overload-overlap]
+    async def aclassify(
         self, texts: str, labels: Labels, **options: Unpack[ClassifyOptions]
     ) -> Classification: ...
 

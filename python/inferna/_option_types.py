@@ -257,7 +257,7 @@ class LoadOptions(TypedDict, total=False):
     From 2 to 16777216."""
     n_batch: int | None
     """The most tokens in one forward pass. A model that leaves 8 GiB of a GPU free takes 2048
-    unless this is set. From 1 to 16384. Default 512."""
+    unless this or `n_ctx` is set. From 1 to 16384. Default 512."""
     n_parallel: int | None
     """The most requests in one batch. By default 32, or 8 for recurrent and sliding-window models.
     From 1 to 256."""
@@ -679,7 +679,7 @@ class TextFields:
     From 2 to 16777216."""
     n_batch: int | None = None
     """The most tokens in one forward pass. A model that leaves 8 GiB of a GPU free takes 2048
-    unless this is set. From 1 to 16384. Default 512."""
+    unless this or `n_ctx` is set. From 1 to 16384. Default 512."""
     n_parallel: int | None = None
     """The most requests in one batch. By default 32, or 8 for recurrent and sliding-window models.
     From 1 to 256."""

@@ -49,7 +49,8 @@ impl LlamaBackend {
             rope,
             ..Settings::new(&model, options, context)
         };
-        if let (None, Some(batch)) = (options.n_batch, model.gpu_batch()) {
+        // A given `n_ctx` may need all the room that there is.
+        if let (None, None, Some(batch)) = (options.n_batch, options.n_ctx, model.gpu_batch()) {
             settings.batch = batch.min(context);
         }
         let mut limits = Limits {

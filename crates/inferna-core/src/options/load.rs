@@ -80,7 +80,7 @@ load_options! {
         #[option(range(2.0, 16_777_216.0), flags(&["-c", "--ctx-size"]))]
         n_ctx: usize,
         /// The most tokens in one forward pass. A model that leaves 8 GiB of a GPU free takes 2048
-        /// unless this is set.
+        /// unless this or `n_ctx` is set.
         #[option(range(1.0, 16_384.0), flags(&["-b", "--batch-size"]))]
         n_batch: usize = 512,
         /// The most requests in one batch. By default 32, or 8 for recurrent and sliding-window

@@ -29,14 +29,14 @@ def _prompt(llm: LLM, tokens: int, chance: random.Random) -> str:
 def _prefill(llm: LLM, prompts: list[str]) -> float:
     llm.clear_prefix_cache()
     began = time.perf_counter()
-    replies = llm.batch(prompts, max_tokens=1, raw=True)
+    replies = llm.batch(prompts, max_tokens=1, raw=True, progress=False)
     tokens = sum(reply.stats.prompt_tokens - reply.stats.cached_tokens for reply in replies)
     return tokens / (time.perf_counter() - began)
 
 
 def _decode(llm: LLM, prompts: list[str], tokens: int) -> float:
     llm.clear_prefix_cache()
-    replies = llm.batch(prompts, max_tokens=tokens + 1, raw=True, ignore_eos=True)
+    replies = llm.batch(prompts, max_tokens=tokens + 1, raw=True, ignore_eos=True, progress=False)
     if any(reply.stats.generated_tokens <= tokens for reply in replies):
         raise InvalidArgumentError("n_ctx: is too small for a reply")
     first = min(reply.stats.time_to_first_token for reply in replies)

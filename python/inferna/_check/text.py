@@ -74,14 +74,14 @@ def _in_turn(load: _Load, prompts: Sequence[str], _: Path) -> list[Response]:
 
 def _batched(load: _Load, prompts: Sequence[str], _: Path) -> list[Response]:
     with load() as llm:
-        replies = llm.batch(prompts)
+        replies = llm.batch(prompts, progress=False)
         _require(llm.status().largest_batch > 1, "no step was shared")
     return replies
 
 
 def _reusing(load: _Load, prompts: Sequence[str], _: Path) -> list[Response]:
     with load() as llm:
-        replies = [llm(prompts[0]), *llm.batch(prompts[1:])]
+        replies = [llm(prompts[0]), *llm.batch(prompts[1:], progress=False)]
     _require(all(reply.stats.cached_tokens for reply in replies[1:]), "a prefix was not reused")
     return replies
 

@@ -107,7 +107,7 @@ class InfernaLLM(InfernaBase, BaseLLM):
         if on_token or self.timeout:
             return _result(list(map(answer, prompts)))
         with langchain_errors():
-            return _result(self._llm.batch(prompts, **options))
+            return _result(self._llm.batch(prompts, progress=False, **options))
 
     async def _agenerate(
         self,

@@ -1,7 +1,7 @@
 """One call of `LLM.classify`."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
@@ -35,38 +35,26 @@ class Classifying:
         self._key = json.dumps([self._classifier.probes, self._options, adapters])
         self._bias = llm._biases.get(self._key)
 
-    def _many(
-        self,
-        name: str,
-        rows: Iterable[Any],
-        ask: Callable[[Any], str],
-        read: Callable[[Response], Any],
-        return_exceptions: bool = False,
-        progress: bool = False,
-    ) -> Many[Any]:
-        replies = _native.Replies(self._llm._model, self._options)
+    def _replies(self) -> _native.Replies:
+        return _native.Replies(self._llm._model, self._options)
 
-        def parsed(reply: str) -> Any:
-            return read(Response._from_json(reply, None))
-
-        return Many(replies, name, rows, ask, parsed, return_exceptions, progress)
-
-    def probes(self) -> Many[Any]:
+    def probes(self) -> Many:
         """They are left out if their bias is known."""
         probes = self._classifier.probes if self._bias is None else ()
-        return self._many("", probes, str, lambda reply: reply)
+        return Many(self._replies(), "", probes, str)
 
-    def rows(self, probed: list[Response], return_exceptions: bool) -> Many[Any]:
+    def rows(self, probed: list[Response], return_exceptions: bool) -> Many:
         """`probed` are the results of `probes`."""
         kept = self._llm._biases
         if len(kept) >= _KEPT_BIASES:
             kept.clear()
         bias = kept.setdefault(self._key, self._bias or self._classifier.bias(probed))
-        return self._many(
+        return Many(
+            self._replies(),
             "texts",
             self._rows,
             self._classifier.prompt,
-            lambda reply: self._classifier.read(reply, bias),
             return_exceptions,
             self._progress,
+            read=lambda reply: self._classifier.read(reply, bias),
         )

@@ -3,20 +3,19 @@
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Sized
 from contextlib import aclosing, closing
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from . import _media, _native, errors
 from ._arguments import Prompt
 from ._option_types import GenerationOptions, T
 from ._progress import ProgressBar, RowCount
 from ._specs import TEXT
+from .response import Response
 
 WINDOW = 256
 """Several batches' worth of rows, so that the engine stays full behind one long reply."""
 FATAL = (errors.CancelledError, errors.ClosedError, errors.ForkError, errors.OutOfMemoryError)
 """These are no row's fault."""
-
-_R = TypeVar("_R")
 
 
 class BatchOptions(GenerationOptions[T], total=False):
@@ -40,10 +39,11 @@ def check_slips(names: Iterable[str]) -> None:
             raise errors.InvalidArgumentError(f"{name}: no such option; did you mean {meant}?")
 
 
-class Many(Generic[_R]):
+class Many:
     """One run, which any one of its four public methods makes.
 
-    `name` is the rows' argument, if any. `ask` makes a row's prompt, and `read` takes a reply.
+    `name` is the rows' argument, if any. `ask` makes a row's prompt, `kind` is the
+    `response_format`, and `read` makes a result of a reply.
     """
 
     def __init__(
@@ -52,12 +52,14 @@ class Many(Generic[_R]):
         name: str,
         rows: Iterable[Any],
         ask: Callable[[Any], Prompt],
-        read: Callable[[str], _R],
-        return_exceptions: bool,
-        progress: bool,
+        return_exceptions: bool = False,
+        progress: bool = False,
+        *,
+        kind: object = None,
+        read: Callable[[Response], object] = lambda reply: reply,
     ) -> None:
         self._replies, self._name, self._ask, self._read = replies, name, ask, read
-        self._rows = enumerate(rows)
+        self._rows, self._kind = enumerate(rows), kind
         self._keeps_errors = return_exceptions
         self._bar = ProgressBar(progress)
         self._count = RowCount(self._bar, len(rows) if isinstance(rows, Sized) else None)
@@ -90,7 +92,9 @@ class Many(Generic[_R]):
 
     def _result(self, index: int, reply: str | None, error: Exception | None) -> tuple[int, Any]:
         self._running -= 1
-        return index, self._read(reply or "") if error is None else self._failure(index, error)
+        if error is not None:
+            return index, self._failure(index, error)
+        return index, self._read(Response._from_json(reply or "", self._kind))
 
     def _counted(self, finished: tuple[int, Any]) -> tuple[int, Any]:
         self._count.add(isinstance(finished[1], errors.InfernaError))

@@ -86,7 +86,7 @@ class LLM(PicklableModel):
     """
 
     _model: _native.Model
-    _is_a_contexts = False
+    _belongs_to_context = False
 
     def __init__(
         self,
@@ -103,14 +103,14 @@ class LLM(PicklableModel):
     def _loaded(self, name: str) -> None:
         """Notes what tells this model from one that its name may lead to later."""
         self._name = name
-        self._source = Path(name).absolute() if os.path.lexists(name) else name
+        self._source = _arguments.anchored(name)
         self._loaded_at_ns = time.time_ns()
         self._adapter_fingerprints: dict[str, str] = {}
         self._adapter_files: dict[str, Path] = {}
         self._biases: dict[str, list[float]] = {}
 
     def _settings(self) -> Any:
-        if self._is_a_contexts:
+        if self._belongs_to_context:
             raise InvalidArgumentError("the LLM of a Context cannot be pickled; load one by name")
         return self._source, self._options, self._adapter_files.copy(), self.adapters
 
@@ -130,7 +130,7 @@ class LLM(PicklableModel):
     def _around(cls, model: _native.Model, name: str) -> Self:
         llm = cls.__new__(cls)
         llm._options = {}
-        llm._model, llm._is_a_contexts = model, True
+        llm._model, llm._belongs_to_context = model, True
         llm._loaded(name)
         close_at_exit(llm)
         return llm
@@ -311,7 +311,7 @@ class LLM(PicklableModel):
         config: GenerationConfig | None,
         return_exceptions: bool,
         options: Mapping[str, Any],
-    ) -> Many[Response]:
+    ) -> Many:
         rest = dict(options)
         check_slips(rest)
         template = Template.taken_from(rest)
@@ -324,9 +324,9 @@ class LLM(PicklableModel):
             "prompts",
             rows_of("prompts", prompts, template.needed, TEMPLATE_ADVICE),
             template.prompt,
-            lambda reply: Response._from_json(reply, kind),
             return_exceptions,
             progress,
+            kind=kind,
         )
 
     @overload

@@ -5,13 +5,9 @@ from typing import Unpack
 from langchain_core.embeddings import Embeddings
 
 from ..._arguments import ModelName
-from ..._option_types import EmbedOptions, EncoderOptions
 from ...errors import InvalidArgumentError
 from ...rag import DEFAULT_MODEL, Embedder
-
-
-class _Options(EmbedOptions, EncoderOptions, total=False):
-    pass
+from ...rag._embedder import _Options
 
 
 class InfernaEmbeddings(Embeddings):

@@ -10,7 +10,7 @@ import inferna
 import pytest
 from inferna import _native
 from inferna.models import convert_model, model_info, remove_model, resolve_model
-from support import ANSWER, DATA, MODEL, QUESTION, cli_command, wait_until
+from support import ANSWER, DATA, MODEL, QUESTION, cli_command, partial_sizes, wait_until
 from support.checkpoints import CASES, PROMPT, REFERENCE, write_checkpoint
 
 TOP3 = REFERENCE["cases"]["qwen2"]["top3"]
@@ -223,7 +223,7 @@ def test_a_killed_conversion_leaves_nothing_broken(model_file, empty_cache):
     (source,) = model_file.parents[1].glob(f"snapshots/{model_file.name[:40]}")
     assert MODEL.replace("/", "--") in str(source)
     with subprocess.Popen(cli_command("pull", source)) as child:
-        wait_until(lambda: any(f.stat().st_size > 9e6 for f in empty_cache.rglob("*.incomplete")))
+        wait_until(lambda: any(size > 9e6 for size in partial_sizes(empty_cache)))
         child.kill()
     assert child.returncode == -signal.SIGKILL and inferna.list_cached_models() == []
     assert inferna.complete(QUESTION, source, temperature=0) == ANSWER

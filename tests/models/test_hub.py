@@ -12,7 +12,7 @@ import pytest
 import trustme
 from inferna.llama.llama_cpp import download_model, get_hf_file, list_cached_models
 from inferna.models import remove_model, resolve_model, short_names
-from support import INTERRUPTIBLE, cli, cli_command, output, tiny, wait_until
+from support import INTERRUPTIBLE, cli, cli_command, output, partial_sizes, tiny, wait_until
 from support.checkpoints import write_checkpoint
 from support.hub import proxy_to, serving
 
@@ -264,7 +264,7 @@ def test_a_corrupt_download_is_not_kept(hub, weights):
 def test_a_killed_download_resumes(hub, empty_cache, weights):
     hub.faults, half = ["stall"], len(weights) // 2
     with subprocess.Popen(cli_command("pull", REPO)) as child:
-        wait_until(lambda: any(f.stat().st_size == half for f in empty_cache.rglob("*.incomplete")))
+        wait_until(lambda: half in partial_sizes(empty_cache))
         child.kill()
     assert names() == [] and resolve_model(REPO).read_bytes() == weights
     assert hub.downloads()[1]["Range"] == f"bytes={half}-"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -57,6 +58,13 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.002)
+
+
+def partial_sizes(cache):
+    """Of the files that are being written. A small one may be renamed as soon as it is listed."""
+    for file in cache.rglob("*.incomplete"):
+        with suppress(FileNotFoundError):
+            yield file.stat().st_size
 
 
 def wait_until_idle(llm):

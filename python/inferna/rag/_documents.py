@@ -39,6 +39,16 @@ class Document:
     _origin: Origin | None = field(default=None, repr=False, compare=False, kw_only=True)
 
 
+class Omission(NamedTuple):
+    """Something that a reader of the file would see, and that its documents lack."""
+
+    message: str
+
+
+Part = Document | Omission
+"""What a loader yields."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hit:
     """A chunk that a search found."""

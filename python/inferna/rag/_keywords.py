@@ -8,14 +8,9 @@ import numpy as np
 
 from ._documents import Vectors
 from ._matrix import Matrix
+from ._terms import UNSPACED, folded, spaced
 
-# Scripts with no spaces between words.
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-    "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
-)
-_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_WORD = re.compile(rf'([{_UNSPACED}]+)|[^\s"\0,;:()?!{_UNSPACED}]+')
+_WORD = re.compile(rf'([{UNSPACED}]+)|[^\s"\0,;:()?!{UNSPACED}]+')
 _MAX_TERMS = 64
 # The words of questions are rare in documents, and would pass for telling ones.
 _FILLER = re.compile(
@@ -27,15 +22,10 @@ _FILLER = re.compile(
 _COMMON = 1000
 
 
-def spaced(text: str) -> str:
-    """What is indexed. A row is deleted by giving this again, so it must never change."""
-    return _CHARACTER.sub(r" \g<0> ", text)
-
-
 def _phrases(query: str) -> list[str]:
     """Each word, such as AB-12, or each two characters where there are no spaces."""
     terms = []
-    for match in _WORD.finditer(query[: 100 * _MAX_TERMS].lower()):
+    for match in _WORD.finditer(folded(query[: 100 * _MAX_TERMS]).lower()):
         run = match[1] or ""
         terms += [run[at : at + 2] for at in range(len(run) - 1)] or [match[0]]
     terms = [term for term in dict.fromkeys(terms) if re.search(r"\w", term)]

@@ -19,10 +19,10 @@ from ._answers import AsyncRAGStream, RAGResponse, RAGStream
 from ._documents import Document, Hit, Metadata, listed, whole, with_metadata
 from ._embedder import DEFAULT_MODEL as DEFAULT_EMBEDDER
 from ._embedder import Embedder
+from ._hybrid import HybridStore
 from ._pdf import PDFLoader
 from ._prompt import SYSTEM, Message, fit
 from ._reranker import DEFAULT_RERANKER, Reranker
-from ._sqlite import HybridStore
 from ._store import Store
 from ._sync import Indexer, OnProgress, SyncReport
 

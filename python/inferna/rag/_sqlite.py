@@ -1,24 +1,23 @@
 """Stores in one SQLite file."""
 
 import json
-import math
 import os
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Unpack
 
 import numpy as np
 
-from .._arguments import ModelName, expect
+from .._arguments import ModelName
 from ..errors import InvalidArgumentError
 from ..options import CpuOptions
-from . import _keywords
 from ._database import Database, note_removal
-from ._documents import Chunk, Hit, Metadata, Vectors, whole
+from ._documents import Chunk, Hit, Vectors
 from ._embedder import Embedder
-from ._filters import Condition, as_sql, conditions
+from ._filters import Condition, as_sql
 from ._matrix import Matrix, ids_of
 from ._store import Record, Store
+from ._terms import indexed
 
 _BY_KEYS = "key IN (SELECT atom FROM json_each(?))"
 
@@ -117,7 +116,7 @@ class VectorStore(Store):
                     )
                     db.execute(
                         "INSERT INTO keywords (rowid, terms) VALUES (?, ?)",
-                        [added.lastrowid, _keywords.spaced(chunk.text)],
+                        [added.lastrowid, indexed(chunk.text)],
                     )
 
     def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:
@@ -163,27 +162,16 @@ class VectorStore(Store):
             return _remove(db, test, parameters)
 
     def _nearest(self, vector: Vectors, k: int, tests: list[Condition]) -> list[Hit]:
-        return self._best(vector, "", 0.0, k, tests)
+        return self._best(lambda _, matrix: matrix.cosines(vector), k, tests)
 
     def _best(
-        self,
-        vector: Vectors | None,
-        query: str,
-        keyword_share: float,
-        k: int,
-        tests: list[Condition],
+        self, score: Callable[[sqlite3.Connection, Matrix], Vectors], k: int, tests: list[Condition]
     ) -> list[Hit]:
         with self._db.reading() as db:
             self._check(db)
             matrix = self._matrix
             matrix.follow(db)
-            if vector is None:
-                scores = _keywords.scores(db, query, matrix, thorough=True)
-                scores[scores <= 0] = -np.inf
-            else:
-                scores = matrix.cosines(vector * np.float32(1 - keyword_share))
-                if keyword_share:
-                    scores += keyword_share * _keywords.scores(db, query, matrix, thorough=False)
+            scores = score(db, matrix)
             if tests:
                 test, parameters = as_sql(tests)
                 allowed = ids_of(db.execute(f"SELECT id FROM chunks WHERE {test}", parameters))
@@ -218,34 +206,6 @@ class VectorStore(Store):
         return f"{type(self).__name__}({str(self._db.path)!r})"
 
 
-class HybridStore(VectorStore):
-    """A `VectorStore` whose search also weighs keywords. Either class opens the other's files."""
-
-    def search(
-        self,
-        query: str,
-        k: int = 5,
-        vector_weight: float = 0.7,
-        fts_weight: float = 0.3,
-        *,
-        where: Metadata | None = None,
-    ) -> list[Hit]:
-        """The `k` best chunks whose metadata fits `where`, by a mean of meaning and keywords.
-
-        With a `vector_weight` of 0, only chunks that have a word of the query are found.
-        """
-        k = whole("k", k, 1)
-        tests = conditions(where)
-        query = expect("query", query, str)
-        for name, weight in (("vector_weight", vector_weight), ("fts_weight", fts_weight)):
-            if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
-                raise InvalidArgumentError(f"{name}: must be a number from 0, not {weight!r}")
-        if not vector_weight and not fts_weight:
-            raise InvalidArgumentError("vector_weight: cannot be 0 as well as fts_weight")
-        vector = self._embed([query], "query", True)[0] if vector_weight else None
-        return self._best(vector, query, fts_weight / (vector_weight + fts_weight), k, tests)
-
-
 def _blob(vector: Vectors) -> bytes:
     return vector.astype("<f4").tobytes()
 
@@ -254,7 +214,7 @@ def _remove(db: sqlite3.Connection, test: str, parameters: Sequence[object]) -> 
     for key, text in db.execute(f"SELECT id, text FROM chunks WHERE {test}", parameters):
         db.execute(
             "INSERT INTO keywords (keywords, rowid, terms) VALUES ('delete', ?, ?)",
-            [key, _keywords.spaced(text)],
+            [key, indexed(text)],
         )
         db.execute("DELETE FROM vectors WHERE id = ?", [key])
     if count := db.execute(f"DELETE FROM chunks WHERE {test}", parameters).rowcount:

@@ -7,9 +7,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from ..errors import FileError, InvalidArgumentError, MissingExtraError
-from ._documents import Document
-from ._files import (
+from ...errors import FileError, InvalidArgumentError, MissingExtraError
+from .._documents import Document
+from .._files import (
     MAX_UNPACKED_BYTES,
     UnreadableError,
     from_file,

@@ -1,0 +1,57 @@
+"""A store that searches by meaning and by keywords."""
+
+import math
+import sqlite3
+
+import numpy as np
+
+from .._arguments import expect
+from ..errors import InvalidArgumentError
+from . import _keywords
+from ._documents import Hit, Metadata, Vectors, whole
+from ._filters import conditions
+from ._matrix import Matrix
+from ._sqlite import VectorStore
+
+
+class HybridStore(VectorStore):
+    """A `VectorStore` whose search also weighs keywords. Either class opens the other's files."""
+
+    def search(
+        self,
+        query: str,
+        k: int = 5,
+        vector_weight: float = 0.7,
+        fts_weight: float = 0.3,
+        *,
+        where: Metadata | None = None,
+    ) -> list[Hit]:
+        """The `k` best chunks whose metadata fits `where`, by a mean of meaning and keywords.
+
+        With a `vector_weight` of 0, only chunks that have a word of the query are found.
+        """
+        k = whole("k", k, 1)
+        tests = conditions(where)
+        query = expect("query", query, str)
+        for name, weight in (("vector_weight", vector_weight), ("fts_weight", fts_weight)):
+            if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
+                raise InvalidArgumentError(f"{name}: must be a number from 0, not {weight!r}")
+        if not vector_weight and not fts_weight:
+            raise InvalidArgumentError("vector_weight: cannot be 0 as well as fts_weight")
+        vector = self._embed([query], "query", True)[0] if vector_weight else None
+        share = fts_weight / (vector_weight + fts_weight)
+        return self._best(lambda db, matrix: _scores(db, matrix, vector, query, share), k, tests)
+
+
+def _scores(
+    db: sqlite3.Connection, matrix: Matrix, vector: Vectors | None, query: str, keyword_share: float
+) -> Vectors:
+    """One for each of the matrix's chunks. One that must not be found has minus infinity."""
+    if vector is None:
+        found = _keywords.scores(db, query, matrix, thorough=True)
+        found[found <= 0] = -np.inf
+        return found
+    found = matrix.cosines(vector * np.float32(1 - keyword_share))
+    if keyword_share:
+        found += keyword_share * _keywords.scores(db, query, matrix, thorough=False)
+    return found

@@ -89,7 +89,7 @@ def _loaded(paths: list[Path], pdf_loader: PDFLoader | None) -> _Result:
     return texts, refused, {}
 
 
-def _row(*cells: object) -> None:
+def row(*cells: object) -> None:
     print("", *cells, "", sep=" | ")
 
 
@@ -112,7 +112,7 @@ def main() -> None:
     )
 
     kinds, failed = defaultdict(list), []
-    _row("File", "Words", "Indexed", "Notes")
+    row("File", "Words", "Indexed", "Notes")
     for path in paths:
         name, kind, text = path.relative_to(folder), path.suffix.lower(), texts.get(path, "")
         notes = [f"refused: {refused[path]}"] if path in refused else warnings.get(path, [])
@@ -120,7 +120,7 @@ def main() -> None:
         total, missing = compare(expected.get(path, readings.Reading("")), text)
         if not total:
             why = "no typed words" if path in expected else "no independent reading"
-            _row(name, "-", "-", "; ".join([f"{why}, {len(words(text))} indexed", *notes]))
+            row(name, "-", "-", "; ".join([f"{why}, {len(words(text))} indexed", *notes]))
             continue
         kept = total - missing.total()
         kinds[kind].append((kept, total))
@@ -129,15 +129,13 @@ def main() -> None:
         if args.missing and missing and path not in refused:
             lost = (word if n == 1 else f"{word}*{n}" for word, n in missing.most_common())
             notes.append(f"missing: {' '.join(lost)}")
-        _row(name, total, f"{kept / total:.1%}", "; ".join(notes))
+        row(name, total, f"{kept / total:.1%}", "; ".join(notes))
 
     print()
-    _row("Kind", "Files", "Words", "Indexed", "Worst file")
+    row("Kind", "Files", "Words", "Indexed", "Worst file")
     for kind, scores in sorted(kinds.items()):
         kept, total = map(sum, zip(*scores, strict=True))
-        _row(
-            kind, len(scores), total, f"{kept / total:.1%}", f"{min(a / b for a, b in scores):.1%}"
-        )
+        row(kind, len(scores), total, f"{kept / total:.1%}", f"{min(a / b for a, b in scores):.1%}")
     if failed:
         sys.exit(f"Under the floor: {', '.join(failed)}")
 

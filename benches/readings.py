@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +49,14 @@ def _attributes(node: ElementTree.Element) -> dict[str, str]:
     return {_local(key): value for key, value in node.items()}
 
 
+def _accepted(xml: str) -> str:
+    """Empties the tracked deletions, whose marks need not lie in the same element."""
+    for change in re.findall(r'text:id="(\w+)">\s*<text:deletion>', xml):
+        span = f'(?s)change-start text:change-id="{change}".*?change-end text:change-id="{change}"'
+        xml = re.sub(span, lambda found: re.sub(">[^<]+", ">", found[0]), xml)
+    return xml
+
+
 def _flat(path: Path) -> Reading:
     """Reads LibreOffice's flat XML, which has the parts that its export to text leaves out.
 
@@ -58,7 +67,8 @@ def _flat(path: Path) -> Reading:
     Left out are page, list and note numbers, the author and date of a comment, the descriptions of
     pictures, hidden text, rows and sheets, slide masters, and what a sheet shows only in print.
     """
-    root, is_sheet = ElementTree.parse(path).getroot(), path.suffix == ".fods"
+    root = ElementTree.fromstring(_accepted(path.read_text("utf-8")))
+    is_sheet = path.suffix == ".fods"
     equations: list[str] = []
     hidden = {
         _attributes(style)["name"]
@@ -121,17 +131,22 @@ def _office(paths: list[Path]) -> Iterator[tuple[Path, Reading]]:
 def _pdf(path: Path) -> Reading:
     """The typed text inside each page's crop box, with the values that its form shows.
 
-    A word that a hyphen breaks at the end of a line is one word. Of a page's first and last two
-    lines, a bare number is left out, and so is a line that an earlier page had there.
+    A word that a hyphen breaks at the end of a line is one word. Of what stands highest and lowest
+    on a page, a bare number is left out, and so is a line that an earlier page had there.
     """
-    kept, margins = [], set[str]()
-    for page in _run("pdftotext", "-cropbox", "-enc", "UTF-8", path, "-").split("\f"):
-        lines = [line for line in page.splitlines() if line.strip()]
-        for n, line in enumerate(lines):
-            at_edge = not 2 <= n < len(lines) - 2
-            if not (at_edge and (line in margins or re.fullmatch(r"\W*\d{1,4}\W*", line))):
-                kept.append(line)
-        margins.update(lines[:2], lines[-2:])
+    pages, layouts = (
+        _run("pdftotext", "-cropbox", "-enc", "UTF-8", *mode, path, "-").split("\f")
+        for mode in ([], ["-layout"])
+    )
+    kept, earlier = [], set[str]()
+    for page, layout in zip(pages, layouts, strict=True):
+        rows = layout.strip().splitlines()
+        edges = {part for row in rows[:1] + rows[-1:] for part in re.split(r"\s{2,}", row.strip())}
+        unwanted = Counter(
+            part for part in edges if part in earlier or re.fullmatch(r"\W*\d{1,4}\W*", part)
+        )
+        kept += [line for line in page.splitlines() if not unwanted.pop(line, 0)]
+        earlier |= edges
     text = re.sub(r"(?<=[a-z])-\n(?=[a-z])", "", "\n".join(kept))
     # Where the direction changes, poppler may put its marks in place of the space.
     text = re.sub("[\u202a-\u202c]", " ", text)

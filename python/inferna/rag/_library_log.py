@@ -5,7 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LIBRARIES = ("pypdf", "pdfminer", "RapidOCR")
+# The other PDF back ends run in a process of their own, whose messages come through `say`.
+_LIBRARIES = ("docling", "RapidOCR")
 _MAX_MESSAGES = 10
 _MAX_CHARS = 300
 

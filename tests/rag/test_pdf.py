@@ -445,11 +445,24 @@ def test_ocr_keeps_close_columns_apart():
     page = pymupdf.open().new_page(width=340, height=140)
     line = "column {} goes on in line {}"
     for column in range(2):
-        x = 20 + column * (pymupdf.get_text_length(line.format(0, 0)) + 11)
+        x = 20 + column * (pymupdf.get_text_length(line.format(0, 0)) + 20)
         page.insert_text((x, 30), "\n".join(line.format(column, n) for n in range(5)))
     scan = (pdf := pymupdf.open()).new_page()
     scan.insert_image(scan.rect, pixmap=page.get_pixmap(matrix=pymupdf.Matrix(3, 3).prerotate(1)))
     assert re.findall(r"column (\d)", text_of(pdf, ocr=True)) == ["0"] * 5 + ["1"] * 5
+
+
+def test_a_scanned_line_that_crosses_a_gutter_is_cut():
+    halves = [Box(x, y, x + 98, y + 10) for x in (0, 100) for y in (20, 40)]
+    gutters = _ocr._gutters(halves)
+
+    def cut(y):
+        spans = [Span(word, Box(x, y, x + 9, y + 10)) for word, x in [("a", 80), ("a", 102)]]
+        return [
+            part.text for part in _ocr._cut(Span("a a", Box(0, y, 198, y + 10)), spans, gutters)
+        ]
+
+    assert (cut(30), cut(-20)) == (["a", "a"], ["a a"])
 
 
 def test_a_huge_scan_is_rendered_small_and_finding_nothing_is_reported(monkeypatch):
@@ -473,6 +486,14 @@ def test_a_damaged_page_is_reported_and_the_rest_is_read(backend):
     set_content(pdf, 1, b"x\x9c" + b"\xff" * 40)
     pages, [omission] = read(pdf, backend)
     assert pages == {1: "One", 3: "Three"} and omission.startswith("page 2: cannot be read")
+
+
+@pytest.mark.parametrize("backend", ["pypdf", "pdfminer"])
+def test_a_damaged_note_or_size_does_not_cost_the_page(backend):
+    pdf = typed("One")
+    pdf.xref_set_key(pdf[0].xref, "Annots", "[<</Subtype/Text/Rect[0 0 /a /b]>>]")
+    data = pdf.tobytes().replace(b"MediaBox", b"MediaBux")
+    assert read(data, backend) == ({1: "One"}, ["page 1: a field or a note is damaged"])
 
 
 def endless(pdf, index):

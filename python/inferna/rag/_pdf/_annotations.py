@@ -52,19 +52,26 @@ class Objects:
         return Outline(pages, names, bool(self.get(catalog, "AcroForm", "XFA")))
 
     def annotate(self, page: Page, node: Any, place: Callable[[list[float]], Box]) -> None:
-        for annotation in self.items(node, "Annots"):
-            corners = self.items(annotation, "Rect")
-            if len(corners) != 4 or int(self.get(annotation, "F") or 0) & HIDDEN:
-                continue
-            box, kind = place(corners), self.text(annotation, "Subtype")
-            if min(box.overlap_x(page.box), box.overlap_y(page.box)) < 0:
-                continue
-            if kind == "Widget":
-                page.fields += self._fields(annotation, box)
-            elif kind == "FileAttachment":
-                page.attachments.append(self.text(annotation, "FS", "F"))
-            else:
-                add_note(page, kind, *(self.text(annotation, key) for key in ("Contents", "Name")))
+        annotations = self.get(node, "Annots")
+        for annotation in annotations if isinstance(annotations, list) else ():
+            try:
+                self._add(page, self.get(annotation), place)
+            except Exception:  # Whatever the library raises, the page's text is still good.
+                page.has_damaged_annotation = True
+
+    def _add(self, page: Page, annotation: Any, place: Callable[[list[float]], Box]) -> None:
+        corners = self.items(annotation, "Rect")
+        if len(corners) != 4 or int(self.get(annotation, "F") or 0) & HIDDEN:
+            return
+        box, kind = place(corners), self.text(annotation, "Subtype")
+        if min(box.overlap_x(page.box), box.overlap_y(page.box)) < 0:
+            return
+        if kind == "Widget":
+            page.fields += self._fields(annotation, box)
+        elif kind == "FileAttachment":
+            page.attachments.append(self.text(annotation, "FS", "F"))
+        else:
+            add_note(page, kind, *(self.text(annotation, key) for key in ("Contents", "Name")))
 
     def _fields(self, widget: dict[str, Any], box: Box) -> list[Field]:
         field, node = widget, widget

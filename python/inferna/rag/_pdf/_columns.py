@@ -24,8 +24,10 @@ def in_reading_order(runs: list[Span], depth: int = 0) -> list[Span]:
             index += 1
             continue
         start, end, gutter = _beside_gutter(runs, index, done)
-        ordered += runs[done:start] + _untangled(runs[start:end], gutter, depth)
-        done, index = end, end + 1
+        if (untangled := _untangled(runs[start:end], gutter, depth)) != runs[start:end]:
+            ordered += runs[done:start] + untangled
+            done = end
+        index = end + 1
     return ordered + runs[done:]
 
 

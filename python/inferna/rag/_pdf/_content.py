@@ -32,6 +32,7 @@ class Content(NamedTuple):
     unread: Unread | None
     """What only OCR can read."""
     attachments: list[str]
+    has_damaged_annotation: bool
 
 
 def content(page: Page) -> Content:
@@ -47,7 +48,7 @@ def content(page: Page) -> Content:
     found = [word._replace(text=_UNDECODED.sub("\ufffd", word.text)) for word in found]
     parts = [_UNDECODED.sub("\ufffd", page.text), *blocks(found, page.rules, page.fields)]
     kept = [part for part in [*parts, *page.notes] if not isinstance(part, str) or part.strip()]
-    return Content(kept, unread, page.attachments)
+    return Content(kept, unread, page.attachments, page.has_damaged_annotation)
 
 
 def _is_legible(word: str) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -65,17 +66,55 @@ def _engine() -> Any:
 
 def _lines(pixels: NDArray[np.uint8]) -> list[tuple[Span, float]]:
     with _lock:
-        found = _engine()(np.dstack([pixels] * 3))
+        found = _engine()(np.dstack([pixels] * 3), return_word_box=True)
     if not getattr(found, "txts", None):
         return []
     corners = np.asarray(found.boxes, float)
     # A sheet is seldom scanned quite straight, and then its lines would overlap.
     run, rise = (corners[:, 1] - corners[:, 0]).sum(axis=0)
-    corners = corners @ np.array([[run, -rise], [rise, run]]) / max(np.hypot(run, rise), 1)
+    straighten = np.array([[run, -rise], [rise, run]]) / max(np.hypot(run, rise), 1)
+
+    def placed(text: str, quad: Any) -> Span:
+        points = np.asarray(quad, float) @ straighten
+        return Span(text, Box(*points.min(axis=0), *points.max(axis=0)))
+
+    lines = list(map(placed, found.txts, corners))
+    gutters = _gutters([line.box for line in lines])
+    words = found.word_results if len(found.word_results) == len(lines) else [()] * len(lines)
     return [
-        (Span(text, Box(*quad.min(axis=0), *quad.max(axis=0))), score)
-        for text, quad, score in zip(found.txts, corners, found.scores, strict=True)
+        (part, score)
+        for line, score, own in zip(lines, found.scores, words, strict=True)
+        for part in _cut(line, [placed(text, at) for text, _, at in own if at], gutters)
     ]
+
+
+def _gutters(boxes: list[Box]) -> list[Box]:
+    """Upright lines where several lines of text end and several others start."""
+    found: list[Box] = []
+    for box in boxes:
+        starts = [other for other in boxes if abs(other.left - box.left) < box.height / 2]
+        ends = [other for other in boxes if abs(other.right - box.left) < box.height]
+        is_new = all(abs(other.left - box.left) > box.height for other in found)
+        if is_new and min(len(starts), len(ends)) > 1:
+            found.append(Box.around(starts + ends)._replace(left=box.left, right=box.left))
+    return sorted(found)
+
+
+def _cut(line: Span, words: list[Span], gutters: list[Box]) -> Iterator[Span]:
+    """The detector sometimes runs a line on across a narrow gutter."""
+    text, box, _ = line
+    start = end = 0
+    for word in words:
+        at = text.find(word.text, end)
+        end = max(at + len(word.text), end)
+        for gutter in gutters:
+            is_crossed = box.left + box.height < gutter.left < box.right - box.height
+            is_beside = gutter.overlap_y(box) > -box.height
+            is_first = -box.height / 4 < word.box.left - gutter.left < box.height
+            if is_crossed and is_beside and is_first and at > start:
+                yield Span(text[start:at].strip(), box._replace(right=gutter.left))
+                start, box = at, box._replace(left=gutter.left)
+    yield Span(text[start:], box)
 
 
 def _tight(span: Span) -> Span:
@@ -115,7 +154,7 @@ def read_pixels(pixels: NDArray[np.uint8]) -> Reading:
         for span, score in lines
         if score < _LEGIBLE and span.box.width > 3 * span.box.height
     )
-    is_whole = lost <= sum(span.box.width for span in legible) / 20
+    is_whole = bool(lost <= sum(span.box.width for span in legible) / 20)
     return Reading(list(flowing(top_down(legible))), is_whole)
 
 

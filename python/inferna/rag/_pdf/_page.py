@@ -96,6 +96,7 @@ class Page:
     fields: list[Field] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     attachments: list[str] = field(default_factory=list)
+    has_damaged_annotation: bool = False
 
 
 class Outline(NamedTuple):

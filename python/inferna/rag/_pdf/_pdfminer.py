@@ -45,6 +45,10 @@ class Reader:
         self._fonts = _interpreter.PDFResourceManager()
 
     def outline(self) -> Outline:
+        # pdfminer passes over a damaged page in silence, which shifts the numbers of the rest.
+        count = _OBJECTS.get(self._pdf.catalog, "Pages", "Count")
+        if isinstance(count, int) and count > len(self._pages):
+            raise ValueError(f"pdfminer finds only {len(self._pages)} of its {count} pages")
         return _OBJECTS.outline(len(self._pages), self._pdf.catalog)
 
     def page(self, index: int) -> Page:

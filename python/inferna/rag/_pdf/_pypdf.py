@@ -9,6 +9,8 @@ from ._page import Box, LockedError, Outline, Page
 
 _pypdf = import_module("pypdf")
 _MAX_DEPTH = 4
+# What viewers show for a page that gives no size.
+_LETTER = Box(0, 0, 612, 792)
 _CURVES = b"c", b"v", b"y"
 
 
@@ -51,7 +53,10 @@ class Reader:
 
     def page(self, index: int) -> Page:
         source = self._pdf.pages[index]
-        page = Page(Box.between(*source.cropbox))
+        try:
+            page = Page(Box.between(*source.cropbox))
+        except (ValueError, TypeError):
+            page = Page(_LETTER)
         drawable = _OBJECTS.get(source, "Resources", "XObject") or {}
 
         def visit(operator: bytes, operands: Any, matrix: list[float], _: object) -> None:

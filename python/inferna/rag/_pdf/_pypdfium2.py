@@ -86,11 +86,11 @@ def _matrix(handle: Any, outer: Any) -> Any:
 
 def _trace(page: Page, path: Any, matrix: Any) -> None:
     x, y, controls = ctypes.c_float(), ctypes.c_float(), 0
-    start = last = point = (0.0, 0.0)
+    start = last = (0.0, 0.0)
     for index in range(_raw.FPDFPath_CountSegments(path)):
         segment = _raw.FPDFPath_GetPathSegment(path, index)
         _raw.FPDFPathSegment_GetPoint(segment, x, y)
-        point = matrix.on_point(x.value, y.value)
+        point: tuple[float, float] = matrix.on_point(x.value, y.value)
         kind = _raw.FPDFPathSegment_GetType(segment)
         if kind == _raw.FPDF_SEGMENT_MOVETO:
             start = point

@@ -32,6 +32,8 @@ def parts(backend: str, data: bytes, ocr: bool, advice: str) -> Iterator[Part]:
             count, attachments, has_xfa = pdf.open()
         except PageError as error:
             raise UnreadableError(f"cannot be read as a PDF: {error}") from error
+        if not count:
+            raise UnreadableError("cannot be read as a PDF: it has no pages")
         for number in range(1, count + 1):
             if pdf.is_spent or room < 0:
                 lacks[_SPENT].append(range(number, count + 1))
@@ -40,6 +42,8 @@ def parts(backend: str, data: bytes, ocr: bool, advice: str) -> Iterator[Part]:
                 page: Content = pdf.ask("page", number - 1)
                 pages[number], lack = page.blocks, None
                 attachments += page.attachments
+                if page.has_damaged_annotation:
+                    lacks["a field or a note is damaged"].append(range(number, number + 1))
                 if page.unread and ocr:
                     lack = _recognize(pdf, number - 1, page, seen)
                 elif page.unread:

@@ -1,15 +1,23 @@
 //! A web page as Markdown.
 
+mod dom;
+mod table;
+mod visible;
+
 use htmd::HtmlToMarkdown;
-use htmd::element_handler::Handlers;
+use htmd::options::{BulletListMarker, Options};
 use html5ever::tendril::TendrilSink;
 use inferna_core::{Error, Result};
 use markup5ever_rcdom::{Handle, RcDom};
 use pulldown_cmark::{Event, Parser};
 
+use self::table::Table;
+
 /// Browsers stop nesting here too. The parser's time grows with depth, and the writer recurses.
 const MAX_DEPTH: usize = 512;
 const PIECE: usize = 16 << 10;
+/// Stands for a table while the rest is written. The parser lets none through.
+const TABLE: &str = "\0";
 
 /// The text of a page with its headings, lists and tables, and without the targets of its links.
 pub fn html_to_markdown(html: &str) -> Result<String> {
@@ -58,21 +66,49 @@ fn convert(mut html: &str) -> Result<String> {
     {
         return Err(too_deep());
     }
-    let writer = HtmlToMarkdown::builder()
-        .skip_tags(vec![
-            "script", "style", "noscript", "template", "svg", "img", "iframe",
-        ])
-        .add_handler(
-            vec!["a"],
-            |handlers: &dyn Handlers, element: &htmd::Element<'_>| {
-                Some(handlers.walk_children(element.node, element.context))
-            },
-        );
-    writer
-        .build()
-        .convert(&dom.document)
-        .map(|markdown| unescaped(&markdown))
-        .map_err(|error| Error::Io(error.to_string()))
+    visible::simplify(&dom.document, 0);
+    let mut tables = Vec::new();
+    take_tables(&dom.document, &mut tables)?;
+    let writer = HtmlToMarkdown::builder().options(Options {
+        bullet_list_marker: BulletListMarker::Dash,
+        ul_bullet_spacing: 1,
+        ol_number_spacing: 1,
+        ..Options::default()
+    });
+    let markdown =
+        (writer.build().convert(&dom.document)).map_err(|error| Error::Io(error.to_string()))?;
+    let markdown = unescaped(&markdown);
+    let mut blocks = Vec::new();
+    for (at, between) in markdown.split(TABLE).enumerate() {
+        blocks.push(between.trim_start_matches('\n').trim_end());
+        blocks.extend(tables.get(at).map(String::as_str));
+    }
+    blocks.retain(|block| !block.is_empty());
+    Ok(blocks.join("\n\n"))
+}
+
+/// Leaves a mark for each table of data, and plain blocks for one that only arranges the page.
+fn take_tables(node: &Handle, tables: &mut Vec<String>) -> Result<()> {
+    let mut kept = Vec::new();
+    for child in node.children.take() {
+        let is_presentation =
+            dom::attribute(&child, "role").is_some_and(|role| role == "presentation");
+        let data = (dom::tag(&child) == "table" && !is_presentation).then(|| Table::new(&child));
+        if let Some(table) = data.filter(|table| !table.is_layout()) {
+            tables.push(table.markdown()?);
+            kept.push(dom::element("p", vec![dom::text(TABLE)]));
+            continue;
+        }
+        take_tables(&child, tables)?;
+        kept.push(match dom::tag(&child) {
+            "table" | "caption" | "thead" | "tbody" | "tfoot" | "tr" | "td" | "th" => {
+                dom::element("div", child.children.take())
+            }
+            _ => child,
+        });
+    }
+    dom::set_children(node, kept);
+    Ok(())
 }
 
 /// The text is read and never rendered, so only a `#` that could pass for a heading stays escaped.
@@ -106,6 +142,13 @@ mod tests {
         assert_eq!(
             html_to_markdown(page).unwrap(),
             "R&D in C:\\my_dir_ [*]\n\n```\na\\*b\n```"
+        );
+        let page = "<b>O</b>ne is <del>9</del> 10<sup>6</sup><img alt=cats src=x>\
+            <input type=checkbox checked><input type=password value=x><input value=Ann>\
+            <select><option>No<option selected>Yes</select><svg><style>p{}</style><text>Axis";
+        assert_eq!(
+            html_to_markdown(page).unwrap(),
+            "One is ~~9~~ 10^6 cats ☒ Ann Yes Axis"
         );
     }
 }

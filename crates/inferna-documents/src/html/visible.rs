@@ -1,0 +1,75 @@
+//! Rewrites a page as the text that it shows.
+
+use markup5ever_rcdom::Handle;
+
+use super::dom::{attribute, children, element, line, set_children, tag, text};
+
+/// Each level indents every line inside it, so deeper lists and quotations are written flat.
+const MAX_INDENTS: usize = 6;
+
+pub fn simplify(node: &Handle, indents: usize) {
+    let shown = node.children.take().into_iter();
+    set_children(
+        node,
+        shown.filter_map(|child| show(child, indents)).collect(),
+    );
+}
+
+fn show(node: Handle, indents: usize) -> Option<Handle> {
+    let indents = indents + usize::from(matches!(tag(&node), "blockquote" | "li"));
+    simplify(&node, indents);
+    let words = |words: String| text(&format!(" {words} "));
+    let between = |before: &str, after: &str| {
+        let inside = [vec![text(before)], node.children.take(), vec![text(after)]];
+        element("span", inside.concat())
+    };
+    Some(match tag(&node) {
+        "script" | "style" | "noscript" | "template" | "iframe" | "annotation" | "metadata"
+        | "datalist" | "rp" => return None,
+        "blockquote" | "li" if indents > MAX_INDENTS => element("div", node.children.take()),
+        // Marks of emphasis would cut words in two.
+        "a" | "b" | "strong" | "i" | "em" => element("span", node.children.take()),
+        "del" | "s" | "strike" if !line(&node).is_empty() => between("~~", "~~"),
+        // Or else ten to the sixth would be 106.
+        "sup" if line(&node).starts_with(|c: char| c.is_ascii_digit() || "-−".contains(c)) => {
+            between("^", "")
+        }
+        "rt" => between("(", ")"),
+        "button" | "text" | "textarea" => between(" ", " "),
+        "img" => words(attribute(&node, "alt")?),
+        "math" => match attribute(&node, "alttext") {
+            Some(tex) => text(&format!("${tex}$")),
+            None => node,
+        },
+        "input" => words(input(&node)?),
+        "select" => words(chosen(&node)),
+        _ => node,
+    })
+}
+
+fn input(node: &Handle) -> Option<String> {
+    let kind = attribute(node, "type").unwrap_or_default();
+    match kind.to_lowercase().as_str() {
+        "hidden" | "password" => None,
+        "checkbox" | "radio" => Some(attribute(node, "checked").map_or("☐", |_| "☒").into()),
+        _ => attribute(node, "value"),
+    }
+}
+
+/// A list with nothing selected gives all of its options.
+fn chosen(select: &Handle) -> String {
+    let options = children(select)
+        .into_iter()
+        .flat_map(|child| match tag(&child) {
+            "optgroup" => children(&child),
+            _ => vec![child],
+        });
+    let selected: Vec<_> = options
+        .filter(|option| attribute(option, "selected").is_some())
+        .map(|option| line(&option))
+        .collect();
+    match selected.is_empty() {
+        true => line(select),
+        false => selected.join("; "),
+    }
+}

@@ -97,6 +97,8 @@ class Table:
             )
         _, self._skipped, *_, self.separator, header = min(found)
         self.columns = [cell.strip() for cell in header]
+        above = islice(self._sample(self.separator), bool(stated), self._skipped)
+        self.title = " ".join(cell for cells in above for cell in cells)
         for column in needed:
             if [normal(cell) for cell in header].count(normal(column)) > 1:
                 raise InvalidArgumentError(f"{name}: has two columns named {column}; rename one")

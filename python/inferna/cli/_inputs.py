@@ -1,6 +1,5 @@
 """Reads what `-f` names: text, a document, a picture or a recording."""
 
-import logging
 import re
 import sys
 from contextlib import nullcontext
@@ -17,9 +16,11 @@ _SIGNATURES = {
     "image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}",
     "audio": rb"RIFF....WAVE|FORM....AIF[FC]|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|....ftypM4A"
     rb"|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
-    "pdf": rb"\s*%PDF-",
+    "document": rb"\s*(%PDF-|\{\\rtf)|PK\3\4|\xd0\xcf\x11\xe0",
 }
-_SUFFIXES = {".m4a": "audio", ".pdf": "pdf", ".docx": "docx"}
+# Any other file of text goes to the model as it is, since a question may be about its markup.
+_DOCUMENTS = [".pdf", ".docx", ".eml", ".mbox", ".mht", ".mhtml", ".ipynb"]
+_SUFFIXES = {".m4a": "audio"} | dict.fromkeys(_DOCUMENTS, "document")
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
 
 
@@ -41,7 +42,7 @@ def read(file: str) -> str | Media:
             return _text(data)
         if len(data) > _MAX_FILE_BYTES:
             raise InvalidArgumentError("is larger than the limit of 64 MiB")
-        return Media(kind, data) if kind in ("image", "audio") else _document(name, kind, data)
+        return Media(kind, data) if kind in ("image", "audio") else _document(name, data)
     except InfernaError as error:
         raise InvalidArgumentError(f"{name}: {error}") from error
 
@@ -58,20 +59,16 @@ def _text(data: bytes) -> str:
     start = text[:4096]
     if "\0" in text or len(_CONTROL.findall(start)) > len(start) / 20:
         raise InvalidArgumentError(
-            "is a binary file, and not a PDF, a DOCX file, or a picture or recording "
-            "of a known format"
+            "is a binary file, and not a document, picture or recording of a known format"
         )
     if len(data) > _MAX_TEXT_BYTES:
         raise InvalidArgumentError("is longer than the limit of 8 MiB")
     return text.replace("\r\n", "\n")
 
 
-def _document(name: str, kind: str, data: bytes) -> str:
-    from ..rag import _files, _loaders
+def _document(name: str, data: bytes) -> str:
+    from ..rag._formats.file import File, Tools
+    from ..rag._loaders import reading
 
-    parts = list(_loaders._documents(f".{kind}", data, None))
-    found = _files.from_file(parts, Path(f"document.{kind}"), data)
-    if blank := [str(part.metadata["page"]) for part in parts if not part.text.strip()]:
-        pages = f"page{'s' if blank[1:] else ''} {', '.join(blank)}"
-        logging.warning("%s: there is no text on %s; a scan needs OCR", name, pages)
-    return "\n\n".join(part.text.strip() for part in found)
+    documents, _ = reading(name, File(name, data, Tools()))
+    return "\n\n".join(document.text.strip() for document in documents)

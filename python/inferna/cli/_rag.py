@@ -94,6 +94,8 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
     add("-f", "--file", action="append", default=[], help="a file to index; repeat for more")
     add("--glob", help="the files of -d to take, such as **/*.md")
     add("--allow-empty", action="store_true", help="let a folder with no files lose its chunks")
+    add("--moved-from", metavar="DIR", help="where the folder of -d was, if that is not found")
+    add("--transcribe", nargs="?", const=True, metavar="MODEL", help="also index recordings")
     add("--db", metavar="FILE", help="keep the index in this SQLite file")
     add("--reembed", action="store_true", help="embed the index again, if another model made it")
     add("--chunk-size", type=int, metavar="N", help="the most tokens in a chunk (default: 200)")
@@ -169,6 +171,7 @@ def _index(rag: RAG, args: argparse.Namespace) -> None:
                     f"Indexing {done} of {total}: {file}"
                 ),
                 allow_empty=args.allow_empty,
+                moved_from=args.moved_from,
             )
         for file, reason in report.skipped.items():
             print(f"skipped {file}: {reason}", file=sys.stderr)
@@ -186,6 +189,7 @@ def _open(args: argparse.Namespace, llm: LLM | str, load: dict[str, Any]) -> RAG
         llm,
         args.db,
         reranker=args.rerank,
+        transcriber=args.transcribe,
         chunk_size=args.chunk_size,
         chunk_overlap=args.chunk_overlap,
         reembed=args.reembed,
@@ -222,6 +226,7 @@ def _rag(args: argparse.Namespace) -> None:
         ),
         (args.allow_empty and not args.dir, "--allow-empty: needs -d"),
         (args.glob and not args.dir, "--glob: needs -d"),
+        (args.moved_from and len(args.dir) != 1, "--moved-from: needs one -d"),
         (args.k < 1, "-k: must be at least 1"),
     )
     for path in [*args.dir, *args.file] or [args.db]:

@@ -1,4 +1,4 @@
-"""The SQLite file: its tables, and the connections to it."""
+"""The connections to an index's SQLite file."""
 
 from __future__ import annotations
 
@@ -14,23 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import ClosedError, FileError, InfernaError, InvalidArgumentError
+from ._schema import APPLICATION, FORMAT_VERSION, upgrade
 
-FORMAT_VERSION = 1
-_APPLICATION = int.from_bytes(b"inRG")
 _WAIT_SECONDS = 60
-_TABLES = [
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE files (path TEXT PRIMARY KEY, digest TEXT, folder TEXT, stamp TEXT, fault TEXT)",
-    # Ids are never used twice, so a cached vector stays right for as long as its id is there.
-    """CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE,
-        file TEXT, metadata TEXT NOT NULL, text TEXT NOT NULL)""",
-    "CREATE INDEX chunks_by_file ON chunks (file)",
-    "CREATE TABLE vectors (id INTEGER PRIMARY KEY, embedding BLOB NOT NULL)",
-    """CREATE VIRTUAL TABLE keywords USING
-        fts5(terms, content='', tokenize='porter unicode61 remove_diacritics 2')""",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-]
 # Set while the keyword index may still have the words of removed chunks.
 _UNPURGED = "unpurged"
 _open_files: weakref.WeakSet[Database] = weakref.WeakSet()
@@ -117,12 +103,11 @@ class Database:
         self._connections[1].execute("PRAGMA synchronous = NORMAL")
         self._connections[1].execute("PRAGMA secure_delete = ON")
         with self.reading() as db:
-            is_new = self._is_new(db)
+            is_new = not self._version(db)
         if is_new:
             self._start_log()
-            with self.writing() as db:
-                for statement in _TABLES if self._is_new(db) else []:
-                    db.execute(statement)
+            with self.writing():
+                pass
 
     def _start_log(self) -> None:
         """For this one change SQLite does not wait while another process makes it too."""
@@ -136,14 +121,15 @@ class Database:
                     raise
                 time.sleep(0.01)
 
-    def _is_new(self, db: sqlite3.Connection) -> bool:
+    def _version(self, db: sqlite3.Connection) -> int:
+        """It is 0 for an empty file."""
         if db.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
-            return True
-        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+            return 0
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
             raise FileError(f"{self.path} is another program's database")
         if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
             raise FileError(f"{self.path} has format {version}, which needs a newer inferna")
-        return False
+        return int(version)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -189,6 +175,8 @@ class Database:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """Takes effect wholly or not at all."""
         with self._transaction(True) as db:
+            if (version := self._version(db)) < FORMAT_VERSION:
+                upgrade(db, version)
             yield db
 
     def purge(self) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ Vectors = NDArray[np.float32]
 Metadata = Mapping[str, Any]
 _T = TypeVar("_T")
 _MAX_METADATA_CHARS = 1 << 16
+DIGEST_CHARS = 32
 
 
 class Origin(NamedTuple):
@@ -26,6 +28,7 @@ class Origin(NamedTuple):
     part: int
     """Which of the file's documents this is."""
     parts: int
+    loaders: str
 
 
 @dataclass
@@ -58,12 +61,12 @@ class Hit:
     score: float
     """Higher is better: a cosine, a mix of that with keywords, or a reranker's logit."""
     metadata: dict[str, Any]
-    """It always has `source`. A file's chunk may have `page`, `row` and `heading`."""
+    """It always has `source`. A file's chunk may have `heading`, and a place such as `page`."""
 
 
 class Chunk(NamedTuple):
     id: str
-    """The same text with the same metadata has the same id, and is stored once."""
+    """Of its text, its metadata and its file's name, but not that file's folder."""
     text: str
     metadata: str
     """As JSON."""
@@ -74,8 +77,10 @@ class Chunk(NamedTuple):
             raise InvalidArgumentError("texts: each must be a str, and each one's metadata a dict")
         try:
             fields = {"source": f"text-{digest(text.encode())[:8]}", **metadata}
-            plain = json.dumps(fields, ensure_ascii=False, allow_nan=False, sort_keys=True)
-            key = digest(f"{file}\0{plain}\0{text}".encode())
+            plain = as_json(fields)
+            name = PurePath(file).name
+            portable = as_json(fields | {"source": name}) if fields["source"] == file else plain
+            key = digest(f"{name}\0{portable}\0{text}".encode())
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidArgumentError(
                 f"texts: must be Unicode, with metadata that JSON can hold: {error}"
@@ -85,8 +90,17 @@ class Chunk(NamedTuple):
         return cls(key, text, plain)
 
 
+def as_json(metadata: Metadata) -> str:
+    return json.dumps({**metadata}, ensure_ascii=False, allow_nan=False, sort_keys=True)
+
+
+def id_of_copy(taken: str, file: str) -> str:
+    """For a chunk whose id is taken by its copy in another folder."""
+    return digest(f"{taken}\0{file}".encode())
+
+
 def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:DIGEST_CHARS]
 
 
 def listed(name: str, items: Iterable[_T]) -> list[_T]:

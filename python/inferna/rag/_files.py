@@ -1,22 +1,21 @@
 """Reads a file's bytes within the limits, and says why one cannot be indexed."""
 
 import errno
+import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from ..errors import FileError, InvalidArgumentError
 from ._database import open_index_files
-from ._documents import Document, Origin, digest
+from ._documents import DIGEST_CHARS
 
 _T = TypeVar("_T")
 MAX_FILE_BYTES = 64 << 20
 MAX_UNPACKED_BYTES = 256 << 20
-# What a document takes in memory besides its text.
-_DOCUMENT_BYTES = 500
 
 
 class UnreadableError(InvalidArgumentError):
@@ -25,6 +24,10 @@ class UnreadableError(InvalidArgumentError):
 
 class BlankError(UnreadableError):
     """The file has no text."""
+
+
+class NotRequestedError(InvalidArgumentError):
+    """The file is of a kind that is read only on request."""
 
 
 def located(name: str, path: object) -> Path:
@@ -54,23 +57,35 @@ def without_indexes(files: Iterable[Path]) -> list[Path]:
     return [file for file in files if not is_index(file)]
 
 
-def read(path: Path, since: os.stat_result | None = None) -> bytes:
+@contextmanager
+def _checked(path: Path, since: os.stat_result | None) -> Iterator[os.stat_result]:
     """Raises `FileError` for a fault that may pass, such as a change since that status."""
     try:
         os.fspath(path).encode()
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableError("is not an ordinary file")
-        if status.st_size > MAX_FILE_BYTES:
-            raise UnreadableError(f"is past the limit of {MAX_FILE_BYTES >> 20} MiB")
-        data, after = path.read_bytes(), path.stat()
+        yield status
+        after = path.stat()
     except UnicodeEncodeError:
         raise FileError("has a name that is not Unicode; rename it") from None
     except OSError as error:
         raise FileError(error.strerror) from error
     if stamp(after) != stamp(since or status):
         raise FileError("changed while it was being read")
-    return data
+
+
+def read(path: Path, since: os.stat_result | None = None) -> bytes:
+    with _checked(path, since) as status:
+        if status.st_size > MAX_FILE_BYTES:
+            raise UnreadableError(f"is past the limit of {MAX_FILE_BYTES >> 20} MiB")
+        return path.read_bytes()
+
+
+def file_digest(path: Path, since: os.stat_result | None = None) -> str:
+    """As `digest`, for a file of any size."""
+    with _checked(path, since), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_CHARS]
 
 
 def refuse_passing_fault(error: Exception) -> None:
@@ -87,24 +102,3 @@ def within_limit(parts: Iterable[_T], size: Callable[[_T], int]) -> Iterator[_T]
         if (total := total + size(part)) > MAX_UNPACKED_BYTES:
             raise UnreadableError(f"has more text than the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
         yield part
-
-
-def from_file(documents: Iterable[Document], path: Path, data: bytes) -> list[Document]:
-    """Those that have text, marked with their file."""
-    bounded = within_limit(documents, lambda part: len(part.text) + _DOCUMENT_BYTES)
-    parts = [part for part in bounded if part.text.strip()]
-    source, contents = str(path), digest(data)
-    found = [
-        # PDF and JSON can spell half of a surrogate pair.
-        Document(
-            part.text.encode(errors="replace").decode().replace("\xa0", " "),
-            {"source": source} | part.metadata,
-            part.markdown,
-            _origin=Origin(source, contents, index, len(parts)),
-        )
-        for index, part in enumerate(parts)
-    ]
-    if not found:
-        scan = "; if it is a scan, it needs OCR" if path.suffix.lower() == ".pdf" else ""
-        raise BlankError(f"has no text{scan}")
-    return found

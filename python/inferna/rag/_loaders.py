@@ -1,50 +1,104 @@
-"""Files to documents, by their kind."""
+"""Files to documents."""
 
-import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import _native
-from .._rows import Table
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
-from . import _word
-from ._documents import Document
-from ._files import UnreadableError, from_file, located, read, within_limit, without_indexes
+from ..whisper import Transcriber
+from . import _formats
+from ._documents import Document, Omission, Origin, Part, digest
+from ._files import (
+    BlankError,
+    NotRequestedError,
+    UnreadableError,
+    file_digest,
+    located,
+    read,
+    within_limit,
+    without_indexes,
+)
+from ._formats.file import File, Tools
+from ._library_log import naming
 from ._pdf import PDFLoader
 
-_MAX_DEPTH = 64
-# A name is repeated beside each of its values, so only this much of it is.
-_MAX_NAME = 200
-FAULTS = (UnreadableError, FileError, MissingExtraError)
+FAULTS = (UnreadableError, FileError, MissingExtraError, NotRequestedError)
+# What a document takes in memory besides its text.
+_DOCUMENT_BYTES = 500
+_MAX_WARNINGS = 50
+# An embedder does not know ligatures, nor a word with a soft hyphen.
+_TYPOGRAPHY = str.maketrans(
+    dict(
+        zip(
+            "\ufb00\ufb01\ufb02\ufb03\ufb04\ufb05\ufb06",
+            ["ff", "fi", "fl", "ffi", "ffl", "st", "st"],
+            strict=True,
+        )
+    )
+    | {"\xa0": " ", "\xad": "", "\0": ""}
+)
+
+
+class Reading(NamedTuple):
+    documents: list[Document]
+    warnings: list[str]
+    """What they leave out."""
 
 
 def load_document(
-    path: str | os.PathLike[str], *, pdf_loader: PDFLoader | None = None
+    path: str | os.PathLike[str],
+    *,
+    pdf_loader: PDFLoader | None = None,
+    transcriber: Transcriber | None = None,
 ) -> list[Document]:
-    """One file as documents: the whole, or one for each page, row or record."""
-    file = located("path", path)
-    try:
-        if not without_indexes([file]):
-            raise UnreadableError("is part of an open index")
-        return parse(file, read(file), pdf_loader)
-    except FAULTS as error:
-        raise type(error)(f"{file}: {error}") from error
+    """One file as documents: the whole, or one for each page, slide, chapter, row or passage.
+
+    What they leave out is a warning in the log. A recording needs a `transcriber`.
+    """
+    return load(located("path", path), _tools(pdf_loader, transcriber))
 
 
 def load_directory(
-    path: str | os.PathLike[str], glob: str = "**/*", *, pdf_loader: PDFLoader | None = None
+    path: str | os.PathLike[str],
+    glob: str = "**/*",
+    *,
+    pdf_loader: PDFLoader | None = None,
+    transcriber: Transcriber | None = None,
 ) -> list[Document]:
     """The documents of each file that matches `glob`, but not what is hidden or what git ignores.
 
     A file that cannot be read is left out, with a warning in the log. `RAG.sync` lists them.
     """
-    return list(read_directory(folder_at(path), glob, pdf_loader, lambda _: None))
+    tools = _tools(pdf_loader, transcriber)
+    return list(read_directory(folder_at(path), glob, tools, lambda _: None))
+
+
+def load_as_pdf(path: str | os.PathLike[str], pdf_loader: PDFLoader) -> list[Document]:
+    return load(located("path", path), Tools(pdf_loader), "document.pdf")
+
+
+def _tools(pdf_loader: PDFLoader | None, transcriber: Transcriber | None) -> Tools:
+    if not isinstance(pdf_loader, PDFLoader | None):
+        raise InvalidArgumentError("pdf_loader: must be a PDFLoader")
+    if not isinstance(transcriber, Transcriber | None):
+        raise InvalidArgumentError("transcriber: must be an inferna.Transcriber")
+    return Tools(pdf_loader, transcriber)
+
+
+def load(path: Path, tools: Tools, name: str = "") -> list[Document]:
+    try:
+        if not without_indexes([path]):
+            raise UnreadableError("is part of an open index")
+        return parse(path, *opened(path, tools, name=name)).documents
+    except FAULTS as error:
+        raise type(error)(f"{path}: {error}") from error
 
 
 def read_directory(
-    folder: Path, glob: str, pdf_loader: PDFLoader | None, on_unreadable: Callable[[Path], None]
+    folder: Path, glob: str, tools: Tools, on_unreadable: Callable[[Path], None]
 ) -> Iterator[Document]:
     files, faults, _ = _native.walk(folder, glob)
     warn = logging.getLogger("inferna").warning
@@ -52,7 +106,7 @@ def read_directory(
         warn("skipped %s: %s", file, fault)
     for file in without_indexes(files):
         try:
-            yield from parse(file, read(file), pdf_loader)
+            yield from parse(file, *opened(file, tools)).documents
         except FAULTS as error:
             warn("skipped %s: %s", file, error)
             if isinstance(error, UnreadableError):
@@ -65,86 +119,60 @@ def folder_at(path: object) -> Path:
     return folder
 
 
-def parse(path: Path, data: bytes, pdf_loader: PDFLoader | None) -> list[Document]:
-    try:
-        return from_file(_documents(path.suffix.lower(), data, pdf_loader), path, data)
-    except UnreadableError:
-        raise
-    except InvalidArgumentError as error:
-        raise UnreadableError(str(error)) from error
+def opened(
+    path: Path, tools: Tools, since: os.stat_result | None = None, name: str = ""
+) -> tuple[File, str]:
+    """The file for a loader, and a digest of its contents."""
+    if _formats.by_name(name := name or path.name).name != "recording":
+        return File(name, data := read(path, since), tools), digest(data)
+    # A film is not read to its end just to be refused.
+    return File(name, b"", tools, path), file_digest(path, since) if tools.transcriber else ""
 
 
-def _documents(suffix: str, data: bytes, pdf_loader: PDFLoader | None) -> Iterator[Document]:
-    if suffix == ".pdf":
-        yield from (pdf_loader or PDFLoader())._pages(data)
-    elif suffix == ".docx":
-        yield Document(_word.as_markdown(data), markdown=True)
-    elif "\0" in (text := _native.decode_text(data).replace("\r\n", "\n").replace("\r", "\n")):
-        raise UnreadableError("is not text, PDF or DOCX: it has a NUL character")
-    elif suffix in (".html", ".htm", ".xhtml"):
-        yield Document(_native.html_to_markdown(text), markdown=True)
-    elif suffix in (".csv", ".tsv") and text.strip():
-        yield from _rows(Table(text, "table", ()))
-    elif suffix in (".json", ".jsonl", ".ndjson") and text.strip():
-        yield from _records(text, by_line=False)
-    else:
-        yield Document(text, markdown=suffix in (".md", ".markdown", ".mdx"))
+def parse(path: Path, file: File, contents: str) -> Reading:
+    """Its documents that have text, marked with their file."""
+    parts, warnings = reading(str(path), file)
+    loaders = ",".join(sorted(file.loaders))
+    documents = [
+        Document(
+            part.text,
+            {"source": str(path)} | part.metadata,
+            part.markdown,
+            _origin=Origin(str(path), contents, index, len(parts), loaders),
+        )
+        for index, part in enumerate(parts)
+    ]
+    return Reading(documents, warnings)
 
 
-def _rows(table: Table) -> Iterator[Document]:
-    names = [name[:_MAX_NAME] for name in table.columns]
-    if long := [name for name in table.columns if len(name) > _MAX_NAME]:
-        yield Document("\n".join(long), {"row": 0})
-    for number, (cells, _) in enumerate(table.cells(), 1):
-        named = zip(names, map(str.strip, cells), strict=False)
-        lines = (f"{name}: {cell}" if name else cell for name, cell in named if cell)
-        yield Document("\n".join(lines), {"row": number})
+def reading(shown_as: str, file: File) -> Reading:
+    with naming(shown_as):
+        documents, warnings = _sorted(_formats.parts(file))
+    if not documents:
+        scan = ["if it is a scan, it needs OCR"] * file.name.lower().endswith(".pdf")
+        raise BlankError("; ".join(["has no text", *(warnings or scan)]))
+    for warning in warnings:
+        logging.getLogger("inferna").warning("%s: %s", shown_as, warning)
+    return Reading(documents, warnings)
 
 
-def _text(value: object) -> str:
-    return "\n".join(within_limit(_lines(value, "", 0), lambda line: len(line) + 50))
+def _sorted(parts: Iterable[Part]) -> Reading:
+    def size(part: Part) -> int:
+        return len(part.message if isinstance(part, Omission) else part.text) + _DOCUMENT_BYTES
+
+    documents, warnings = [], []
+    for part in within_limit(parts, size):
+        if isinstance(part, Omission):
+            warnings.append(_unicode(" ".join(part.message[:1000].split())))
+        elif (text := _unicode(part.text).translate(_TYPOGRAPHY)).strip():
+            fields = part.metadata.items()
+            metadata = {k: _unicode(v) if isinstance(v, str) else v for k, v in fields}
+            documents.append(Document(text, metadata, part.markdown))
+    if len(warnings) > _MAX_WARNINGS:
+        warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"]
+    return Reading(documents, warnings)
 
 
-def _records(text: str, by_line: bool) -> Iterator[Document]:
-    """One JSON value or one on each line, whatever the file's name says."""
-    values = []
-    lines = enumerate(text.split("\n"), 1) if by_line else [(1, text)]
-    for number, line in lines:
-        try:
-            # Numbers stay as they were written.
-            values += (
-                [
-                    json.loads(
-                        line.removeprefix("\ufeff"), parse_int=str, parse_float=str, strict=False
-                    )
-                ]
-                if line.strip()
-                else []
-            )
-        except json.JSONDecodeError as error:
-            if error.msg == "Extra data" and not by_line:
-                return (yield from _records(text, by_line=True))
-            raise UnreadableError(
-                f"line {number + error.lineno - 1} is not JSON: {error.msg}"
-            ) from None
-        except RecursionError:
-            raise UnreadableError(f"is nested more than {_MAX_DEPTH} deep") from None
-    if not by_line and not isinstance(values[0], list):
-        yield Document(_text(values[0]))
-        return
-    for number, record in enumerate(values if by_line else values[0], 1):
-        yield Document(_text(record), {"row": number})
-
-
-def _lines(value: object, name: str, depth: int) -> Iterator[str]:
-    """Each value after the keys that lead to it."""
-    if depth > _MAX_DEPTH:
-        raise UnreadableError(f"is nested more than {_MAX_DEPTH} deep")
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _lines(item, f"{name[-200:]}.{key}" if name else key, depth + 1)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _lines(item, name[-400:], depth + 1)
-    elif value is not None and value != "":
-        yield f"{name}: {value}" if name else str(value)
+def _unicode(text: str) -> str:
+    """PDF and JSON can spell half of a surrogate pair."""
+    return text.encode(errors="replace").decode()

@@ -15,16 +15,19 @@ from ..errors import ClosedError, InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
 from ..options import CpuOptions, GenerationOptions
+from ..whisper import Transcriber
 from ._answers import AsyncRAGStream, RAGResponse, RAGStream
 from ._documents import Document, Hit, Metadata, listed, whole, with_metadata
 from ._embedder import DEFAULT_MODEL as DEFAULT_EMBEDDER
 from ._embedder import Embedder
+from ._formats.file import Tools
 from ._hybrid import HybridStore
+from ._indexer import Indexer
 from ._pdf import PDFLoader
 from ._prompt import SYSTEM, Message, fit
 from ._reranker import DEFAULT_RERANKER, Reranker
 from ._store import Store
-from ._sync import Indexer, OnProgress, SyncReport
+from ._sync import OnProgress, Sync, SyncReport
 
 _CANDIDATES_PER_HIT = 4
 
@@ -55,6 +58,7 @@ class RAG(Closing):
         chunk_size: The most tokens in a chunk. Default 200.
         chunk_overlap: The tokens that neighbouring chunks may share.
         pdf_loader: How to read PDFs.
+        transcriber: For recordings: a `Transcriber`, a model's name, or True for the default one.
         reembed: If another embedder made the file, embeds every chunk again.
         **load: For each model that it loads itself.
     """
@@ -70,6 +74,7 @@ class RAG(Closing):
         chunk_size: int | None = None,
         chunk_overlap: int = 0,
         pdf_loader: PDFLoader | None = None,
+        transcriber: Transcriber | ModelName | bool | None = None,
         reembed: bool = False,
         **load: Unpack[CpuOptions],
     ) -> None:
@@ -90,7 +95,12 @@ class RAG(Closing):
                 if store is None
                 else store
             )
-            self._indexer = Indexer(self.store, chunk_size, chunk_overlap, pdf_loader)
+            listener = transcriber if isinstance(transcriber, Transcriber) else None
+            if transcriber and not isinstance(transcriber, Transcriber):
+                model = [] if transcriber is True else [transcriber]
+                listener = owned.enter_context(Transcriber(*model, **load))
+            tools = Tools(pdf_loader, listener)
+            self._indexer = Indexer(self.store, chunk_size, chunk_overlap, tools)
             self.reranker = reranker if isinstance(reranker, Reranker) else None
             if reranker and not isinstance(reranker, Reranker):
                 self.reranker = owned.enter_context(
@@ -135,16 +145,18 @@ class RAG(Closing):
         *,
         on_progress: OnProgress | None = None,
         allow_empty: bool = False,
+        moved_from: str | os.PathLike[str] | None = None,
     ) -> SyncReport:
         """Adds, replaces and removes until the index holds what the folder does now.
 
         Each file is one transaction, so an interrupted sync loses nothing. `on_progress` is told
         the files done, their total and the next one's path. A folder that has lost all its files,
-        as one that is not mounted has, is an error unless `allow_empty` is set.
+        as one that is not mounted has, is an error unless `allow_empty` is set. One that has moved
+        is known by its files, or else by `moved_from`, its former path.
         """
         if on_progress is not None and not callable(on_progress):
             raise InvalidArgumentError("on_progress: must be a function")
-        return self._indexer.sync(folder, glob, on_progress, allow_empty)
+        return Sync(self._indexer, folder).run(glob, on_progress, allow_empty, moved_from)
 
     def retrieve(self, query: str, k: int = 5, *, where: Metadata | None = None) -> list[Hit]:
         """The best chunks: by meaning and keywords, and then by any reranker."""

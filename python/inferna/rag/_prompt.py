@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import InvalidArgumentError
 from ..llm import LLM
 from ._documents import Hit
+from ._places import cited
 
 Message = Mapping[str, Any]
 SYSTEM = "Answer the question from the sources. If they do not give the answer, say so."
@@ -15,16 +16,8 @@ _REPLY_TOKENS = 512
 
 def label(hit: Hit, whole_path: bool = False) -> str:
     """Where a chunk is from."""
-    fields = hit.metadata
     source = str(hit.metadata["source"])
-    parts = [f"{key} {fields[key]}" for key in ("page", "row") if key in fields]
-    return ", ".join(
-        [
-            source if whole_path else PurePath(source).name,
-            *parts,
-            *([str(fields["heading"])] if "heading" in fields else []),
-        ]
-    )
+    return ", ".join([source if whole_path else PurePath(source).name, *cited(hit.metadata)])
 
 
 def fit(

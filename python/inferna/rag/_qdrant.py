@@ -4,15 +4,19 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, Unpack
+
+import numpy as np
 
 from .._arguments import ModelName
 from .._extras import require
 from ..errors import InvalidArgumentError
 from ..options import CpuOptions
-from ._documents import Chunk, Hit, Vectors, digest
+from ._documents import Chunk, Hit, Vectors, as_json, digest, id_of_copy
 from ._embedder import Embedder
 from ._filters import Condition
 from ._store import Record, Store
@@ -55,6 +59,9 @@ class QdrantVectorStore(Store):
             raise InvalidArgumentError(
                 f"collection: {collection} was made by another program, or a newer inferna"
             )
+        self._indexes: dict[str, str] = {}
+        for key in ("kind", "file"):
+            self._index(key, "keyword")
         if self._is_outdated(settings["embedder"]):
             self._report_outdated(collection)
             self._embed_again(settings["embedder"])
@@ -62,6 +69,18 @@ class QdrantVectorStore(Store):
             raise InvalidArgumentError(
                 f"embedder: {collection} {fault}; use that one, or index into a new collection"
             )
+
+    def _index(self, key: str, kind: str) -> None:
+        """A server in strict mode, as Qdrant Cloud is, filters only on indexed fields."""
+        if self._indexes.get(key) == kind:
+            return
+        schema = self._client.get_collection(self._name).payload_schema
+        if key not in schema:
+            # A client that may only read can still search a server that is not strict.
+            with suppress(Exception), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Payload indexes have no effect")
+                self._client.create_payload_index(self._name, key, field_schema=kind)
+        self._indexes[key] = kind
 
     def _note_embedder(self, fingerprint: str) -> None:
         self._note(_SETTINGS, kind="settings", version=FORMAT_VERSION, embedder=fingerprint)
@@ -108,6 +127,9 @@ class QdrantVectorStore(Store):
         must = [equal(key, value) for key, value in ({"kind": "chunk"} | exactly).items()]
         for name, values, bounds in tests:
             key = f'metadata."{name}"'
+            if values or bounds:
+                kinds: dict[type, str] = {str: "keyword", bool: "bool"}
+                self._index(key, kinds.get(type(values[0]), "float") if values else "float")
             if bounds:
                 must.append(models.FieldCondition(key=key, range=models.Range(**bounds)))
             else:
@@ -137,12 +159,13 @@ class QdrantVectorStore(Store):
         vectors: Vectors,
         record: Record | None,
         stale: Collection[str] | None,
-    ) -> None:
+    ) -> list[str]:
         """Qdrant has no transactions. So a file is first marked for the next sync to redo, and its
         old chunks, whose metadata that sync would need, go only once the new ones are there."""
         if record is not None and stale is None:
             stale = [chunk.id for chunk in self._chunks_of(record.path, [])]
         if record is not None and (stale or chunks):
+            chunks = self._apart_from_copies(chunks, record.path)
             self._note_file(record._replace(digest="", stamp=""))
         fields = {"kind": "chunk", "file": record.path if record else ""}
         for start in range(0, len(chunks), _AT_ONCE):
@@ -161,6 +184,38 @@ class QdrantVectorStore(Store):
             self._client.delete(self._name, list(map(_point, gone)))
         if record is not None:
             self._note_file(record)
+        return [chunk.id for chunk in chunks]
+
+    def _retrieve(self, chunks: Sequence[Chunk], field: str, vectors: bool) -> Iterator[Any]:
+        for start in range(0, len(chunks), _AT_ONCE):
+            points = [_point(chunk.id) for chunk in chunks[start : start + _AT_ONCE]]
+            yield from self._client.retrieve(self._name, points, [field], vectors)
+
+    def _apart_from_copies(self, chunks: Sequence[Chunk], file: str) -> Sequence[Chunk]:
+        while True:
+            points = self._retrieve(chunks, "file", vectors=False)
+            if not (taken := {_id(each) for each in points if each.payload["file"] != file}):
+                return chunks
+            chunks = [
+                chunk._replace(id=id_of_copy(chunk.id, file)) if chunk.id in taken else chunk
+                for chunk in chunks
+            ]
+
+    def _vectors_of(self, chunks: Sequence[Chunk]) -> dict[str, Vectors]:
+        points = self._retrieve(chunks, "text", vectors=True)
+        return {each.payload["text"]: np.array(each.vector["text"], np.float32) for each in points}
+
+    def _move(self, moves: Mapping[str, Record]) -> None:
+        """Both records stand while a file's chunks pass from one to the other, and the new one is
+        marked for a sync to redo. So an interruption leaves no chunk without a record."""
+        for old, record in moves.items():
+            self._client.delete(self._name, self._filter(file=record.path))
+            self._note_file(record._replace(digest="", stamp=""))
+            source = self._filter([Condition("source", [old], {})], file=old)
+            self._client.set_payload(self._name, {"source": record.path}, source, key="metadata")
+            self._client.set_payload(self._name, {"file": record.path}, self._filter(file=old))
+            self._client.delete(self._name, [_file_point(old)])
+            self._note_file(record)
 
     def _note_file(self, record: Record) -> None:
         self._note(_file_point(record.path), kind="file", **record._asdict())
@@ -168,16 +223,16 @@ class QdrantVectorStore(Store):
     def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:
         return [
             Chunk(
-                uuid.UUID(str(point.id)).hex,
+                _id(point),
                 point.payload["text"],
-                json.dumps(point.payload["metadata"]),
+                as_json(point.payload["metadata"]),
             )
             for point in self._scroll(self._filter(tests, file=path), ["text", "metadata"])
         ]
 
     def _record(self, path: str) -> Record | None:
         fields = self._payload(_file_point(path))
-        return Record(*(fields[name] for name in Record._fields)) if fields else None
+        return Record(*(fields.get(name, "") for name in Record._fields)) if fields else None
 
     def _records(self, prefix: str) -> dict[str, Record]:
         points = self._scroll(self._filter(kind="file"), Record._fields)
@@ -199,7 +254,7 @@ class QdrantVectorStore(Store):
         )
         return [
             Hit(
-                id=uuid.UUID(str(point.id)).hex,
+                id=_id(point),
                 text=point.payload["text"],
                 score=point.score,
                 metadata=point.payload["metadata"],
@@ -224,6 +279,10 @@ class QdrantVectorStore(Store):
 
 def _point(key: str) -> str:
     return str(uuid.UUID(key))
+
+
+def _id(point: Any) -> str:
+    return uuid.UUID(str(point.id)).hex
 
 
 def _file_point(path: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._arguments import ModelName
 from ..errors import InvalidArgumentError
 from ..options import CpuOptions
 from ._database import Database, note_removal
-from ._documents import Chunk, Hit, Vectors
+from ._documents import Chunk, Hit, Vectors, as_json, id_of_copy
 from ._embedder import Embedder
 from ._filters import Condition, as_sql
 from ._matrix import Matrix, ids_of
@@ -20,6 +20,7 @@ from ._store import Record, Store
 from ._terms import indexed
 
 _BY_KEYS = "key IN (SELECT atom FROM json_each(?))"
+_NOTE_FILE = f"REPLACE INTO files VALUES ({', '.join('?' * len(Record._fields))})"
 
 
 class VectorStore(Store):
@@ -98,7 +99,7 @@ class VectorStore(Store):
         vectors: Vectors,
         record: Record | None,
         stale: Collection[str] | None,
-    ) -> None:
+    ) -> list[str]:
         with self._db.writing() as db:
             self._check(db)
             if record is not None:
@@ -106,27 +107,37 @@ class VectorStore(Store):
                     _remove(db, "file = ?", [record.path])
                 elif stale:
                     _remove(db, _BY_KEYS, [json.dumps(list(stale))])
-                db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", record)
-            for chunk, vector in zip(chunks, vectors, strict=True):
-                row = [chunk.id, record and record.path, chunk.metadata, chunk.text]
-                added = db.execute("INSERT OR IGNORE INTO chunks VALUES (NULL, ?, ?, ?, ?)", row)
-                if added.rowcount:
-                    db.execute(
-                        "INSERT INTO vectors VALUES (?, ?)", [added.lastrowid, _blob(vector)]
-                    )
-                    db.execute(
-                        "INSERT INTO keywords (rowid, terms) VALUES (?, ?)",
-                        [added.lastrowid, indexed(chunk.text)],
-                    )
+                db.execute(_NOTE_FILE, record)
+            pairs = zip(chunks, vectors, strict=True)
+            return [_insert(db, *pair, record.path if record else None) for pair in pairs]
+
+    def _vectors_of(self, chunks: Sequence[Chunk]) -> dict[str, Vectors]:
+        with self._db.reading() as db:
+            self._check(db)
+            query = f"SELECT text, embedding FROM chunks JOIN vectors USING (id) WHERE {_BY_KEYS}"
+            rows = db.execute(query, [json.dumps([chunk.id for chunk in chunks])])
+            return {text: np.frombuffer(blob, "<f4") for text, blob in rows}
+
+    def _move(self, moves: Mapping[str, Record]) -> None:
+        with self._db.writing() as db:
+            for old, record in moves.items():
+                _remove(db, "file = ?", [record.path])
+                db.execute(
+                    """UPDATE chunks SET file = :new, metadata = CASE
+                        WHEN json_extract(metadata, '$.source') = :old
+                        THEN json_set(metadata, '$.source', :new) ELSE metadata END
+                    WHERE file = :old""",
+                    {"old": old, "new": record.path},
+                )
+                db.execute("DELETE FROM files WHERE path = ?", [old])
+                db.execute(_NOTE_FILE, record)
 
     def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:
         test, parameters = as_sql(tests)
         with self._db.reading() as db:
             query = f"SELECT key, text, metadata FROM chunks WHERE file = ? AND ({test})"
             rows = db.execute(query, [path, *parameters])
-            return [
-                Chunk(key, text, json.dumps({**json.loads(fields)})) for key, text, fields in rows
-            ]
+            return [Chunk(key, text, as_json(json.loads(fields))) for key, text, fields in rows]
 
     def _record(self, path: str) -> Record | None:
         with self._db.reading() as db:
@@ -208,6 +219,19 @@ class VectorStore(Store):
 
 def _blob(vector: Vectors) -> bytes:
     return vector.astype("<f4").tobytes()
+
+
+def _insert(db: sqlite3.Connection, chunk: Chunk, vector: Vectors, file: str | None) -> str:
+    key = chunk.id
+    while owner := db.execute("SELECT file FROM chunks WHERE key = ?", [key]).fetchone():
+        if file is None or owner[0] == file:
+            return key
+        key = id_of_copy(key, file)
+    row = [key, file, chunk.metadata, chunk.text]
+    number = db.execute("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+    db.execute("INSERT INTO vectors VALUES (?, ?)", [number, _blob(vector)])
+    db.execute("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", [number, indexed(chunk.text)])
+    return key
 
 
 def _remove(db: sqlite3.Connection, test: str, parameters: Sequence[object]) -> int:

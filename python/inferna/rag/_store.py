@@ -3,7 +3,7 @@
 import json
 import logging
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from ._filters import Condition, conditions
 # stay close when a model is converted again, and they follow its pooling and prefixes.
 _PROBES = ("The ferry leaves at a quarter to eight.", "why", "def add(a, b): return a + b")
 _SAME_MODEL = 0.98
+# Ends the digest of a file of which only some pages or rows were added.
+PARTLY_ADDED = "partly"
 
 
 class Record(NamedTuple):
@@ -35,6 +37,18 @@ class Record(NamedTuple):
     """While the file's size and times are these, it need not be read."""
     fault: str = ""
     """Why it has no chunks."""
+    loaders: str = ""
+    """The signatures of those that read it, with commas between."""
+    warnings: str = ""
+    """What its chunks leave out, one to a line."""
+
+    @property
+    def contents(self) -> str:
+        return self.digest.partition(" ")[0]
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.digest.endswith(PARTLY_ADDED)
 
 
 class Store(Closing):
@@ -131,8 +145,19 @@ class Store(Closing):
         vectors: Vectors,
         record: Record | None,
         stale: Collection[str] | None,
-    ) -> None:
-        """Removes the `stale` ids first. `None` stands for all the chunks of the record's file."""
+    ) -> list[str]:
+        """Removes the `stale` ids first. `None` stands for all the chunks of the record's file.
+
+        Returns the chunks' ids, which `id_of_copy` has changed where another file has them.
+        """
+
+    @abstractmethod
+    def _vectors_of(self, chunks: Sequence[Chunk]) -> dict[str, Vectors]:
+        """By their texts, for those that are still there."""
+
+    @abstractmethod
+    def _move(self, moves: Mapping[str, Record]) -> None:
+        """Gives each path's chunks to its new record, in place of any that this has."""
 
     @abstractmethod
     def _chunks_of(self, path: str, tests: list[Condition]) -> list[Chunk]:

@@ -1,29 +1,26 @@
-"""Puts documents into a store, and keeps the store in step with a folder."""
+"""Keeps a store in step with a folder."""
 
-import json
+import logging
 import os
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import _native
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
-from ._documents import Chunk, Document, Origin, digest, whole
-from ._files import BlankError, UnreadableError, located, read, stamp, without_indexes
-from ._filters import conditions
-from ._labels import PLACES, Labels
-from ._loaders import folder_at, load_document, parse, read_directory
-from ._pdf import PDFLoader
-from ._store import Record, Store
+from . import _formats, _moves
+from ._documents import Document
+from ._files import NotRequestedError, UnreadableError, file_digest, located, stamp, without_indexes
+from ._indexer import Indexer
+from ._labels import Labels
+from ._loaders import folder_at, opened, parse
+from ._moves import inside, is_gone
+from ._store import Record
 
 OnProgress = Callable[[int, int, str], object]
-_DEFAULT_CHUNK = 200
-# For the marks around a text, and for a prefix that joins its first word.
-_FRAME = 4
-# Ends the digest of a file of which only some pages or rows were added.
-_PARTLY_ADDED = "partly"
-_NO_LABELS = Labels([], whole=False, unchanged=False)
 
 
 @dataclass(frozen=True)
@@ -38,128 +35,49 @@ class SyncReport:
     """With the reason for each. A file that cannot be read for now keeps its chunks."""
     ignored: list[str] = field(default_factory=list)
     """The files, and whole folders, that git's rules left out."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """With the path that each had. They are also in one of the other lists."""
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    """What the index lacks of each file that it holds only in part."""
 
     def __str__(self) -> str:
-        counts = {what: len(files) for what, files in vars(self).items()}
-        return ", ".join(f"{n} {what}" for what, n in counts.items() if n or what != "ignored")
+        always = ("added", "updated", "removed", "unchanged", "skipped")
+        counts = {what: len(files) for what, files in vars(self).items() if files or what in always}
+        return ", ".join(f"{n} {what}" for what, n in counts.items()).replace("warn", "with warn")
 
 
-class Indexer:
-    def __init__(
-        self, store: Store, size: int | None, overlap: int, pdf_loader: PDFLoader | None
-    ) -> None:
-        embedder = store.embedder
-        most = embedder.max_tokens - len(embedder.tokenize(embedder._document_prefix)) - _FRAME
-        self._size = min(_DEFAULT_CHUNK, most) if size is None else whole("chunk_size", size, 1)
-        self._overlap = whole("chunk_overlap", overlap, 0)
-        if self._size > most:
-            raise InvalidArgumentError(f"chunk_size: must be at most {most} for {embedder.name}")
-        if self._overlap >= self._size:
-            raise InvalidArgumentError(f"chunk_overlap: must be less than chunk_size, {self._size}")
-        self._store, self.pdf_loader = store, pdf_loader
-        self._settings = f"{self._size}/{self._overlap}/{pdf_loader.backend if pdf_loader else ''}"
+class Sync:
+    def __init__(self, indexer: Indexer, folder: object) -> None:
+        self._indexer, self._store = indexer, indexer.store
+        self._folder = folder_at(folder)
+        self._report = SyncReport()
+        self._signatures = {
+            loader: _formats.signature(loader, indexer.tools) for loader in _formats.LOADERS
+        }
 
-    def _chunks(
-        self, documents: Iterable[Document], file: str, labels: Labels = _NO_LABELS
-    ) -> list[Chunk]:
-        chunks = []
-        for document in documents:
-            fields = json.loads(Chunk.of(document.text, document.metadata).metadata)
-            pieces = self._store.embedder._model.chunks(
-                document.text, bool(document.markdown), self._size, self._overlap
-            )
-            for text, heading in pieces:
-                metadata = ({"heading": heading} if heading else {}) | fields
-                chunks.append(Chunk.of(text, metadata | labels.of(text, fields), file))
-        return chunks
-
-    def _put(
-        self, chunks: list[Chunk], record: Record | None, stale: Collection[str] | None
-    ) -> None:
-        vectors = self._store._embed([chunk.text for chunk in chunks], "document")
-        self._store._write(chunks, vectors, record, stale)
-
-    def add_sources(self, sources: Iterable[Document | str | os.PathLike[str]]) -> list[str]:
-        """Takes documents, files and folders. A file that no longer has text loses its chunks."""
-        documents: list[Document] = []
-        emptied: list[Path] = []
-        for source in sources:
-            if isinstance(source, Document):
-                documents.append(source)
-            elif (path := located("path", source)).is_dir():
-                documents += read_directory(
-                    folder_at(source), "**/*", self.pdf_loader, emptied.append
-                )
-            else:
-                try:
-                    documents += load_document(path, pdf_loader=self.pdf_loader)
-                except BlankError:
-                    if self._store._record(str(path)) is None:
-                        raise
-                    emptied.append(path)
-        ids = self.add(documents)
-        for record in filter(None, (self._store._record(str(path)) for path in emptied)):
-            self._put([], Record(record.path, "", record.folder, fault="has no text"), None)
-        return ids
-
-    def add(self, documents: list[Document]) -> list[str]:
-        """What a loader read from a file replaces what the index had for that part of it."""
-        groups: dict[tuple[str, str], list[Document]] = {}
-        for document in documents:
-            groups.setdefault(document._origin[:2] if document._origin else ("", ""), []).append(
-                document
-            )
-        work = [(self._chunks(group, path), group) for (path, _), group in groups.items()]
-        for chunks, group in work:
-            if (origin := group[0]._origin) is None:
-                self._put(chunks, None, ())
-            else:
-                self._replace(origin, group, chunks)
-        return [chunk.id for chunks, _ in work for chunk in chunks]
-
-    def _replace(self, origin: Origin, documents: list[Document], chunks: list[Chunk]) -> None:
-        before = self._store._record(origin.path) or Record(origin.path, "")
-        whole = len({document._origin for document in documents}) == origin.parts
-        stale: list[str] | None = None
-        if not whole and before.digest.startswith(origin.digest):
-            whole = not before.digest.endswith(_PARTLY_ADDED)
-            stale = self._earlier_versions(origin.path, chunks)
-        # The caller may have changed their text, so a sync must not take the file for done.
-        digest = f"{origin.digest} {self._settings} {'added' if whole else _PARTLY_ADDED}"
-        self._put(chunks, Record(origin.path, digest, before.folder), stale)
-
-    def _earlier_versions(self, path: str, chunks: list[Chunk]) -> list[str]:
-        """The stored chunks of the same pages or rows or, failing those, the same text."""
-        fields = [json.loads(chunk.metadata) for chunk in chunks]
-        for key in PLACES:
-            if all(isinstance(each.get(key), int) for each in fields):
-                numbers = {each[key] for each in fields}
-                tests = conditions({key: {"gte": min(numbers), "lte": max(numbers)}})
-                near = self._store._chunks_of(path, tests)
-                return [chunk.id for chunk in near if json.loads(chunk.metadata)[key] in numbers]
-        texts = {chunk.text for chunk in chunks}
-        return [chunk.id for chunk in self._store._chunks_of(path, []) if chunk.text in texts]
-
-    def sync(
-        self, path: object, glob: str, on_progress: OnProgress | None, allow_empty: bool
+    def run(
+        self, glob: str, on_progress: OnProgress | None, allow_empty: bool, moved_from: object
     ) -> SyncReport:
-        folder = folder_at(path)
+        folder, report = self._folder, self._report
         files, faults, ignored = _native.walk(folder, glob)
         files = without_indexes(files)
-        records = self._store._records(_inside(folder))
-        report = SyncReport(
-            skipped={str(file): why for file, why in faults}, ignored=list(map(str, ignored))
-        )
+        report.skipped.update((str(file), why) for file, why in faults)
+        report.ignored.extend(map(str, ignored))
+        records = self._store._records(inside(folder))
+        if files and self._follow_moves(files, records, moved_from):
+            records = self._store._records(inside(folder))
         # What a folder that cannot be read has held may well still be there.
-        unseen = tuple(_inside(file) for file, _ in faults if not file.is_symlink())
+        unseen = tuple(inside(file) for file, _ in faults if not file.is_symlink())
         present = set(map(str, files))
         gone = [
             record
             for name, record in records.items()
             if name not in present and not name.startswith(unseen)
-            if record.folder == str(folder) or _is_gone(name)
+            if record.folder == str(folder) or is_gone(name)
         ]
-        report.removed.extend(record.path for record in gone if not record.fault)
+        report.removed.extend(
+            report.moved.pop(each.path, each.path) for each in gone if not each.fault
+        )
         if report.removed and not files and not allow_empty:
             raise FileError(
                 f"{folder} has no file that matches {glob}, and the index has "
@@ -167,74 +85,129 @@ class Indexer:
                 "with allow_empty=True or --allow-empty"
             )
         for record in gone:
+            report.moved.pop(record.path, None)
             self._store._forget(record.path)
         for done, file in enumerate(files):
             if on_progress is not None:
                 on_progress(done, len(files), str(file))
-            self._sync_file(file, str(folder), records.get(str(file)), report)
+            self._sync_file(file, records.get(str(file)))
         self._store._purge()
         return report
 
-    def _sync_file(
-        self, file: Path, folder: str, before: Record | None, report: SyncReport
-    ) -> None:
+    def _follow_moves(self, files: list[Path], own: dict[str, Record], stated: object) -> bool:
+        """Gives their new paths to the files that have moved here."""
+        here = inside(self._folder)
+        if stated is not None:
+            old = located("moved_from", stated)
+            if inside(old).startswith(here) or here.startswith(inside(old)):
+                raise InvalidArgumentError("moved_from: must lie apart from the folder")
+            records = self._store._records(inside(old))
+            if not records and not own:
+                raise InvalidArgumentError(f"moved_from: the index has no file from {old}")
+            paths = _moves.moved(records, old, self._folder)
+        elif new_files := [file for file in files if str(file) not in own]:
+            everything = self._store._records("")
+            records = {path: record for path, record in everything.items() if is_gone(path)}
+            paths = _moves.guess(
+                records.values(),
+                new_files,
+                _contents,
+                lambda path: path.startswith(here) and path not in own,
+            )
+            self._mention([record for path, record in records.items() if path not in paths])
+        else:
+            return False
+        folder = str(self._folder)
+        moves = {
+            old: records[old]._replace(path=new, folder=records[old].folder and folder)
+            for old, new in paths.items()
+        }
+        if moves:
+            self._store._move(moves)
+        self._report.moved.update((new, old) for old, new in paths.items())
+        return bool(moves)
+
+    def _mention(self, lost: list[Record]) -> None:
+        for folder, count in Counter(record.folder for record in lost).items():
+            if folder and not folder.startswith(inside(self._folder)) and is_gone(folder):
+                logging.getLogger("inferna").warning(
+                    "the index also has %d files of %s, which is not there. If that folder is now "
+                    "%s, say so with moved_from or --moved-from",
+                    *(count, folder, self._folder),
+                )
+
+    def _sync_file(self, file: Path, before: Record | None) -> None:
+        report = self._report
         try:
-            after, documents = self._examine(file, folder, before)
-        except (OSError, MemoryError, MissingExtraError) as error:
+            after, documents = self._examine(file, before)
+        except (OSError, MemoryError, MissingExtraError, NotRequestedError) as error:
             kept = "; its earlier text is kept" if before and not before.fault else ""
             report.skipped[str(file)] = f"{str(error) or 'is too large for the free memory'}{kept}"
             return
+        is_changed = False
         if documents is not None:
-            self._put(self._chunks(documents, after.path, self._labels(before, after)), after, None)
+            is_changed = self._replace(before, after, documents)
         elif after is not before:
-            self._put([], after, ())
+            self._indexer.put([], after, [], replaces_all=False)
+        if after.warnings:
+            report.warnings[after.path] = after.warnings.split("\n")
         if after.fault:
             report.skipped[after.path] = after.fault
         elif before is None or before.fault:
             report.added.append(after.path)
         else:
-            (report.unchanged if documents is None else report.updated).append(after.path)
+            (report.updated if is_changed else report.unchanged).append(after.path)
 
-    def _labels(self, before: Record | None, after: Record) -> Labels:
-        if before is None:
-            return _NO_LABELS
-        unchanged = before.digest.partition(" ")[0] == after.digest.partition(" ")[0]
-        whole = not before.digest.endswith(_PARTLY_ADDED)
-        return Labels(self._store._chunks_of(after.path, []), whole, unchanged)
+    def _replace(self, before: Record | None, after: Record, documents: list[Document]) -> bool:
+        """Returns whether the file or its chunks have changed."""
+        earlier = self._store._chunks_of(after.path, []) if before else []
+        before = before or Record(after.path, "")
+        is_same = before.contents == after.contents
+        # Another version of a loader may number the rows otherwise.
+        has_rows = any("row" in document.metadata for document in documents)
+        same_places = is_same and (before.loaders == after.loaders or not has_rows)
+        labels = Labels(earlier, documents, before.is_whole, same_places)
+        chunks = self._indexer.chunks(documents, after.path, labels)
+        self._indexer.put(chunks, after, earlier, replaces_all=True)
+        return not is_same or {each[1:] for each in chunks} != {each[1:] for each in earlier}
 
-    def _examine(
-        self, file: Path, folder: str, before: Record | None
-    ) -> tuple[Record, list[Document] | None]:
-        """The file's record as it should be, with its documents if its contents have changed."""
+    def _is_current(self, record: Record) -> bool:
+        """Whether today's loaders would make the same of it."""
+        used = set(record.loaders.split(","))
+        named = self._signatures[_formats.by_name(record.path)]
+        return named in used and used.issubset(self._signatures.values())
+
+    def _examine(self, path: Path, before: Record | None) -> tuple[Record, list[Document] | None]:
+        """The file's record as it should be, with its documents if it had to be read."""
         try:
-            status = file.stat()
+            status = path.stat()
         except OSError as error:
             raise FileError(error.strerror) from error
-        record = Record(str(file), "unread", folder, f"{stamp(status)} {self._settings}")
+        settings = self._indexer.settings
+        record = Record(str(path), "unread", str(self._folder), f"{stamp(status)} {settings}")
+        before = before if before and self._is_current(before) else None
         if before is not None and before.stamp == record.stamp:
             return before, None
         _outwait(status)
+        loaders = {self._signatures[_formats.by_name(path.name)]}
+        documents: list[Document] = []
         try:
-            data = read(file, since=status)
-            record = record._replace(digest=f"{digest(data)} {self._settings}")
+            file, contents = opened(path, self._indexer.tools, since=status)
+            record = record._replace(digest=f"{contents} {settings}")
             if before is not None and before.digest == record.digest:
-                return record._replace(fault=before.fault), None
-            return record, parse(file, data, self.pdf_loader)
+                return before._replace(folder=record.folder, stamp=record.stamp), None
+            loaders = file.loaders
+            documents, warnings = parse(path, file, contents)
+            record = record._replace(warnings="\n".join(warnings))
         except UnreadableError as error:
-            return record._replace(fault=str(error)), []
+            record = record._replace(fault=str(error).encode(errors="replace").decode())
+        return record._replace(loaders=",".join(sorted(loaders))), documents
 
 
-def _is_gone(name: str) -> bool:
-    """Any other fault may pass."""
-    try:
-        os.lstat(name)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
-
-
-def _inside(folder: Path) -> str:
-    return str(folder).rstrip(os.sep) + os.sep
+def _contents(file: Path) -> str:
+    with suppress(FileError, UnreadableError):
+        return file_digest(file)
+    return ""
 
 
 def _outwait(status: os.stat_result) -> None:

@@ -1,0 +1,36 @@
+"""Rich text as Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from .._documents import Document, Part
+from . import blocks
+from .file import File
+from .text import counted
+
+# anydoc passes over headers and comments, and keeps what is deleted or hidden. So the former become
+# paragraphs and notes, and the latter the only text in italics, which is then left out.
+_CONTROL = re.compile(
+    rb"\\\\|(\{\s*(?:\\\*\s*)?\\(?:(header|footer)[lrf]?|annotation)(?![a-z]) ?)"
+    rb"|\\(i|v|deleted)(?![a-zA-Z])(\d*) ?"
+)
+
+
+def _rewritten(match: re.Match[bytes]) -> bytes:
+    opening, margin, flag, state = match.groups()
+    if margin:
+        return b"{" + margin.title() + b": "
+    if opening:
+        return rb"{\footnote Comment: "
+    if flag:
+        return b"{}" if flag == b"i" else rb"\i" + state + b" "
+    return match[0]
+
+
+def read(file: File) -> Iterator[Part]:
+    data = file.data.removeprefix(b"\xef\xbb\xbf").lstrip()
+    document = blocks.parse(_CONTROL.sub(_rewritten, data), "rtf")
+    writer = blocks.Writer(document, italics=False)
+    yield Document(writer.markdown(document.blocks), markdown=True)
+    yield from writer.omissions()
+    yield from counted(data.count(rb"\objdata"), "embedded object")

@@ -1,0 +1,76 @@
+"""Subtitles and recordings, as passages with the times at which they are spoken."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from typing import Any
+
+from .._documents import Document, Omission, Part
+from .._files import NotRequestedError
+from .file import File
+
+# A passage is about one chunk, so that its time is near whatever is found in it.
+_CHARS = 500
+_SECONDS = 60
+
+
+def _passages(cues: Iterable[tuple[float, float, str]]) -> Iterator[Document]:
+    text, first, last = "", 0.0, 0.0
+    for start, end, words in cues:
+        # It ends with a sentence, unless none comes.
+        slack = 1 if text.endswith(tuple(".?!。\uff1f\uff01")) else 1.5
+        if text and (
+            len(text) + len(words) > slack * _CHARS or not 0 <= start - first < slack * _SECONDS
+        ):
+            yield Document(text, {"start": round(first, 2), "end": round(last, 2)})
+            text = ""
+        if not text:
+            first, last = start, end
+        text, last = f"{text} {words}".strip(" \n"), max(last, end)
+    yield Document(text, {"start": round(first, 2), "end": round(last, 2)})
+
+
+def _seconds(time: str) -> float:
+    return sum(float(part) * 60**at for at, part in enumerate(reversed(time.split(":"))))
+
+
+def _cues(captions: Iterable[Any]) -> Iterator[tuple[float, float, str]]:
+    speaker, before, shown_until = None, "", -1.0
+    for caption in captions:
+        start, end = _seconds(caption.start), _seconds(caption.end)
+        text = re.sub(r"<v(?:\.[\w.]*)? +([^<>]+)>", r"\1\0", caption.raw_text.replace("\0", ""))
+        text = html.unescape(re.sub(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}", "", text))
+        lines = [" ".join(line.split()) for line in text.split("\n") if line.strip()]
+        # Captions that roll show each line again, above the next.
+        new = lines[1:] if lines[:1] == [before] and start <= shown_until else lines
+        before, shown_until = lines[-1] if lines else before, end
+        for line in new:
+            voice, has_voice, words = line.partition("\0")
+            if has_voice:
+                line = words if voice == speaker else f"\n{voice}: {words}"
+                speaker = voice
+            yield start, end, line.replace("\0", ": ")
+
+
+def subtitles(file: File) -> Iterator[Part]:
+    if not (text := file.text().strip()):
+        return
+    is_web = text.startswith("WEBVTT")
+    lines = [line.strip() for line in text.split("\n")]
+    captions = import_module("webvtt").from_buffer(lines, "vtt" if is_web else "srt").captions
+    yield from _passages(_cues(captions))
+    times = [
+        at
+        for at, line in enumerate(lines[:-1])
+        if re.match(r"[\d:.,]+ *-+>", line) and lines[at + 1]
+    ]
+    if (lost := len(times) - len(captions)) > 0:
+        yield Omission(f"{lost} of its cues are left out, since their times are not valid")
+
+
+def recording(file: File) -> Iterator[Part]:
+    if file.tools.transcriber is None:
+        raise NotRequestedError("is a recording, which needs transcriber=True or --transcribe")
+    segments = file.tools.transcriber.transcribe(file.path or file.data).segments
+    yield from _passages((each.start, each.end, each.text.strip()) for each in segments)

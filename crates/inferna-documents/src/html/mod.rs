@@ -77,7 +77,7 @@ fn convert(mut html: &str) -> Result<String> {
     });
     let markdown =
         (writer.build().convert(&dom.document)).map_err(|error| Error::Io(error.to_string()))?;
-    let markdown = unescaped(&markdown);
+    let markdown = Vec::from_iter(unescaped(&markdown).lines().map(str::trim_end)).join("\n");
     let mut blocks = Vec::new();
     for (at, between) in markdown.split(TABLE).enumerate() {
         blocks.push(between.trim_start_matches('\n').trim_end());

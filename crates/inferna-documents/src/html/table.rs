@@ -139,18 +139,41 @@ impl Table {
             // Its names are down the side, unless only its corner is unmarked.
             return usize::from(cells(0).skip(1).all(|cell| cell.is_header));
         }
-        count = count.max(1);
-        // A name over several columns is followed by a name for each.
-        let divides = |above: &[Option<usize>], below: &[Option<usize>]| {
-            let is_group = |pair: &[Option<usize>]| {
-                pair[0] == pair[1] && pair[0].is_some_and(|cell| !self.cells[cell].text.is_empty())
+        // A name for several rows may have a row of the markup to itself.
+        let heads_rows = |at: usize| {
+            let own = |column: &usize| rows[at].get(*column) != rows[at - 1].get(*column);
+            let spans = |column: usize| {
+                rows[at][column].is_some() && rows[at + 1].get(column) == rows[at].get(column)
             };
-            (above.windows(2).zip(below.windows(2))).any(|(a, b)| is_group(a) && b[0] != b[1])
+            (0..rows[at].len()).filter(own).any(spans)
         };
-        while count < most && divides(&rows[count - 1], &rows[count]) {
+        while count > 1 && heads_rows(count - 1) {
+            count -= 1;
+        }
+        count = count.max(1);
+        while count < most && self.divides(&rows[count - 1], &rows[count]) {
             count += 1;
         }
         count
+    }
+
+    /// Whether a row names the columns of the groups above it, and has nothing under other names.
+    fn divides(&self, above: &[Option<usize>], below: &[Option<usize>]) -> bool {
+        let named = |row: &[Option<usize>], column: usize| {
+            (*row.get(column)?).filter(|&cell| !self.cells[cell].text.is_empty())
+        };
+        let mut added = (0..above.len())
+            .filter(|&column| {
+                let (name, under) = (named(above, column), named(below, column));
+                name.is_some() && under.is_some() && name != under
+            })
+            .peekable();
+        let is_grouped = |column: usize| {
+            [column.wrapping_sub(1), column + 1].iter().any(|&next| {
+                above.get(next) == above.get(column) && below.get(next) != below.get(column)
+            })
+        };
+        added.peek().is_some() && added.all(is_grouped)
     }
 
     pub fn markdown(&self) -> Result<String> {
@@ -218,6 +241,14 @@ mod tests {
                 "<tr><td colspan=99>Title<tr><td rowspan=2>Town<td colspan=2>Rain\
                  <tr><td>May<td>June<tr><td>Ayr<td>4<td><ul><li>5<li>6</ul>",
                 "Title\n\n| Town | Rain / May | Rain / June |\n|-|-|-|\n| Ayr | 4 | 5; 6 |",
+            ),
+            (
+                "<tr><td colspan=2>Name<td>Age<tr><td>Ann<td>Lee<td>30<tr><td>Bo<td>Li<td>4",
+                "| Name | Name | Age |\n|-|-|-|\n| Ann | Lee | 30 |\n| Bo | Li | 4 |",
+            ),
+            (
+                "<tr><th>Year<th>Sum<tr><th rowspan=3>2025<tr><td>1<tr><td>2",
+                "| Year | Sum |\n|-|-|\n| 2025 |\n| 2025 | 1 |\n| 2025 | 2 |",
             ),
             (
                 "<caption>Ann</caption><tr><th>Born<td>1990<tr><th>Town<td>Ayr",

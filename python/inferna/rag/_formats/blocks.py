@@ -1,5 +1,6 @@
 """Writes anydoc's model of a document as Markdown, by way of HTML, whose tables it shares."""
 
+import re
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib import import_module
@@ -34,6 +35,16 @@ def _marker(kind: str, number: int) -> str:
     return f"{(text.upper() if kind.startswith('upper') else text) or number}."
 
 
+def raise_numbers(runs: Iterable[Any], texts: str = ".") -> None:
+    """Marks the numbers in superscript runs, or else ten to the sixth would be 106."""
+    previous = None
+    for run in runs:
+        follows = previous is not None and run.getprevious() is previous and not previous.tail
+        text, previous = run.find(texts), run
+        if text is not None and not follows and re.match(r"[-\u2212\d]", text.text or ""):
+            text.text = f"^{text.text}"
+
+
 def plain(blocks: Iterable[Any]) -> str:
     """The text of a spreadsheet's cell."""
 
@@ -50,13 +61,13 @@ def plain(blocks: Iterable[Any]) -> str:
 
 
 class Writer:
-    """`italics` is False where they mark text that must be left out."""
+    """`italics` is False where they mark text to leave out, and `quotes` labels each quotation."""
 
-    def __init__(self, document: Any, italics: bool = True) -> None:
+    def __init__(self, document: Any, italics: bool = True, quotes: str = "") -> None:
         self._notes = {note.id: note for note in document.notes}
         self._numbers: dict[str, int] = {}
         self._due: list[str] = []
-        self._italics = italics
+        self._italics, self._quotes = italics, quotes
         self._pictures = 0
 
     def markdown(self, blocks: Iterable[Any]) -> str:
@@ -84,23 +95,24 @@ class Writer:
                 level = min(max(block.level, 1), 6)
                 return f"<h{level}>{self._inlines(block.content)}</h{level}>"
             case "paragraph":
-                return f"<p>{self._inlines(block.content)}</p>"
+                return f"<p>{self._inlines(block.content)}"
             case "list":
                 return self._list(block.list)
             case "table":
                 return self._table(block.table)
             case "block_quote":
-                return f"<blockquote>{self._blocks(block.blocks)}</blockquote>"
+                return f"<blockquote>{self._led(self._quotes, block.blocks)}</blockquote>"
             case "code_block":
                 return f"<pre><code>{escape(block.text)}</code></pre>"
             case "math":
-                return f"<p>$${escape(block.text)}$$</p>"
+                return f"<p>$${escape(block.text)}$$"
         return ""
 
     def _list(self, items: Any) -> str:
         if items.marker == "bullet":
-            inside = "".join(f"<li>{self._blocks(item.blocks)}</li>" for item in items.items)
-            return f"<ul>{inside}</ul>"
+            # An item that is a paragraph would have blank lines around it.
+            inside = (self._blocks(item.blocks).removeprefix("<p>") for item in items.items)
+            return f"<ul>{''.join(f'<li>{each}</li>' for each in inside)}</ul>"
         # Clauses refer to each other by these labels, and Markdown's own are only 1, 2 and 3.
         return "".join(
             self._led(item.marker_label or _marker(items.marker, number), item.blocks)

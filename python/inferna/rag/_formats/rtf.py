@@ -13,18 +13,19 @@ from .text import counted
 _CONTROL = re.compile(
     rb"\\\\|(\{\s*(?:\\\*\s*)?\\(?:(header|footer)[lrf]?|annotation)(?![a-z]) ?)"
     rb"|\\(i|v|deleted)(?![a-zA-Z])(\d*) ?"
+    rb"|(\\super(?:\\[a-z]+-?\d*)*\s+)(?=[-\d])"
 )
 
 
 def _rewritten(match: re.Match[bytes]) -> bytes:
-    opening, margin, flag, state = match.groups()
+    opening, margin, flag, state, raised = match.groups()
     if margin:
         return b"{" + margin.title() + b": "
     if opening:
         return rb"{\footnote Comment: "
     if flag:
         return b"{}" if flag == b"i" else rb"\i" + state + b" "
-    return match[0]
+    return raised + b"^" if raised else match[0]
 
 
 def read(file: File) -> Iterator[Part]:

@@ -22,7 +22,7 @@ def _slides(document: Any, mark: str, shown: Sequence[list[str]]) -> Iterator[Pa
             groups.append([])
         else:
             groups[-1].append(block)
-    markdown = blocks.Writer(document)
+    markdown = blocks.Writer(document, quotes="Notes:")
     for number, (group, lines) in enumerate(zip(groups[1:], shown, strict=True), 1):
         text = leftovers.completed(markdown.markdown(group), lines)
         yield Document(text, {"slide": number}, markdown=True)
@@ -53,6 +53,8 @@ def powerpoint(file: File) -> Iterator[Part]:
     backdrops: set[str] = set()
     for name in names:
         slide = package.xml(name)
+        raised = (each for each in every(slide, "rPr") if each.get("baseline", "0")[0] not in "-0")
+        blocks.raise_numbers((each.getparent() for each in raised), "{*}t")
         lines = [*leftovers.lines(slide), *leftovers.drawn(package, name)]
         for part in package.related(name, "comments"):
             for each in every(package.xml(part), "cm", "reply"):

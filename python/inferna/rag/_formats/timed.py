@@ -27,7 +27,7 @@ def _passages(cues: Iterable[tuple[float, float, str]]) -> Iterator[Document]:
             text = ""
         if not text:
             first, last = start, end
-        text, last = f"{text} {words}".strip(" \n"), max(last, end)
+        text, last = f"{text} {words}".replace(" \n", "\n").strip(), max(last, end)
     yield Document(text, {"start": round(first, 2), "end": round(last, 2)})
 
 

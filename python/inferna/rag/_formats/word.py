@@ -1,6 +1,5 @@
 """A Word document as Markdown, with its tracked changes accepted."""
 
-import re
 from collections.abc import Iterator
 
 from .._documents import Document, Omission, Part
@@ -83,14 +82,8 @@ def _spell_out(root: Element) -> None:
     """Writes as text what Word draws from other markup."""
     for hyphen in every(root, "noBreakHyphen"):
         hyphen.getparent().replace(hyphen, made(hyphen, "t", text="-"))
-    for alignment in every(root, "vertAlign"):
-        run = alignment.getparent().getparent()
-        if attribute(alignment, "val") == "superscript" and (text := run.find("{*}t")) is not None:
-            before = run.getprevious()
-            follows = before is not None and before.find("{*}rPr/{*}vertAlign") is not None
-            # Or else ten to the sixth would be 106.
-            if re.match(r"[-\u2212\d]", text.text or "") and not follows:
-                text.text = f"^{text.text}"
+    raised = (each for each in every(root, "vertAlign") if attribute(each, "val") == "superscript")
+    blocks.raise_numbers((each.getparent().getparent() for each in raised), "{*}t")
     for field in every(root, "ffData"):
         if (box := field.find("{*}checkBox")) is not None:
             state = [*box.findall("{*}checked"), box.find("{*}default")][0]

@@ -1,5 +1,6 @@
 """An OpenDocument text as Markdown, and what its other kinds of file share with it."""
 
+import re
 from collections.abc import Iterator
 
 from .._documents import Document, Omission, Part
@@ -41,7 +42,15 @@ def opened(file: File) -> tuple[Package, Element]:
     package, manifest = Package(file), "META-INF/manifest.xml"
     if manifest in package.names and every(package.xml(manifest), "encryption-data"):
         raise UnreadableError("needs a password")
-    return package, package.xml("content.xml").find("{*}body")
+    content = package.xml("content.xml")
+    raised = {
+        attribute(each.getparent(), "name")
+        for each in every(content, "text-properties")
+        if re.match("super|[1-9]", attribute(each, "text-position"))
+    }
+    spans = every(content, "span")
+    blocks.raise_numbers(each for each in spans if attribute(each, "style-name") in raised)
+    return package, content.find("{*}body")
 
 
 def take_comment(note: Element) -> str:

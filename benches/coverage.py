@@ -74,8 +74,7 @@ def _indexed(folder: Path, pdf_loader: PDFLoader | None) -> _Result:
         for hit in rag.retrieve("text", k=max(len(rag.store), 1)):
             texts[folder / hit.metadata["source"]] += f"{hit.text}\n"
     refused = {folder / path: reason for path, reason in report.skipped.items()}
-    # An older release, measured for comparison, reports no warnings.
-    warnings = {folder / path: told for path, told in getattr(report, "warnings", {}).items()}
+    warnings = {folder / path: told for path, told in report.warnings.items()}
     return texts, refused, warnings
 
 

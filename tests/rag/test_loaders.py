@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import sys
 import zipfile
 
 import docx
@@ -11,12 +12,10 @@ import pymupdf
 import pytest
 from inferna.rag import (
     RAG,
-    PDFLoader,
-    available_pdf_backends,
     load_directory,
     load_document,
-    pdf_backend_info,
 )
+from support.documents import loaded, texts, word
 
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type")
 FRENCH = "Le café de la gare est fermé à cause des fêtes, mais la crêperie reste ouverte."
@@ -28,11 +27,6 @@ def write_pdf(path, *pages, **settings):
             pdf.new_page().insert_text((72, 72), text)
         pdf.save(path, **settings)
     return path
-
-
-def texts(path, data):
-    path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return [document.text for document in load_document(path)]
 
 
 @pytest.mark.download
@@ -47,7 +41,8 @@ def test_a_mixed_folder_is_indexed_or_accounted_for(tmp_path):
     )
     report = docx.Document()
     report.add_heading("Budget", 2)
-    report.add_table(1, 2).cell(0, 1).text = "Paint costs 40."
+    cells = report.add_table(1, 2).rows[0].cells
+    cells[0].text, cells[1].text = "Paint", "costs 40."
     report.save(tmp_path / "report.docx")
     (tmp_path / "page.html").write_text(
         "<style>p{}</style><h1>Hours</h1><p>Open <a href=x>daily</a> &amp; late"
@@ -70,7 +65,7 @@ def test_a_mixed_folder_is_indexed_or_accounted_for(tmp_path):
         *((f"{encoding}.txt", FRENCH) for encoding in encodings),
         ("manual.PDF", "The boiler is red.", ("page", 1)),
         ("manual.PDF", "The fuse is blue.", ("page", 3)),
-        ("report.docx", "## Budget\n\n | Paint costs 40.", ("heading", "Budget")),
+        ("report.docx", "## Budget\n\n| Paint | costs 40. |\n|-|-|", ("heading", "Budget")),
         ("page.html", "# Hours\n\nOpen daily & late", ("heading", "Hours")),
         ("stock.csv", "item: nails\ncount: 12", ("row", 1)),
     }
@@ -164,6 +159,7 @@ def test_the_limits(tmp_path):
     ):
         for _ in range(257):
             part.write(bytes(1 << 20))
+    (tmp_path / "empty.docx").write_bytes(word("<w:p/>" * 2_100_000))
     (tmp_path / "deep.html").write_text("<div>" * 300_000)
     (tmp_path / "closed.html").write_text("<b>" * 600 + "</b>" * 600 + "<p>a")
     (tmp_path / "deep.json").write_text("[" * 300_000)
@@ -176,25 +172,89 @@ def test_the_limits(tmp_path):
     assert texts(tmp_path / "fine.html", "<blockquote>" * 500 + "a")[0].endswith("> a")
 
 
-@pytest.mark.parametrize("backend", ["pypdf", "pymupdf", "pdfminer"])
-def test_each_pdf_back_end(tmp_path, backend):
-    pages = PDFLoader(backend).load(write_pdf(tmp_path / "a.pdf", "One", "Two"))
-    assert [(page.text.strip(), page.metadata["page"]) for page in pages] == [
-        ("One", 1),
-        ("Two", 2),
-    ]
-    (tmp_path / "a.pdf").write_bytes(b"%PDF-1.4 torn")
-    with pytest.raises(inferna.InvalidArgumentError, match=r"a\.pdf"):
-        PDFLoader(backend).load(tmp_path / "a.pdf")
+def test_output_stays_in_proportion(tmp_path):
+    long = "word " * 8000
+    for name, data in {
+        "padded.html": f"<table><tr><th>a<th>b<tr><td>{long}<td>x" + "<tr><td>one<td>two" * 2000,
+        "wide.html": "<table><tr>" + "<th>a" * 3000 + "<tr><td>x<td>y" * 3000,
+        "merged.html": f"<table><tr><td>a<td>b<tr><td rowspan=0>{long}" + "<tr><td>x" * 2000,
+        "quoted.html": "<blockquote>" * 400 + "a<br>" * 9000,
+    }.items():
+        assert len("".join(texts(tmp_path / name, data))) < 5 * len(data)
 
 
-def test_choosing_a_pdf_back_end():
-    assert available_pdf_backends() == ["pypdf", "pymupdf", "pdfminer"]
-    assert [
-        PDFLoader(require=need).backend for need in (None, {"tables"}, {"layout"})
-    ] == available_pdf_backends()
-    assert not pdf_backend_info("docling")["available"]
-    with pytest.raises(inferna.MissingExtraError, match="docling"):
-        PDFLoader(require={"ocr"})
-    with pytest.raises(inferna.InvalidArgumentError, match=r"pypdf lacks.*ocr"):
-        PDFLoader("pypdf", require={"ocr"})
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.doc", b"\xd0\xcf\x11\xe0\0", r"old Word document \(\.doc\).*save it as DOCX"),
+        ("a.XLS", b"\xd0\xcf\x11\xe0\0", "old Excel workbook"),
+        ("a.docx", b"\xd0\xcf\x11\xe0" + "WordDocument".encode("utf-16-le"), "old Word"),
+        ("a.xlsx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "password"),
+        ("a.msg", b"\xd0\xcf\x11\xe0\0", "Outlook message"),
+        ("a.zip", b"PK\5\6" + bytes(18), "an archive"),
+        ("a.xyz", b"\0\1", r"binary file \(\.xyz\)"),
+        ("a.mp3", b"ID3\0", "is a recording.*--transcribe"),
+        ("a.eml", b"Just a note.", "is not e-mail"),
+        ("a.ipynb", b'{"worksheets": []}', "format 4"),
+    ],
+)
+def test_a_refusal_names_the_format(tmp_path, name, data, cause):
+    with pytest.raises(inferna.InvalidArgumentError, match=cause):
+        texts(tmp_path / name, data)
+
+
+def test_a_misnamed_file_is_known_by_its_contents(tmp_path):
+    assert texts(tmp_path / "a.doc", r"{\rtf1 Rich.}") == ["Rich."]
+    assert texts(tmp_path / "b.doc", word("<w:p><w:r><w:t>New.</w:t></w:r></w:p>")) == ["New."]
+    assert texts(tmp_path / "c.doc", "Plain.") == ["Plain."]
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "anydoc", None)
+    with pytest.raises(inferna.MissingExtraError, match="RTF needs the extra `documents`"):
+        texts(tmp_path / "a.rtf", r"{\rtf1 Rich.}")
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("Town,Rain,,Sun,\n,May,June,May,June", "Town;Rain / May;Rain / June;Sun / May;Sun / June"),
+        (",A,A,B,B\nTown,2023,2024,x,y", "Town;A / 2023;A / 2024;B / x;B / y"),
+        ("Town,a,b,c,d\n,mm,mm,h,h", "Town;a / mm;b / mm;c / h;d / h"),
+        ("Town,a,Sum,,d\n,,x,y,", "Town;a;Sum / x;Sum / y;d"),
+    ],
+)
+def test_a_header_of_two_rows(tmp_path, header, names):
+    found, warnings = loaded(tmp_path / "a.csv", f"{header}\nAyr,1,2,3,4\nEly,5,6,7,8")
+    pairs = zip(names.split(";"), ["Ayr", *"1234"], strict=True)
+    assert found[0] == ({"row": 1}, "\n".join(f"{name}: {value}" for name, value in pairs))
+    assert len(found) == 2 and not warnings
+
+
+def test_a_row_that_may_be_data_is_kept_as_data(tmp_path):
+    found, [warning] = loaded(tmp_path / "a.csv", "Pupil,a,b\nAnn,absent,absent\nBo,1,2")
+    assert len(found) == 2 and "second row of the header" in warning
+    for rows in ("a,b,c\nAnn,n/a,n/a\nBo,1,2", "a,b,c\n,x,y\nBo,p,q", ",a,b\n0,x,y\n1,p,q"):
+        found, warnings = loaded(tmp_path / "a.csv", rows)
+        assert len(found) == 2 and not warnings
+    found, [warning] = loaded(tmp_path / "a.csv", "Stock in May\n\na,b\n1,2")
+    assert found == [({"row": 1}, "a: 1\nb: 2")] and "Stock in May" in warning
+
+
+def test_typography_and_embedded_files_are_not_indexed(tmp_path):
+    text = f"E\ufb03cient re\xadtrieval ![plot](data:image/png;base64,{'QUJD' * 50})"
+    found, warnings = loaded(tmp_path / "a.md", text)
+    assert found == [({}, "Efficient retrieval ![plot]()")]
+    assert warnings == ["1 embedded file is not read"]
+
+
+@pytest.mark.download
+def test_each_chunk_of_a_long_table_has_its_header(tmp_path):
+    rows = "".join(f"<tr><th>{year}<td>{year * 37},120" for year in range(1950, 2024))
+    (tmp_path / "a.html").write_text(f"<h1>Results</h1><table><tr><th>Year<th>Revenue{rows}")
+    with RAG() as rag:
+        rag.sync(tmp_path)
+        chunks = [hit for hit in rag.retrieve("revenue", 99) if ",120" in hit.text]
+    assert len(chunks) > 2 and sum(hit.text.count(",120") for hit in chunks) == 74
+    assert all(hit.text.startswith("| Year | Revenue |\n") for hit in chunks)
+    assert {hit.metadata["heading"] for hit in chunks} == {"Results"}

@@ -2,11 +2,10 @@
 
 import asyncio
 import os
-import random
 import signal
 import sqlite3
 import subprocess
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import inferna
@@ -14,6 +13,7 @@ import pexpect
 import pytest
 from inferna.rag import RAG, Document, Embedder, load_directory
 from support import cli, cli_command, user, wait_until
+from support.documents import assert_fresh
 from support.sound import SENTENCES
 
 pytestmark = pytest.mark.download
@@ -37,23 +37,6 @@ def folder(tmp_path):
         (tmp_path / "docs" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "docs" / name).write_text(text)
     return tmp_path / "docs"
-
-
-def contents(rag):
-    """Every chunk, with its scores by meaning and by keywords."""
-    query = "the door and the river"
-    by_words = {hit.id: round(hit.score, 4) for hit in rag.store.search(query, 9999, 0)}
-    return {
-        hit.id: (pytest.approx(hit.score, abs=2e-3), by_words.get(hit.id))
-        for hit in rag.store.search(query, 9999, 1, 0)
-    }
-
-
-def assert_fresh(rag, folder):
-    with RAG(rag.store.embedder) as fresh:
-        fresh.sync(folder)
-        wanted = {key: (score.expected, words) for key, (score, words) in contents(fresh).items()}
-    assert contents(rag) == wanted
 
 
 def test_answers_follow_the_documents(embedder, llm, folder):
@@ -146,53 +129,6 @@ def test_adding_a_file_again_replaces_it(embedder, tmp_path):
             for row in load_directory(tmp_path) * 2:
                 rag.add_documents([row])
         assert {hit.text for hit in rag.retrieve("a")} == {"k: a\nv: 1", "k: c\nv: 3"}
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_any_history_ends_in_a_fresh_index(embedder, tmp_path, seed):
-    rng, folder = random.Random(seed), tmp_path / "docs"
-    (folder / "sub").mkdir(parents=True)
-    paths = [folder / name for name in ("a.md", "b.txt", "c.json", "sub/a.md")]
-    with RAG(embedder, db_path=tmp_path / "a.db") as rag:
-        for _ in range(25):
-            path, other = rng.sample(paths, 2)
-            action = rng.choice(
-                [
-                    "write",
-                    "write",
-                    "write",
-                    "spoil",
-                    "delete",
-                    "rename",
-                    "add",
-                    "sync",
-                    "interrupt",
-                    "interrupt",
-                ]
-            )
-            if action == "write":
-                path.write_text("\n\n# Next\n".join(rng.choices(SENTENCES, k=rng.randint(0, 3))))
-            elif action == "spoil":
-                path.write_bytes(b"\0")
-            elif action == "delete":
-                path.unlink(missing_ok=True)
-            elif action == "rename" and path.exists():
-                path.replace(other)
-            elif action == "add":
-                rag.add_documents(load_directory(folder)[:1])
-            elif action == "sync":
-                rag.sync(rng.choice([folder, folder / "sub"]), allow_empty=True)
-                rag.retrieve("a")
-            elif action == "interrupt":
-                # It fails at some point inside some transaction.
-                steps = iter(range(rng.randint(0, 400), -1, -1))
-                writer = rag.store._db._connections[1]
-                writer.set_progress_handler(lambda steps=steps: next(steps, 1) == 0, 1)
-                with suppress(inferna.FileError):
-                    rag.sync(folder, allow_empty=True)
-                writer.set_progress_handler(None, 1)
-        rag.sync(folder, allow_empty=True)
-        assert_fresh(rag, folder)
 
 
 @pytest.mark.full

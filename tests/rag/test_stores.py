@@ -6,13 +6,22 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from importlib.resources import files
 
 import inferna
 import pytest
 from inferna.models import remove_model
-from inferna.rag import DEFAULT_MODEL, RAG, Embedder, HybridStore, QdrantVectorStore, VectorStore
-from qdrant_client import QdrantClient
+from inferna.rag import (
+    DEFAULT_MODEL,
+    RAG,
+    Embedder,
+    HybridStore,
+    QdrantVectorStore,
+    VectorStore,
+    load_document,
+)
+from qdrant_client import QdrantClient, models
 from safetensors.numpy import load_file, save_file
 from support import DATA
 from support.checkpoints import write_checkpoint
@@ -202,7 +211,7 @@ def test_files_that_are_not_ours_are_left_alone(embedder, tmp_path):
     VectorStore(tmp_path / "newer.db", embedder).close()
     for name, statement in [
         ("other.db", "CREATE TABLE t (x)"),
-        ("newer.db", "PRAGMA user_version = 2"),
+        ("newer.db", "PRAGMA user_version = 99"),
     ]:
         with closing(sqlite3.connect(tmp_path / name)) as db:
             db.execute(statement)
@@ -259,3 +268,39 @@ def test_sqlite_vector_can_query_our_file(embedder, tmp_path):
         subprocess.check_output([able[0], "-c", _SCAN, *arguments], text=True).splitlines()
         == wanted
     )
+
+
+class StrictClient(QdrantClient):
+    """Like a server in strict mode, it refuses a filter that has no index of the right type."""
+
+    def __init__(self):
+        super().__init__(":memory:")
+        self.indexes = {}
+        for name in ("scroll", "count", "delete", "query_points", "set_payload"):
+            setattr(self, name, partial(self._checked, getattr(self, name)))
+
+    def create_payload_index(self, collection, key, field_schema):
+        self.indexes[key] = field_schema
+
+    def _checked(self, call, *arguments, **options):
+        waiting = [*arguments, *options.values()]
+        for each in waiting:
+            if isinstance(each, models.Filter):
+                waiting += [*(each.must or ()), *(each.should or ())]
+            elif isinstance(each, models.FieldCondition):
+                is_flag = each.match and isinstance(each.match.value, bool)
+                wanted = "float" if each.range else "bool" if is_flag else "keyword"
+                assert self.indexes.get(each.key) == wanted
+        return call(*arguments, **options)
+
+
+def test_qdrant_indexes_each_field_that_it_filters_on(embedder, tmp_path):
+    rag = RAG(store=QdrantVectorStore(StrictClient(), embedder))
+    rag.store.add_texts(SENTENCES, FIELDS)
+    assert numbers(rag.store, tags="t1", even=True, n={"lt": 12}) == [4, 10]
+    (folder := tmp_path / "old").mkdir()
+    (folder / "a.csv").write_text("a,b\n1,2\n3,4")
+    rag.sync(folder)
+    rag.add_documents(load_document(folder / "a.csv")[:1])
+    assert rag.sync(folder.rename(tmp_path / "new")).moved
+    assert rag.store.delete(where={"row": [1, 2]}) == 2 and len(rag.store) == 20

@@ -49,8 +49,10 @@ def guess(
     copies from a drive that is not mounted.
     """
     by_name: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for record in lost:
-        by_name[Path(record.path).name][record.contents].append(Path(record.path))
+    # A file that gave no chunks goes along, but is no evidence either way.
+    known = {record.path: record.contents for record in lost if not record.fault}
+    for was, digest in known.items():
+        by_name[Path(was).name][digest].append(Path(was))
     now = {str(file): contents(file) for file in new_files if file.name in by_name}
     votes = Counter(
         _parting(old, Path(file))
@@ -58,13 +60,13 @@ def guess(
         if digest
         for old in by_name[Path(file).name].get(digest, [])[:_MAX_GUESSES]
     )
-    waiting = {record.path: record.contents for record in lost}
+    waiting = {record.path for record in lost}
     sources: dict[str, str] = {}
     for (old, new), _ in votes.most_common(_MAX_GUESSES):
         pairs = moved(waiting, old, new).items()
         paths = {was: path for was, path in pairs if path not in sources and is_free(path)}
-        if 2 * sum(now.get(path) == waiting[was] for was, path in paths.items()) >= len(paths):
-            for was, path in paths.items():
-                sources[path] = was
-                del waiting[was]
+        are_same = [now.get(path) == known[was] for was, path in paths.items() if was in known]
+        if any(are_same) and 2 * sum(are_same) >= len(are_same):
+            sources |= {path: was for was, path in paths.items()}
+            waiting -= paths.keys()
     return {was: path for path, was in sources.items()}

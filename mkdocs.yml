@@ -18,7 +18,7 @@ nav:
       - adapters-and-state.md
       - low-level.md
   - Audio and images: [speech.md, images.md]
-  - Search and agents: [embeddings.md, rag.md, agents.md, mcp.md, integrations.md]
+  - Search and agents: [embeddings.md, rag.md, documents.md, agents.md, mcp.md, integrations.md]
   - Running: [cli.md, server.md, cluster.md, backends.md, checking.md, performance.md]
   - Reference: [options.md, api.md, rust.md, support.md, differences.md, architecture.md, contributing.md]
 

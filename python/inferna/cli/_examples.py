@@ -60,7 +60,8 @@ EXAMPLES = {
     """,
     "rag": """
         inferna rag -d notes/ --db notes.db -p "When is the boiler due?"
-        inferna rag --db notes.db --sources     # a conversation
+        inferna rag --db notes.db --cite        # a conversation
+        inferna rag --db notes.db --search -p boiler --json
     """,
     "transcribe": """
         inferna transcribe talk.m4a

@@ -1,89 +1,60 @@
-"""`inferna embed` and `inferna rag`. They import numpy only when they run."""
+"""`inferna rag`. It imports numpy only when it runs."""
 
 from __future__ import annotations
 
 import argparse
-import json
 import sys
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _arguments, _extras, _native
+from .. import _arguments, _extras
 from .._progress import ProgressBar
 from .._specs import EMBEDDING
 from ..errors import FileError, InvalidArgumentError
 from ..llm import LLM
 from ..models import DEFAULT_MODEL
 from ..options import CpuOptions
-from . import _flags
+from . import _embed, _flags
 from ._inputs import read_text
-from ._session import Session
+from ._rag_output import Conversation, print_hits, print_json
 from ._terminal import converse
 
 if TYPE_CHECKING:
     from ..rag import RAG
 
-_EMBEDDER = _native.default_encoders()[0]
 _CPU = CpuOptions.__optional_keys__
+# The embedder's other options either are the index's to set, or are in `_CPU`.
+_OWN_NAME = ("pooling", "query_prefix", "document_prefix")
+_SHARED_NAME = ("devices", "n_batch", "n_gpu_layers")
+_FOR_ANSWERS = ("model", "system", "stream", "cite")
 
 
-def _embed_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("words", metavar="MODEL TEXT", nargs="*", help="the model and the texts, by position")
-    add("-m", "--model", help=f"a GGUF file, folder or hub id (default: {_EMBEDDER})")
-    add("-t", "--text", action="append", default=[], help="a text; repeat for more")
-    add("-f", "--file", help="a file with a text on each line; - is stdin, the default")
-    add("--dim", action="store_true", help="print only the length of the vectors")
-    add("--similarity", metavar="QUERY", help="rank the texts by their cosine with this")
-    add(
-        "--threshold", type=float, metavar="X", help="with --similarity, leave out what scores less"
-    )
-    _flags.add_options(parser, "embedding", EMBEDDING.call.values())
-    _flags.add_options(parser, "loading", EMBEDDING.load.values())
-    parser.set_defaults(run=_embed)
+def _embedder_flags(parser: argparse.ArgumentParser) -> None:
+    specs = [EMBEDDING.specs[name] for name in _OWN_NAME]
+    for name in _SHARED_NAME:
+        flag = f"--embedding-{name.replace('_', '-')}"
+        specs.append(EMBEDDING.specs[name]._replace(name=f"embedding_{name}", flags=[flag]))
+    _flags.add_options(parser, "embedding", specs)
 
 
-def _embed(args: argparse.Namespace) -> None:
-    from ..rag import Embedder
-
-    model = args.model or (args.words.pop(0) if args.words else _EMBEDDER)
-    texts = [*args.words, *args.text]
-    ranks = args.similarity is not None
-    _flags.refuse(
-        (args.threshold is not None and not ranks, "--threshold: needs --similarity"),
-        (
-            ranks and (args.kind or args.normalize is False),
-            "--similarity: sets --kind and --normalize itself",
-        ),
-        (args.dim and (texts or args.file or ranks), "--dim: takes no texts"),
-        (
-            not (args.dim or texts or args.file) and sys.stdin.isatty(),
-            "give -t TEXT, -f FILE or stdin",
-        ),
-    )
-    if args.file or not (texts or args.dim):
-        texts += filter(None, map(str.strip, read_text(args.file or "-").splitlines()))
-    _flags.refuse((not (texts or args.dim), "there is no text to embed"))
-    with Embedder(model, **_flags.given(args, EMBEDDING.specs)) as embedder:
-        if args.dim:
-            print(embedder.dimension)
-        elif ranks:
-            scores = embedder.embed_batch(texts, kind="document") @ embedder.embed(
-                args.similarity, kind="query"
-            )
-            for score, text in sorted(zip(scores, texts, strict=True), key=lambda pair: -pair[0]):
-                if args.threshold is None or score >= args.threshold:
-                    print(f"{score:.4f}\t{text}")
-        else:
-            for vector in embedder.embed_batch(texts):
-                print(json.dumps(vector.astype(float).round(7).tolist()))
+def _embedder_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = {name: vars(args)[name] for name in (*_OWN_NAME, *_CPU)}
+    options |= {name: vars(args)[f"embedding_{name}"] for name in _SHARED_NAME}
+    return EMBEDDING.normalize(options)
 
 
 def _rag_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-m", "--model", help=f"the model that answers (default: {DEFAULT_MODEL})")
-    add("-e", "--embedding-model", default=_EMBEDDER, metavar="MODEL", help="default: %(default)s")
+    add(
+        "-e",
+        "--embedding-model",
+        default=_embed.EMBEDDER,
+        metavar="MODEL",
+        help="default: %(default)s",
+    )
     add(
         "-d",
         "--dir",
@@ -120,6 +91,9 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many chunks to find (default: %(default)s)",
     )
+    add("--where", type=_flags._json, metavar="JSON", help='conditions, such as {"page": 3}')
+    add("--vector-weight", type=float, metavar="X", help="how much meaning counts (default: 0.7)")
+    add("--fts-weight", type=float, metavar="X", help="how much keywords count (default: 0.3)")
     add(
         "--rerank", nargs="?", const=True, metavar="MODEL", help="reorder them with a cross-encoder"
     )
@@ -128,37 +102,14 @@ def _rag_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="show the sources' scores and text, not only their names",
     )
+    add("--cite", action="store_true", default=None, help="cite the sources by number, as [2]")
+    add("--search", action="store_true", help="only print the chunks that are found")
+    add("--json", action="store_true", help="print a line of JSON for each question")
     add("--stream", action=argparse.BooleanOptionalAction, help="print text as it comes")
     add("--mcp", action="store_true", help="serve the search as an MCP server, on stdin and stdout")
+    _embedder_flags(parser)
     _flags.add_text_options(parser, per_request=False)
     parser.set_defaults(run=_rag)
-
-
-class _Conversation(Session):
-    def __init__(self, rag: RAG, options: dict[str, Any], args: argparse.Namespace) -> None:
-        output = "whole" if args.stream is False else "stream"
-        super().__init__(rag.llm, options, args.system, output)
-        self._rag = rag
-        self._k = args.k
-        self._quotes = args.sources
-
-    def attach(self, *parts: dict[str, str]) -> None:
-        raise InvalidArgumentError("questions about documents take no pictures or recordings")
-
-    def _add(self, turn: dict[str, Any]) -> None:
-        from ..rag._prompt import label
-
-        text = turn["content"]
-        if isinstance(text, list):
-            text = "\n".join(part.get("text", "") for part in text)
-        messages, sources, _ = self._rag._prepare(
-            text, {"k": self._k, "history": self.turns, "system": self.system, **self.options}
-        )
-        self.turns += [{"role": "user", "content": text}, self._answer(messages).message]
-        print("\nSources:")
-        for number, hit in enumerate(sources, 1):
-            quote = f" ({hit.score:.2f})\n    {' '.join(hit.text.split())}" if self._quotes else ""
-            print(f"[{number}] {label(hit, whole_path=True)}{quote}", flush=True)
 
 
 def _index(rag: RAG, args: argparse.Namespace) -> None:
@@ -181,44 +132,106 @@ def _index(rag: RAG, args: argparse.Namespace) -> None:
     _flags.refuse((is_empty, "the index is empty: there is no text to answer from"))
 
 
-def _open(args: argparse.Namespace, llm: LLM | str, load: dict[str, Any]) -> RAG:
-    from ..rag import RAG
+@contextmanager
+def _indexed(args: argparse.Namespace, llm: LLM | str = DEFAULT_MODEL) -> Iterator[RAG]:
+    from ..rag import RAG, Embedder
 
-    return RAG(
-        args.embedding_model,
-        llm,
-        args.db,
-        reranker=args.rerank,
-        transcriber=args.transcribe,
-        chunk_size=args.chunk_size,
-        chunk_overlap=args.chunk_overlap,
-        reembed=args.reembed,
-        **{name: value for name, value in load.items() if name in _CPU},
-    )
+    with (
+        Embedder(args.embedding_model, **_embedder_options(args)) as embedder,
+        RAG(
+            embedder,
+            llm,
+            args.db,
+            reranker=args.rerank,
+            transcriber=args.transcribe,
+            chunk_size=args.chunk_size,
+            chunk_overlap=args.chunk_overlap,
+            reembed=args.reembed,
+            **{name: vars(args)[name] for name in _CPU if vars(args)[name] is not None},
+        ) as rag,
+    ):
+        # A reader of documents may print, and a program would take that for a result.
+        with redirect_stdout(sys.stderr):
+            _index(rag, args)
+        yield rag
 
 
-def _serve_search(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    given = [
-        name for name in ("model", "prompt", "system", "stream") if vars(args)[name] is not None
-    ]
-    given += ["sources"] * args.sources + [name for name in options if name not in _CPU]
+def _search_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Checked, so that a mistake is found before a long sync."""
+    from ..rag._filters import conditions
+    from ..rag._hybrid import check_weights
+
+    weights = {k: v for k in ("vector_weight", "fts_weight") if (v := vars(args)[k]) is not None}
+    check_weights(**weights)
+    conditions(args.where)
+    return {"k": args.k, "where": args.where, **weights}
+
+
+def _refuse_answer_flags(args: argparse.Namespace, options: dict[str, Any], mode: str) -> None:
+    given = [name for name in _FOR_ANSWERS if vars(args)[name] is not None]
+    given += ["prompt"] * (args.mcp and args.prompt is not None) + ["sources"] * args.sources
+    given += [name for name in options if name not in _CPU]
     if given:
-        raise InvalidArgumentError(
-            f"--{given[0].replace('_', '-')}: is for answers, and --mcp only searches"
-        )
+        flag = given[0].replace("_", "-")
+        hint = f"; the embedder's is --embedding-{flag}" if given[0] in _SHARED_NAME else ""
+        raise InvalidArgumentError(f"--{flag}: is for answers, and {mode} only searches{hint}")
+
+
+def _questions(args: argparse.Namespace) -> list[str] | None:
+    """`None` if they are to be typed."""
+    if args.prompt is not None:
+        _flags.refuse((not args.prompt.strip(), "--prompt: is empty"))
+        return [args.prompt]
+    if sys.stdin.isatty():
+        return None
+    return list(filter(None, map(str.strip, read_text("-").splitlines())))
+
+
+def _typed() -> Iterator[str]:
+    print("Type a search on each line. Ctrl-D ends.", file=sys.stderr)
+    yield from filter(None, map(str.strip, sys.stdin))
+
+
+def _serve(args: argparse.Namespace, search: dict[str, Any]) -> None:
     _extras.require("mcp", "mcp", "--mcp")
     from ..rag._mcp import serve
 
-    with _open(args, DEFAULT_MODEL, options) as rag:
-        # A reader of documents may print, and the client would take that for a message.
-        with redirect_stdout(sys.stderr):
-            _index(rag, args)
+    with _indexed(args) as rag:
         paths = [*args.dir, *args.file] or [args.db]
-        serve(rag, args.k, [Path(path).expanduser().resolve().name for path in paths])
+        serve(rag, [Path(path).expanduser().resolve().name for path in paths], **search)
+
+
+def _search(args: argparse.Namespace, search: dict[str, Any]) -> None:
+    questions = _questions(args)
+    with _indexed(args) as rag:
+        for number, question in enumerate(_typed() if questions is None else questions):
+            hits = rag.retrieve(question, **search)
+            if args.json:
+                print_json(question, hits)
+                continue
+            print(end="\n" * bool(number))
+            print_hits(dict(enumerate(hits, 1)), quotes=True, otherwise="Nothing was found.")
+
+
+def _answer(args: argparse.Namespace, search: dict[str, Any], options: dict[str, Any]) -> None:
+    model = DEFAULT_MODEL if args.model is None else args.model
+    load, per_call = _arguments.split(options)
+    questions = _questions(args)
+    with ExitStack() as stack:
+        # A run with no question only syncs, and needs no model to answer.
+        llm = model if questions == [] else stack.enter_context(LLM(model, **load))
+        rag = stack.enter_context(_indexed(args, llm))
+        if questions is None:
+            converse(Conversation(rag, search, per_call, args), model)
+        elif questions:
+            conversation = Conversation(rag, search, per_call, args)
+            for question in questions:
+                conversation.answer(question)
 
 
 def _rag(args: argparse.Namespace) -> None:
     options = _flags.text_options(args)
+    EMBEDDING.check(_embedder_options(args))
     _flags.refuse(
         (
             not (args.dir or args.file or args.db),
@@ -228,32 +241,22 @@ def _rag(args: argparse.Namespace) -> None:
         (args.glob and not args.dir, "--glob: needs -d"),
         (args.moved_from and len(args.dir) != 1, "--moved-from: needs one -d"),
         (args.k < 1, "-k: must be at least 1"),
+        (args.mcp and args.search, "--search: cannot be used with --mcp"),
+        (args.mcp and args.json, "--json: cannot be used with --mcp"),
+        (args.json and args.stream, "--stream: cannot be used with --json"),
     )
     for path in [*args.dir, *args.file] or [args.db]:
         if not Path(path).expanduser().exists():
             raise FileError(f"no such file or folder: {path}")
+    search = _search_options(args)
     if args.mcp:
-        _serve_search(args, options)
-        return
-    model = DEFAULT_MODEL if args.model is None else args.model
-    load, per_call = _arguments.split(options)
-    with ExitStack() as stack:
-        questions = [args.prompt] if args.prompt is not None else None
-        if questions is None and not sys.stdin.isatty():
-            questions = list(filter(None, map(str.strip, read_text("-").splitlines())))
-        # A run with no question only syncs, and needs no model to answer.
-        llm = model if questions == [] else stack.enter_context(LLM(model, **load))
-        rag = stack.enter_context(_open(args, llm, load))
-        _index(rag, args)
-        if questions is None:
-            converse(_Conversation(rag, per_call, args), model)
-        elif questions:
-            conversation = _Conversation(rag, per_call, args)
-            for question in questions:
-                conversation.answer(question)
+        _refuse_answer_flags(args, options, "--mcp")
+        _serve(args, search)
+    elif args.search:
+        _refuse_answer_flags(args, options, "--search")
+        _search(args, search)
+    else:
+        _answer(args, search, options)
 
 
-COMMANDS = [
-    ("embed", "print the vectors of texts, or rank texts by meaning", _embed_flags),
-    ("rag", "answer questions from your documents", _rag_flags),
-]
+COMMANDS = [*_embed.COMMANDS, ("rag", "answer questions from your documents", _rag_flags)]

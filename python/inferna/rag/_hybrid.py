@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,12 @@ from ..errors import InvalidArgumentError
 from . import _keywords
 from ._documents import Hit, Metadata, Vectors, whole
 from ._filters import conditions
+from ._fluency import fluency
 from ._matrix import Matrix
 from ._sqlite import VectorStore
+from ._store import Store
+
+VECTOR_WEIGHT, FTS_WEIGHT = 0.7, 0.3
 
 
 class HybridStore(VectorStore):
@@ -21,26 +26,49 @@ class HybridStore(VectorStore):
         self,
         query: str,
         k: int = 5,
-        vector_weight: float = 0.7,
-        fts_weight: float = 0.3,
+        vector_weight: float = VECTOR_WEIGHT,
+        fts_weight: float = FTS_WEIGHT,
         *,
         where: Metadata | None = None,
     ) -> list[Hit]:
         """The `k` best chunks whose metadata fits `where`, by a mean of meaning and keywords.
 
-        With a `vector_weight` of 0, only chunks that have a word of the query are found.
+        `vector_weight` counts for less where the embedder does not know the query's words. If it
+        is 0, only chunks that have a word of the query are found.
         """
         k = whole("k", k, 1)
         tests = conditions(where)
         query = expect("query", query, str)
-        for name, weight in (("vector_weight", vector_weight), ("fts_weight", fts_weight)):
-            if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
-                raise InvalidArgumentError(f"{name}: must be a number from 0, not {weight!r}")
-        if not vector_weight and not fts_weight:
-            raise InvalidArgumentError("vector_weight: cannot be 0 as well as fts_weight")
+        check_weights(vector_weight, fts_weight)
         vector = self._embed([query], "query", True)[0] if vector_weight else None
+        if vector_weight and fts_weight:
+            # In a language that it cannot read, an embedder's noise would outvote the keywords.
+            vector_weight *= fluency(self.embedder, query)
         share = fts_weight / (vector_weight + fts_weight)
         return self._best(lambda db, matrix: _scores(db, matrix, vector, query, share), k, tests)
+
+
+def check_weights(vector_weight: float = VECTOR_WEIGHT, fts_weight: float = FTS_WEIGHT) -> None:
+    for name, weight in (("vector_weight", vector_weight), ("fts_weight", fts_weight)):
+        if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
+            raise InvalidArgumentError(f"{name}: must be a number from 0, not {weight!r}")
+    if not vector_weight and not fts_weight:
+        raise InvalidArgumentError("vector_weight: cannot be 0 as well as fts_weight")
+
+
+def weights_for(
+    store: Store, vector_weight: float | None, fts_weight: float | None
+) -> dict[str, Any]:
+    """Those that are given, as arguments of the store's `search`."""
+    given = {"vector_weight": vector_weight, "fts_weight": fts_weight}
+    weights = {name: weight for name, weight in given.items() if weight is not None}
+    if weights and not isinstance(store, HybridStore):
+        raise InvalidArgumentError(
+            f"{next(iter(weights))}: a {type(store).__name__} has no keyword search; "
+            "use a HybridStore"
+        )
+    check_weights(**weights)
+    return weights
 
 
 def _scores(

@@ -18,11 +18,14 @@ from ._pipeline import RAG
 from ._tool import passages
 
 
-def serve(rag: RAG, k: int, names: Sequence[str]) -> None:
-    """Returns when stdin closes. `names` tell a client's model what the documents are."""
+def serve(rag: RAG, names: Sequence[str], **options: Any) -> None:
+    """Returns when stdin closes. `names` tell a client's model what the documents are.
+
+    The options are those of `RAG.retrieve`.
+    """
 
     def search(query: Annotated[str, MinLen(1), "A question, or the words to look for."]) -> str:
-        return passages(rag.retrieve(query, k), whole_path=True)
+        return passages(rag.retrieve(query, **options), whole_path=True)
 
     offered = tool(
         search,

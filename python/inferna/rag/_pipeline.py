@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from .._arguments import ModelName, check_names, expect
@@ -16,12 +16,13 @@ from ..llm import LLM
 from ..models import DEFAULT_MODEL
 from ..options import CpuOptions, GenerationOptions
 from ..whisper import Transcriber
-from ._answers import AsyncRAGStream, RAGResponse, RAGStream
+from . import _citations
+from ._answers import AsyncRAGStream, RAGResponse, RAGStream, Request
 from ._documents import Document, Hit, Metadata, listed, whole, with_metadata
 from ._embedder import DEFAULT_MODEL as DEFAULT_EMBEDDER
 from ._embedder import Embedder
 from ._formats.file import Tools
-from ._hybrid import HybridStore
+from ._hybrid import HybridStore, weights_for
 from ._indexer import Indexer
 from ._pdf import PDFLoader
 from ._prompt import SYSTEM, Message, fit
@@ -37,6 +38,10 @@ class _Search(TypedDict, total=False):
     """How many chunks to find. Default 5."""
     where: Metadata | None
     """Conditions on their metadata."""
+    vector_weight: float | None
+    """How much meaning counts. Default 0.7."""
+    fts_weight: float | None
+    """How much keywords count. Default 0.3."""
 
 
 class _Query(_Search, GenerationOptions, total=False):
@@ -44,6 +49,8 @@ class _Query(_Search, GenerationOptions, total=False):
     """The questions and answers so far, as messages."""
     system: str | None
     """What the model is told to do, in place of the default."""
+    cite: bool
+    """Whether the answer cites its sources by number, as `[2]`."""
 
 
 class RAG(Closing):
@@ -158,11 +165,24 @@ class RAG(Closing):
             raise InvalidArgumentError("on_progress: must be a function")
         return Sync(self._indexer, folder).run(glob, on_progress, allow_empty, moved_from)
 
-    def retrieve(self, query: str, k: int = 5, *, where: Metadata | None = None) -> list[Hit]:
-        """The best chunks: by meaning and keywords, and then by any reranker."""
+    def retrieve(
+        self,
+        query: str,
+        k: int = 5,
+        *,
+        where: Metadata | None = None,
+        vector_weight: float | None = None,
+        fts_weight: float | None = None,
+    ) -> list[Hit]:
+        """The best chunks: by meaning and keywords, and then by any reranker.
+
+        The weights are those of `HybridStore.search`, and any other store refuses them.
+        """
+        weights = weights_for(self.store, vector_weight, fts_weight)
         if self.reranker is None:
-            return self.store.search(query, k, where=where)
-        hits = self.store.search(query, _CANDIDATES_PER_HIT * whole("k", k, 1), where=where)
+            return self.store.search(query, k, where=where, **weights)
+        candidates = _CANDIDATES_PER_HIT * whole("k", k, 1)
+        hits = self.store.search(query, candidates, where=where, **weights)
         ranked = self.reranker.rerank(query, [hit.text for hit in hits], k, truncate=True)
         return [replace(hits[entry.position], score=entry.score) for entry in ranked]
 
@@ -180,16 +200,25 @@ class RAG(Closing):
         self, question: str, *, stream: bool = False, **options: Unpack[_Query]
     ) -> RAGResponse | RAGStream:
         """Answers from as many of the best chunks as fit. It also takes the options of `LLM`."""
-        messages, sources, rest = self._prepare(question, options)
+        request = self._prepare(question, options)
         if stream:
-            return RAGStream(self.llm.chat(messages, stream=True, **rest), sources)
-        return RAGResponse(self.llm.chat(messages, **rest), sources)
+            pieces = self.llm.chat(request.messages, stream=True, **request.options)
+            return RAGStream(pieces, request)
+        return request.answer(self.llm.chat(request.messages, **request.options))
 
     async def aretrieve(
-        self, query: str, k: int = 5, *, where: Metadata | None = None
+        self,
+        query: str,
+        k: int = 5,
+        *,
+        where: Metadata | None = None,
+        vector_weight: float | None = None,
+        fts_weight: float | None = None,
     ) -> list[Hit]:
         """As `retrieve`, without blocking the event loop."""
-        return await asyncio.to_thread(self.retrieve, query, k, where=where)
+        return await asyncio.to_thread(
+            self.retrieve, query, k, where=where, vector_weight=vector_weight, fts_weight=fts_weight
+        )
 
     async def aquery(self, question: str, **options: Unpack[_Query]) -> RAGResponse:
         """As `query`, without blocking the event loop. Cancelling the task stops the work."""
@@ -197,22 +226,22 @@ class RAG(Closing):
 
     async def astream(self, question: str, **options: Unpack[_Query]) -> AsyncRAGStream:
         """Finds the sources, and starts an answer to be read with `async for`."""
-        messages, sources, rest = await asyncio.to_thread(self._prepare, question, options)
-        return AsyncRAGStream(self.llm.astream(messages, **rest), sources)
+        request = await asyncio.to_thread(self._prepare, question, options)
+        return AsyncRAGStream(self.llm.astream(request.messages, **request.options), request)
 
-    def _prepare(
-        self, question: str, options: Mapping[str, Any]
-    ) -> tuple[list[Message], list[Hit], dict[str, Any]]:
-        """The messages, their sources, and the options that are left for the model."""
+    def _prepare(self, question: str, options: Mapping[str, Any]) -> Request:
         rest = dict(options)
-        k, where, system = rest.pop("k", 5), rest.pop("where", None), rest.pop("system", None)
+        search = {name: rest.pop(name) for name in _Search.__optional_keys__ & rest.keys()}
+        k, system = search.setdefault("k", 5), rest.pop("system", None)
+        if cite := expect("cite", rest.pop("cite", False), bool):
+            _citations.refuse_conflicts(rest, self.llm._options)
         history = [
             expect("history", turn, dict)
             for turn in listed("history", rest.pop("history", None) or [])
         ]
         if not expect("question", question, str).strip():
             raise InvalidArgumentError("question: is empty")
-        hits = self.retrieve(question, k, where=where)
+        hits = self.retrieve(question, **search)
         asked = [
             turn["content"]
             for turn in history
@@ -220,14 +249,16 @@ class RAG(Closing):
         ]
         if asked:
             # "And its price?" needs the questions before it, and a change of subject does not.
-            joined = self.retrieve(" ".join([question, *reversed(asked[-2:])]), k, where=where)
+            joined = self.retrieve(" ".join([question, *reversed(asked[-2:])]), **search)
             both: dict[str, Hit] = {}
-            for hit in chain.from_iterable(zip(joined, hits, strict=False)):
+            for hit in filter(None, chain.from_iterable(zip_longest(joined, hits))):
                 both.setdefault(hit.id, hit)
             hits = list(both.values())[:k]
-        return *fit(
-            self.llm, question, hits, history, SYSTEM if system is None else system, rest
-        ), rest
+        system = SYSTEM if system is None else system
+        messages, sources = fit(self.llm, question, hits, history, system, rest, cite)
+        if cite:
+            rest["regex"] = _citations.rule(len(sources))
+        return Request(question, messages, sources, rest, cite)
 
     def close(self) -> None:
         """Closes the store and the models that it opened itself."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import InvalidArgumentError
 from ..llm import LLM
+from . import _citations
 from ._documents import Hit
 from ._places import cited
 
@@ -27,13 +28,19 @@ def fit(
     history: Sequence[Message],
     system: str,
     options: dict[str, Any],
+    cite: bool = False,
 ) -> tuple[list[Message], list[Hit]]:
     """The messages, and the hits that are in them. History takes at most half of the room."""
+    if cite:
+        system = f"{system} {_citations.INSTRUCTION}".lstrip()
+        history = [_citations.uncited(turn) for turn in history]
+
+    def quoted(hit: Hit) -> str:
+        text = f"{label(hit)}\n{hit.text}"
+        return _citations.disarmed(text) if cite else text
 
     def messages(turns: Sequence[Message], sources: list[Hit]) -> list[Message]:
-        shown = "\n\n".join(
-            f"[{number}] {label(hit)}\n{hit.text}" for number, hit in enumerate(sources, 1)
-        )
+        shown = "\n\n".join(f"[{number}] {quoted(hit)}" for number, hit in enumerate(sources, 1))
         asked = f"Sources:\n\n{shown or 'There are none.'}\n\nQuestion: {question}"
         return [
             *([{"role": "system", "content": system}] if system else []),

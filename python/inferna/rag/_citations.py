@@ -25,8 +25,11 @@ _ABOUT_SOURCES = re.compile(
 
 def refuse_conflicts(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
     """A reply has one rule, and a call's would replace the model's in silence."""
-    given = defaults.keys() | _arguments.normalize(options).keys()
-    if clash := given & _arguments.CONSTRAINTS:
+    given = {**defaults, **_arguments.normalize(options)}
+    clash = given.keys() & _arguments.CONSTRAINTS
+    if given.get("continue_final_message"):
+        clash.add("continue_final_message")
+    if clash:
         raise InvalidArgumentError(f"cite: cannot be used with {min(clash)}")
 
 

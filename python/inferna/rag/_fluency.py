@@ -32,13 +32,13 @@ def fluency(embedder: Embedder, query: str) -> float:
         pieces = min(embedder.tokenize(word), embedder.tokenize(f" {word}"), key=len)
         size = sum(map(str.isalpha, word))
         size += 2 * len(_IDEOGRAPH.findall(word)) + len(_KANA.findall(word)) // 2
-        if lost := sum(piece in unknown for piece in pieces):
+        if any(piece in unknown for piece in pieces):
             # One such token may stand for a whole sentence of Thai.
-            tokens += size * lost / len(pieces) - lost
-        elif len(pieces) == 1:
-            size = max(size, 4)
+            tokens += max(size, len(pieces))
+        else:
+            size = max(size, 4) if len(pieces) == 1 else size
+            tokens += len(pieces)
         letters += size
-        tokens += len(pieces)
     if not tokens:
         return 1.0
     return min(max((letters / tokens - _SPELLED) / (_FLUENT - _SPELLED), _LEAST), 1.0)

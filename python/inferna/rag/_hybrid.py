@@ -1,7 +1,9 @@
 """A store that searches by meaning and by keywords."""
 
+import json
 import math
 import sqlite3
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,8 +35,9 @@ class HybridStore(VectorStore):
     ) -> list[Hit]:
         """The `k` best chunks whose metadata fits `where`, by a mean of meaning and keywords.
 
-        `vector_weight` counts for less where the embedder does not know the query's words. If it
-        is 0, only chunks that have a word of the query are found.
+        `vector_weight` counts for less where the embedder does not know the query's words, and for
+        more if its cosines all lie close together. If it is 0, only chunks that have a word of the
+        query are found.
         """
         k = whole("k", k, 1)
         tests = conditions(where)
@@ -43,9 +46,16 @@ class HybridStore(VectorStore):
         vector = self._embed([query], "query", True)[0] if vector_weight else None
         if vector_weight and fts_weight:
             # In a language that it cannot read, an embedder's noise would outvote the keywords.
-            vector_weight *= fluency(self.embedder, query)
+            vector_weight *= fluency(self.embedder, query) / self._range
         share = fts_weight / (vector_weight + fts_weight)
         return self._best(lambda db, matrix: _scores(db, matrix, vector, query, share), k, tests)
+
+    @cached_property
+    def _range(self) -> float:
+        """From the cosine of unrelated texts to 1. E5's is 0.26, which keywords would outvote."""
+        documents, queries = np.split(np.array(json.loads(self._fingerprint)["probes"]), 2)
+        unrelated = (documents @ queries.T)[~np.eye(len(queries), dtype=bool)].mean()
+        return float(np.clip(1 - unrelated, 0.1, 1))
 
 
 def check_weights(vector_weight: float = VECTOR_WEIGHT, fts_weight: float = FTS_WEIGHT) -> None:

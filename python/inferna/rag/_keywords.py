@@ -24,7 +24,7 @@ _COMMON = 1000
 _TYPICAL = 0.7
 # A word that no chunk has counts for this much of a rare one. Without it, the only word that a
 # question shares with documents in another language would pass for a full match.
-_ABSENT = 0.3
+_ABSENT = 0.6
 
 
 def _phrases(query: str) -> list[str]:

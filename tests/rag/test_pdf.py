@@ -1,5 +1,6 @@
 """PDFs, each made by the test that reads it."""
 
+import itertools
 import logging
 import random
 import re
@@ -14,11 +15,12 @@ import pytest
 from inferna.rag import Document, PDFLoader, available_pdf_backends, pdf_backend_info
 from inferna.rag._files import UnreadableError
 from inferna.rag._library_log import naming
-from inferna.rag._pdf import _ocr, _process, _reading
+from inferna.rag._pdf import _ocr, _process, _pypdfium2, _reading
+from inferna.rag._pdf._content import content
 from inferna.rag._pdf._hyphens import mended, vocabulary
 from inferna.rag._pdf._layout import blocks
 from inferna.rag._pdf._lines import words
-from inferna.rag._pdf._page import Box, Field, Span
+from inferna.rag._pdf._page import Box, Field, Page, Span
 
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type")
 BACKENDS = ["pypdfium2", "pypdf", "pymupdf", "pdfminer"]
@@ -285,6 +287,177 @@ def test_a_list_in_a_frame_is_no_table(backend):
     assert (page.text, page.markdown) == ("# Steps\n\n1. Open\n2. Pour\n3. Shut", False)
 
 
+def placed(*items):
+    """A page of (x, y, text) or (x, y, text, size), drawn in that order."""
+    page = (pdf := typed("")).load_page(0)
+    for x, y, text, *size in items:
+        page.insert_text((x, y), text, fontsize=size[0] if size else 11)
+    return pdf
+
+
+@with_layout
+@pytest.mark.parametrize("order", ["by line", "backwards"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        ["The tenant shall pay the rent on\nthe first day.", "The owner shall keep\nthe roof dry."],
+        [
+            "Rent is due on the\nfirst day of each month,\nin full.",
+            "No pets are to be\nkept in the\nflat.",
+        ],
+        ["\n".join(f"{side} column line {n}" for n in range(4)) for side in ("Left", "Right")],
+    ],
+)
+def test_short_and_ragged_columns(backend, order, columns):
+    items = [
+        (72 + 250 * across, 100 + 14 * down, line)
+        for across, column in enumerate(columns)
+        for down, line in enumerate(column.splitlines())
+    ]
+    items.sort(key=lambda item: item[1] if order == "by line" else -item[0])
+    assert text_of(placed(*items), backend) == "\n".join(columns)
+
+
+@with_layout
+def test_labels_stay_beside_their_text(backend):
+    rows = [(f"What part {n} is for:", f"it holds the lid of box {n} " * 3) for n in range(3)]
+    cells = [(x, n, row[x > 72]) for n, row in enumerate(rows) for x in (72, 190)]
+    text = text_of(placed(*((x, 100 + 14 * n, cell) for x, n, cell in cells)), backend)
+    assert re.findall(r"(\d) is for: it holds the lid of box (\d)", text) == [(n, n) for n in "012"]
+
+
+@with_layout
+def test_where_words_start_and_end(backend):
+    def marked(y, word):
+        return (72, y, word), (72 + pymupdf.get_text_length(word), y - 4, "2", 7)
+
+    pdf = placed(
+        *[(72, 100, "4"), (72, 116, "5"), (72, 132, "6")],
+        *[(72 + shift, 160, "Bold") for shift in (0, 0.3, 0.6)],
+        *[*marked(190, "950"), *marked(220, "2000."), *marked(250, "month"), *marked(280, "km")],
+        (72, 310, "Rent" + " ." * 40 + " 7"),
+    )
+    assert " ".join(text_of(pdf, backend).split()) == (
+        "4 5 6 Bold 950 2 2000. 2 month 2 km2 Rent ... 7"
+    )
+
+
+@with_layout
+def test_an_accent_that_is_drawn_apart_joins_its_letter(backend):
+    x = 72 + pymupdf.get_text_length("Einf")
+    pdf = placed((72, 72, "Einf"), (x + 1.2, 72, "\xa8"), (x, 72, "uhrung of `code`"))
+    assert text_of(pdf, backend) == "Einführung of `code`"
+
+
+def test_a_word_ends_where_its_direction_changes():
+    glyphs = [Span(letter, Box(5 * n, 0, 5 * n + 5, 10)) for n, letter in enumerate("\u0645SQL")]
+    assert [word.text for word in words(glyphs, Box(0, 0, 99, 99))] == ["\u0645", "SQL"]
+
+
+def test_a_turned_word_that_runs_right_to_left_stays_whole():
+    glyphs = [Span("\u0645", Box(0, 5 * n, 10, 5 * n + 5), -90) for n in range(3)]
+    assert [word.text for word in words(glyphs, Box(0, 0, 99, 99))] == ["\u0645" * 3]
+
+
+def own_font(text):
+    page = (pdf := pymupdf.open()).new_page(width=400, height=100)
+    font = page.insert_font("own", fontbuffer=pymupdf.Font("tiro").buffer)
+    page.insert_text((20, 40), text, fontname="own")
+    return pdf, font
+
+
+def remapped(text, changes):
+    """The font's map gives other text for some of its glyphs."""
+    pdf, font = own_font(text)
+    glyph = pymupdf.Font("tiro").has_glyph
+    pairs = [
+        f"<{glyph(ord(char)):04x}> <{changes.get(char, char).encode('utf-16-be').hex()}>"
+        for char in sorted(set(text))
+    ]
+    pdf.update_stream(
+        int(pdf.xref_get_key(font, "ToUnicode")[1].split()[0]),
+        "begincmap 1 begincodespacerange <0000> <ffff> endcodespacerange "
+        f"{len(pairs)} beginbfchar {' '.join(pairs)} endbfchar endcmap".encode(),
+    )
+    return pdf
+
+
+def test_a_font_with_no_height_keeps_its_lines_height():
+    pdf, _ = own_font("7,1 a . . . 5")
+    data = re.sub(rb"/(As|Des)cent -?\d+", lambda m: m[0][:-3] + b"000", pdf.tobytes())
+    page = _pypdfium2.Reader(data).page(0)
+    assert min(glyph.box.height for glyph in page.glyphs if glyph.text != " ") > 8
+
+
+def test_mupdf_puts_no_space_after_a_decimal_point():
+    assert text_of(remapped("1,540.5 tons", {".": ". "}), "pymupdf") == "1,540.5 tons"
+
+
+@with_layout
+def test_a_wrong_character_map_is_reported(backend):
+    pdf = remapped("sooo maaany looong wooords heeere", dict.fromkeys("aeo", "\u0648"))
+    pages, [omission] = read(pdf, backend)
+    assert pages and "wrong letters" in omission
+
+
+def test_a_word_that_lacks_a_character_is_reported_but_not_a_bullet():
+    def faults(text):
+        return content(Page(Box(0, 0, 99, 99), text=f"{text} {LEASE}")).faults
+
+    assert faults("The \x1crst") == {"some characters cannot be decoded"}
+    assert not faults("\ufffd First")
+
+
+@with_layout
+def test_a_banded_table_keeps_its_columns(backend):
+    rows = [STOCK[0], ["Saw", "1", ""], STOCK[1], STOCK[2], ["Tape", "3", "C"]]
+    draw_table((pdf := typed("")).load_page(0), rows, ruled=False)
+    for down, across in itertools.product((0, 2, 4), range(3)):
+        x, y = 72 + 120 * across, 100 + 30 * down
+        pdf[0].draw_rect((x, y, x + 120, y + 30))
+    pdf[0].draw_rect((72, 100, 432, 250))
+    assert grid_in(text_of(pdf, backend)) == rows
+
+
+@with_layout
+def test_a_table_with_few_rules_and_a_subheading(backend):
+    rows = [["Crop", "North", "South"], *([f"Oats {n}", f"{n}1", f"{n}2"] for n in range(1, 6))]
+    rows.insert(3, ["Winter", "", ""])
+    draw_table((pdf := typed("")).load_page(0), rows, ruled=False, height=16)
+    for box in [(72, 100, 432, 116), (72, 100, 432, 216), (72, 100, 192, 216)]:
+        pdf[0].draw_rect(box)
+    assert grid_in(text_of(pdf, backend)) == rows
+
+
+def test_a_table_that_is_still_to_be_filled_in():
+    draw_table((pdf := typed("")).load_page(0), rows := [STOCK[0], ["Saw", "", ""]], ruled=True)
+    assert grid_in(text_of(pdf)) == rows
+
+
+@with_layout
+def test_a_table_that_runs_on_keeps_its_header(backend):
+    pdf, more = typed("", "", ""), [["Saw", "1", "C"], ["Tape", "3", "D"]]
+    for page, rows in zip(pdf, [STOCK, more, STOCK], strict=True):
+        draw_table(page, rows, ruled=True)
+    assert list(map(grid_in, read(pdf, backend)[0].values())) == [STOCK, STOCK[:1] + more, STOCK]
+
+
+@with_layout
+def test_a_slide_and_a_listing_are_no_tables(backend):
+    slide = placed((80, 120, "Aims\nSell more"), (310, 315, "Slide 5"))
+    for box in [(72, 100, 500, 300), (72, 300, 300, 320), (300, 300, 500, 320)]:
+        slide[0].draw_rect(box)
+    code = [["a = 1", "# one"], ["b = 2", "# two"], ["total = add(a, b, carry=True)"], ["end"]]
+    listing = placed(
+        *(
+            (x, 100 + 14 * n, cell)
+            for n, line in enumerate(code)
+            for x, cell in zip((72, 100, 180), [str(n + 10), *line], strict=False)
+        )
+    )
+    assert "|" not in text_of(slide, backend) + text_of(listing, backend)
+
+
 def filled_form():
     page = (pdf := typed("Tenant:")).load_page(0)
     for text, x, y in [
@@ -396,10 +569,7 @@ def test_a_scan_that_has_been_through_ocr_is_complete(backend):
 
 
 def undecodable(text):
-    pdf = pymupdf.open()
-    page = pdf.new_page(width=300, height=100)
-    font = page.insert_font("own", fontbuffer=pymupdf.Font("tiro").buffer)
-    page.insert_text((20, 40), text, fontname="own")
+    pdf, font = own_font(text)
     pdf.xref_set_key(font, "ToUnicode", "null")
     return pdf
 
@@ -431,13 +601,12 @@ def test_ocr_reads_a_picture_on_a_typed_page(backend):
 
 
 @pytest.mark.full
-def test_ocr_reads_what_cannot_be_decoded_a_table_and_a_picture_file():
+def test_ocr_reads_what_cannot_be_decoded_and_a_table():
     assert text_of(undecodable("The rent is due today."), ocr=True) == "The rent is due today."
     draw_table((table := typed("")).load_page(0), STOCK, ruled=True)
     page = (pdf := pymupdf.open()).new_page()
     page.insert_image(page.rect, pixmap=table[0].get_pixmap(dpi=150))
     assert grid_in(text_of(pdf, ocr=True)) == STOCK
-    assert _ocr.read_picture(picture_of(LEASE).tobytes("png")) == ([LEASE], True)
 
 
 @pytest.mark.full

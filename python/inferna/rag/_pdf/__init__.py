@@ -13,9 +13,6 @@ from .._files import UnreadableError, refuse_passing_fault
 from . import _ocr
 from ._reading import parts
 
-# Raise it whenever the same file would come out differently.
-_VERSION = 2
-
 
 class _Backend(NamedTuple):
     package: str
@@ -108,7 +105,7 @@ class PDFLoader:
             raise InvalidArgumentError("ocr: docling always does OCR; choose another back end")
         self._ocr = ocr is not False and "ocr" in installed[0]["capabilities"]
         self._advice = "which is turned off" if ocr is False else f"which needs {_ocr.INSTALL}"
-        self._signature = f"{self.backend}{'+ocr' if self._ocr else ''}-{_VERSION}"
+        self._signature = f"{self.backend}{'+ocr' if self._ocr else ''}"
 
     def load(self, path: str | os.PathLike[str]) -> list[Document]:
         """Its pages. What is left out is logged, and a PDF with no text is refused."""

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from ._page import Box, Grid, Span
 
@@ -16,11 +17,12 @@ _MARKER = re.compile(r"\W|\w|\(?\w{1,3}[.)]|\[\w+\]|[\d.]+|.*:|\[.\].*")
 
 def with_tables(runs: list[Span]) -> Iterator[Span | Grid]:
     group: list[_Row] = []
-    for row in _rows(runs):
-        if group and not (len(row) > 1 and _follows(group[-1], row)):
+    for row, after in pairwise([*_rows(runs), []]):
+        belongs = len(row) > 1 or bool(group and _is_label(group[-1], row, after))
+        if group and not (belongs and _follows(group[-1], row)):
             yield from _table(group)
             group = []
-        if len(row) > 1:
+        if len(row) > 1 or group:
             group.append(row)
         else:
             yield from row[0]
@@ -39,6 +41,12 @@ def _is_under(last: Box, box: Box) -> bool:
 def _follows(last: _Row, row: _Row) -> bool:
     above, below = _box(last), _box(row)
     return above.y < below.y and -above.overlap_y(below) < 3 * row[0][0].box.height
+
+
+def _is_label(before: _Row, row: _Row, after: _Row) -> bool:
+    """Whether a lone cell is a table's subheading, or the start of a wrapped first cell."""
+    is_between = len(before) == len(after) > 2 and _follows(row, after)
+    return is_between and _box(row).right < min(before[1][0].box.left, after[1][0].box.left)
 
 
 def _rows(runs: list[Span]) -> list[_Row]:
@@ -92,17 +100,39 @@ def _table(rows: list[_Row]) -> Iterator[Span | Grid]:
     # A cell that spans columns would join them, so the fullest rows get a say of their own.
     fullest = [row for row in rows if len(row) == most]
     columns = max(_columns(rows), _columns(fullest), key=len)
-    is_list = most == 2 and all(_MARKER.fullmatch(row[0][0].text) for row in rows)
     is_aligned = most <= len(columns) <= most + 2 and len(fullest) > 1
-    if is_list or not is_aligned or len(rows) + len(columns) < 5:
+    is_table = is_aligned and len(rows) + len(columns) > 4 and not _is_list(rows)
+    if is_table and (grid := _grid(rows, columns)):
+        yield grid
+    else:
         yield from (line for row in rows for cell in row for line in cell)
-        return
+
+
+def _is_list(rows: list[_Row]) -> bool:
+    """Or else a listing with numbered lines, which unlike a table's rows are ragged."""
+    firsts, counts = [row[0][0].text for row in rows], [len(row) for row in rows]
+    if max(counts) == 2:
+        return all(map(_MARKER.fullmatch, firsts))
+    is_numbered = all(first.isdecimal() for first in firsts) and len(set(firsts)) == len(rows)
+    return is_numbered and 3 * counts.count(2) >= len(rows)
+
+
+def _grid(rows: list[_Row], columns: list[Box]) -> Grid:
+    """Empty if many rows do not fit the columns, as with code, or text beside marginal notes."""
     lefts = [column.left for column in columns]
     grid = [["" for _ in columns] for _ in rows]
-    for texts, row in zip(grid, rows, strict=True):
+    misfits = set()
+    for number, (texts, row) in enumerate(zip(grid, rows, strict=True)):
         for cell in row:
-            box = _box([cell])
+            box, text = _box([cell]), "\n".join(line.text for line in cell)
             under = [index for index, column in enumerate(columns) if column.overlap_x(box) > 0]
-            for index in under or [max(bisect(lefts, box.x) - 1, 0)]:
-                texts[index] = "\n".join([texts[index], *(line.text for line in cell)]).lstrip()
-    yield grid
+            under = under or [max(bisect(lefts, box.x) - 1, 0)]
+            room = Box.around(columns[index] for index in under)
+            is_centred = abs(box.x - room.x) < box.height / 2 < box.left - room.left
+            # Other text that lies across columns has only run over from the first.
+            has_overrun = len(under) > 1 and number > 0 and not is_centred
+            if has_overrun or texts[under[0]]:
+                misfits.add(number)
+            for index in under[:1] if has_overrun else under:
+                texts[index] = f"{texts[index]}\n{text}".lstrip()
+    return grid if 4 * len(misfits) <= len(rows) else []

@@ -57,7 +57,7 @@ class Objects:
             try:
                 self._add(page, self.get(annotation), place)
             except Exception:  # Whatever the library raises, the page's text is still good.
-                page.has_damaged_annotation = True
+                page.faults.add("a field or a note is damaged")
 
     def _add(self, page: Page, annotation: Any, place: Callable[[list[float]], Box]) -> None:
         corners = self.items(annotation, "Rect")

@@ -10,7 +10,7 @@ from statistics import median
 from ._lines import is_right_to_left
 from ._page import Box, Span
 
-# In heights of a line. Narrower columns are taken for a table's.
+# In heights of a line. Narrower columns of few words are taken for a table's.
 _MIN_WIDTH = 7
 _MAX_COLUMNS = 8
 
@@ -71,20 +71,28 @@ def _untangled(runs: list[Span], gutter: float, depth: int) -> list[Span]:
         for side in (False, True)
     ]
     crossings = sum(one != other for one, other in pairwise(is_second))
-    is_tangled = crossings >= max(4, min(map(len, sides))) or (crossings == 1 and is_second[0])
-    if not is_tangled or not all(map(_is_prose, sides)):
+    if (fewest := min(map(len, sides))) < 2:
         return runs
     first, second = (Box.around(run.box for run in side) for side in sides)
-    if not first.is_level_with(second):
+    # Labels beside their text are narrower.
+    narrow, wide = sorted(max(run.box.width for run in side) for side in sides)
+    is_even, is_prose = narrow > wide / 2, all(map(_is_prose, sides))
+    if crossings == 1:
+        is_tangled = is_second[0] and (is_even or is_prose)
+    else:
+        is_tangled = crossings >= max(3, fewest) and is_even and is_prose
+    if not is_tangled or not first.is_level_with(second):
         return runs
     return [run for side in sides for run in in_reading_order(side, depth + 1)]
 
 
 def _is_prose(runs: list[Span]) -> bool:
-    """Most of its lines are long, and fill the column."""
-    widths = sorted(run.box.width for run in runs)
-    if len(widths) < 3:
-        return False
-    full = widths[len(widths) * 9 // 10]
-    is_long = median(widths) >= _MIN_WIDTH * median(run.box.height for run in runs)
-    return is_long and widths[len(widths) // 3] >= 0.7 * full
+    """Its lines are long and fill the column, or else they carry sentences on."""
+    widths, texts = sorted(run.box.width for run in runs), [run.text for run in runs]
+    words = median(len(text.split()) for text in texts)
+    is_long = words > 3 or median(widths) >= _MIN_WIDTH * median(run.box.height for run in runs)
+    is_full = len(runs) > 2 and widths[len(runs) // 3] >= 0.7 * widths[len(runs) * 9 // 10]
+    carried = sum(not one.endswith(".") and other[:1].islower() for one, other in pairwise(texts))
+    # A table's cells may start in lower case too, but then they seldom end a sentence.
+    is_carried = 2 * carried >= len(runs) - 1 and any(text.endswith(".") for text in texts)
+    return (is_long and is_full) or (is_carried and words > 2)

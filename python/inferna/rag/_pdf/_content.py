@@ -11,6 +11,10 @@ from ._page import Block, Box, Page, Span
 _UNDECODED = re.compile("[\x00-\x08\x0e-\x1f\ufffd\ufffe\uffff]")
 # One alone is a bullet or a mathematical sign.
 _GARBAGE = re.compile("[\x00-\x08\x0e-\x1f\ufffd-\uffff\ue000-\uf8ff]{3,}")
+_DAMAGED_WORD = re.compile(r"\w\ufffd|\ufffd\w")
+# No Arabic word has a letter three times running. Such runs are the stroke that stretches a line,
+# in a font whose map gives it as a letter, and that map is then wrong for other glyphs too.
+_STUTTER = re.compile(r"([\u0621-\u063a\u0641-\u064a])\1{2,}")
 # Shares of the page.
 _LARGE_PICTURE = 0.05
 _SCAN = 0.6
@@ -32,7 +36,7 @@ class Content(NamedTuple):
     unread: Unread | None
     """What only OCR can read."""
     attachments: list[str]
-    has_damaged_annotation: bool
+    faults: set[str]
 
 
 def content(page: Page) -> Content:
@@ -40,15 +44,20 @@ def content(page: Page) -> Content:
     text = page.text or " ".join(word.text for word in found)
     chars = len("".join(text.split()))
     garbage = sum(map(len, _GARBAGE.findall(text)))
+    undecoded = len(_UNDECODED.findall(text))
     unread = _unread_drawing(page, found, chars)
-    if garbage > min(20, chars / 4) or len(_UNDECODED.findall(text)) > max(2, chars / 10):
+    if garbage > min(20, chars / 4) or undecoded > max(min(2, chars / 2), chars / 10):
         unread = Unread.GARBAGE
         found = [word for word in found if _is_legible(word.text)]
         page.text = re.sub(r"\S+", lambda word: word[0] * _is_legible(word[0]), page.text)
+    elif undecoded and _DAMAGED_WORD.search(_UNDECODED.sub("\ufffd", text)):
+        page.faults.add("some characters cannot be decoded")
+    if len(_STUTTER.findall(text)) > max(3, len(text.split()) / 20):
+        page.faults.add("its font seems to give the wrong letters, so the text may be garbled")
     found = [word._replace(text=_UNDECODED.sub("\ufffd", word.text)) for word in found]
     parts = [_UNDECODED.sub("\ufffd", page.text), *blocks(found, page.rules, page.fields)]
     kept = [part for part in [*parts, *page.notes] if not isinstance(part, str) or part.strip()]
-    return Content(kept, unread, page.attachments, page.has_damaged_annotation)
+    return Content(kept, unread, page.attachments, page.faults)
 
 
 def _is_legible(word: str) -> bool:

@@ -14,6 +14,7 @@ _FIRST_HALVES = frozenset(
 )
 _SECOND_HALVES = frozenset(
     {"based", "known", "related", "specific", "driven", "oriented", "free", "level", "scale"}
+    | {"making", "defined", "dependent", "friendly"}
 )
 _ENDING = re.compile(r"(e[dnrs]|e[nr]s|e?st|ing|ings|ly|ness|less|ish|ways?|lights?|fill\w*)")
 # As in "pre- and post-war".

@@ -11,8 +11,6 @@ from ._lines import lines, runs, top_down
 from ._page import Block, Box, Field, Span
 from ._ruled_tables import ruled_tables
 
-# In heights of a line. Justified text seldom has wider spaces.
-_WIDEST_SPACE = 0.8
 _MARKS = "[ ]", "[x]"
 # In points.
 _LABEL_REACH = 150
@@ -57,7 +55,7 @@ def _upright(words: list[Span], rules: list[Box], fields: list[Field]) -> Iterat
     waiting = dict(enumerate(tables))
     for place, group in groupby(zip(places, words, strict=True), lambda pair: pair[0]):
         if place < 0:
-            yield from flowing(runs((word for _, word in group), _WIDEST_SPACE))
+            yield from flowing(runs((word for _, word in group)))
         elif place in waiting:
             yield from waiting.pop(place)
     for table in waiting.values():

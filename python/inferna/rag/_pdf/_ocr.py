@@ -1,6 +1,5 @@
 """Reads the text in a picture, with RapidOCR."""
 
-import io
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -156,15 +155,3 @@ def read_pixels(pixels: NDArray[np.uint8]) -> Reading:
     )
     is_whole = bool(lost <= sum(span.box.width for span in legible) / 20)
     return Reading(list(flowing(top_down(legible))), is_whole)
-
-
-def read_picture(data: bytes) -> Reading:
-    """The first frame of a PNG, JPEG, TIFF or the like. Raises what Pillow does for a bad file."""
-    if not is_installed():
-        raise MissingExtraError(f"reading a picture needs {INSTALL}")
-    image = import_module("PIL.Image")
-    with image.open(io.BytesIO(data)) as picture:
-        picture.thumbnail((SIDE, SIDE))
-        paper = image.new("RGBA", picture.size, "white")
-        paper.alpha_composite(picture.convert("RGBA"))
-    return read_pixels(np.asarray(paper.convert("L")))

@@ -1,5 +1,6 @@
 """What a back end finds on a page, as plain data."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -7,6 +8,7 @@ from typing import NamedTuple, Protocol
 Grid = list[list[str]]
 Block = str | Grid
 """A paragraph, or a table whose first row is its header."""
+NUMBER = re.compile(r"\W*\d[\d\W]*")
 
 
 class Box(NamedTuple):
@@ -59,7 +61,7 @@ class Box(NamedTuple):
     def turned(self, angle: int) -> "Box":
         """Where it lies once text that runs at this angle has been turned to run rightwards."""
         box = self
-        for _ in range(angle // 90):
+        for _ in range(angle % 360 // 90):
             box = Box(box.top, -box.right, box.bottom, -box.left)
         return box
 
@@ -96,7 +98,7 @@ class Page:
     fields: list[Field] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     attachments: list[str] = field(default_factory=list)
-    has_damaged_annotation: bool = False
+    faults: set[str] = field(default_factory=set)
 
 
 class Outline(NamedTuple):

@@ -1,7 +1,8 @@
 """Reads a PDF in another process.
 
 A few kilobytes of PDF can unpack to gigabytes or draw for hours, and no back end can be stopped
-from within. Besides, neither PDFium nor MuPDF may be called from two threads.
+from within. Besides, neither PDFium nor MuPDF may be called from two threads. On Windows the
+process has no limit on its memory, nor on the time for one page.
 """
 
 import atexit
@@ -133,11 +134,13 @@ class RemotePDF:
         reply = self._worker.exchange((_PAGE_SECONDS, request, arguments))
         if not reply:
             status, self._worker = self._worker.status, None
-            if status in (-signal.SIGKILL, -signal.SIGTERM):
-                raise FileError("cannot be read for now: its reader was killed")
             self._crashes += 1
-            is_slow = status == -signal.SIGPROF
-            raise PageError("it takes too long" if is_slow else "it is too large, or malformed")
+            if sys.platform != "win32":
+                if status in (-signal.SIGKILL, -signal.SIGTERM):
+                    raise FileError("cannot be read for now: its reader was killed")
+                if status == -signal.SIGPROF:
+                    raise PageError("it takes too long")
+            raise PageError("it is too large, or malformed")
         for library, message in reply.messages:
             say(library, message)
         self._seconds -= reply.seconds

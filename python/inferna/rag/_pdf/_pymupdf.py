@@ -8,10 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 from ._annotations import Objects
+from ._lines import FIRST_CJK
 from ._page import Box, LockedError, Outline, Page, Span
 
 _pymupdf = import_module("pymupdf")
 _mupdf = _pymupdf.mupdf
+_SPACE = Span(" ", Box(0, 0, 0, 0))
 
 
 def _plain(node: Any) -> Any:
@@ -43,8 +45,17 @@ def _glyphs(source: Any) -> Iterator[Span]:
         for line in block.get("lines", ()):
             angle = round(math.degrees(math.atan2(*reversed(line["dir"]))))
             for span in line["spans"]:
-                yield from (Span(char["c"], Box(*char["bbox"]), angle) for char in span["chars"])
-            yield Span(" ", Box(0, 0, 0, 0))
+                glyphs = [Span(char["c"], Box(*char["bbox"]), angle) for char in span["chars"]]
+                yield from glyphs[:1]
+                for last, glyph in pairwise(glyphs):
+                    # MuPDF makes a space of a gap only after the commonest alphabets.
+                    gap = glyph.box.left - last.box.right
+                    if "\u0700" < last.text < FIRST_CJK and gap > last.box.height / 6:
+                        yield _SPACE
+                    # A font that sets leaders may map its full stop to a stop and a space.
+                    if last.text + glyph.text != ". " or (last.box.width and glyph.box.width):
+                        yield glyph
+            yield _SPACE
 
 
 def _log_messages() -> None:

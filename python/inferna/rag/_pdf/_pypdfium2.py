@@ -34,8 +34,25 @@ def _string(function: Callable[..., int], *arguments: object) -> str:
     return buffer.raw[:-2].decode("utf-16-le", "replace")
 
 
+def _setting(text: Any, index: int) -> tuple[int, float]:
+    """A glyph's angle, and its font's size on the page."""
+    _raw.FPDFText_GetMatrix(text, index, matrix := _raw.FS_MATRIX())
+    size = _raw.FPDFText_GetFontSize(text, index)
+    angle = round(math.degrees(math.atan2(-matrix.b * size, matrix.a * size)))
+    return angle, abs(size * matrix.d)
+
+
+def _full_height(text: Any, index: int, box: Box) -> Box:
+    """If a font gives no ascent and descent, a glyph's box is only as tall as its ink."""
+    _raw.FPDFText_GetCharOrigin(text, index, ctypes.c_double(), y := ctypes.c_double())
+    # A Type 3 font's size need not be that of its glyphs.
+    size = min(_setting(text, index)[1], 5 * max(box.width, box.height))
+    top, bottom = -y.value - 0.7 * size, -y.value + 0.2 * size
+    return Box(box.left, min(box.top, top), box.right, max(box.bottom, bottom))
+
+
 def _glyphs(text: Any) -> Iterator[Span]:
-    rect, matrix, angle = _raw.FS_RECTF(), _raw.FS_MATRIX(), None
+    rect, angle, size = _raw.FS_RECTF(), None, 0.0
     for index in range(_raw.FPDFText_CountChars(text)):
         code = _raw.FPDFText_GetUnicode(text, index)
         char = chr(code) if code <= 0x10FFFF else "\ufffd"
@@ -51,11 +68,11 @@ def _glyphs(text: Any) -> Iterator[Span]:
             angle = None
             continue
         if angle is None:
-            _raw.FPDFText_GetMatrix(text, index, matrix)
-            size = _raw.FPDFText_GetFontSize(text, index)
-            angle = round(math.degrees(math.atan2(-matrix.b * size, matrix.a * size)))
+            angle, size = _setting(text, index)
         _raw.FPDFText_GetLooseCharBox(text, index, rect)
         box = Box(rect.left, -rect.top, rect.right, -rect.bottom)
+        if not angle and box.height < 0.8 * size:
+            box = _full_height(text, index, box)
         # PDFium puts a mark for a hyphen at a line's end, and leaves out the break.
         if code in (2, 0xFFFE) and _raw.FPDFText_IsHyphen(text, index) == 1:
             yield from (Span("-", box, angle), Span(" ", box))

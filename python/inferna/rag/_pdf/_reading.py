@@ -10,14 +10,16 @@ from .._files import UnreadableError
 from . import _ocr
 from ._content import Content, Unread
 from ._hyphens import mended, vocabulary
-from ._page import Block
+from ._page import NUMBER, Block, Grid
 from ._process import PageError, RemotePDF
 
 # A page may be drawn any number of times, so the file's size does not bound its text.
 _FREE_CHARS = 1 << 22
 _CHARS_PER_BYTE = 100
 _MAX_NAMES = 10
+_MARGIN_CHARS = 80
 _SPENT = "not read, as the file takes too much time or memory for its size"
+_LEADER = re.compile(r"(?: ?\.){6,}")
 _MARKUP = re.compile(r"^ *(?=#|```|~~~|\||[-=]+ *$)", re.MULTILINE)
 
 
@@ -42,8 +44,8 @@ def parts(backend: str, data: bytes, ocr: bool, advice: str) -> Iterator[Part]:
                 page: Content = pdf.ask("page", number - 1)
                 pages[number], lack = page.blocks, None
                 attachments += page.attachments
-                if page.has_damaged_annotation:
-                    lacks["a field or a note is damaged"].append(range(number, number + 1))
+                for fault in sorted(page.faults):
+                    lacks[fault].append(range(number, number + 1))
                 if page.unread and ocr:
                     lack = _recognize(pdf, number - 1, page, seen)
                 elif page.unread:
@@ -57,6 +59,7 @@ def parts(backend: str, data: bytes, ocr: bool, advice: str) -> Iterator[Part]:
                 lacks[lack].append(range(number, number + 1))
     known = vocabulary(text for blocks in pages.values() for text in _texts(blocks))
     for number, blocks in pages.items():
+        _carry_header(pages.get(number - 1, []), blocks)
         yield _document(blocks, {"page": number}, known)
     for lack, numbers in lacks.items():
         yield Omission(f"{page_ranges(numbers)}: {lack}")
@@ -85,6 +88,29 @@ def _recognize(
     return None
 
 
+def _carry_header(before: list[Block], blocks: list[Block]) -> None:
+    """A table that runs on from the page before would have a row of figures for its header."""
+
+    def figures(row: list[str]) -> list[bool]:
+        return [bool(NUMBER.fullmatch(cell)) for cell in row]
+
+    last, first = _outer_table(before[::-1]), _outer_table(blocks)
+    if last and first:
+        shape = figures(first[0])
+        if any(shape) and shape != figures(last[0]) and shape in map(figures, last[1:]):
+            first.insert(0, last[0])
+
+
+def _outer_table(blocks: list[Block]) -> Grid | None:
+    """The first table, if no more than a running head or foot comes before it."""
+    chars = 0
+    for block in blocks:
+        if not isinstance(block, str):
+            return block if chars <= _MARGIN_CHARS else None
+        chars += len(block)
+    return None
+
+
 def _texts(blocks: list[Block]) -> Iterator[str]:
     for block in blocks:
         yield from [block] if isinstance(block, str) else (cell for row in block for cell in row)
@@ -98,7 +124,7 @@ def _document(blocks: list[Block], metadata: dict[str, int], known: set[str]) ->
     has_table = any(not isinstance(block, str) for block in blocks)
 
     def plain(text: str) -> str:
-        return mended(re.sub(r"\r\n?", "\n", text), known).strip()
+        return mended(_LEADER.sub(" ...", re.sub(r"\r\n?", "\n", text)), known).strip()
 
     def written(block: Block) -> str:
         if isinstance(block, str):

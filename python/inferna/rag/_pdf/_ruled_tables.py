@@ -1,14 +1,13 @@
 """Finds the tables whose cells are drawn."""
 
-import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 from ._lines import lines, runs
-from ._page import Block, Box, Grid, Span
+from ._page import NUMBER, Block, Box, Grid, Span
 
 # In points: how far apart two strokes may be and still meet.
 _SLACK = 3
@@ -18,7 +17,7 @@ _MAX_RULES = 600
 _NARROWEST_PADDING = 0.27
 _MAX_CELL_LINES = 25
 _MAX_REPEATED_CHARS = 200
-_NUMBER = re.compile(r"\W*\d[\d\W]*")
+_Slot = tuple[int, int]
 
 
 class Table(NamedTuple):
@@ -91,17 +90,21 @@ def _grid(rules: set[Box], box: Box, words: list[Span]) -> Grid:
 
     walls = {(r, bisect(xs, one.x) - 1) for one in down for r in crossed(ys, one.top, one.bottom)}
     roofs = {(bisect(ys, one.y) - 1, c) for one in across for c in crossed(xs, one.left, one.right)}
-    # A merged cell is known by its first slot.
-    owners: list[list[tuple[int, int]]] = []
-    for row in range(len(ys) - 1):
-        owners.append([])
-        for column in range(len(xs) - 1):
-            owner = row, column
-            if column and owner not in walls:
-                owner = owners[row][column - 1]
-            elif row and owner not in roofs:
-                owner = owners[row - 1][column]
-            owners[row].append(owner)
+    spans = [
+        (slot(ys, run.box.y), slot(xs, run.box.left + _SLACK), slot(xs, run.box.right - _SLACK))
+        for run in runs(words)
+    ]
+    # A banded table has walls in only some rows. There, cells merge only where text joins them.
+    bridges = {(row, column + 1) for row, start, end in spans for column in range(start, end)}
+    filled = {(row, column) for row, start, end in spans for column in range(start, end + 1)}
+    undrawn: set[_Slot] = set()
+    for (row, start), (same_row, end) in pairwise(sorted(filled)):
+        between = {(row, column + 1) for column in range(start, end)}
+        if row == same_row and not between & walls:
+            undrawn |= between - bridges
+    open_rows, open_columns = {r for r, _ in undrawn}, {c for _, c in undrawn}
+    walls |= {*product(open_rows, range(len(xs))), *product(range(len(ys)), open_columns)} - bridges
+    owners = _owners(len(ys) - 1, len(xs) - 1, walls, roofs)
     held = defaultdict(list)
     homes = [owners[slot(ys, word.box.y)][slot(xs, word.box.x)] for word in words]
     for home, word in zip(homes, words, strict=True):
@@ -111,7 +114,7 @@ def _grid(rules: set[Box], box: Box, words: list[Span]) -> Grid:
         here != there and len(runs(pair, _NARROWEST_PADDING)) == 1
         for (here, there), pair in zip(pairwise(homes), pairwise(words), strict=True)
     )
-    if 2 * cuts >= len(owners):
+    if 2 * cuts >= len(owners) or any(map(_holds_columns, held.values())):
         return []
     cells = {owner: lines(inside) for owner, inside in held.items()}
     grid: Grid = []
@@ -126,7 +129,30 @@ def _grid(rules: set[Box], box: Box, words: list[Span]) -> Grid:
         grid += [cells for cells in rows if any(cells)]
     columns = [column for column, _ in groupby(zip(*grid, strict=True)) if any(column)]
     grid = [list(row) for row in zip(*columns, strict=True)]
-    return grid if sum(len(set(row)) > 1 for row in grid) > 1 else []
+    # The boxes of a slide, a form or a chart make a lattice too, but none of its rows is full.
+    fullest = max(len(cells.keys() & set(slots)) for slots in owners)
+    blank = {""} if fullest < 3 else set()
+    has_pairs = sum(len(set(row) - blank) > 1 for row in grid) > 1
+    return grid if has_pairs and 2 * fullest > len(columns) else []
+
+
+def _owners(rows: int, columns: int, walls: set[_Slot], roofs: set[_Slot]) -> list[list[_Slot]]:
+    """A merged cell is known by its first slot."""
+    owners: list[list[_Slot]] = [[] for _ in range(rows)]
+    for row, column in product(range(rows), range(columns)):
+        owner = row, column
+        if column and owner not in walls:
+            owner = owners[row][column - 1]
+        elif row and owner not in roofs:
+            owner = owners[row - 1][column]
+        owners[row].append(owner)
+    return owners
+
+
+def _holds_columns(cell: list[Span]) -> bool:
+    """Some tables rule only groups of columns, and are better read by their alignment."""
+    figures = sum(bool(NUMBER.fullmatch(run.text)) for run in runs(cell))
+    return figures > 1.5 * max(len(lines(cell)), 3)
 
 
 def _repeated(cell: list[Span]) -> list[Span]:
@@ -137,7 +163,7 @@ def _rows(band: list[list[Span]], is_only_body: bool) -> Grid:
     """Between two rules there may be one row of wrapped text, or several rows."""
     tallest = max(band, key=len)
     full = [cell for cell in band if len(cell) == len(tallest)]
-    has_figures = any(all(_NUMBER.fullmatch(line.text) for line in cell) for cell in full)
+    has_figures = any(all(NUMBER.fullmatch(line.text) for line in cell) for cell in full)
     is_regular = is_only_body and len(full) == len(band)
     if len(tallest) < 2 or len(full) < 2 or not (has_figures or is_regular):
         return [["\n".join(line.text for line in cell) for cell in band]]
@@ -157,7 +183,7 @@ def _with_one_header(grid: Grid) -> Grid:
     spans = [index for index, (one, other) in enumerate(pairwise(first)) if one and one == other]
     if not rest or not any(second[index] != second[index + 1] for index in spans):
         return grid
-    if any(_NUMBER.fullmatch(cell) for cell in second[:1]):
+    if any(NUMBER.fullmatch(cell) for cell in second[:1]):
         return grid
     header = [" ".join(dict.fromkeys(pair)).strip() for pair in zip(first, second, strict=True)]
     return [header, *rest]

@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import resource
 import signal
 import sys
 import time
@@ -81,17 +80,26 @@ class _File:
 
 
 def _limit_memory(size: int) -> None:
-    # macOS may refuse the limit, and does not hold mapped memory to it.
-    with suppress(ValueError, OSError):
-        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES + 16 * size, hard))
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # macOS may refuse the limit, and does not hold mapped memory to it.
+        with suppress(ValueError, OSError):
+            _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+            resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES + 16 * size, hard))
+
+
+def _limit_time(seconds: float) -> None:
+    """It counts processor time, so a busy machine loses no page, and it ends the process."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
     logging.getLogger().addHandler(_messages)
     file, reply = _File(), Reply(None, None, False, [], 0)
     while True:
@@ -103,8 +111,7 @@ def main() -> None:
             return
         _messages.said, start = [], time.process_time()
         value, fault, is_passing = None, None, False
-        # It counts processor time, so a busy machine loses no page, and it ends the process.
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        _limit_time(seconds)
         try:
             if request == "open":
                 _limit_memory(len(arguments[1]))
@@ -113,5 +120,5 @@ def main() -> None:
         except Exception as error:  # These libraries raise anything on a damaged file.
             fault = str(error)[:200] or type(error).__name__
             is_passing = isinstance(error, ImportError) or type(error).__name__ == "DependencyError"
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        _limit_time(0)
         reply = Reply(value, fault, is_passing, _messages.said, time.process_time() - start)

@@ -1,5 +1,6 @@
 """Books, mail, notebooks, subtitles and recordings."""
 
+import base64
 import json
 import random
 from email.message import EmailMessage
@@ -89,6 +90,25 @@ def test_any_saved_form_of_mail_reads_alike(tmp_path):
         assert texts(tmp_path / "a.eml", data) == [f"Subject: Fêtes\n\n{body}"]
 
 
+def test_mail_that_breaks_the_rules(tmp_path):
+    inner = base64.encodebytes(b"Subject: Inner\n\nForwarded.").decode()
+    parts = [
+        "Content-Type: text/plain; charset=iso-8859-1\n\n€5",
+        f"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n{inner}",
+    ]
+    mail = (
+        "Subject: Grüße aus Köln\nTo: Ann Lee; Bo Li\nContent-Type: multipart/mixed; boundary=b\n"
+    )
+    mail += "".join(f"\n--b\n{part}" for part in parts)
+    assert loaded(tmp_path / "a.eml", mail.encode("cp1252")) == (
+        [
+            ({}, "Subject: Grüße aus Köln\nTo: Ann Lee; Bo Li\n\n€5"),
+            ({"attachment": "unnamed.eml"}, "Subject: Inner\n\nForwarded."),
+        ],
+        ["it is cut off or damaged, so parts of it may be missing"],
+    )
+
+
 def test_a_mailbox_and_the_limit_on_nesting(tmp_path):
     start = b"From ann@example.org Sat Jan  3 01:05:34 2026\n"
     data = b"".join(start + letter(name, ">From here.").as_bytes() for name in "AB")
@@ -131,10 +151,10 @@ def test_subtitles_by_their_times(tmp_path):
             ({"start": 1.5, "end": 3}, "It is late."),
             ({"start": 4200, "end": 4202}, "If 1 < 2, go."),
         ],
-        ["1 of its cues are left out, since their times are not valid"],
+        ["1 of its cues are not valid, and are left out"],
     )
     cues = "WEBVTT\n\nNOTE aside\n\nintro\n00:01.000 --> 00:02.000\n<v Ann>Tea &amp;\n\n"
-    cues += "00:02.000 --> 00:03.000\n<v Ann>Tea &amp;\n<v Bo><00:02.500>jam?\n"
+    cues += "00:02.000 --> 00:03.000\n \n<v Ann>Tea &amp;\n<v Bo><00:02.500>jam?\n"
     assert texts(tmp_path / "a.vtt", cues) == ["Ann: Tea &\nBo: jam?"]
 
 

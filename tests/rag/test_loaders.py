@@ -161,7 +161,7 @@ def test_the_limits(tmp_path):
             part.write(bytes(1 << 20))
     (tmp_path / "empty.docx").write_bytes(word("<w:p/>" * 2_100_000))
     (tmp_path / "deep.html").write_text("<div>" * 300_000)
-    (tmp_path / "closed.html").write_text("<b>" * 600 + "</b>" * 600 + "<p>a")
+    (tmp_path / "closed.html").write_text("<q>" * 600 + "</q>" * 600 + "<p>a")
     (tmp_path / "deep.json").write_text("[" * 300_000)
     (tmp_path / "nested.json").write_text("[" * 70 + "1" + "]" * 70)
     for path in tmp_path.iterdir():
@@ -234,7 +234,12 @@ def test_a_header_of_two_rows(tmp_path, header, names):
 def test_a_row_that_may_be_data_is_kept_as_data(tmp_path):
     found, [warning] = loaded(tmp_path / "a.csv", "Pupil,a,b\nAnn,absent,absent\nBo,1,2")
     assert len(found) == 2 and "second row of the header" in warning
-    for rows in ("a,b,c\nAnn,n/a,n/a\nBo,1,2", "a,b,c\n,x,y\nBo,p,q", ",a,b\n0,x,y\n1,p,q"):
+    for rows in (
+        "a,b,c\nAnn,n/a,n/a\nBo,1,2",
+        "a,b,c\n,x,y\nBo,p,q",
+        "a,b,,d\nw,x,y,z\np,q,,r",
+        ",a,b\n0,x,y\n1,p,q",
+    ):
         found, warnings = loaded(tmp_path / "a.csv", rows)
         assert len(found) == 2 and not warnings
     found, [warning] = loaded(tmp_path / "a.csv", "Stock in May\n\na,b\n1,2")

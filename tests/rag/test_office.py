@@ -11,6 +11,7 @@ import openpyxl
 import pptx
 import pytest
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 from PIL import Image
 from support.documents import loaded, open_document, saved, texts, word, zipped
 
@@ -43,6 +44,7 @@ CHOICE += '<w:listEntry w:val="Blue"/></w:ddList></w:ffData>'
 TICK = "<w:ffData><w:checkBox><w:checked/></w:checkBox></w:ffData>"
 HALF = "<m:oMath><m:f><m:num><m:r><m:t>a</m:t></m:r></m:num>"
 HALF += "<m:den><m:r><m:t>2</m:t></m:r></m:den></m:f></m:oMath>"
+AT_MOST = '<w:r><w:sym w:font="Symbol" w:char="F0A3"/></w:r>'
 WORD_CASES = {
     "insertion": (
         paragraph("May ", f"<w:ins>{run('not ')}</w:ins>", "pay ", DELETED, "950."),
@@ -56,6 +58,19 @@ WORD_CASES = {
     "deleted row": (
         f"<w:tbl>{row('a', 'b')}{row('1', '2', style='<w:del/>')}{row('3', '4')}</w:tbl>",
         "| a | b |\n|-|-|\n| 3 | 4 |",
+    ),
+    "deleted end": (
+        paragraph("<w:pPr><w:rPr><w:del/></w:rPr></w:pPr>", "May ") + paragraph("not."),
+        "May not.",
+    ),
+    "row in a content control": (
+        f"<w:tbl>{row('a', 'b')}<w:sdt><w:sdtContent>{row('b', 'a')}"
+        "</w:sdtContent></w:sdt></w:tbl>",
+        "| a | b |\n|-|-|\n| b | a |",
+    ),
+    "symbol": (
+        paragraph("5 ", run("m", '<w:rFonts w:ascii="Symbol"/>'), "g ", AT_MOST),
+        "5 μg ≤",
     ),
     "content control": (
         f"<w:sdt><w:sdtContent>{paragraph('Name: ', 'Ann')}</w:sdtContent></w:sdt>",
@@ -198,6 +213,38 @@ def test_a_sheet_with_a_title_merged_cells_and_two_tables(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("rows", "wanted"),
+    [
+        ("a,b;;x,1;;y,2", ["a: x, b: 1", "a: y, b: 2"]),
+        ("By,Ann;a,b,c;x,y,z;u,v,w", ["By | Ann", "a: x, b: y, c: z", "a: u, b: v, c: w"]),
+        ("a,b;x,1;;c,2023;y,2", ["a: x, b: 1", "c: y, 2023: 2"]),
+        ("a,b;x,1;;y,absent;z,2", ["a: x, b: 1", "y | absent", "y | absent, z | 2"]),
+        ("*a,b;x,1;;y,absent;z,2", ["a: x, b: 1", "a: y, b: absent", "a: z, b: 2"]),
+        ("a,b;x,y;;*c,d;u,v", ["a: x, b: y", "c: u, d: v"]),
+        ("*Size,10;Bolt,5", ["Size: Bolt, 10: 5"]),
+        ("Name,Ann;Age,30;Town,Ayr", ["Name | Ann", "Age | 30", "Town | Ayr"]),
+        ("apples;pears", ["apples", "pears"]),
+    ],
+)
+def test_names_are_given_only_on_evidence(tmp_path, rows, wanted):
+    """A row that starts with a star is bold."""
+    book, sheet = workbook([])
+    for number, line in enumerate(rows.split(";"), 1):
+        for column, text in enumerate(filter(None, line.lstrip("*").split(",")), 1):
+            cell = sheet.cell(number, column, int(text) if text.isdigit() else text)
+            cell.font = Font(bold=line.startswith("*"))
+    found, warnings = by_row(tmp_path / "a.xlsx", book)
+    assert [text.replace("\n", ", ") for _, text in found] == wanted and not warnings
+
+
+def test_a_gap_that_may_start_a_table_is_reported(tmp_path):
+    found, [warning] = by_row(
+        tmp_path / "a.xlsx", workbook(map(list, ["ab", "cd", "", "ef", "gh"]))[0]
+    )
+    assert found[1] == (4, "a: e\nb: f") and "row 4 is read as more of the table" in warning
+
+
 def test_what_a_sheet_hides_or_lacks_is_reported(tmp_path):
     book, sheet = workbook([["a", "pay", "b"], ["x", 1, 2], ["y", 3, 4], ["z", 5, "=C3*2"]])
     sheet.row_dimensions[2].hidden = sheet.column_dimensions["B"].hidden = True
@@ -213,11 +260,12 @@ def test_what_a_sheet_hides_or_lacks_is_reported(tmp_path):
     )
 
 
-def test_cells_far_apart_are_refused_at_once(tmp_path):
+def test_cells_far_apart_and_a_long_text_in_many_cells(tmp_path):
     book, sheet = workbook([["a"]])
     sheet["XFD1048576"] = "b"
-    with pytest.raises(inferna.InvalidArgumentError, match="limit"):
-        texts(tmp_path / "a.xlsx", saved(book))
+    assert by_row(tmp_path / "a.xlsx", book)[0] == [(1, "a"), (1048576, "b")]
+    with pytest.raises(inferna.InvalidArgumentError, match="characters for each byte"):
+        texts(tmp_path / "a.xlsx", saved(workbook([["long " * 6000]] * 999)[0]))
 
 
 def test_no_cell_of_any_sheet_is_lost(tmp_path):
@@ -277,6 +325,14 @@ def test_open_document_sheets(tmp_path):
         [(place, "a: 1\nb: 1"), (place, "Comment by Ann: Why?")],
         ["sheet Sheet1: 1 hidden row is not read"],
     )
+
+
+def test_repeats_cannot_multiply_a_file(tmp_path):
+    cell = '<table:table-cell table:number-columns-repeated="999">'
+    cell += "<text:p>a</text:p></table:table-cell>"
+    rows = f'<table:table-row table:number-rows-repeated="999">{cell}</table:table-row>'
+    with pytest.raises(inferna.InvalidArgumentError, match="repeats its cells"):
+        texts(tmp_path / "a.odt", open_document("text", f"<table:table>{rows}</table:table>"))
 
 
 def test_rich_text(tmp_path):

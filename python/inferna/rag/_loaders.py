@@ -29,6 +29,9 @@ FAULTS = (UnreadableError, FileError, MissingExtraError, NotRequestedError)
 # What a document takes in memory besides its text.
 _DOCUMENT_BYTES = 500
 _MAX_WARNINGS = 50
+# A record repeats its columns' names, and a cell may be a copy of a long text.
+_FREE_CHARS = 8 << 20
+_CHARS_PER_BYTE = 200
 # An embedder does not know ligatures, nor a word with a soft hyphen.
 _TYPOGRAPHY = str.maketrans(
     dict(
@@ -147,7 +150,9 @@ def parse(path: Path, file: File, contents: str) -> Reading:
 
 def reading(shown_as: str, file: File) -> Reading:
     with naming(shown_as):
-        documents, warnings = _sorted(_formats.parts(file))
+        documents, warnings = _sorted(
+            _formats.parts(file), _FREE_CHARS + _CHARS_PER_BYTE * len(file.data)
+        )
     if not documents:
         scan = ["if it is a scan, it needs OCR"] * file.name.lower().endswith(".pdf")
         raise BlankError("; ".join(["has no text", *(warnings or scan)]))
@@ -156,7 +161,7 @@ def reading(shown_as: str, file: File) -> Reading:
     return Reading(documents, warnings)
 
 
-def _sorted(parts: Iterable[Part]) -> Reading:
+def _sorted(parts: Iterable[Part], room: int) -> Reading:
     def size(part: Part) -> int:
         return len(part.message if isinstance(part, Omission) else part.text) + _DOCUMENT_BYTES
 
@@ -165,6 +170,9 @@ def _sorted(parts: Iterable[Part]) -> Reading:
         if isinstance(part, Omission):
             warnings.append(_unicode(" ".join(part.message[:1000].split())))
         elif (text := _unicode(part.text).translate(_TYPOGRAPHY)).strip():
+            if (room := room - len(text)) < 0:
+                limit = f"the limit of {_CHARS_PER_BYTE} characters for each byte"
+                raise UnreadableError(f"has more text than {limit}")
             fields = part.metadata.items()
             metadata = {k: _unicode(v) if isinstance(v, str) else v for k, v in fields}
             documents.append(Document(text, metadata, part.markdown))

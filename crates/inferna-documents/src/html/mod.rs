@@ -1,21 +1,18 @@
 //! A web page as Markdown.
 
 mod dom;
+mod parse;
 mod table;
 mod visible;
 
 use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, Options};
-use html5ever::tendril::TendrilSink;
 use inferna_core::{Error, Result};
-use markup5ever_rcdom::{Handle, RcDom};
+use markup5ever_rcdom::Handle;
 use pulldown_cmark::{Event, Parser};
 
 use self::table::Table;
 
-/// Browsers stop nesting here too. The parser's time grows with depth, and the writer recurses.
-const MAX_DEPTH: usize = 512;
-const PIECE: usize = 16 << 10;
 /// Stands for a table while the rest is written. The parser lets none through.
 const TABLE: &str = "\0";
 
@@ -32,51 +29,18 @@ pub fn html_to_markdown(html: &str) -> Result<String> {
         .unwrap_or_else(|_| Err(Error::argument("html", "cannot be read")))
 }
 
-fn convert(mut html: &str) -> Result<String> {
-    let too_deep = || Error::argument("html", format!("is nested more than {MAX_DEPTH} deep"));
-    let dom = RcDom::default();
-    let root = dom.document.clone();
-    let mut parser = html5ever::parse_document(dom, Default::default());
-    while !html.is_empty() {
-        let piece;
-        (piece, html) = html.split_at(html.ceil_char_boundary(PIECE));
-        parser.process(piece.into());
-        if std::iter::successors(Some(root.clone()), |node| {
-            node.children.borrow().last().cloned()
-        })
-        .nth(MAX_DEPTH)
-        .is_some()
-        {
-            return Err(too_deep());
-        }
-    }
-    let dom = parser.finish();
-    let below = |level: &Vec<Handle>| {
-        Some(
-            level
-                .iter()
-                .flat_map(|node| node.children.borrow().clone())
-                .collect::<Vec<_>>(),
-        )
-        .filter(|level| !level.is_empty())
-    };
-    if std::iter::successors(Some(vec![root]), below)
-        .nth(MAX_DEPTH)
-        .is_some()
-    {
-        return Err(too_deep());
-    }
-    visible::simplify(&dom.document, 0);
+fn convert(html: &str) -> Result<String> {
+    let page = parse::parse(html)?;
+    visible::simplify(&page, 0);
     let mut tables = Vec::new();
-    take_tables(&dom.document, &mut tables)?;
+    take_tables(&page, &mut tables)?;
     let writer = HtmlToMarkdown::builder().options(Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
         ol_number_spacing: 1,
         ..Options::default()
     });
-    let markdown =
-        (writer.build().convert(&dom.document)).map_err(|error| Error::Io(error.to_string()))?;
+    let markdown = (writer.build().convert(&page)).map_err(|error| Error::Io(error.to_string()))?;
     let markdown = Vec::from_iter(unescaped(&markdown).lines().map(str::trim_end)).join("\n");
     let mut blocks = Vec::new();
     for (at, between) in markdown.split(TABLE).enumerate() {
@@ -150,5 +114,10 @@ mod tests {
             html_to_markdown(page).unwrap(),
             "One is ~~9~~ 10^6 cats ☒ Ann Yes Axis"
         );
+        let page = "<title/><script src='a'/><p><![CDATA[a > b]]> <math><mfrac><mn>1</mn><msup>\
+            <mi>x</mi><mn>2</mn></msup></mfrac></math> <span style='text-decoration:line-through'>9";
+        assert_eq!(html_to_markdown(page).unwrap(), "a > b (1)/(x^(2)) ~~9~~");
+        let unclosed = String::from_iter((0..900).map(|n| format!("<p><font size={n}>a")));
+        assert_eq!(html_to_markdown(&unclosed).unwrap().len(), 3 * 900 - 2);
     }
 }

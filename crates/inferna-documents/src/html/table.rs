@@ -12,6 +12,8 @@ const MAX_REPEATED_CHARS: usize = 60;
 /// How many places a table may have for each cell, beyond those that any table may have.
 const PLACES_PER_CELL: usize = 8;
 const FREE_PLACES: usize = 64;
+/// A longer cell with a table or a heading in it may be the body of a page.
+const MAX_DATA_BYTES: usize = 300;
 const MAX_HEADER_ROWS: usize = 4;
 
 struct Cell {
@@ -75,11 +77,12 @@ impl Table {
     pub fn is_layout(&self) -> bool {
         let total: usize = self.cells.iter().map(|cell| cell.text.len()).sum();
         let is_block = |tag: &str| tag == "table" || is_heading(tag);
+        let holds_page = |cell: &Cell| {
+            let is_large = self.rows.len() < 2 || cell.text.len() > MAX_DATA_BYTES;
+            is_large && 2 * cell.text.len() > total && contains(&cell.node, &is_block)
+        };
         self.rows.iter().all(|row| row.len() < 2)
-            || self
-                .cells
-                .iter()
-                .any(|cell| 2 * cell.text.len() > total && contains(&cell.node, &is_block))
+            || (self.cells.iter().any(holds_page) && !self.cells.iter().any(|cell| cell.is_header))
     }
 
     /// For each row, the cell in each column. A column in which no cell starts is left out.

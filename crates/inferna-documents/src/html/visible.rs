@@ -27,15 +27,19 @@ fn show(node: Handle, indents: usize) -> Option<Handle> {
         "script" | "style" | "noscript" | "template" | "iframe" | "annotation" | "metadata"
         | "datalist" | "rp" => return None,
         "blockquote" | "li" if indents > MAX_INDENTS => element("div", node.children.take()),
-        // Marks of emphasis would cut words in two.
-        "a" | "b" | "strong" | "i" | "em" => element("span", node.children.take()),
-        "del" | "s" | "strike" if !line(&node).is_empty() => between("~~", "~~"),
+        "del" | "span" if is_struck(&node) && !line(&node).is_empty() => between("~~", "~~"),
+        "mfrac" => formula(&node, &["(", ")/(", ")"]),
+        "msup" | "mover" => formula(&node, &["", "^(", ")"]),
+        "msub" | "munder" => formula(&node, &["", "_(", ")"]),
+        "msubsup" | "munderover" => formula(&node, &["", "_(", ")^(", ")"]),
+        "mroot" => formula(&node, &["(", ")^(1/", ")"]),
+        "msqrt" => between("√(", ")"),
         // Or else ten to the sixth would be 106.
         "sup" if line(&node).starts_with(|c: char| c.is_ascii_digit() || "-−".contains(c)) => {
             between("^", "")
         }
         "rt" => between("(", ")"),
-        "button" | "text" | "textarea" => between(" ", " "),
+        "button" | "text" | "textarea" | "mtd" => between(" ", " "),
         "img" => words(attribute(&node, "alt")?),
         "math" => match attribute(&node, "alttext") {
             Some(tex) => text(&format!("${tex}$")),
@@ -43,8 +47,32 @@ fn show(node: Handle, indents: usize) -> Option<Handle> {
         },
         "input" => words(input(&node)?),
         "select" => words(chosen(&node)),
+        _ if attribute(&node, "role")
+            .is_some_and(|role| role.ends_with("cell") || role.ends_with("header"))
+            && !tag(&node).starts_with('t') =>
+        {
+            between(" ", " ")
+        }
         _ => node,
     })
+}
+
+fn is_struck(node: &Handle) -> bool {
+    tag(node) == "del"
+        || attribute(node, "style").is_some_and(|style| style.contains("line-through"))
+}
+
+/// The parts of a MathML element, with these marks around them.
+fn formula(node: &Handle, marks: &[&str]) -> Handle {
+    let parts = node
+        .children
+        .take()
+        .into_iter()
+        .filter(|part| !tag(part).is_empty());
+    let mut marks = marks.iter().map(|mark| text(mark));
+    let mut inside = Vec::from_iter(parts.flat_map(|part| marks.next().into_iter().chain([part])));
+    inside.extend(marks.next_back());
+    element("span", inside)
 }
 
 fn input(node: &Handle) -> Option<String> {

@@ -12,7 +12,7 @@ from ...errors import InfernaError, InvalidArgumentError, MissingExtraError
 from .._documents import Part
 from .._files import NotRequestedError, UnreadableError, refuse_passing_fault
 from .._pdf import PDFLoader
-from . import books, mail, notebooks, records, rtf, sheets, slides, text, timed, word, writer
+from . import books, calc, excel, mail, notebooks, records, rtf, slides, text, timed, word, writer
 from .file import File, Tools
 from .package import kind_of
 
@@ -40,10 +40,10 @@ LOADERS = [
     Loader("PDF", ".pdf", "", 2, _pdf),
     Loader("DOCX", ".docx .docm .dotx", "anydoc lxml", 2, word.read),
     Loader("PPTX", ".pptx .pptm .ppsx .potx", "anydoc lxml", 1, slides.powerpoint),
-    Loader("XLSX", ".xlsx .xlsm .xltx", "anydoc lxml", 1, sheets.excel),
+    Loader("XLSX", ".xlsx .xlsm .xltx", "anydoc lxml", 1, excel.read),
     Loader("ODT", ".odt .ott", "anydoc lxml", 1, writer.read),
     Loader("ODP", ".odp .otp", "anydoc lxml", 1, slides.impress),
-    Loader("ODS", ".ods .ots", "anydoc lxml", 1, sheets.calc),
+    Loader("ODS", ".ods .ots", "anydoc lxml", 1, calc.read),
     Loader("RTF", ".rtf", "anydoc", 1, rtf.read),
     Loader("EPUB", ".epub", "anydoc lxml", 1, books.read),
     Loader("mail", ".eml .mht .mhtml", "", 1, mail.message),

@@ -11,6 +11,7 @@ from .._documents import Omission
 from .._files import UnreadableError
 from .text import counted
 
+_BLOCKS_AT_ONCE = 1000
 _ROMAN = dict(m=1000, cm=900, d=500, cd=400, c=100, xc=90, l=50, xl=40, x=10, ix=9, v=5, iv=4, i=1)
 
 
@@ -61,24 +62,31 @@ def plain(blocks: Iterable[Any]) -> str:
 
 
 class Writer:
-    """`italics` is False where they mark text to leave out, and `quotes` labels each quotation."""
+    """`drops_emphasis` leaves out what is bold or italic, and `quotes` labels each quotation."""
 
-    def __init__(self, document: Any, italics: bool = True, quotes: str = "") -> None:
+    def __init__(self, document: Any, drops_emphasis: bool = False, quotes: str = "") -> None:
         self._notes = {note.id: note for note in document.notes}
         self._numbers: dict[str, int] = {}
         self._due: list[str] = []
-        self._italics, self._quotes = italics, quotes
+        self._drops_emphasis, self._quotes = drops_emphasis, quotes
         self._pictures = 0
 
     def markdown(self, blocks: Iterable[Any]) -> str:
         """Each note follows the paragraph or table that refers to it, so they share a chunk."""
+        pages = (_native.html_to_markdown("".join(page)) for page in self._pages(blocks))
+        return "\n\n".join(filter(None, pages))
+
+    def _pages(self, blocks: Iterable[Any]) -> Iterator[list[str]]:
         page = []
         for block in blocks:
             page.append(self._block(block))
             for key in self._due:
                 page.append(self._led(f"[{self._numbers[key]}]", self._notes[key].blocks))
             self._due.clear()
-        return _native.html_to_markdown("".join(page))
+            if len(page) >= _BLOCKS_AT_ONCE:
+                yield page
+                page = []
+        yield page
 
     def omissions(self) -> Iterator[Omission]:
         return counted(self._pictures, "picture")
@@ -140,7 +148,11 @@ class Writer:
         match inline.kind:
             case "text":
                 style = inline.style
-                text = escape(inline.text) if self._italics or not style.italic else ""
+                text = (
+                    ""
+                    if self._drops_emphasis and (style.bold or style.italic)
+                    else escape(inline.text)
+                )
                 return f"<s>{text}</s>" if style.strike else text
             case "link":
                 return self._inlines(inline.content)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from html import escape
+from itertools import count
 
 from ... import _native
-from .package import Element, Package, local
+from .package import Element, Package, every, local
 
 _WORD = re.compile(r"[^\W_]+")
 _GAPS = {"tab", "ptab", "br", "cr", "s", "line-break", "drawing", "pict", "object", "frame", "sym"}
@@ -48,6 +49,14 @@ def drawn(package: Package, part: str) -> Iterator[str]:
     """The lines of a part's charts and diagrams."""
     for name in package.related(part, "chart", "chartEx", "diagramData"):
         yield from lines(package.xml(name))
+        # The library makes a table only of series that have categories.
+        for series in package.xml(name).iterfind(".//{*}ser[{*}yVal]"):
+            label, xs, ys = (
+                [value.text or "" for value in every(series.find(f"{{*}}{part}"), "v")]
+                for part in ("tx", "xVal", "yVal")
+            )
+            points = (f"({x}, {y})" for x, y in zip(xs or count(1), ys, strict=False))
+            yield " ".join([*label, *points])
 
 
 def paragraphs(texts: Iterable[str]) -> str:
@@ -64,7 +73,10 @@ def completed(markdown: str, shown: Iterable[str]) -> str:
 def margins(labelled: Iterable[tuple[str, Element]]) -> str:
     """Each line of the headers and footers once, without bare page numbers."""
     found = (
-        f"{label}: {line}" for label, root in labelled for line in lines(root) if not line.isdigit()
+        f"{label}: {line}"
+        for label, root in labelled
+        for line in lines(root)
+        if not re.fullmatch(r"\d{1,3}", line)
     )
     return paragraphs(dict.fromkeys(found))
 

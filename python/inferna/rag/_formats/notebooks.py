@@ -11,6 +11,7 @@ from .._files import UnreadableError
 from .file import File
 from .text import counted, without_inline_files
 
+_DRAWN = r"image/|application/vnd\.(plotly|vega|bokeh)"
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
@@ -29,8 +30,10 @@ def _output(output: dict[str, Any]) -> str:
         return _fenced(f"{output['ename']}: {output.get('evalue', '')}")
     if "text/markdown" in forms:
         return forms["text/markdown"]
-    if page := _native.html_to_markdown(forms.get("text/html", "")):
+    if "text/html" in forms and (page := _native.html_to_markdown(forms["text/html"])):
         return page
+    if (value := output.get("data", {}).get("application/json")) is not None:
+        return _fenced(json.dumps(value, ensure_ascii=False))
     text = forms.get("text/latex") or forms.get("text/plain") or "".join(output.get("text", ""))
     # A bar of progress writes over its own line.
     return _fenced(
@@ -51,7 +54,7 @@ def read(file: File) -> Iterator[Part]:
         texts.append(source if cell.get("cell_type") == "markdown" else _fenced(source))
         pictures += len(cell.get("attachments", ()))
         for output in cell.get("outputs", ()):
-            pictures += any(kind.startswith("image/") for kind in output.get("data", ()))
+            pictures += any(re.match(_DRAWN, kind) for kind in output.get("data", ()))
             texts.append(_output(output))
     yield from without_inline_files("\n\n".join(filter(None, texts)), markdown=True)
     yield from counted(pictures, "picture")

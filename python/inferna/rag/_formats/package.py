@@ -4,7 +4,8 @@ import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -17,8 +18,10 @@ from .unsupported import is_compound, unsupported
 Element = Any
 """lxml's."""
 
-# A parser keeps several hundred bytes for each.
-MAX_ELEMENTS = 2_000_000
+# A parser keeps a kilobyte or so for each. Real files have one for every few bytes, or fewer.
+_MAX_ELEMENTS = 2_000_000
+_FREE_ELEMENTS = 300_000
+_ELEMENTS_PER_BYTE = 5
 _KINDS = {
     "word/document.xml": "DOCX",
     "ppt/presentation.xml": "PPTX",
@@ -82,10 +85,17 @@ def resolve(base: str, target: str) -> str:
     return posixpath.normpath(path).lstrip("/")
 
 
+def zipped(parts: Mapping[str, str | bytes]) -> bytes:
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        for name, data in parts.items():
+            archive.writestr(name, data)
+    return saved.getvalue()
+
+
 class Package:
     """Its parts can be edited, so that a library is shown what it would otherwise pass over."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, max_elements: int = _MAX_ELEMENTS) -> None:
         if is_compound(file.data):
             raise unsupported(file.name, file.data)
         self._etree = import_module("lxml.etree")
@@ -96,16 +106,20 @@ class Package:
         xml = [entry for entry in entries if _XML.fullmatch(entry.filename)]
         if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
             raise UnreadableError(f"unpacks past the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
-        elements = 0
+        self._elements: Counter[str] = Counter()
+        most = min(max_elements, _FREE_ELEMENTS + _ELEMENTS_PER_BYTE * len(file.data))
+        total = 0
         for entry in xml:
             with self._archive.open(entry) as part:
                 while piece := part.read(1 << 20):
-                    if (
-                        elements := elements + piece.count(b"<") - piece.count(b"</")
-                    ) > MAX_ELEMENTS:
-                        raise UnreadableError(f"is past the limit of {MAX_ELEMENTS:,} XML elements")
+                    self._elements[entry.filename] += (
+                        count := piece.count(b"<") - piece.count(b"</")
+                    )
+                    if (total := total + count) > most:
+                        raise UnreadableError(f"is past the limit of {most:,} XML elements")
         self.names = {entry.filename for entry in entries}
         self._trees: dict[str, Element] = {}
+        self._held = 0
 
     def read(self, name: str) -> bytes:
         if name not in self.names:
@@ -116,12 +130,25 @@ class Package:
         if name not in self._trees:
             if not _XML.fullmatch(name):
                 raise UnreadableError(f"is damaged: its part {name[:200]} is not named as XML")
+            if (held := self._held + self._elements[name]) > _MAX_ELEMENTS:
+                raise UnreadableError(f"is past the limit of {_MAX_ELEMENTS:,} XML elements")
+            self._held = held
             parser = self._etree.XMLParser(resolve_entities=False, remove_comments=True)
             try:
                 self._trees[name] = self._etree.fromstring(self.read(name), parser)
             except self._etree.XMLSyntaxError as error:
                 raise UnreadableError(f"is damaged: {name}: {error.msg[:200]}") from error
         return self._trees[name]
+
+    def streamed(self, name: str, *names: str) -> Iterator[Element]:
+        """The elements with these names, each as it ends. None outlasts the next."""
+        tags = [f"{{*}}{each}" for each in names]
+        with self._archive.open(name) as part:
+            for _, element in self._etree.iterparse(part, tag=tags, resolve_entities=False):
+                yield element
+                element.clear()
+                while element.getprevious() is not None:
+                    del element.getparent()[0]
 
     def relations(self, name: str) -> dict[str, tuple[str, str]]:
         """By its id, the kind and name of each part that this one refers to."""
@@ -145,13 +172,10 @@ class Package:
 
     def saved(self) -> bytes:
         """With the edits, and with nothing in its pictures and other files."""
-        with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
-            for name in sorted(self.names):
-                if name in self._trees:
-                    archive.writestr(
-                        name, self._etree.tostring(self._trees[name], encoding="utf-8")
-                    )
-                else:
-                    is_needed = _XML.fullmatch(name) or name == "mimetype"
-                    archive.writestr(name, self.read(name) if is_needed else b"")
-        return saved.getvalue()
+        parts = dict.fromkeys(self.names, b"")
+        for name in self.names:
+            if name in self._trees:
+                parts[name] = self._etree.tostring(self._trees[name], encoding="utf-8")
+            elif _XML.fullmatch(name) or name == "mimetype":
+                parts[name] = self.read(name)
+        return zipped(parts)

@@ -26,13 +26,16 @@ def table(file: File) -> Iterator[Part]:
     sample = list(islice(rows, tables.SAMPLE_ROWS))
     names, count, is_doubtful = tables.header(sample)
     if is_doubtful:
-        yield Omission("row 1 is read as data; if it is a second row of the header, join the two")
+        yield Omission(
+            "its header is read as two rows; if the second is data, give each column its own name"
+            if count > 1
+            else "row 1 is read as data; if it is a second row of the header, join the two"
+        )
     used: set[int] = set()
     for number, cells in enumerate(chain(sample[count:], rows), 1):
         used.update(cells)
         yield Document(tables.record(names, cells), {"row": number})
-    if not used or any(len(name) > tables.MAX_NAME for name in names.values()):
-        yield Document(tables.unsaid(names, used), {"row": 0})
+    yield Document(tables.unsaid(names, used), {"row": 0})
 
 
 def values(file: File) -> Iterator[Part]:

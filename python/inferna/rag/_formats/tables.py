@@ -27,7 +27,8 @@ def markdown(rows: Iterable[Iterable[str]]) -> str:
 
 def record(names: Cells, cells: Cells) -> str:
     lines = (
-        f"{names[at][:MAX_NAME]}: {cell}" if at in names else cell for at, cell in cells.items()
+        f"{names[at][:MAX_NAME].rstrip(':')}: {cell}" if at in names else cell
+        for at, cell in cells.items()
     )
     return "\n".join(lines)
 
@@ -55,26 +56,34 @@ def labels_numbers(row: Cells, below: Sequence[Cells]) -> int:
 
 
 def header(rows: Sequence[Cells]) -> tuple[dict[int, str], int, bool]:
-    """The columns' names, how many rows give them, and whether the next may be one more."""
-    names, count = dict(rows[0]), 1
-    while count < len(rows) - 1 and all(map(is_name, (row := rows[count]).values())):
+    """The columns' names, how many rows give them, and whether that count is in doubt."""
+    names, count, is_doubtful = dict(rows[0]), 1, False
+    while count < min(len(rows) - 1, _MAX_HEADER_ROWS):
+        if not all(map(is_name, (row := rows[count]).values())):
+            break
         # A merged cell is saved in its first column alone, or else in each.
         filled = dict(names)
         for at in row:
             if at not in filled and at - 1 in filled and at - 1 in row:
                 filled[at] = filled[at - 1]
         shared = (pair for pair in pairwise(row) if filled.get(pair[0], "") == filled.get(pair[1]))
-        groups = {filled[left] for left, right in shared if row[left] != row[right]}
-        first = min(names)
-        has_gap = row.get(first, names[first]) == names[first]
+        grouped = {at for pair in shared if row[pair[0]] != row[pair[1]] for at in pair}
+        alone = [row.get(at, name) == name for at, name in names.items() if at not in grouped]
         labelled = labels_numbers(row, rows[count + 1 :])
-        # Any one sign alone is also common in a row of data.
-        if len(groups) + has_gap + bool(labelled) < 2 or count == _MAX_HEADER_ROWS:
-            return names, count, bool(groups) or labelled > 1
+        repeats = len({row[at] for at in grouped}) < len(grouped)
+        has_gap = bool(alone) and alone[0]
+        if grouped and all(alone) and (labelled or repeats or has_gap):
+            is_doubtful = not (labelled or repeats or all(is_number(row[at]) for at in grouped))
+        elif not (labelled > 1 and (has_gap or repeats)):
+            return (
+                names,
+                count,
+                is_doubtful or bool(grouped and all(alone)) or labelled + has_gap > 1,
+            )
         joined = ((at, [filled.get(at), row.get(at)]) for at in sorted({*filled, *row}))
         names = {at: " / ".join(dict.fromkeys(filter(None, both))) for at, both in joined}
         count += 1
-    return names, count, False
+    return names, count, is_doubtful
 
 
 def unsaid(names: Cells, used: set[int]) -> str:

@@ -16,6 +16,11 @@ def counted(count: int, thing: str) -> Iterator[Omission]:
         yield Omission(f"1 {thing} is not read" if count == 1 else f"{count} {thing}s are not read")
 
 
+def hidden_text(count: int) -> Iterator[Omission]:
+    if count:
+        yield Omission("its hidden text is left out")
+
+
 def without_inline_files(text: str, markdown: bool) -> Iterator[Part]:
     text, count = _INLINE_FILE.subn("", text)
     yield Document(text, markdown=markdown)

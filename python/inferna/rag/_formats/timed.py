@@ -13,6 +13,7 @@ from .file import File
 # A passage is about one chunk, so that its time is near whatever is found in it.
 _CHARS = 500
 _SECONDS = 60
+_MARKUP = r"(?i)</?([bius]|[cv](\.[\w.-]*)?|ruby|rt|(font|lang|span)\b[^<>]*|[\d:.]+)>|\{\\[^{}]*\}"
 
 
 def _passages(cues: Iterable[tuple[float, float, str]]) -> Iterator[Document]:
@@ -39,11 +40,14 @@ def _cues(captions: Iterable[Any]) -> Iterator[tuple[float, float, str]]:
     speaker, before, shown_until = None, "", -1.0
     for caption in captions:
         start, end = _seconds(caption.start), _seconds(caption.end)
-        text = re.sub(r"<v(?:\.[\w.]*)? +([^<>]+)>", r"\1\0", caption.raw_text.replace("\0", ""))
-        text = html.unescape(re.sub(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}", "", text))
+        text = re.sub(
+            r"<v(?:\.[\w.]*)? ([^<>]{1,200})>", r"\1\0", caption.raw_text.replace("\0", "")
+        )
+        text = html.unescape(re.sub(_MARKUP, "", text))
         lines = [" ".join(line.split()) for line in text.split("\n") if line.strip()]
         # Captions that roll show each line again, above the next.
-        new = lines[1:] if lines[:1] == [before] and start <= shown_until else lines
+        rolls = start <= shown_until and (len(lines) > 1 or end - start < 0.1)
+        new = lines[1:] if rolls and lines[:1] == [before] else lines
         before, shown_until = lines[-1] if lines else before, end
         for line in new:
             voice, has_voice, words = line.partition("\0")
@@ -57,6 +61,10 @@ def subtitles(file: File) -> Iterator[Part]:
     if not (text := file.text().strip()):
         return
     is_web = text.startswith("WEBVTT")
+    # A cue may start with a line of only a space, which must not end it.
+    text = (
+        re.sub(r"(?m)^([\d:.,]+ *-->.*\n)[ \t]+\n(?=\S)(?!.*-->)", r"\1", text) if is_web else text
+    )
     lines = [line.strip() for line in text.split("\n")]
     captions = import_module("webvtt").from_buffer(lines, "vtt" if is_web else "srt").captions
     yield from _passages(_cues(captions))
@@ -66,7 +74,7 @@ def subtitles(file: File) -> Iterator[Part]:
         if re.match(r"[\d:.,]+ *-+>", line) and lines[at + 1]
     ]
     if (lost := len(times) - len(captions)) > 0:
-        yield Omission(f"{lost} of its cues are left out, since their times are not valid")
+        yield Omission(f"{lost} of its cues are not valid, and are left out")
 
 
 def recording(file: File) -> Iterator[Part]:

@@ -62,6 +62,16 @@ pub fn is_heading(tag: &str) -> bool {
     matches!(tag.as_bytes(), [b'h', b'1'..=b'6'])
 }
 
+pub fn verbatim(node: &Handle) -> String {
+    let inside = || String::from_iter(node.children.borrow().iter().map(verbatim));
+    match (&node.data, tag(node)) {
+        (NodeData::Text { contents }, _) => contents.borrow().to_string(),
+        (_, "br" | "div" | "p" | "li" | "tr") => inside() + "\n",
+        (_, "td" | "th") => inside() + " ",
+        _ => inside(),
+    }
+}
+
 /// All of a node's text as one line, in which semicolons part items and rows.
 pub fn line(node: &Handle) -> String {
     /// Of several gaps in a row the strongest is kept, which is also the last in sorted order.

@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn text_is_as_the_page_shows_it() {
-        let page = r"<p>R&amp;D in C:\my_dir_ [*]</p><pre><code>a\*b</code></pre>";
+        let page = r"<p>R&amp;D in C:\my_dir_ [*]</p><pre>a<code>\*</code>b</pre>";
         assert_eq!(
             html_to_markdown(page).unwrap(),
             "R&D in C:\\my_dir_ [*]\n\n```\na\\*b\n```"

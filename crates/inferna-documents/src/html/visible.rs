@@ -2,7 +2,7 @@
 
 use markup5ever_rcdom::Handle;
 
-use super::dom::{attribute, children, element, line, set_children, tag, text};
+use super::dom::{attribute, children, element, line, set_children, tag, text, verbatim};
 
 /// Each level indents every line inside it, so deeper lists and quotations are written flat.
 const MAX_INDENTS: usize = 6;
@@ -38,6 +38,9 @@ fn show(node: Handle, indents: usize) -> Option<Handle> {
         "sup" if line(&node).starts_with(|c: char| c.is_ascii_digit() || "-−".contains(c)) => {
             between("^", "")
         }
+        // Code inside code would open a fence of its own.
+        "code" => element("code", vec![text(&verbatim(&node))]),
+        "pre" => element("pre", vec![element("code", vec![text(&verbatim(&node))])]),
         "rt" => between("(", ")"),
         "button" | "text" | "textarea" | "mtd" => between(" ", " "),
         "img" => words(attribute(&node, "alt")?),

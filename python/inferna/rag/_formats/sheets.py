@@ -1,6 +1,7 @@
 """A workbook's sheet as a record for each row."""
 
 import re
+import textwrap
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -41,7 +42,8 @@ def _spread_merges(sheet: Sheet) -> None:
     rows, columns = sorted(sheet.cells), sorted({at for row in sheet.cells.values() for at in row})
     room = _FREE_PLACES + _PLACES_PER_CELL * sum(map(len, sheet.cells.values()))
     for down, across in sheet.merges:
-        if text := sheet.cells.get(down.start, {}).get(across.start, "")[: tables.MAX_NAME]:
+        if text := sheet.cells.get(down.start, {}).get(across.start, ""):
+            text = textwrap.shorten(text[:999], tables.MAX_NAME, placeholder="…")
             numbers, places = _within(rows, down), _within(columns, across)
             if (room := room - len(numbers) * len(places)) < 0:
                 limit = f"the limit of {_PLACES_PER_CELL} places for each cell"

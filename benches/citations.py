@@ -44,7 +44,9 @@ def _cases(store: HybridStore, every: int) -> Iterator[tuple[Question, list[Hit]
 
 
 def _tally(rag: _Shown, question: Question, right: int | None, cite: bool) -> dict[str, bool]:
-    answer = rag.query(question.text, cite=cite, temperature=0, max_tokens=60)
+    request = rag._prepare(question.text, {"cite": cite, "temperature": 0, "max_tokens": 60})
+    reply = rag.llm.chat(request.messages, **request.options)
+    answer = request.answer(reply)
     print(right, repr(answer.text), file=sys.stderr, flush=True)
     text = re.sub(r"\[[\d, ]+\]", " ", answer.text)
     if right is None:
@@ -54,6 +56,7 @@ def _tally(rag: _Shown, question: Question, right: int | None, cite: bool) -> di
     return {
         "Answerable": True,
         "Cites": bool(answer.cited),
+        "By itself": bool(answer.cited) and answer.text == reply,
         "Only the right source": list(answer.cited) == [right],
         "Right answer": is_right,
         "Right answer and source": is_right and list(answer.cited) == [right],

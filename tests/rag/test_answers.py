@@ -50,23 +50,25 @@ def test_an_answer_cites_its_source_however_it_is_read(rag):
 
 
 def test_only_a_source_that_was_shown_can_be_cited(rag, llm):
-    bias = {llm.tokenize(text)[0]: n for text, n in [("[", 40), ("7", 40), ("2", 35), ("]", 40)]}
-    pushed = {"logit_bias": bias, "temperature": 20, "top_k": 4, "max_tokens": 80, "seed": 1}
+    # It draws evenly from the four likeliest tokens that are allowed.
+    pushed = {"logit_bias": {llm.tokenize(text)[0]: 100 for text in "[72]"}, "temperature": 100}
+    pushed |= {"top_k": 4, "min_p": 0, "top_p": 1, "ignore_eos": True, "max_tokens": 200, "seed": 1}
 
     def numbers(**options):
         answer = rag.query("Why zq?", **pushed, **options)
-        return set(re.findall(r"\[(\d+)\]", answer.text)), list(answer.cited)
+        return set(map(int, re.findall(r"\[(\d+)", answer.text))), set(answer.cited)
 
-    free, cited = numbers(k=2)
-    assert "7" in free and cited == []
-    assert numbers(k=2, cite=True) == ({"2"}, [2])
-    assert numbers(vector_weight=0, cite=True) == (set(), [])
+    written, cited = numbers(k=2)
+    assert 7 in written and not cited
+    written, cited = numbers(k=2, cite=True)
+    assert 2 in cited and cited <= written <= {1, 2}
+    assert numbers(vector_weight=0, cite=True) == (set(), set())
 
 
 def test_the_rule_allows_other_brackets():
-    allowed = ["", "No.", "a [link](b) [ 0 ]\n[x]", "[[1]] [12] [2, 10][3,4]"]
+    allowed = ["", "No.", "a [link](b) [ 0 ]\n[x]", "a[[1]] [12] [2, 10][3,4]\n\n"]
     assert all(re.fullmatch(_citations.rule(12), text) for text in allowed)
-    banned = ["[0]", "[01]", "[13]", "[[13]]", "[1, 13]", "[1-13]"]
+    banned = ["a[0]", "a[01]", "a[13]", "a[[13]]", "a[1, 13]", "a[1-13]", "[1] a", "a\n[1]"]
     assert not any(re.fullmatch(_citations.rule(12), text) for text in banned)
 
 
@@ -85,12 +87,14 @@ def test_other_numbers_do_not_pass_for_those_of_sources(embedder, llm):
     ("reply", "ending"),
     [
         ("It opens at nine.", " [2]"),
+        ("It opens at nine. The warranty lasts 36 months.", " [2] [1]"),
         ("Based on the sources, the warranty lasts 36", " [1]"),
         ("每年三月。", " [3]"),
         ("It opens at nine [1].", ""),
         ("It opens at nine [", ""),
         ("It opens at nine [2", ""),
         ("The sources do not provide information about the warranty.", ""),
+        ("That is not specified for the Zephyr kettle.", ""),
         ("Probably two years.", ""),
         ("", ""),
     ],

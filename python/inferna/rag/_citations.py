@@ -14,13 +14,14 @@ INSTRUCTION = "After each statement, cite its source by its number in square bra
 _CITATION = re.compile(r" ?\[([0-9]+(?:, ?[0-9]+)*)\]")
 _MARK = re.compile(r"\[([0-9][^\[\]\n]*)\]")
 _UNFINISHED = re.compile(r"\[[0-9, ]*\Z")
+_SENTENCE_END = re.compile(r"[.!?]\s|\u3002")
 _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
-# A reply that only says that the sources do not tell has these, and so may a source.
+# A reply's words about its sources are not from them, though a source may have them too.
+_TELLS = r"(answer|say|give|detail|contain|mention|state|list|provide)(s|e?d|n)?|specif\w+"
 _ABOUT_SOURCES = re.compile(
-    r"not?|any|don|doesn|cannot|[ts]|sorry|based|according|information|explicitly|directly|given"
-    r"|(source|document|text|answer|question|say|give|detail|contain|mention|state|list)(s|e?d)?"
-    r"|provide[sd]?|specif\w+"
+    rf"{_TELLS}|(source|document|text|question)s?|not?|any|[ts]|based|according|information"
 )
+_DENIAL = re.compile(rf"(not|n['\u2019]t|\bno)( \w+)? ({_TELLS}|information)\b", re.IGNORECASE)
 
 
 def refuse_conflicts(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
@@ -34,10 +35,15 @@ def refuse_conflicts(options: Mapping[str, Any], defaults: Mapping[str, Any]) ->
 
 
 def rule(count: int) -> str:
-    """Any text in which a digit follows `[` only to cite some of the first `count` sources."""
+    """Any text in which a digit follows `[` only to cite some of the first `count` sources.
+
+    No line starts with a citation: a small model would go on to copy the sources, not answer.
+    """
     number = f"({'|'.join(str(n + 1) for n in range(count))})"
-    citation = rf"|{number}(, ?{number})*\]" if count else ""
-    return rf"([^\[]|\[+([^\[0-9]{citation}))*"
+    plain = r"[^\[\n]|\[+[^\[0-9]"
+    citation = rf"|\[+{number}(, ?{number})*\]" if count else ""
+    line = f"(({plain})({plain}{citation})*)?"
+    return rf"{line}(\n{line})*"
 
 
 def disarmed(text: str) -> str:
@@ -60,21 +66,22 @@ def _words(text: str) -> set[str]:
     return {pair or word for pair, word in _WORD.findall(folded(text).lower())}
 
 
+def _origin(sentence: str, asked: set[str], sources: list[set[str]]) -> int | None:
+    """The number of the source that has most of what it adds to the question, if at least half."""
+    said = _words(sentence)
+    new = {w for w in said - asked if not (FILLER.fullmatch(w) or _ABOUT_SOURCES.fullmatch(w))}
+    shared = [(len(new & words), len(said & words)) for words in sources]
+    best = max(shared)
+    return shared.index(best) + 1 if new and 2 * best[0] >= len(new) else None
+
+
 def missing(answer: str, question: str, sources: list[Hit]) -> str:
-    """What to add to an answer that cites nothing: the source that it took its words from.
+    """What to add to an answer that cites nothing: the sources that it took its words from.
 
     A small model seldom cites, and when a rule makes it, picks little better than by chance.
     """
-    if numbers(answer) or _UNFINISHED.search(answer) or not sources:
+    if numbers(answer) or _UNFINISHED.search(answer) or _DENIAL.search(answer) or not sources:
         return ""
-    said = _words(answer)
-    new = {
-        word
-        for word in said - _words(question)
-        if not (FILLER.fullmatch(word) or _ABOUT_SOURCES.fullmatch(word))
-    }
-    shared = [
-        (len(new & words), len(said & words)) for words in (_words(hit.text) for hit in sources)
-    ]
-    best = max(shared)
-    return f" [{shared.index(best) + 1}]" if new and 2 * best[0] >= len(new) else ""
+    asked, texts = _words(question), [_words(hit.text) for hit in sources]
+    origins = (_origin(sentence, asked, texts) for sentence in _SENTENCE_END.split(answer))
+    return "".join(f" [{number}]" for number in dict.fromkeys(origins) if number)

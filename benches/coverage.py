@@ -68,11 +68,15 @@ _Result = tuple[dict[Path, str], dict[Path, str], dict[Path, list[str]]]
 
 
 def _indexed(folder: Path, pdf_loader: PDFLoader | None) -> _Result:
-    texts = defaultdict[Path, str](str)
+    texts = {}
     with RAG(pdf_loader=pdf_loader) as rag:
         report = rag.sync(folder)
-        for hit in rag.retrieve("text", k=max(len(rag.store), 1)):
-            texts[folder / hit.metadata["source"]] += f"{hit.text}\n"
+        hits = rag.retrieve("text", k=max(len(rag.store), 1))
+        stored = {(hit.metadata["source"], hit.text) for hit in hits}
+        # A chunk that a page repeats is stored once, and stands for each of its places.
+        for path in report.added:
+            chunks = rag._indexer.chunks(load_document(path, pdf_loader=pdf_loader), path)
+            texts[Path(path)] = "\n".join(c.text for c in chunks if (path, c.text) in stored)
     refused = {folder / path: reason for path, reason in report.skipped.items()}
     warnings = {folder / path: told for path, told in report.warnings.items()}
     return texts, refused, warnings

@@ -40,6 +40,7 @@ def files(tmp_path, monkeypatch):
     for name, data in {
         "rows.csv": b"a,b\n1,2\n",
         "page.html": b"<b>BM</b>",
+        "mail.eml": b"Subject: Hi\nContent-Transfer-Encoding: base64\n\nVGVhPw==",
         "empty.txt": b"",
         "broken.pdf": b"%PDF-1.7",
         "data.zip": b"PK\3\4\0\0",
@@ -87,6 +88,7 @@ def test_words_by_position(ask, line, model, prompt):
     [
         ("-f report.pdf", "The boiler is red.\n\nThe fuse is blue."),
         ("Reply -f letter.docx", "Reply\n\nDear Ada"),
+        ("-f mail.eml", "Subject: Hi\n\nTea?"),
         ("-f rows.csv", "a,b\n1,2"),
         ("-f rows.csv -f page.html", "rows.csv:\na,b\n1,2\n\npage.html:\n<b>BM</b>"),
     ],
@@ -95,9 +97,13 @@ def test_a_document_gives_its_text_and_text_stays_as_it_is(ask, flags, prompt):
     assert ask(f"gen {flags}") == (DEFAULT_MODEL, prompt)
 
 
-def test_a_piped_pdf_is_read_and_its_blank_pages_are_named(ask, caplog):
+def test_a_piped_document_is_read_and_its_losses_are_named(ask, caplog):
     assert ask("gen", Path("report.pdf").read_bytes())[1].startswith("The boiler")
-    assert "stdin: there is no text on pages 2, 4" in caplog.text
+    letter = docx.Document("letter.docx")
+    letter.add_picture("photo.png")
+    letter.save("letter.docx")
+    assert ask("gen", Path("letter.docx").read_bytes())[1] == "Dear Ada"
+    assert "stdin: 1 picture is not read" in caplog.text
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "gif", "webp", "bmp", "wav"])
@@ -121,7 +127,7 @@ def test_a_picture_or_recording_goes_as_one(ask, suffix):
         ("gen hello -p there", "give only one"),
         ("gen -f scan.pdf", "scan.pdf: has no text; if it is a scan"),
         ("gen -f broken.pdf", "broken.pdf: cannot be read as a PDF"),
-        ("gen -f data.zip", "data.zip: is a binary file"),
+        ("gen -f data.zip", "data.zip: is an archive"),
         ("gen -f noise", "noise: is a binary file"),
         ("gen Summarise -f empty.txt", "empty.txt: is empty"),
         ("gen -f photo.png", "prompt: is empty"),

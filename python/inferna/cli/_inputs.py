@@ -16,7 +16,7 @@ _SIGNATURES = {
     "image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}",
     "audio": rb"RIFF....WAVE|FORM....AIF[FC]|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|....ftypM4A"
     rb"|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
-    "document": rb"\s*(%PDF-|\{\\rtf)|PK\3\4|\xd0\xcf\x11\xe0",
+    "document": rb"\s*(%PDF-|\{\\rtf)|PK\x03\x04|\xd0\xcf\x11\xe0",
 }
 # Any other file of text goes to the model as it is, since a question may be about its markup.
 _DOCUMENTS = [".pdf", ".docx", ".eml", ".mbox", ".mht", ".mhtml", ".ipynb"]

@@ -14,7 +14,9 @@ def place(metadata: Metadata, key: str) -> str:
 
 def cited(metadata: Metadata) -> list[str]:
     """Such as `sheet Costs` and `row 4`."""
-    parts = [f"{key} {metadata[key]}" for key in PLACES[:-1] if key in metadata]
+    # A caller's own `message` is likely a text, and not meant for the model.
+    keys = PLACES[:-1] if isinstance(metadata.get("message"), int) else PLACES[1:-1]
+    parts = [f"{key} {metadata[key]}" for key in keys if key in metadata]
     if isinstance(start := metadata.get("start"), float) and "end" in metadata and start >= 0:
         minutes, seconds = divmod(int(start), 60)
         hours = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes

@@ -59,7 +59,7 @@ class QdrantVectorStore(Store):
             raise InvalidArgumentError(
                 f"collection: {collection} was made by another program, or a newer inferna"
             )
-        self._indexes: dict[str, str] = {}
+        self._indexed = set(client.get_collection(collection).payload_schema)
         for key in ("kind", "file"):
             self._index(key, "keyword")
         if self._is_outdated(settings["embedder"]):
@@ -72,15 +72,13 @@ class QdrantVectorStore(Store):
 
     def _index(self, key: str, kind: str) -> None:
         """A server in strict mode, as Qdrant Cloud is, filters only on indexed fields."""
-        if self._indexes.get(key) == kind:
+        if key in self._indexed:
             return
-        schema = self._client.get_collection(self._name).payload_schema
-        if key not in schema:
-            # A client that may only read can still search a server that is not strict.
-            with suppress(Exception), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Payload indexes have no effect")
-                self._client.create_payload_index(self._name, key, field_schema=kind)
-        self._indexes[key] = kind
+        # A client that may only read can still search a server that is not strict.
+        with suppress(Exception), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Payload indexes have no effect")
+            self._client.create_payload_index(self._name, key, field_schema=kind)
+            self._indexed.add(key)
 
     def _note_embedder(self, fingerprint: str) -> None:
         self._note(_SETTINGS, kind="settings", version=FORMAT_VERSION, embedder=fingerprint)

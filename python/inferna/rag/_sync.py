@@ -43,7 +43,9 @@ class SyncReport:
     def __str__(self) -> str:
         always = ("added", "updated", "removed", "unchanged", "skipped")
         counts = {what: len(files) for what, files in vars(self).items() if files or what in always}
-        return ", ".join(f"{n} {what}" for what, n in counts.items()).replace("warn", "with warn")
+        return ", ".join(
+            f"{n} {'with ' * (what == 'warnings')}{what}" for what, n in counts.items()
+        )
 
 
 class Sync:
@@ -76,7 +78,7 @@ class Sync:
             if record.folder == str(folder) or is_gone(name)
         ]
         report.removed.extend(
-            report.moved.pop(each.path, each.path) for each in gone if not each.fault
+            report.moved.get(each.path, each.path) for each in gone if not each.fault
         )
         if report.removed and not files and not allow_empty:
             raise FileError(

@@ -161,9 +161,10 @@ def _measure(title: str, name: str, args: argparse.Namespace) -> Iterator[report
             for job, (streams, size, _, rounds) in WORKLOADS.items()
         }
     print(f"{title}: decoding uses {share:.0%} of memory's bandwidth")
-    if args.start:
-        start = process.start(str(file), file, peer.build(), args.threads, args.rounds or 3, _ONE)
-        print(f"  {start}")
+    for touched in (False, True) if args.start else ():
+        how = (args.threads, args.rounds or 3, _ONE, touched)
+        start = process.start(str(file), file, peer.build(), *how)
+        print(f"  {'with memory just touched, ' * touched}{start}", flush=True)
     for streams in sorted({WORKLOADS[job].streams for job in args.workloads}):
         with ExitStack() as stack:
             engines = _start(stack, args.peers, file, args.threads, streams)

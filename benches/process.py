@@ -1,5 +1,6 @@
 """What a whole process costs: starting, sharing the CPU, and converting."""
 
+import mmap
 import re
 import statistics
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import inferna
@@ -23,12 +25,32 @@ def memory(pid: int, field: str) -> int:
     return 1024 * sum(map(int, re.findall(rf"{field}:\s*(\d+)", status)))
 
 
-def start(name: str, file: Path, program: Path, threads: int, rounds: int, flags: list[str]) -> str:
-    """From starting the program to the first token, with the model given to us by name."""
+def _touch(size: int) -> None:
+    """A virtual machine may give free pages back to its host, and then pay again for their use."""
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as pages:
+        pages.madvise(mmap.MADV_HUGEPAGE)
+        pages[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+
+
+def start(
+    name: str,
+    file: Path,
+    program: Path,
+    threads: int,
+    rounds: int,
+    flags: list[str],
+    touched: bool = False,
+) -> str:
+    """From starting the program to the first token, with the model given to us by name.
+
+    With `touched`, each starts just after as much memory as it may need was used and freed.
+    """
+    prepare = partial(_touch, 2 * file.stat().st_size) if touched else lambda: None
     prompt = "What is the capital of France?"
     ours, theirs = [], []
     peaks = [0, 0]
     for _ in range(rounds):
+        prepare()
         began = time.perf_counter()
         command = [*_INFERNA, "gen", "-m", name, "-t", str(threads), "-p", prompt, "-n", "9"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
@@ -40,6 +62,7 @@ def start(name: str, file: Path, program: Path, threads: int, rounds: int, flags
         if child.returncode:
             raise RuntimeError("inferna gen failed")
 
+        prepare()
         began = time.perf_counter()
         with peer.Server(program, file, threads, flags) as server:
             server.ask(user(prompt), 1)

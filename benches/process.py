@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import inferna
@@ -45,12 +44,12 @@ def start(
 
     With `touched`, each starts just after as much memory as it may need was used and freed.
     """
-    prepare = partial(_touch, 2 * file.stat().st_size) if touched else lambda: None
+    size = 2 * file.stat().st_size if touched else mmap.PAGESIZE
     prompt = "What is the capital of France?"
     ours, theirs = [], []
     peaks = [0, 0]
     for _ in range(rounds):
-        prepare()
+        _touch(size)
         began = time.perf_counter()
         command = [*_INFERNA, "gen", "-m", name, "-t", str(threads), "-p", prompt, "-n", "9"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
@@ -62,7 +61,7 @@ def start(
         if child.returncode:
             raise RuntimeError("inferna gen failed")
 
-        prepare()
+        _touch(size)
         began = time.perf_counter()
         with peer.Server(program, file, threads, flags) as server:
             server.ask(user(prompt), 1)

@@ -90,6 +90,7 @@ WORD_CASES = {
     "power": (paragraph("10", run("6", '<w:vertAlign w:val="superscript"/>')), "10^6"),
     "hyphen": (paragraph("non", "<w:r><w:noBreakHyphen/></w:r>", "stop"), "non-stop"),
     "emphasis": (paragraph(run("W", "<w:b/>"), "ord ", run("no", "<w:strike/>")), "Word ~~no~~"),
+    "half struck": (paragraph("un", run("fit", "<w:strike/>")), "un~~fit~~"),
     "markup": (paragraph("# 1 &lt;b&gt; *x*"), r"\# 1 <b> *x*"),
 }
 

@@ -23,6 +23,9 @@ def parse(data: bytes, kind: str) -> Any:
         raise UnreadableError("needs a password") from None
     except anydoc.ResourceLimitError as error:
         raise UnreadableError(f"is past the limit of its reader: {error}") from error
+    except BaseException as error:
+        # A panic in its Rust is no `Exception`, and would end a whole sync.
+        raise ValueError(error) if type(error).__name__ == "PanicException" else error from None
 
 
 def _marker(kind: str, number: int) -> str:

@@ -65,7 +65,7 @@ def paragraphs(texts: Iterable[str]) -> str:
 
 def completed(markdown: str, shown: Iterable[str]) -> str:
     """Adds each of the lines that has a word which is not yet there."""
-    known = set(_WORD.findall(markdown.replace("\xad", "")))
+    known = set(_WORD.findall(re.sub("\xad|~~", "", markdown)))
     lost = (line for line in shown if not known.issuperset(_WORD.findall(line.replace("\xad", ""))))
     return "\n\n".join(filter(None, [markdown, paragraphs(dict.fromkeys(lost))]))
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 #[test]
 #[ignore = "needs ../shared"]
 fn published_templates_render_as_in_transformers() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference/templates");
+    let folder = Path::new("../../../shared/reference/templates");
     let expected = std::fs::read_to_string(folder.join("expected.json")).unwrap();
     let expected: Value = serde_json::from_str(&expected).unwrap();
     assert_eq!(expected["now"], "2026-01-15T00:00:00");

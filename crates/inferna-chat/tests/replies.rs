@@ -109,7 +109,7 @@ fn each_kind_of_reasoning_is_worked_out() {
 #[test]
 #[ignore = "needs ../shared"]
 fn published_templates_are_worked_out() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/reference/templates");
+    let folder = Path::new("../../../shared/reference/templates");
     for (name, reasons) in PUBLISHED {
         let source = std::fs::read_to_string(folder.join(format!("{name}.jinja"))).unwrap();
         models([(name, source)].into_iter()).for_each(|model| check(&model, reasons, 4));

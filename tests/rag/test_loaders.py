@@ -193,6 +193,7 @@ def test_output_stays_in_proportion(tmp_path):
         ("a.msg", b"\xd0\xcf\x11\xe0\0", "Outlook message"),
         ("a.zip", b"PK\5\6" + bytes(18), "an archive"),
         ("a.xyz", b"\0\1", r"binary file \(\.xyz\)"),
+        ("a.csv", b"a,b\n1,\0", "NUL character"),
         ("a.mp3", b"ID3\0", "is a recording.*--transcribe"),
         ("a.eml", b"Just a note.", "is not e-mail"),
         ("a.ipynb", b'{"worksheets": []}', "format 4"),
@@ -221,6 +222,8 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         ("Town,Rain,,Sun,\n,May,June,May,June", "Town;Rain / May;Rain / June;Sun / May;Sun / June"),
         (",A,A,B,B\nTown,2023,2024,x,y", "Town;A / 2023;A / 2024;B / x;B / y"),
         ("Town,a,b,c,d\n,mm,mm,h,h", "Town;a / mm;b / mm;c / h;d / h"),
+        ("Town,a,b,c,d\n,,$,,", "Town;a;b / $;c;d"),
+        ("Place,,,,Sum\nTown,a,b,c,d", "Place / Town;Place / a;Place / b;Place / c;Sum / d"),
         ("Town,a,Sum,,d\n,,x,y,", "Town;a;Sum / x;Sum / y;d"),
     ],
 )
@@ -247,9 +250,9 @@ def test_a_row_that_may_be_data_is_kept_as_data(tmp_path):
 
 
 def test_typography_and_embedded_files_are_not_indexed(tmp_path):
-    text = f"E\ufb03cient re\xadtrieval ![plot](data:image/png;base64,{'QUJD' * 50})"
+    text = f"E\ufb03cient re\xadtrieval e\u0301 ![plot](data:image/png;base64,{'QUJD' * 50})"
     found, warnings = loaded(tmp_path / "a.md", text)
-    assert found == [({}, "Efficient retrieval ![plot]()")]
+    assert found == [({}, "Efficient retrieval \xe9 ![plot]()")]
     assert warnings == ["1 embedded file is not read"]
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from .. import _native
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
@@ -169,7 +170,7 @@ def _sorted(parts: Iterable[Part], room: int) -> Reading:
     for part in within_limit(parts, size):
         if isinstance(part, Omission):
             warnings.append(_unicode(" ".join(part.message[:1000].split())))
-        elif (text := _unicode(part.text).translate(_TYPOGRAPHY)).strip():
+        elif (text := normalize("NFC", _unicode(part.text)).translate(_TYPOGRAPHY)).strip():
             if (room := room - len(text)) < 0:
                 limit = f"the limit of {_CHARS_PER_BYTE} characters for each byte"
                 raise UnreadableError(f"has more text than {limit}")

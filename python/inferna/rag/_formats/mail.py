@@ -58,7 +58,7 @@ def _field(value: str) -> str:
 
 def _text(part: Any) -> str:
     text = _decoded(part.get_payload(decode=True) or b"", part.get_content_charset())
-    text = text.replace("\r\n", "\n")
+    text = re.sub("\r\n?", "\n", text)
     if str(part.get_param("format")).lower() == "flowed":
         return text.replace(" \n", "" if str(part.get_param("delsp")).lower() == "yes" else " ")
     return text

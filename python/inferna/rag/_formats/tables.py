@@ -16,7 +16,7 @@ SAMPLE_ROWS = 20
 _MAX_HEADER_ROWS = 3
 _NUMBER = re.compile(r"[-+(\u2212]?\s?[$€£¥]?\s?-?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")
 _YEAR = re.compile(r"(19|20)\d\d")
-_NO_VALUE = re.compile(r"n/?a|nan|null|none|unknown|tbd|\W*|#.*", re.IGNORECASE)
+_NO_VALUE = re.compile(r"n/?a|nan|null|none|unknown|tbd|[^\w$€£¥%°]*|#.*", re.IGNORECASE)
 
 
 def markdown(rows: Iterable[Iterable[str]]) -> str:
@@ -72,9 +72,12 @@ def header(rows: Sequence[Cells]) -> tuple[dict[int, str], int, bool]:
         labelled = labels_numbers(row, rows[count + 1 :])
         repeats = len({row[at] for at in grouped}) < len(grouped)
         has_gap = bool(alone) and alone[0]
-        if grouped and all(alone) and (labelled or repeats or has_gap):
+        # A column that has values, and no name in the first row, needs one from the second.
+        unnamed = grouped - names.keys()
+        names_rest = labelled > 0 and bool(unnamed & rows[count + 1].keys())
+        if grouped and (names_rest or (all(alone) and (labelled or repeats or has_gap))):
             is_doubtful = not (labelled or repeats or all(is_number(row[at]) for at in grouped))
-        elif not (labelled > 1 and (has_gap or repeats)):
+        elif not ((labelled > 1 and (has_gap or repeats)) or (has_gap and labelled == len(row))):
             return (
                 names,
                 count,

@@ -32,6 +32,7 @@ _FORMATS = [
     (".avi .wmv .wma .flv .mpg .aac .amr", "a recording in a format that is not read", "MP4"),
 ]
 _BY_SUFFIX = {suffix: rest for suffixes, *rest in _FORMATS for suffix in suffixes.split()}
+_TEXTS = (".txt", ".log", ".md", ".html", ".csv", ".tsv", ".json", ".jsonl")
 # The streams by which Office's old formats are known, whatever their names.
 _STREAMS = {"WordDocument": ".doc", "Workbook": ".xls", "PowerPoint Document": ".ppt"}
 
@@ -47,6 +48,8 @@ def unsupported(name: str, data: bytes) -> UnreadableError:
             return UnreadableError("needs a password")
         held = (kind for stream, kind in _STREAMS.items() if stream.encode("utf-16-le") in data)
         suffix = next(held, suffix)
+    if suffix in _TEXTS:
+        return UnreadableError("has a NUL character, so it is damaged or is not text")
     if suffix not in _BY_SUFFIX:
         kind = f" ({suffix})" if re.fullmatch(r"\.\w{1,12}", suffix) else ""
         return UnreadableError(f"is a binary file{kind}, not text or a document of a known format")

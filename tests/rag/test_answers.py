@@ -56,7 +56,7 @@ def test_only_a_source_that_was_shown_can_be_cited(rag, llm):
 
     def numbers(**options):
         answer = rag.query("Why zq?", **pushed, **options)
-        return set(map(int, re.findall(r"\[(\d+)", answer.text))), set(answer.cited)
+        return set(map(int, re.findall(r"\[([0-9\uff10-\uff19]+)", answer.text))), set(answer.cited)
 
     written, cited = numbers(k=2)
     assert 7 in written and not cited

@@ -40,7 +40,8 @@ def rule(count: int) -> str:
     No line starts with a citation: a small model would go on to copy the sources, not answer.
     """
     number = f"({'|'.join(str(n + 1) for n in range(count))})"
-    plain = r"[^\[\n]|\[+[^\[0-9]"
+    # Chinese and Japanese text has full-width digits.
+    plain = r"[^\[\n]|\[+[^\[0-9" + "\uff10-\uff19]"
     citation = rf"|\[+{number}(, ?{number})*\]" if count else ""
     line = f"(({plain})({plain}{citation})*)?"
     return rf"{line}(\n{line})*"

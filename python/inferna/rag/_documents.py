@@ -99,6 +99,11 @@ def id_of_copy(taken: str, file: str) -> str:
     return digest(f"{taken}\0{file}".encode())
 
 
+def as_unicode(text: str) -> str:
+    """A file's name, a PDF or JSON may give half of a surrogate pair, which cannot be stored."""
+    return text.encode(errors="replace").decode()
+
+
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:DIGEST_CHARS]
 

@@ -11,7 +11,7 @@ from .. import _native
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
 from ..whisper import Transcriber
 from . import _formats
-from ._documents import Document, Omission, Origin, Part, digest
+from ._documents import Document, Omission, Origin, Part, as_unicode, digest
 from ._files import (
     BlankError,
     NotRequestedError,
@@ -169,19 +169,14 @@ def _sorted(parts: Iterable[Part], room: int) -> Reading:
     documents, warnings = [], []
     for part in within_limit(parts, size):
         if isinstance(part, Omission):
-            warnings.append(_unicode(" ".join(part.message[:1000].split())))
-        elif (text := normalize("NFC", _unicode(part.text)).translate(_TYPOGRAPHY)).strip():
+            warnings.append(as_unicode(" ".join(part.message[:1000].split())))
+        elif (text := normalize("NFC", as_unicode(part.text)).translate(_TYPOGRAPHY)).strip():
             if (room := room - len(text)) < 0:
                 limit = f"the limit of {_CHARS_PER_BYTE} characters for each byte"
                 raise UnreadableError(f"has more text than {limit}")
             fields = part.metadata.items()
-            metadata = {k: _unicode(v) if isinstance(v, str) else v for k, v in fields}
+            metadata = {k: as_unicode(v) if isinstance(v, str) else v for k, v in fields}
             documents.append(Document(text, metadata, part.markdown))
     if len(warnings) > _MAX_WARNINGS:
         warnings[_MAX_WARNINGS:] = [f"and {len(warnings) - _MAX_WARNINGS} more warnings"]
     return Reading(documents, warnings)
-
-
-def _unicode(text: str) -> str:
-    """PDF and JSON can spell half of a surrogate pair."""
-    return text.encode(errors="replace").decode()

@@ -14,6 +14,7 @@ from .. import __version__
 from .._bounds import MinLen
 from .._tools import tool
 from ..errors import InfernaError
+from ._documents import as_unicode
 from ._pipeline import RAG
 from ._tool import passages
 
@@ -35,7 +36,7 @@ def serve(rag: RAG, names: Sequence[str], **options: Any) -> None:
     )
     listed = types.Tool(
         name=offered.name,
-        description=_unicode(offered.description),
+        description=as_unicode(offered.description),
         input_schema=dict(offered.parameters),
         annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
     )
@@ -51,7 +52,7 @@ def serve(rag: RAG, names: Sequence[str], **options: Any) -> None:
             failed = False
         except (InfernaError, ValueError, TypeError) as error:
             text, failed = str(error), True
-        content = types.TextContent(type="text", text=_unicode(text))
+        content = types.TextContent(type="text", text=as_unicode(text))
         return types.CallToolResult(content=[content], is_error=failed)
 
     async def run() -> None:
@@ -72,8 +73,3 @@ def serve(rag: RAG, names: Sequence[str], **options: Any) -> None:
 
     threading.Thread(target=work, daemon=True).start()
     outcome.result()
-
-
-def _unicode(text: str) -> str:
-    """A file's name may hold bytes that are not text, which JSON cannot carry."""
-    return text.encode(errors="replace").decode()

@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import _native
 from ..errors import FileError, InvalidArgumentError, MissingExtraError
 from . import _formats, _moves
-from ._documents import Document
+from ._documents import Document, as_unicode
 from ._files import NotRequestedError, UnreadableError, file_digest, located, stamp, without_indexes
 from ._indexer import Indexer
 from ._labels import Labels
@@ -202,7 +202,7 @@ class Sync:
             documents, warnings = parse(path, file, contents)
             record = record._replace(warnings="\n".join(warnings))
         except UnreadableError as error:
-            record = record._replace(fault=str(error).encode(errors="replace").decode())
+            record = record._replace(fault=as_unicode(str(error)))
         return record._replace(loaders=",".join(sorted(loaders))), documents
 
 

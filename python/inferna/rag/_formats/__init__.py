@@ -87,7 +87,7 @@ def signature(loader: Loader, tools: Tools) -> str:
 def parts(file: File) -> Iterator[Part]:
     named = by_name(file.name)
     loader = by_contents(file.data) or named
-    file.loaders.update(signature(each, file.tools) for each in (named, loader))
+    file.loaders.update(signature(each, file.tools) for each in {named, loader})
     for module in loader.modules.split():
         require(module, "documents", f"reading {loader.name}")
     try:

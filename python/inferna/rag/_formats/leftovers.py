@@ -13,7 +13,7 @@ _GAPS = {"tab", "ptab", "br", "cr", "s", "line-break", "drawing", "pict", "objec
 _GAPS |= {"footnoteReference", "endnoteReference"}
 # Other forms of the same text, equations, and what is never shown.
 _UNSHOWN = {"Fallback", "oMath", "math", "tracked-changes", "note-citation", "title", "desc"}
-_UNSHOWN |= {"binary-data", "page-number", "page-count", "pPr", "rPr", "rPh"}
+_UNSHOWN |= {"binary-data", "page-number", "page-count", "pPr", "rPr"}
 
 
 def lines(root: Element) -> list[str]:
@@ -24,9 +24,8 @@ def lines(root: Element) -> list[str]:
     def walk(element: Element, in_paragraph: bool) -> None:
         name = local(element)
         # A chart's title is shown, and a picture's is not.
-        if (name in _UNSHOWN and (name != "title" or is_open_document)) or element.get(
-            "type"
-        ) == "slidenum":
+        is_unshown = name in _UNSHOWN and (name != "title" or is_open_document)
+        if is_unshown or element.get("type") == "slidenum":
             pieces.append("" if name.endswith("Pr") else " ")
             return
         is_paragraph = name in ("p", "h")

@@ -9,7 +9,7 @@ from support import MODEL, diffusion, tiny
 from support.hub import Hub, serving
 from support.selection import skip_for_lack_of
 
-pytest.register_assert_rewrite("support.plain")
+pytest.register_assert_rewrite("support.documents", "support.pdf", "support.plain")
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +28,12 @@ def model_file():
 def llm(model_file):
     with inferna.LLM(model_file) as model:
         yield model
+
+
+@pytest.fixture(scope="module")
+def embedder():
+    with inferna.Embedder() as loaded:
+        yield loaded
 
 
 @pytest.fixture(scope="session")

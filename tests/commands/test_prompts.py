@@ -10,21 +10,14 @@ from pathlib import Path
 import docx
 import inferna
 import numpy as np
-import pymupdf
 import pytest
 from inferna import DEFAULT_MODEL, _media
 from inferna.cli import _generate, main
 from PIL import Image
 from support import cli
+from support.pdf import write_pdf
 
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type")
-
-
-def write_pdf(path, *pages):
-    with pymupdf.open() as pdf:
-        for text in pages:
-            pdf.new_page().insert_text((72, 72), text)
-        pdf.save(path)
 
 
 @pytest.fixture(autouse=True)

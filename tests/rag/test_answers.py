@@ -7,7 +7,7 @@ import re
 import inferna
 import pytest
 from inferna.cli import main
-from inferna.rag import RAG, Embedder, Hit, _citations
+from inferna.rag import RAG, Hit, _citations
 from support import tiny, user
 
 pytestmark = pytest.mark.download
@@ -16,12 +16,6 @@ QUESTION = "How many months does the warranty last?"
 WARRANTY = "The warranty of the Zephyr kettle lasts 36 months."
 TEXTS = [WARRANTY, "The office opens at nine.", "锅炉每年三月检修。", "We provide the information."]
 CITING = {"cite": True, "temperature": 0, "max_tokens": 40, "k": 2}
-
-
-@pytest.fixture(scope="module")
-def embedder():
-    with Embedder() as loaded:
-        yield loaded
 
 
 @pytest.fixture(scope="module")

@@ -23,12 +23,6 @@ pytestmark = pytest.mark.download
 REFERENCE = ROOT.parent / "shared" / "reference" / "text.json"
 
 
-@pytest.fixture(scope="module")
-def embedder():
-    with Embedder() as loaded:
-        yield loaded
-
-
 def cosines(a, b):
     return (np.asarray(a) * np.asarray(b)).sum(axis=-1)
 

@@ -16,17 +16,10 @@ from inferna.rag import (
     load_document,
 )
 from support.documents import loaded, texts, word
+from support.pdf import write_pdf
 
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type")
 FRENCH = "Le café de la gare est fermé à cause des fêtes, mais la crêperie reste ouverte."
-
-
-def write_pdf(path, *pages, **settings):
-    with pymupdf.open() as pdf:
-        for text in pages:
-            pdf.new_page().insert_text((72, 72), text)
-        pdf.save(path, **settings)
-    return path
 
 
 @pytest.mark.download

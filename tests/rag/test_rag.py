@@ -11,7 +11,7 @@ from pathlib import Path
 import inferna
 import pexpect
 import pytest
-from inferna.rag import RAG, Document, Embedder, load_directory
+from inferna.rag import RAG, Document, load_directory
 from support import cli, cli_command, user, wait_until
 from support.documents import assert_fresh
 from support.sound import SENTENCES
@@ -19,12 +19,6 @@ from support.sound import SENTENCES
 pytestmark = pytest.mark.download
 
 BRIEF = {"temperature": 0, "max_tokens": 40}
-
-
-@pytest.fixture(scope="module")
-def embedder():
-    with Embedder() as loaded:
-        yield loaded
 
 
 @pytest.fixture

@@ -45,12 +45,6 @@ LANGUAGES = {
 }
 
 
-@pytest.fixture(scope="module")
-def embedder():
-    with Embedder() as loaded:
-        yield loaded
-
-
 @pytest.fixture
 def command(tmp_path, capsys, monkeypatch):
     (tmp_path / "ferry.md").write_text("# Ferry\nThe ferry leaves at eight.")

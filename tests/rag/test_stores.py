@@ -35,12 +35,6 @@ FIELDS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def embedder():
-    with Embedder() as loaded:
-        yield loaded
-
-
 @pytest.fixture(params=["vector", "hybrid", "qdrant"])
 def reopen(request, embedder, tmp_path):
     client, opened = QdrantClient(":memory:"), []

@@ -10,7 +10,6 @@ import pytest
 from inferna.rag import (
     RAG,
     Document,
-    Embedder,
     HybridStore,
     QdrantVectorStore,
     _formats,
@@ -31,12 +30,6 @@ RELEASED = {
     "page.html": "<table><tr><th>Item<th>2023<tr><th>Revenue<td>211</table>",
     "letter.eml": "Subject: Boiler\nContent-Transfer-Encoding: base64\n\nSXQgaXMgZHVlLg==\n",
 }
-
-
-@pytest.fixture(scope="module")
-def embedder():
-    with Embedder() as loaded:
-        yield loaded
 
 
 @pytest.fixture(params=["sqlite", "qdrant"])

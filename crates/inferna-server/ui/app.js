@@ -2,7 +2,10 @@
 
 import * as api from "./api.js";
 import { attach, hasAttachments, takeAttachments, withDocuments } from "./attachments.js";
+import { finishDictation, isDictating, offerDictation, startDictation, stopDictation } from "./dictation.js";
 import { byId, h, icon, iconButton } from "./dom.js";
+import { announce, notify } from "./notices.js";
+import { offerReading, stopReading } from "./reading.js";
 import { openSettings, remember, sampling, settings } from "./settings.js";
 import * as store from "./store.js";
 import { assistantTurn, isSend, userTurn } from "./turns.js";
@@ -14,10 +17,6 @@ let models = [];
 /** The reply that is being written: its `controller`, and a promise that it has `ended`. */
 let writing = null;
 
-function notify(error) {
-  Object.assign(byId("notice"), { textContent: error?.message ?? "", hidden: !error });
-}
-
 async function stop() {
   writing?.controller.abort();
   await writing?.ended;
@@ -28,6 +27,8 @@ function showTurns() {
     message.role === "user"
       ? userTurn(message, (text) => continueFrom(index, { ...message, text }))
       : assistantTurn(message, () => continueFrom(index), index === chat.messages.length - 1 && (() => continueFrom(index + 1)));
+  // Its button is about to go.
+  stopReading();
   byId("export").hidden = !chat.messages.length;
   byId("turns").replaceChildren(...chat.messages.map(turn));
   scroller.scrollTop = scroller.scrollHeight;
@@ -82,7 +83,7 @@ async function continueFrom(index, message) {
 
 function setBusy(busy) {
   [byId("send").hidden, byId("stop").hidden] = [busy, !busy];
-  byId("status").textContent = busy ? "Writing a reply" : "The reply has ended";
+  announce(busy ? "Writing a reply" : "The reply has ended");
   if (!busy) writing = null;
 }
 
@@ -135,10 +136,13 @@ function choose(id) {
 }
 
 async function loadModels() {
-  models = await api.models().catch((error) => {
+  const served = await api.models().catch((error) => {
     if (error.status === 401 && !settings.key) openSettings("key");
     throw error.status === 401 ? new Error("This server needs its API key. Enter it in Settings.") : error;
   });
+  models = served.filter(({ kind }) => kind === "text");
+  offerDictation(served.some(({ kind }) => kind === "transcription"));
+  offerReading(served.some(({ kind }) => kind === "voice"));
   if (!models.length) throw new Error("This server has no model that chats.");
   picker.replaceChildren(...models.map(({ id }) => h("option", { value: id }, id.split(/[/\\]/).pop())));
   choose((models.find(({ id }) => id === settings.model) ?? models[0]).id);
@@ -171,9 +175,13 @@ function exportChat() {
 }
 
 for (const button of document.querySelectorAll("[data-icon]")) button.append(icon(button.dataset.icon));
-byId("composer").onsubmit = (event) => {
+byId("composer").onsubmit = async (event) => {
   event.preventDefault();
-  if (writing || !(prompt.value.trim() || hasAttachments())) return;
+  if (writing) return;
+  // The message includes the last words that were dictated, or is not sent.
+  const meant = chat;
+  if (isDictating() && !((await finishDictation()) && chat === meant && !writing)) return;
+  if (!(prompt.value.trim() || hasAttachments())) return;
   continueFrom(chat.messages.length, { role: "user", text: prompt.value, ...takeAttachments() });
   prompt.value = "";
   fitPrompt();
@@ -185,6 +193,7 @@ document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => addFiles(event, event.dataTransfer.files);
 byId("files").onchange = (event) => void (addFiles(event, event.target.files), (event.target.value = ""));
 byId("attach").onclick = () => byId("files").click();
+byId("dictate").onclick = () => (isDictating() ? stopDictation() : (stopReading(), startDictation()));
 byId("export").onclick = exportChat;
 byId("stop").onclick = () => (prompt.focus(), stop());
 byId("new").onclick = () => open("").catch(notify);
@@ -196,7 +205,7 @@ byId("settings").onclose = () => models.length || loadModels().catch(notify);
 picker.onchange = () => choose(picker.value);
 window.onhashchange = () => open(location.hash.slice(1)).catch(notify);
 document.onkeydown = (event) => {
-  if (event.key === "Escape" && !byId("settings").open) setMenu(false), stop();
+  if (event.key === "Escape" && !byId("settings").open) setMenu(false), stop(), stopReading(), stopDictation();
   if (event.key?.toLowerCase() === "o" && event.shiftKey && (event.ctrlKey || event.metaKey)) event.preventDefault(), byId("new").click();
 };
 

@@ -12,6 +12,8 @@ const ICONS = {
   done: "M5 13l4 4L19 7",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   again: "M19 12a7 7 0 1 1-2.5-5.4M17 3v4h-4",
+  microphone: "M9 6a3 3 0 0 1 6 0v5a3 3 0 0 1-6 0zM5.5 11a6.5 6.5 0 0 0 13 0M12 17.5V21",
+  speaker: "M4 9.5v5h3.5L12 19V5L7.5 9.5zM15.5 9a4 4 0 0 1 0 6M18 6a8 8 0 0 1 0 12",
   remove: "M5 7h14M10 7V4h4v3M7 7l1 13h8l1-13",
 };
 
@@ -33,6 +35,11 @@ export function icon(name) {
 
 export function iconButton(name, label, onclick) {
   return h("button", { type: "button", className: "icon small", ariaLabel: label, title: label, onclick }, icon(name));
+}
+
+/** Changes what a button does. It is not replaced, so that it keeps the focus. */
+export function relabel(button, name, label) {
+  Object.assign(button, { ariaLabel: label, title: label }).replaceChildren(icon(name));
 }
 
 export function copyButton(label, text) {

@@ -3,6 +3,8 @@
 import { documentChip } from "./attachments.js";
 import { copyButton, h, iconButton } from "./dom.js";
 import { markdown } from "./markdown.js";
+import { prose } from "./prose.js";
+import { readButton } from "./reading.js";
 
 export function userTurn(message, onEdit) {
   const turn = h("article", { className: "turn user", ariaLabel: "You" });
@@ -54,6 +56,8 @@ export function assistantTurn(message, onRegenerate, onContinue) {
     text.append(...blocks.slice(kept));
     Object.assign(error, { textContent: message.error ?? "", hidden: !message.error, role: "alert" });
     const buttons = busy ? [] : [copyButton("Copy reply", message.text), iconButton("again", "Regenerate", onRegenerate)];
+    const words = !busy && prose(blocks);
+    if (words) buttons.splice(1, 0, readButton(words));
     const isUnfinished = message.text && (message.error || ["length", "stopped"].includes(message.ending));
     if (!busy && isUnfinished && onContinue) buttons.push(iconButton("onward", "Continue", onContinue));
     actions.replaceChildren(...buttons, h("span", { className: "stats" }, figures(message)));

@@ -17,7 +17,25 @@ macro_rules! files {
 }
 
 pub(super) fn routes() -> Router<App> {
-    let files = files!("style.css" "text/css; charset=utf-8", "icon.svg" "image/svg+xml", "app.js" SCRIPT, "api.js" SCRIPT, "attachments.js" SCRIPT, "dom.js" SCRIPT, "highlight.js" SCRIPT, "markdown.js" SCRIPT, "settings.js" SCRIPT, "store.js" SCRIPT, "turns.js" SCRIPT);
+    let files = files!(
+        "style.css" "text/css; charset=utf-8",
+        "icon.svg" "image/svg+xml",
+        "api.js" SCRIPT,
+        "app.js" SCRIPT,
+        "attachments.js" SCRIPT,
+        "capture.js" SCRIPT,
+        "dictation.js" SCRIPT,
+        "dom.js" SCRIPT,
+        "highlight.js" SCRIPT,
+        "markdown.js" SCRIPT,
+        "microphone.js" SCRIPT,
+        "notices.js" SCRIPT,
+        "prose.js" SCRIPT,
+        "reading.js" SCRIPT,
+        "settings.js" SCRIPT,
+        "store.js" SCRIPT,
+        "turns.js" SCRIPT
+    );
     let index = (
         "/",
         "text/html; charset=utf-8",

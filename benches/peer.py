@@ -58,17 +58,18 @@ def backend() -> str:
     return next((name for name in found if name != "cpu" and found[name]["devices"]), "cpu")
 
 
-def build() -> Path:
+def build(target: str = "llama-server") -> Path:
     """Returns the program, building it natively the first time, which takes 10 to 30 minutes."""
     name = backend()
     folder = CACHE / f"{VERSION}-amx" / ("build" if name == "cpu" else f"build-{name}")
-    program = folder / "bin" / "llama-server"
+    program = folder / "bin" / target
     if not program.exists():
-        print(f"Building llama-server in {folder}", file=sys.stderr)
+        print(f"Building {target} in {folder}", file=sys.stderr)
         off = "BUILD_SHARED_LIBS LLAMA_BUILD_TESTS LLAMA_BUILD_EXAMPLES LLAMA_OPENSSL"
         off += " LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI"
         flags = [f"-D{option}=OFF" for option in off.split()]
-        _compile(source(), folder, [*flags, f"-DGGML_{name.upper().replace('ROCM', 'HIP')}=ON"])
+        flags.append(f"-DGGML_{name.upper().replace('ROCM', 'HIP')}=ON")
+        _compile(source(), folder, flags, target)
     return program
 
 
@@ -91,12 +92,12 @@ def build_ik() -> Path:
     return program
 
 
-def _compile(source: Path, folder: Path, flags: list[str]) -> None:
+def _compile(source: Path, folder: Path, flags: list[str], target: str = "llama-server") -> None:
     flags = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *flags]
     flags += ["-GNinja"] if shutil.which("ninja") and not folder.exists() else []
     for arguments in (
         ["-S", str(source), "-B", str(folder), *flags],
-        ["--build", str(folder), "--target", "llama-server", f"-j{os.cpu_count()}"],
+        ["--build", str(folder), "--target", target, f"-j{os.cpu_count()}"],
     ):
         subprocess.run(["cmake", *arguments], stdout=sys.stderr, check=True)
 

@@ -10,7 +10,9 @@
 #include "mtmd.h"
 
 #include <memory>
+#include <random>
 #include <stdexcept>
+#include <vector>
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -167,7 +169,39 @@ int32_t inferna_decode_media(
     });
 }
 
-// These four return a negative number on failure.
+// Qwen3-TTS's graph looks for a random number in a cumulative sum, and aborts if rounding has left
+// the sum below it. Returns this seed or, if one of its first draws comes so near to 1, another.
+uint32_t inferna_speech_safe_seed(uint32_t seed, size_t draws) {
+    for (;;) {
+        std::mt19937 generator(seed);
+        std::uniform_real_distribution<float> uniform(0.0f, 1.0f);
+        size_t safe = 0;
+        // Each of the 50 terms may be off by half a unit in the last place.
+        while (safe < draws && uniform(generator) < 1.0f - 4e-6f) {
+            safe++;
+        }
+        // To mtmd, the largest seed means a random one.
+        if (safe == draws && seed != UINT32_MAX) {
+            return seed;
+        }
+        seed = generator();
+    }
+}
+
+// These five return a negative number on failure.
+
+// mtmd restarts its random numbers only when the seed changes, so this makes a frame with another.
+int32_t inferna_speech_forget_seed(mtmd_context * projector, size_t width, uint32_t seed) {
+    return guarded<int32_t>(false, -1, [&] {
+        std::vector<float> hidden(width);
+        mtmd_gen_inp input = mtmd_gen_inp_default(projector);
+        mtmd_gen_out output;
+        input.embd = hidden.data();
+        input.top_k = 1;
+        input.seed = ~seed;
+        return mtmd_gen_audio_process(projector, &input, &output) ? -1 : 0;
+    });
+}
 
 int32_t inferna_speech_begin(mtmd_helper_gen_audio * generator, const mtmd_helper_gen_audio_inp * input) {
     return guarded<int32_t>(false, -1, [&] { return mtmd_helper_gen_audio_set_input(generator, input) ? -1 : 0; });

@@ -17,7 +17,7 @@ const MAX_REFERENCE_SECONDS: usize = 60;
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SpeakOptions {
-    /// The language, for a model that has several. The default is English.
+    /// For Qwen3-TTS, a code or an English name. The default is English.
     pub language: Option<String>,
     /// Makes the speech the same every time. By default it takes fresh entropy.
     pub seed: Option<u64>,
@@ -26,7 +26,6 @@ pub struct SpeakOptions {
 /// A Qwen3-TTS or Pocket TTS model. No trained weights have been run on it.
 pub struct Voice {
     speaker: Speaker,
-    reference: Vec<f32>,
 }
 
 impl Voice {
@@ -57,7 +56,6 @@ impl Voice {
         let offload = crate::fitting::as_given(&header, &options)?;
         Ok(Self {
             speaker: Speaker::load(&header, vocoder.as_deref(), &options, offload)?,
-            reference: Vec::new(),
         })
     }
 
@@ -66,7 +64,8 @@ impl Voice {
         self.speaker.sample_rate
     }
 
-    /// Makes it speak like the person in a recording of up to a minute.
+    /// Makes it speak like the person in a recording of up to a minute. Pocket TTS must have one,
+    /// of up to 30 seconds.
     pub fn imitate(&mut self, recording: impl Into<Audio>) -> Result<()> {
         let rate = self
             .speaker
@@ -79,8 +78,12 @@ impl Voice {
                 return Err(Error::argument("speaker", "is longer than a minute"));
             }
         }
-        self.reference = samples;
-        Ok(())
+        self.speaker.imitate(samples)
+    }
+
+    /// Fails if it cannot speak until it has been given a recording to [`imitate`](Self::imitate).
+    pub fn check_ready(&self) -> Result<()> {
+        self.speaker.check_has_voice()
     }
 
     /// The samples of each sentence in turn, from -1 to 1.
@@ -89,6 +92,7 @@ impl Voice {
         text: &str,
         options: &SpeakOptions,
     ) -> Result<impl Iterator<Item = Result<Vec<f32>>>> {
+        self.check_ready()?;
         let options = options.clone();
         Ok(sentences(text)?
             .into_iter()
@@ -104,12 +108,7 @@ impl Voice {
     ) -> Result<Vec<f32>> {
         inferna_core::check_process()?;
         let seed = options.seed.map_or_else(fresh_seed, Ok)?;
-        self.speaker.say(
-            sentence,
-            options.language.as_deref(),
-            &self.reference,
-            seed,
-            stop,
-        )
+        self.speaker
+            .say(sentence, options.language.as_deref(), seed, stop)
     }
 }

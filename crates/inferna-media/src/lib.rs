@@ -4,14 +4,17 @@
 
 #![forbid(unsafe_code)]
 
+mod convert;
+mod downmix;
 mod encode;
+mod encoder;
 mod picture;
 mod recording;
 mod resample;
-mod wav;
 
+pub use convert::Converter;
 pub use encode::{animate, parameters};
+pub use encoder::{AudioEncoder, AudioFormat, Ending};
 pub use picture::Picture;
-pub use recording::Recording;
-pub use resample::Resampler;
-pub use wav::{WavWriter, to_pcm16};
+pub use recording::{Gap, Piece, Recording};
+pub use resample::check_rate;

@@ -11,8 +11,6 @@ use symphonia::core::errors::Error as Failure;
 use symphonia::core::formats::{FormatReader, TrackType};
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
 
-use crate::Resampler;
-
 const FORMATS: &str = "WAV, AIFF, MP3, FLAC, Ogg, Opus, M4A, MP4 or WebM";
 
 static CODECS: LazyLock<CodecRegistry> = LazyLock::new(|| {
@@ -22,40 +20,60 @@ static CODECS: LazyLock<CodecRegistry> = LazyLock::new(|| {
     codecs
 });
 
-/// An iterator over pieces of a recording, mixed down to one channel at the rate asked for.
+/// A stretch of a recording that could not be read.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Gap {
+    /// Seconds from the start of the recording.
+    pub start: f64,
+    /// Absent if it runs to the end, and its length is unknown.
+    pub end: Option<f64>,
+    /// What was wrong.
+    pub reason: String,
+}
+
+/// What comes next in a recording.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Piece {
+    /// Decoded sound.
+    Sound {
+        /// The samples of each channel, all of one length.
+        channels: Vec<Vec<f32>>,
+        /// In hertz.
+        rate: u32,
+    },
+    /// Sound that was skipped.
+    Gap(Gap),
+}
+
+/// An iterator over pieces of a recording.
 pub struct Recording {
     name: String,
     format: Box<dyn FormatReader>,
     track: u32,
     decoder: Box<dyn AudioDecoder>,
-    /// With the rate that it converts from, which only a decoded packet tells for sure.
-    resampler: Option<(u32, Resampler)>,
-    rate: u32,
     duration: Option<f64>,
-    /// The frames of the last good packet.
-    frames: usize,
-    damaged: usize,
     ended: bool,
 }
 
 impl Recording {
     /// Opens a file.
-    pub fn open(path: &Path, rate: u32) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         let file = std::fs::File::open(path).map_err(Error::at(path))?;
-        Self::new(Box::new(file), path.display().to_string(), rate)
+        Self::new(Box::new(file), path.display().to_string())
     }
 
     /// Opens the contents of a file.
-    pub fn from_bytes(bytes: Arc<[u8]>, rate: u32) -> Result<Self> {
-        Self::new(Box::new(Cursor::new(bytes)), "audio".into(), rate)
+    pub fn from_bytes(bytes: Arc<[u8]>) -> Result<Self> {
+        Self::new(Box::new(Cursor::new(bytes)), "audio".into())
     }
 
     /// Opens a stream that cannot seek, such as a pipe.
-    pub fn from_stream(stream: impl Read + Send + Sync + 'static, rate: u32) -> Result<Self> {
-        Self::new(Box::new(ReadOnlySource::new(stream)), "audio".into(), rate)
+    pub fn from_stream(stream: impl Read + Send + Sync + 'static) -> Result<Self> {
+        Self::new(Box::new(ReadOnlySource::new(stream)), "audio".into())
     }
 
-    fn new(source: Box<dyn MediaSource>, name: String, rate: u32) -> Result<Self> {
+    fn new(source: Box<dyn MediaSource>, name: String) -> Result<Self> {
         let stream = MediaSourceStream::new(source, Default::default());
         let probe = symphonia::default::get_probe();
         let format = probe.probe(
@@ -73,11 +91,7 @@ impl Recording {
             format,
             track,
             decoder,
-            resampler: None,
-            rate,
             duration,
-            frames: 0,
-            damaged: 0,
             ended: false,
         })
     }
@@ -87,14 +101,19 @@ impl Recording {
         self.duration
     }
 
+    /// Its path, or "audio".
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     fn refusal(&self, why: impl std::fmt::Display) -> Error {
         Error::argument(&self.name, format!("cannot be decoded: {why}"))
     }
 
-    fn read(&mut self) -> Result<Vec<f32>> {
+    fn read(&mut self) -> Result<Option<Piece>> {
         let packet = match self.format.next_packet() {
             Ok(Some(packet)) if packet.track_id == self.track => packet,
-            Ok(Some(_)) => return Ok(Vec::new()),
+            Ok(Some(_)) => return Ok(None),
             Ok(None) => return self.end(),
             // A recorder that was stopped leaves a header that promises more.
             Err(Failure::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => {
@@ -103,66 +122,36 @@ impl Recording {
             // Ogg streams may follow one another in a file.
             Err(Failure::ResetRequired) => {
                 (self.track, self.decoder, _) = choose_track(&*self.format, &self.name)?;
-                return Ok(Vec::new());
+                return Ok(None);
             }
             Err(why) => return Err(self.refusal(why)),
         };
         let buffer = match self.decoder.decode(&packet) {
             Ok(buffer) => buffer,
-            // Silence in its place keeps later times right.
-            Err(Failure::DecodeError(_) | Failure::IoError(_)) => {
-                self.damaged += 1;
-                let silence = vec![0.0; self.frames];
-                return Ok(self
-                    .resampler
-                    .as_mut()
-                    .map_or_else(Vec::new, |(_, r)| r.push(&silence)));
-            }
             Err(why) => return Err(self.refusal(why)),
         };
-        let rate = buffer.spec().rate();
-        let channels = buffer.num_planes().max(1);
-        let mut samples = Vec::<f32>::new();
-        buffer.copy_to_vec_interleaved(&mut samples);
-        let mix =
-            |frame: &[f32]| frame.iter().filter(|x| x.is_finite()).sum::<f32>() / channels as f32;
-        let mono: Vec<_> = samples.chunks(channels).map(mix).collect();
-        self.frames = mono.len();
-        let before = self.resampler.take_if(|(from, _)| *from != rate);
-        let mut out = before.map_or_else(Vec::new, |(_, resampler)| resampler.finish());
-        let (_, resampler) = match &mut self.resampler {
-            Some(current) => current,
-            none => none.insert((rate, Resampler::new(rate, self.rate)?)),
-        };
-        out.extend(resampler.push(&mono));
-        Ok(out)
+        let (rate, mut channels) = (buffer.spec().rate(), Vec::new());
+        buffer.copy_to_vecs_planar(&mut channels);
+        Ok(Some(Piece::Sound { channels, rate }))
     }
 
-    fn end(&mut self) -> Result<Vec<f32>> {
+    fn end(&mut self) -> Result<Option<Piece>> {
         self.ended = true;
-        match (self.resampler.take(), self.damaged) {
-            (None, 0) => Ok(Vec::new()),
-            (None, _) => Err(self.refusal("all of its sound is damaged")),
-            (Some((_, resampler)), damaged) => {
-                if damaged > 0 {
-                    tracing::warn!(
-                        "{}: {damaged} damaged packets were taken as silence",
-                        self.name
-                    );
-                }
-                Ok(resampler.finish())
-            }
-        }
+        Ok(None)
     }
 }
 
 impl Iterator for Recording {
-    type Item = Result<Vec<f32>>;
+    type Item = Result<Piece>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let piece = (!self.ended).then(|| self.read())?;
-        self.ended |= piece.is_err();
-        Some(piece)
+        while !self.ended {
+            if let Some(piece) = self.read().transpose() {
+                self.ended |= piece.is_err();
+                return Some(piece);
+            }
+        }
+        None
     }
 }
 

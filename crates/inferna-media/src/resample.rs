@@ -6,6 +6,17 @@ use rubato::{Fft, FixedSync, Resampler as _};
 
 const RATES: std::ops::RangeInclusive<u32> = 1000..=768_000;
 
+/// Refuses a sample rate that cannot be converted.
+pub fn check_rate(rate: u32) -> Result<()> {
+    if RATES.contains(&rate) {
+        return Ok(());
+    }
+    Err(Error::argument(
+        "sample_rate",
+        format!("must be from 1000 to 768000, not {rate}"),
+    ))
+}
+
 /// Its output has the length and the timing of its input.
 pub struct Resampler {
     /// Absent if the rates are the same.
@@ -21,12 +32,7 @@ pub struct Resampler {
 impl Resampler {
     /// Takes rates in hertz.
     pub fn new(from: u32, to: u32) -> Result<Self> {
-        if !RATES.contains(&from) {
-            return Err(Error::argument(
-                "sample_rate",
-                format!("must be from 1000 to 768000, not {from}"),
-            ));
-        }
+        check_rate(from)?;
         let filter =
             (from != to).then(|| Fft::new(from as usize, to as usize, 1024, 1, FixedSync::Both));
         let filter = filter

@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod convert;
+mod decoder;
+mod demux;
 mod downmix;
 mod encode;
 mod encoder;

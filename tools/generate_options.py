@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inferna import _native
-from inferna._specs import EMBEDDING, IMAGE, SPEECH, TEXT, OptionSpec, read_specs
+from inferna._specs import EMBEDDING, IMAGE, SPEECH, SUBTITLE, TEXT, OptionSpec, read_specs
 from inferna.agents._agent import _RESERVED
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +33,7 @@ _KEYWORDS = [
     ("EmbedOptions", "how to embed", EMBEDDING.call),
     ("EncoderOptions", "how to load an embedder or a reranker", EMBEDDING.load),
     ("TranscribeOptions", "how to transcribe audio", SPEECH.call),
+    ("SubtitleOptions", "how long a subtitle may be", SUBTITLE),
     ("SpeechLoadOptions", "how to load a Whisper model or a GGUF voice", SPEECH.load),
     ("DrawOptions", "how to generate an image or a video", IMAGE.call),
     ("ImageLoadOptions", "how to load an image or video model", IMAGE.load),
@@ -48,6 +49,7 @@ _TABLES = [
     ("Embedding", "An `Embedder` and its calls, and `/v1/embeddings`.", EMBEDDING.call),
     ("Loading an embedding model", "`Embedder`, `Reranker` and `inferna embed`.", EMBEDDING.load),
     ("Transcription", "A `Transcriber` and its calls, and the audio routes.", SPEECH.call),
+    ("Subtitles", "`to_srt`, `to_vtt` and `save`, and the audio routes.", SUBTITLE),
     ("Loading a speech model", "`Transcriber`, and `Voice` with a GGUF model.", SPEECH.load),
     ("Image generation", "An `SDContext` and its calls, and the image routes.", IMAGE.call),
     ("Loading an image model", "`SDContext` and `inferna sd`.", IMAGE.load),

@@ -401,22 +401,45 @@ class TranscribeOptions(TypedDict, total=False):
     language: str | None
     """The language that is spoken, as a code such as `de` or a name. By default it is detected from
     the first speech."""
+    languages: str | Sequence[str] | None
+    """The languages that may be spoken. With several, `multilingual` is on by default."""
+    multilingual: bool | None
+    """Detects the language again after each pause, for a recording in which it changes."""
     translate: bool | None
     """Writes the text in English, whatever is spoken."""
     initial_prompt: str | None
     """Text in the style that is wanted, with any names that are hard to spell."""
+    keywords: str | Sequence[str] | None
+    """Names and terms that may be said, spelt as they should be written."""
     beam_size: int | None
     """How many hypotheses beam search keeps; 1 is greedy decoding. From 1 to 8. Default 1."""
     temperature: float | None
     """Randomness. At 0 it is raised only as a fallback, for a window that fails to decode. From 0
     to 1. Default 0."""
     word_timestamps: bool | None
-    """Gives each word its own times."""
+    """Gives each segment's words, with their times and probabilities."""
+    by_channel: bool | None
+    """Transcribes each channel apart, and labels its segments `Channel 1`, `Channel 2` and so
+    on."""
+    provisional: bool | None
+    """For live audio, also gives a provisional segment about once a second."""
     skip_silence: bool | None
     """Whether to skip audio in which voice activity detection (VAD) finds no speech. Default
     true."""
     full_window: bool | None
     """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
+
+
+class SubtitleOptions(TypedDict, total=False):
+    """Keyword arguments that say how long a subtitle may be."""
+
+    max_line_length: int | None
+    """The most characters in a line. By default 42, of which a full-width one takes two. From 4 to
+    200."""
+    max_lines: int | None
+    """The most lines in a cue. From 1 to 10. Default 2."""
+    max_duration: float | None
+    """The most seconds that a cue is shown for. From 0.5 to 60. Default 7."""
 
 
 class SpeechLoadOptions(TypedDict, total=False):
@@ -766,17 +789,28 @@ class TranscribeFields:
     language: str | None = None
     """The language that is spoken, as a code such as `de` or a name. By default it is detected from
     the first speech."""
+    languages: str | Sequence[str] | None = None
+    """The languages that may be spoken. With several, `multilingual` is on by default."""
+    multilingual: bool | None = None
+    """Detects the language again after each pause, for a recording in which it changes."""
     translate: bool | None = None
     """Writes the text in English, whatever is spoken."""
     initial_prompt: str | None = None
     """Text in the style that is wanted, with any names that are hard to spell."""
+    keywords: str | Sequence[str] | None = None
+    """Names and terms that may be said, spelt as they should be written."""
     beam_size: int | None = None
     """How many hypotheses beam search keeps; 1 is greedy decoding. From 1 to 8. Default 1."""
     temperature: float | None = None
     """Randomness. At 0 it is raised only as a fallback, for a window that fails to decode. From 0
     to 1. Default 0."""
     word_timestamps: bool | None = None
-    """Gives each word its own times."""
+    """Gives each segment's words, with their times and probabilities."""
+    by_channel: bool | None = None
+    """Transcribes each channel apart, and labels its segments `Channel 1`, `Channel 2` and so
+    on."""
+    provisional: bool | None = None
+    """For live audio, also gives a provisional segment about once a second."""
     skip_silence: bool | None = None
     """Whether to skip audio in which voice activity detection (VAD) finds no speech. Default
     true."""

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import time
+import unicodedata
 from datetime import timedelta
 from typing import Self
 
@@ -54,18 +55,28 @@ class ProgressBar:
             self._draw(line[: _columns() - 1])
         return self._visible
 
+    def show_end(self, line: str) -> bool:
+        """As `show`, for a line whose end matters most."""
+        room = _columns() - 1
+        while _width(line) > room:
+            line = "…" + line[2:]
+        return self.show(line)
+
+    def erase(self) -> None:
+        if self._width:
+            self._draw("")
+            self._draw("")
+
     def _draw(self, line: str) -> None:
-        sys.stderr.write(f"\r{line:{self._width}}")
+        sys.stderr.write("\r" + line + " " * (self._width - _width(line)))
         sys.stderr.flush()
-        self._width = len(line)
+        self._width = _width(line)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._width:
-            self._draw("")
-            self._draw("")
+        self.erase()
 
 
 class RowCount:
@@ -103,6 +114,10 @@ class RowCount:
         total = "" if self._total is None else f" of {self._total}"
         earlier = f" ({self._resumed} from an earlier run)" if self._resumed else ""
         return f"{self._done}{total} rows{earlier}, {self.failed} failed"
+
+
+def _width(line: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line)
 
 
 def _columns() -> int:

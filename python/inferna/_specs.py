@@ -69,3 +69,4 @@ class ModelOptions:
 
 
 TEXT, EMBEDDING, SPEECH, IMAGE = map(ModelOptions, _native.ModelOptions.all())
+SUBTITLE = read_specs(json.loads(_native.SubtitleWriter.specs()))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import base64
+import io
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack, overload
+from typing import IO, TYPE_CHECKING, Literal, Unpack, overload
 
 from . import _native, _piper
 from ._arguments import ModelName, check_names
@@ -27,6 +27,7 @@ __all__ = ["DEFAULT_VOICE", "Audio", "Voice", "speak"]
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 """The Piper voice that speaks when no model is named."""
+_FORMATS = {".wav": "wav", ".mp3": "mp3", ".flac": "flac", ".opus": "opus", ".ogg": "opus"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +46,19 @@ class Audio:
 
     def to_pcm(self) -> bytes:
         """Its samples as 16-bit little-endian numbers, with no header."""
-        return _native.to_pcm16(self._floats())
+        return self.to_bytes("pcm")
 
     def to_wav(self) -> bytes:
         """The contents of a 16-bit WAV file."""
-        return _native.to_wav(self._floats(), self.sample_rate)
+        return self.to_bytes("wav")
+
+    def to_bytes(self, format: Literal["wav", "mp3", "opus", "flac", "pcm"]) -> bytes:
+        """The contents of a file of this kind."""
+        _encode(file := io.BytesIO(), format, [self])
+        return file.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a 16-bit WAV file."""
+        """Writes a `.wav`, `.mp3`, `.flac`, or `.opus` or `.ogg` file."""
         _save(Path(path), [self])
 
     def _floats(self) -> bytes:
@@ -63,14 +69,29 @@ class Audio:
         return f'<audio controls src="data:audio/wav;base64,{data}"></audio>'
 
 
+def _format_of(path: Path) -> str:
+    if path.suffix.lower() not in _FORMATS:
+        raise InvalidArgumentError(f"{path}: the name must end in one of {', '.join(_FORMATS)}")
+    return _FORMATS[path.suffix.lower()]
+
+
+def _encode(file: IO[bytes], kind: str, pieces: Iterable[Audio]) -> None:
+    rest = iter(pieces)
+    first = next(rest)
+    encoder = _native.AudioEncoder(kind, first.sample_rate)
+    file.write(encoder.push(first._floats()))
+    file.writelines(encoder.push(piece._floats()) for piece in rest)
+    tail, header = encoder.finish()
+    file.write(tail)
+    file.seek(0)
+    file.write(header)
+
+
 def _save(path: Path, pieces: Iterable[Audio]) -> None:
     """Any file that is there is replaced only on success."""
-    if path.suffix.lower() != ".wav":
-        raise InvalidArgumentError(f"{path}: speech is saved as WAV, so the name must end in .wav")
-    with replacing(path) as draft:
-        rest = iter(pieces)
-        first = next(rest)
-        _native.write_wav(draft, map(Audio._floats, chain([first], rest)), first.sample_rate)
+    kind = _format_of(path)
+    with replacing(path) as draft, draft.open("wb") as file:
+        _encode(file, kind, pieces)
 
 
 class _Gguf:

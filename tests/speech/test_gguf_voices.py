@@ -207,3 +207,11 @@ def test_the_server(qwen3, pocket):
         assert len(read(io.BytesIO(answer.content))) == 2 * 8 * voices.FRAME
         answer = client.post(SPEECH, json=request | {"model": "pocket"})
         assert "speaker: is needed" in answer.json()["error"]["message"]
+
+
+def test_pocket_tts_gets_its_recording_at_loading(pocket, speaker):
+    with pytest.raises(inferna.InvalidArgumentError, match="speaker: is needed"):
+        inferna.Voice(pocket)
+    with serve({"model": str(pocket), "speaker": str(speaker)}) as client:
+        answer = client.post(SPEECH, json={"input": TEXT, "response_format": "wav"})
+    assert read(io.BytesIO(answer.content)).std() > 0.03

@@ -13,10 +13,12 @@ mod encoder;
 mod picture;
 mod recording;
 mod resample;
+mod sound;
 
 pub use convert::Converter;
 pub use encode::{animate, parameters};
 pub use encoder::{AudioEncoder, AudioFormat, Ending};
 pub use picture::Picture;
-pub use recording::{Gap, Piece, Recording};
+pub use recording::{Piece, Recording};
 pub use resample::check_rate;
+pub use sound::Sound;

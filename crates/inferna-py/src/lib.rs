@@ -19,6 +19,7 @@ mod server;
 mod shared;
 mod speech;
 mod text;
+mod transcripts;
 mod wait;
 
 use pyo3::prelude::*;
@@ -63,11 +64,13 @@ mod _native {
     use crate::server::{Exchange, MediaSources, Server, ServerSettings, parse_server_args};
     #[pymodule_export]
     use crate::speech::{
-        Live, Transcriber, Transcription, Voice, default_speech_model, load_audio, piper_name,
-        sentences, subtitle, to_pcm16, to_wav, write_wav,
+        AudioEncoder, Live, Transcriber, Transcription, Voice, default_speech_model, load_audio,
+        piper_name, sentences,
     };
     #[pymodule_export]
     use crate::text::{decode_file, decode_text, without_secrets};
+    #[pymodule_export]
+    use crate::transcripts::{SubtitleWriter, Turns};
 
     use super::*;
 

@@ -93,7 +93,7 @@ impl ModelKind for Diffusion {
     ];
 }
 
-fn describe(specs: &[OptionSpec]) -> Value {
+pub(crate) fn describe(specs: &[OptionSpec]) -> Value {
     specs.iter().map(OptionSpec::to_json).collect()
 }
 

@@ -1,22 +1,22 @@
 //! Speech to text, and text to speech.
 
-use std::fs::File;
 use std::future::poll_fn;
-use std::io::{BufWriter, Cursor};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inferna::speech::{self, Audio, PiperName, SpeakOptions, WavWriter};
+use inferna::speech::{self, Audio, PiperName, SpeakOptions, Step};
 use inferna::{Error, Result, Token};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyDict};
+use pyo3::types::{PyByteArray, PyBytes, PyDict};
+use serde_json::json;
 
 use crate::asyncio::awaitable;
 use crate::convert::{self, Object, data, dump, floats_from_bytes, floats_to_bytes};
 use crate::errors::OrRaise;
 use crate::options::{ModelKind, Speech};
 use crate::shared::Shared;
+use crate::transcripts::to_python;
 use crate::wait::{block_on, detached, with_progress};
 
 #[pyfunction]
@@ -24,8 +24,15 @@ pub(crate) fn default_speech_model() -> &'static str {
     speech::DEFAULT_MODEL
 }
 
-/// Python gives a path, a file's bytes, float32 bytes with their rate, or `None` for stdin, which
-/// has no header if it has a rate.
+fn channels(given: Vec<Bound<'_, PyBytes>>) -> Vec<Vec<f32>> {
+    given
+        .iter()
+        .map(|channel| floats_from_bytes(channel.as_bytes()))
+        .collect()
+}
+
+/// Python gives a path, a file's bytes, each channel's float32 bytes with their rate, or `None` for
+/// stdin, which has no header if it has a rate.
 fn audio(source: Object<'_, '_>, rate: Object<'_, '_>) -> PyResult<Audio> {
     Ok(
         match (
@@ -34,9 +41,9 @@ fn audio(source: Object<'_, '_>, rate: Object<'_, '_>) -> PyResult<Audio> {
         ) {
             (_, Some(rate)) if source.is_none() => Audio::from_pcm_stream(std::io::stdin(), rate),
             (_, None) if source.is_none() => Audio::from_stream(std::io::stdin()),
-            (Ok(bytes), Some(rate)) => Audio::from_samples(floats_from_bytes(bytes), rate),
+            (_, Some(rate)) => Audio::from_channels(channels(source.extract()?), rate),
             (Ok(bytes), None) => Audio::from_bytes(bytes),
-            (Err(_), _) => convert::path("audio", source)?.into(),
+            (Err(_), None) => convert::path("audio", source)?.into(),
         },
     )
 }
@@ -52,13 +59,6 @@ pub(crate) fn load_audio<'py>(
         py,
         &detached(py, || audio.read(speech::SAMPLE_RATE))?,
     ))
-}
-
-/// A SubRip cue with this number or, without one, a WebVTT cue.
-#[pyfunction]
-pub(crate) fn subtitle(segment: Object<'_, '_>, number: Option<usize>) -> PyResult<String> {
-    let segment: speech::Segment = data("segment", segment)?;
-    Ok(number.map_or_else(|| segment.to_vtt(), |number| segment.to_srt(number)))
 }
 
 #[pyfunction]
@@ -77,37 +77,39 @@ pub(crate) fn piper_name(name: PathBuf) -> (bool, Option<String>) {
     }
 }
 
-/// From float32 bytes.
-#[pyfunction]
-pub(crate) fn to_pcm16(samples: &[u8]) -> Vec<u8> {
-    speech::to_pcm16(&floats_from_bytes(samples))
-}
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct AudioEncoder(Mutex<Option<speech::AudioEncoder>>);
 
-/// A WAV file's contents, from float32 bytes.
-#[pyfunction]
-pub(crate) fn to_wav(samples: &[u8], rate: Object<'_, '_>) -> PyResult<Vec<u8>> {
-    let mut file = Cursor::new(Vec::new());
-    let mut writer = WavWriter::new(&mut file, data("sample_rate", rate)?).or_raise()?;
-    writer.write(&floats_from_bytes(samples)).or_raise()?;
-    writer.finish().or_raise()?;
-    Ok(file.into_inner())
-}
-
-/// Writes a WAV file from an iterable of float32 bytes.
-#[pyfunction]
-pub(crate) fn write_wav(
-    path: PathBuf,
-    pieces: Object<'_, '_>,
-    rate: Object<'_, '_>,
-) -> PyResult<()> {
-    let file = File::create(&path).map_err(Error::at(&path)).or_raise()?;
-    let mut writer = WavWriter::new(BufWriter::new(file), data("sample_rate", rate)?).or_raise()?;
-    for piece in pieces.try_iter()? {
-        writer
-            .write(&floats_from_bytes(piece?.extract()?))
-            .or_raise()?;
+#[pymethods]
+impl AudioEncoder {
+    #[new]
+    fn new(format: Object<'_, '_>, rate: Object<'_, '_>) -> PyResult<Self> {
+        let encoder =
+            speech::AudioEncoder::new(data("format", format)?, data("sample_rate", rate)?);
+        Ok(Self(Some(encoder.or_raise()?).into()))
     }
-    writer.finish().or_raise()
+
+    /// Takes float32 bytes.
+    fn push(&self, py: Python<'_>, samples: &[u8]) -> PyResult<Vec<u8>> {
+        detached(py, || {
+            self.0
+                .lock()
+                .as_mut()
+                .ok_or(Error::Closed)?
+                .push(&floats_from_bytes(samples))
+        })
+    }
+
+    /// The end of the file, and what to write over its start.
+    fn finish(&self) -> PyResult<(Vec<u8>, Vec<u8>)> {
+        let ending = self
+            .0
+            .lock()
+            .take()
+            .ok_or(Error::Closed)
+            .and_then(speech::AudioEncoder::finish);
+        ending.map(|ending| (ending.tail, ending.header)).or_raise()
+    }
 }
 
 #[pyclass(frozen, module = "inferna._native")]
@@ -167,6 +169,20 @@ impl Transcriber {
     }
 }
 
+fn document(step: Step) -> String {
+    dump(&match step {
+        Step::Segment(segment) => json!({"segment": to_python(&segment)}),
+        Step::Progress { done, total } => json!({"progress": [done, total]}),
+        Step::Consumed => json!({}),
+        Step::Done(mut transcript) => {
+            let segments = std::mem::take(&mut transcript.segments);
+            let mut fields = json!(transcript);
+            fields["segments"] = segments.iter().map(to_python).collect();
+            json!({"done": fields})
+        }
+    })
+}
+
 /// The lock is held only for one poll, so one thread can cancel while another waits.
 #[pyclass(frozen, module = "inferna._native")]
 pub(crate) struct Transcription(Arc<Mutex<speech::Transcription>>);
@@ -178,7 +194,7 @@ impl Transcription {
             shared
                 .lock()
                 .poll_step(cx)
-                .map(|step| Ok(step.transpose()?.as_ref().map(dump)))
+                .map(|step| Ok(step.transpose()?.map(document)))
         })
     }
 }
@@ -210,12 +226,10 @@ fn finished() -> Error {
 
 #[pymethods]
 impl Live {
-    fn push(&mut self, py: Python<'_>, samples: &[u8]) -> PyResult<String> {
+    fn push(&mut self, py: Python<'_>, samples: Vec<Bound<'_, PyBytes>>) -> PyResult<String> {
         let live = self.0.as_mut().ok_or_else(finished).or_raise()?;
-        Ok(dump(&block_on(
-            py,
-            live.push_async(&floats_from_bytes(samples)),
-        )?))
+        let segments = block_on(py, live.push_channels(channels(samples)))?;
+        Ok(dump(&Vec::from_iter(segments.iter().map(to_python))))
     }
 
     fn finish(&mut self) -> PyResult<Transcription> {
@@ -240,9 +254,8 @@ impl Voice {
         let (load, _) = Speech::options(load)?;
         let voice = detached(py, || {
             let mut voice = speech::Voice::load_with(model, vocoder.as_deref(), &load)?;
-            speaker
-                .map_or(Ok(()), |recording| voice.imitate(recording))
-                .map(|()| voice)
+            speaker.map_or(Ok(()), |recording| voice.imitate(recording))?;
+            voice.check_ready().map(|()| voice)
         });
         voice.map(|voice| Self(Shared::new(voice)))
     }

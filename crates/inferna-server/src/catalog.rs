@@ -340,11 +340,17 @@ fn list_file(
         }
         Kind::Voice => {
             let vocoder = given.text("vocoder")?.map(PathBuf::from);
+            let speaker = given.text("speaker")?.map(PathBuf::from);
+            speaker.as_deref().map(size).transpose()?;
             let options: SpeechLoadOptions = given.take()?;
             let bytes = size(&path)? + vocoder.as_deref().map_or(Ok(0), size)?;
             let gpu = GpuDemand::on_first(speech_gpu(&options)?, bytes);
             let load = move |_| {
-                let voice = Voice::load_with(&path, vocoder.as_deref(), &options)?;
+                let mut voice = Voice::load_with(&path, vocoder.as_deref(), &options)?;
+                if let Some(recording) = &speaker {
+                    voice.imitate(recording.clone())?;
+                }
+                voice.check_ready()?;
                 Ok(ServedModel::Voice(Arc::new(Mutex::new(voice))))
             };
             listed(kind, bytes, gpu, Box::new(load))

@@ -14,6 +14,10 @@ use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use crate::app::App;
 use crate::refusal::{dialect, refusal};
 
+/// The header that says what an answer lacks.
+pub(crate) const WARNING: axum::http::HeaderName =
+    axum::http::HeaderName::from_static("x-inferna-warning");
+
 fn header(request: &Request, name: impl axum::http::header::AsHeaderName) -> Option<&str> {
     request
         .headers()
@@ -101,7 +105,7 @@ pub(crate) fn cors() -> CorsLayer {
         .allow_origin(AllowOrigin::mirror_request())
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([RETRY_AFTER])
+        .expose_headers([RETRY_AFTER, WARNING])
 }
 
 #[derive(serde::Deserialize)]

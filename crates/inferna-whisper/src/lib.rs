@@ -2,7 +2,11 @@
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 
+mod alignment;
+mod channel;
 mod file;
+mod hallucination;
+mod heard;
 #[allow(unsafe_code)]
 mod model;
 mod plan;
@@ -11,7 +15,6 @@ mod search;
 mod segmenter;
 mod session;
 mod time;
-mod transcript;
 mod vocabulary;
 mod window;
 mod words;
@@ -21,7 +24,6 @@ pub use model::Model;
 pub use session::Session;
 pub use time::SAMPLE_RATE;
 use time::seconds;
-pub use transcript::{Segment, Transcript, Word};
 pub use vocabulary::Vocabulary;
 
 /// whisper.cpp's version.

@@ -11,6 +11,8 @@ use inferna_runtime::{Compute, Placement, Threads, c_path, enter, owned, take_er
 use llama_cpp_sys_2 as sys;
 
 use crate::Vocabulary;
+use crate::alignment::Attention;
+use crate::time::POSITION;
 
 type Raw = *mut c_void;
 /// Asked often, and ends the work by returning true.
@@ -31,7 +33,8 @@ unsafe extern "C" {
         tokens: *mut Token,
         room: i32,
     ) -> i32;
-    fn inferna_whisper_prepare(engine: Raw, words: bool, sequences: i32) -> bool;
+    fn inferna_whisper_prepare(engine: Raw, sequences: i32) -> bool;
+    fn inferna_whisper_alignment_heads(engine: Raw) -> i32;
     fn inferna_whisper_encode(engine: Raw, samples: *const f32, count: i32, positions: i32)
     -> bool;
     fn inferna_whisper_decode(
@@ -41,18 +44,21 @@ unsafe extern "C" {
         outputs: i32,
     ) -> *const f32;
     fn inferna_whisper_fork(engine: Raw, parents: *const u32, count: i32);
-    fn inferna_whisper_align(
+    fn inferna_whisper_attend(
         engine: Raw,
-        language: i32,
-        frames: i32,
-        tokens: *mut Token,
+        tokens: *const Token,
         count: i32,
+        positions: i32,
+        queries: *mut f32,
+        keys: *mut f32,
     ) -> bool;
 
     fn whisper_n_vocab(context: Raw) -> i32;
     fn whisper_token_eot(context: Raw) -> i32;
     fn whisper_token_to_str(context: Raw, token: i32) -> *const c_char;
     fn whisper_model_n_text_layer(context: Raw) -> i32;
+    fn whisper_model_n_text_state(context: Raw) -> i32;
+    fn whisper_model_n_text_head(context: Raw) -> i32;
     fn whisper_model_n_audio_layer(context: Raw) -> i32;
     fn whisper_lang_str(language: i32) -> *const c_char;
     fn whisper_lang_str_full(language: i32) -> *const c_char;
@@ -70,6 +76,8 @@ pub struct Model {
     vocabulary: Arc<Vocabulary>,
     /// Whether its decoder was cut down, and then trained only to transcribe.
     pub(crate) is_distilled: bool,
+    alignment_heads: usize,
+    head_size: usize,
 }
 
 // SAFETY: a model belongs to no thread; it only must not be used by two at once.
@@ -144,6 +152,9 @@ impl Model {
                 )),
                 is_distilled: whisper_model_n_text_layer(context)
                     < whisper_model_n_audio_layer(context),
+                alignment_heads: inferna_whisper_alignment_heads(raw.as_ptr()) as usize,
+                head_size: (whisper_model_n_text_state(context)
+                    / whisper_model_n_text_head(context)) as usize,
             }
         };
         repacked
@@ -165,7 +176,7 @@ impl Model {
 
     /// The logits that follow `prompt`, and then one more token, for up to ten seconds of sound.
     pub fn logits(&mut self, samples: &[f32], prompt: &[Token], next: Token) -> Result<Vec<f32>> {
-        let mut encoded = self.encode(samples, 512, false, 1, &|| false)?;
+        let mut encoded = self.encode(samples, 512, 1, &|| false)?;
         let first = encoded.begin(prompt)?;
         Ok([first, encoded.step(&[next], prompt.len())?.concat()].concat())
     }
@@ -193,18 +204,20 @@ impl Model {
         &mut self,
         samples: &[f32],
         positions: usize,
-        words: bool,
         sequences: usize,
         stop: Stop<'_>,
     ) -> Result<EncoderOutput<'_>> {
-        assert!(positions <= FULL_WINDOW && samples.len() <= 320 * positions && positions >= 50);
-        // whisper.cpp reads outside a very short sound, and cannot align one.
+        assert!(
+            positions <= FULL_WINDOW && samples.len() <= POSITION * positions && positions >= 50
+        );
+        let heard = samples.len().div_ceil(POSITION).max(1);
+        // whisper.cpp reads outside a very short sound.
         let mut samples = samples.to_vec();
         samples.resize(samples.len().max(crate::SAMPLE_RATE as usize), 0.0);
         enter()?;
         // SAFETY: the engine is live, and the sizes are in range.
         let done = self.forward(stop, |engine| unsafe {
-            inferna_whisper_prepare(engine, words, sequences as i32)
+            inferna_whisper_prepare(engine, sequences as i32)
                 && inferna_whisper_encode(
                     engine,
                     samples.as_ptr(),
@@ -213,11 +226,7 @@ impl Model {
                 )
         });
         match done {
-            true => Ok(EncoderOutput {
-                frames: samples.len() / 160,
-                words,
-                model: self,
-            }),
+            true => Ok(EncoderOutput { heard, model: self }),
             false if stop() => Err(Error::Cancelled),
             false => Err(failure()),
         }
@@ -234,8 +243,8 @@ impl Drop for Model {
 /// The encoder's output for one window, with the decoder that attends to it.
 pub(crate) struct EncoderOutput<'a> {
     model: &'a mut Model,
-    frames: usize,
-    words: bool,
+    /// The positions that hold sound.
+    heard: usize,
 }
 
 impl EncoderOutput<'_> {
@@ -297,26 +306,39 @@ impl EncoderOutput<'_> {
         }
     }
 
-    /// The sample at which each token of text ends.
-    pub fn align(&mut self, tokens: &[Token], language: usize) -> Result<Vec<usize>> {
-        assert!(self.words && (1..=MAX_TOKENS / 2).contains(&tokens.len()));
+    /// How these tokens attend to the sound. It overwrites the first sequence.
+    pub fn attend(&mut self, tokens: &[Token]) -> Result<Attention> {
+        let Model {
+            alignment_heads,
+            head_size,
+            ..
+        } = *self.model;
+        assert!((1..=MAX_TOKENS).contains(&tokens.len()));
         assert!(
             tokens
                 .iter()
-                .all(|&token| token < self.model.vocabulary.end())
+                .all(|&token| (token as usize) < self.model.vocabulary.size)
         );
-        let mut ends = tokens.to_vec();
-        // SAFETY: the state is the one for words, and the tokens and the frames are in range.
+        let [mut queries, mut keys] =
+            [tokens.len(), self.heard].map(|rows| vec![0.0; alignment_heads * rows * head_size]);
+        // SAFETY: a window has been encoded, the tokens and positions are in range, and the buffers
+        // have a row of each head for each of them.
         let done = self.model.forward(&|| false, |engine| unsafe {
-            inferna_whisper_align(
+            inferna_whisper_attend(
                 engine,
-                language as i32,
-                self.frames as i32,
-                ends.as_mut_ptr(),
-                ends.len() as i32,
+                tokens.as_ptr(),
+                tokens.len() as i32,
+                self.heard as i32,
+                queries.as_mut_ptr(),
+                keys.as_mut_ptr(),
             )
         });
-        done.then(|| ends.into_iter().map(|frame| 160 * frame as usize).collect())
-            .ok_or_else(failure)
+        let attention = Attention {
+            heads: alignment_heads,
+            head_size,
+            queries,
+            keys,
+        };
+        done.then_some(attention).ok_or_else(failure)
     }
 }

@@ -3,6 +3,7 @@
 use inferna_core::Token;
 
 use crate::Vocabulary;
+use crate::time::POSITION;
 
 const BANNED: f32 = f32::NEG_INFINITY;
 /// The latest start of the first segment, in steps of 20 ms.
@@ -29,7 +30,7 @@ pub(crate) fn apply(
     logits[end + 1..first_time].fill(BANNED);
     let (text, times) = logits.split_at_mut(first_time);
     let step = |token: &Token| (*token as usize).checked_sub(first_time);
-    let last = samples.div_ceil(320);
+    let last = samples.div_ceil(POSITION);
     let mut recent = written.iter().rev().map(step);
     let allowed = match (recent.next(), recent.next()) {
         (None, _) => {
@@ -58,6 +59,16 @@ pub(crate) fn apply(
     }
     let total = log_sum_exp(logits);
     logits.iter_mut().for_each(|logit| *logit -= total);
+}
+
+/// The probability that the model would have written an annotation such as `[Music]` next.
+pub(crate) fn annotation_probability(logits: &[f32], vocabulary: &Vocabulary) -> f32 {
+    let total = log_sum_exp(logits);
+    let opening = vocabulary
+        .annotations
+        .iter()
+        .map(|&token| (logits[token as usize] - total).exp());
+    opening.sum()
 }
 
 /// If the text ends in a loop, the number of its tokens up to the end of the first round.

@@ -16,6 +16,8 @@ pub(crate) struct Limits {
     pub window: usize,
     /// A pause this long ends a window.
     pub pause: usize,
+    /// So does a short one, once the window is this long.
+    pub utterance: usize,
 }
 
 impl Limits {
@@ -23,12 +25,23 @@ impl Limits {
     pub const RECORDED: Self = Self {
         window: 1875,
         pause: 188,
+        utterance: usize::MAX,
     };
     /// 15 seconds, and 0.8.
     pub const LIVE: Self = Self {
         window: 938,
         pause: 50,
+        utterance: usize::MAX,
     };
+
+    /// A window has one language, so where that may change it ends at any breath after 2 seconds.
+    pub fn multilingual(self) -> Self {
+        Self {
+            pause: Self::LIVE.pause,
+            utterance: 125,
+            ..self
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -45,19 +58,6 @@ pub(crate) struct Window<'a> {
 impl Window<'_> {
     pub fn has_voice(&self) -> bool {
         onset(self.voiced).is_some()
-    }
-
-    /// The samples of the last voice between two others, without the pauses around it.
-    pub fn last_voice(&self, start: usize, end: usize) -> Option<(usize, usize)> {
-        let frames = (start / FRAME..end.div_ceil(FRAME))
-            .filter(|&frame| self.voiced.get(frame) == Some(&true));
-        let frames: Vec<_> = frames.collect();
-        let mut voices = frames.chunk_by(|a, b| b - a <= SHORTEST_PAUSE);
-        let voice = voices.rfind(|voice| voice.len() >= SHORTEST_PAUSE / 2)?;
-        Some((
-            start.max(voice[0] * FRAME),
-            end.min((voice[voice.len() - 1] + 1) * FRAME),
-        ))
     }
 }
 
@@ -93,11 +93,10 @@ impl Segmenter {
             .as_chunks::<FRAME>()
             .0
         {
-            self.voiced.push(
-                self.detector
-                    .predict_f32(&frame.map(|x| x.clamp(-1.0, 1.0)))
-                    > THRESHOLD,
-            );
+            let score = self
+                .detector
+                .predict_f32(&frame.map(|x| x.clamp(-1.0, 1.0)));
+            self.voiced.push(score > THRESHOLD);
         }
     }
 
@@ -114,6 +113,17 @@ impl Segmenter {
             .samples
             .drain(..self.samples.len().min(frames * FRAME))
             .len();
+    }
+
+    /// The audio that waits for its window to end, if it has a voice after this sample of the stream.
+    pub fn unsettled(&self, after: usize) -> Option<Window<'_>> {
+        let seen = (after.saturating_sub(self.start) / FRAME).min(self.voiced.len());
+        onset(&self.voiced[seen..]).map(|_| Window {
+            start: self.start,
+            samples: &self.samples,
+            voiced: &self.voiced,
+            is_cut_short: true,
+        })
     }
 
     /// The next window, once its end is certain. It stays until it is passed with `advance`.
@@ -160,7 +170,9 @@ fn window_end(
         .map(|(_, start, len)| (start, len))
         .collect();
     let ends_it = |&&(start, len): &&(usize, usize)| {
-        len >= limits.pause || (ended && !is_full && start + len == seen.len() && len > MARGIN)
+        len >= limits.pause
+            || (start >= limits.utterance && len >= MARGIN)
+            || (ended && !is_full && start + len == seen.len() && len > MARGIN)
     };
     if let Some((start, _)) = pauses.iter().find(ends_it).filter(|_| skips_silence) {
         return Some((start + MARGIN, false));
@@ -221,10 +233,11 @@ mod tests {
         fn every_voice_is_in_one_window_however_it_arrives(
             runs in prop::collection::vec((prop_oneof![1..30usize, 1..400usize], prop_oneof![9 => 3..200usize, 1 => 3..2500usize]), 0..20),
             piece in 20..3000usize,
-            (live, skips_silence) in any::<(bool, bool)>(),
+            (live, skips_silence, multilingual) in any::<(bool, bool, bool)>(),
         ) {
             let voiced: Vec<_> = runs.into_iter().flat_map(|(pause, voice)| [vec![false; pause], vec![true; voice]].concat()).collect();
             let limits = if live { Limits::LIVE } else { Limits::RECORDED };
+            let limits = if multilingual { limits.multilingual() } else { limits };
             let found = windows(&voiced, piece, limits, skips_silence);
             prop_assert_eq!(&found, &windows(&voiced, voiced.len().max(1), limits, skips_silence));
             prop_assert!(found.windows(2).all(|pair| pair[0].1 <= pair[1].0));

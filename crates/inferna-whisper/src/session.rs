@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use inferna_core::{Error, Options, Result, TranscribeOptions};
+use inferna_core::{Gap, Result, TranscribeOptions};
+use inferna_transcript::{Segment, Transcript};
 
+use crate::channel::Channel;
 use crate::model::Stop;
 use crate::plan::Plan;
-use crate::segmenter::{Limits, Segmenter};
-use crate::{Model, Segment, Transcript, Vocabulary, seconds, window};
+use crate::{Model, Vocabulary, seconds};
 
 /// Takes audio as it comes, and holds no more of it than a window and the last piece.
 pub struct Session {
     plan: Plan,
     vocabulary: Arc<Vocabulary>,
-    segmenter: Segmenter,
+    channels: Vec<Channel>,
     segments: Vec<Segment>,
 }
 
@@ -24,94 +25,79 @@ impl Session {
         options: &TranscribeOptions,
         live: bool,
     ) -> Result<Self> {
-        options.validate()?;
-        let language = options
-            .language
-            .as_deref()
-            .filter(|language| !language.eq_ignore_ascii_case("auto"));
-        let effective = options.effective();
-        let plan = Plan {
-            language: language
-                .map(|language| vocabulary.find_language(language))
-                .transpose()?,
-            translate: effective.translate,
-            initial_prompt: options
-                .initial_prompt
-                .as_deref()
-                .unwrap_or_default()
-                .trim()
-                .into(),
-            earlier: Vec::new(),
-            skips_silence: effective.skip_silence,
-            beams: effective.beam_size,
-            temperature: effective.temperature,
-            words: effective.word_timestamps,
-            full_window: effective.full_window,
-        };
-        if plan.translate && vocabulary.languages.is_empty() {
-            return Err(Error::argument(
-                "translate",
-                "this model knows only English",
-            ));
-        }
-        let segmenter = Segmenter::new(
-            if live { Limits::LIVE } else { Limits::RECORDED },
-            plan.skips_silence,
-        );
         Ok(Self {
-            plan,
+            plan: Plan::new(&vocabulary, options, live)?,
             vocabulary,
-            segmenter,
+            channels: Vec::new(),
             segments: Vec::new(),
         })
     }
 
-    /// Adds samples at Whisper's rate.
-    pub fn push(&mut self, samples: &[f32]) {
-        self.segmenter.push(samples);
+    /// Whether it takes each channel of a recording, and not their mix.
+    pub fn is_by_channel(&self) -> bool {
+        self.plan.by_channel
     }
 
-    /// Whether `transcribe` has work. `ended` says that no more audio will come.
-    pub fn has_window(&mut self, ended: bool) -> bool {
-        self.segmenter.next(ended).is_some()
-    }
-
-    /// Transcribes the next window, and returns its segments.
-    pub fn transcribe(
-        &mut self,
-        model: &mut Model,
-        ended: bool,
-        stop: Stop<'_>,
-    ) -> Result<&[Segment]> {
-        self.plan.complete(model)?;
-        let before = self.segments.len();
-        if let Some(window) = self.segmenter.next(ended) {
-            let outcome = window::transcribe(model, &window, &self.plan, self.plan.language, stop)?;
-            // Music has no language, so it is settled by the first window that has words.
-            if !outcome.segments.is_empty() {
-                self.plan.language = Some(outcome.language);
-            }
-            self.segments.extend(outcome.segments);
-            self.segmenter.advance(outcome.consumed);
+    /// Adds samples at Whisper's rate to each channel.
+    pub fn push(&mut self, channels: &[Vec<f32>]) {
+        let new =
+            (self.channels.len()..channels.len()).map(|index| Channel::new(&self.plan, index));
+        self.channels.extend(new);
+        for (channel, samples) in self.channels.iter_mut().zip(channels) {
+            channel.segmenter.push(samples);
         }
-        Ok(&self.segments[before..])
+    }
+
+    fn next_channel(&mut self, ended: bool) -> Option<usize> {
+        (0..self.channels.len()).find(|&index| self.channels[index].has_work(&self.plan, ended))
+    }
+
+    /// Whether `work` has any. `ended` says that no more audio will come.
+    pub fn has_work(&mut self, ended: bool) -> bool {
+        self.next_channel(ended).is_some()
+    }
+
+    /// Runs the model on one window.
+    pub fn work(&mut self, model: &mut Model, ended: bool, stop: Stop<'_>) -> Result<()> {
+        self.plan.complete(model)?;
+        match self.next_channel(ended) {
+            Some(index) => self.channels[index].work(model, &self.plan, ended, stop),
+            None => Ok(()),
+        }
+    }
+
+    /// The next segment, once no channel can have an earlier one.
+    pub fn next_segment(&mut self) -> Option<Segment> {
+        let order = |channel: &Channel| (channel.earliest(), channel.waiting.is_empty());
+        let first = self
+            .channels
+            .iter_mut()
+            .reduce(|a, b| if order(b) < order(a) { b } else { a })?;
+        let segment = first.waiting.pop_front()?;
+        self.segments
+            .extend((!segment.provisional).then(|| segment.clone()));
+        Some(segment)
     }
 
     /// The seconds that are done with.
     pub fn position(&self) -> f64 {
-        seconds(self.segmenter.progress().0)
+        let positions = self
+            .channels
+            .iter()
+            .map(|channel| channel.segmenter.progress().0);
+        seconds(positions.min().unwrap_or(0))
     }
 
-    /// All that has been transcribed.
-    pub fn finish(self) -> Transcript {
-        let language = self
-            .plan
-            .language
-            .map(|language| self.vocabulary.code(language).into());
-        Transcript::new(
-            self.segments,
-            language,
-            seconds(self.segmenter.progress().1),
-        )
+    /// All the segments that have been given out.
+    pub fn finish(self, gaps: Vec<Gap>) -> Transcript {
+        let given = match self.plan.languages[..] {
+            [language] => Some(self.vocabulary.code(language)),
+            _ => None,
+        };
+        let length = self
+            .channels
+            .first()
+            .map_or(0, |channel| channel.segmenter.progress().1);
+        Transcript::new(self.segments, given, seconds(length), gaps)
     }
 }

@@ -8,6 +8,8 @@
 
 #include "guard.h"
 
+#include <utility>
+
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -18,8 +20,9 @@ struct Engine {
     whisper_context * context;
     // For the spectrogram. The runtime chooses the threads of graphs.
     int threads;
-    // With flash attention, and without it for word times. Each is made when first needed.
-    whisper_state * states[2] = {};
+    // Each alignment head's layer, and its place in that layer.
+    std::vector<std::pair<int, int>> heads;
+    // Made when first needed.
     whisper_state * state = nullptr;
 };
 
@@ -40,6 +43,36 @@ whisper_alignment_heads_preset alignment_heads(whisper_context * context) {
     return is(4, 20) ? WHISPER_AHEADS_LARGE_V3_TURBO : WHISPER_AHEADS_N_TOP_MOST;
 }
 
+// Takes the alignment heads' queries out of a pass of the decoder.
+struct Queries {
+    const Engine & engine;
+    float * out;
+    size_t taken = 0;
+
+    static bool watch(ggml_tensor * node, bool is_asking, void * self) {
+        auto & queries = *static_cast<Queries *>(self);
+        const auto & heads = queries.engine.heads;
+        const auto & model = queries.engine.context->model;
+        const auto is_next = [&] {
+            return queries.taken < heads.size() && node->op == GGML_OP_ADD &&
+                   node->src[1] == model.layers_decoder[heads[queries.taken].first].cross_attn_q_b;
+        };
+        if (is_asking) {
+            return is_next();
+        }
+        std::vector<float> all(ggml_nelements(node));
+        ggml_backend_tensor_get(node, all.data(), 0, ggml_nbytes(node));
+        const int size = model.hparams.n_text_state / model.hparams.n_text_head;
+        for (; is_next(); queries.taken++) {
+            for (int token = 0; token < node->ne[1]; token++) {
+                queries.out = std::copy_n(&all[token * node->ne[0] + heads[queries.taken].second * size], size, queries.out);
+            }
+        }
+        // The later layers and the logits are not needed.
+        return queries.taken < heads.size();
+    }
+};
+
 }  // namespace
 
 extern "C" {
@@ -57,14 +90,19 @@ Engine * inferna_whisper_load(const char * path, ggml_log_callback log, int thre
     }
     context->params.dtw_aheads_preset = alignment_heads(context);
     context->params.dtw_n_top = 1;
-    context->params.dtw_mem_size = size_t{256} << 20;
-    return new Engine{context, threads};
+    context->params.flash_attn = true;
+    auto * engine = new Engine{context, threads};
+    const auto & shape = context->model.hparams;
+    for (int layer = 0; layer < shape.n_text_layer; layer++) {
+        for (int head : get_alignment_heads_by_layer(context->params, layer, shape.n_text_layer, shape.n_text_head)) {
+            engine->heads.emplace_back(layer, head);
+        }
+    }
+    return engine;
 }
 
 void inferna_whisper_free(Engine * engine) {
-    for (whisper_state * state : engine->states) {
-        whisper_free_state(state);
-    }
+    whisper_free_state(engine->state);
     whisper_free(engine->context);
     delete engine;
 #ifdef __GLIBC__
@@ -83,17 +121,18 @@ int inferna_whisper_tokenize(Engine * engine, const char * text, int32_t * token
     return count;
 }
 
-// Chooses the state for the calls that follow, with room for this many sequences.
-bool inferna_whisper_prepare(Engine * engine, bool words, int sequences) {
+int inferna_whisper_alignment_heads(Engine * engine) {
+    return engine->heads.size();
+}
+
+// Makes room for this many sequences.
+bool inferna_whisper_prepare(Engine * engine, int sequences) {
     return guarded([&] {
         whisper_context * context = engine->context;
-        context->params.flash_attn = !words;
-        context->params.dtw_token_timestamps = words;
-        whisper_state *& state = engine->states[words];
+        whisper_state *& state = engine->state;
         if (!state && !(state = whisper_init_state(context))) {
             return false;
         }
-        engine->state = state;
         if (state->kv_self_n_dec < sequences) {
             const auto & shape = context->model.hparams;
             whisper_kv_cache larger;
@@ -154,21 +193,30 @@ void inferna_whisper_fork(Engine * engine, const int32_t * parents, int count) {
     cache.head = 0;
 }
 
-// Replaces each token by the hundredth of a second at which it ends. Needs the state for words.
-bool inferna_whisper_align(Engine * engine, int language, int frames, int32_t * tokens, int count) {
-    return guarded([&] {
-        whisper_segment segment{};
-        for (int i = 0; i < count; i++) {
-            segment.tokens.push_back({});
-            segment.tokens.back().id = tokens[i];
-        }
-        // It steps to the next segment after the last token, so there has to be one.
-        engine->state->result_all = {segment, {}};
-        whisper_full_params params{};
-        params.language = whisper_lang_str(language);
-        whisper_exp_compute_token_level_timestamps_dtw(engine->context, engine->state, params, 0, 1, 0, frames, 7, engine->threads);
-        for (int i = 0; i < count; i++) {
-            tokens[i] = engine->state->result_all[0].tokens[i].t_dtw;
+// Starts the first sequence anew with `tokens`. For each alignment head, it writes their queries, and the keys
+// of the first `positions` of sound. Flash attention keeps no weights, so the caller multiplies them.
+bool inferna_whisper_attend(Engine * engine, const int32_t * tokens, int count, int positions, float * queries, float * keys) {
+    whisper_state & state = *engine->state;
+    Queries taker{*engine, queries};
+    inferna_whisper_fork(engine, nullptr, 0);
+    whisper_batch_prep_legacy(state.batch, tokens, count, 0, 0);
+    std::fill_n(state.batch.logits, count, 0);
+    ggml_backend_sched_set_eval_callback(state.sched_decode.sched, Queries::watch, &taker);
+    const bool done = guarded([&] { return whisper_decode_internal(*engine->context, state, state.batch, engine->threads, false, nullptr, nullptr); });
+    ggml_backend_sched_set_eval_callback(state.sched_decode.sched, nullptr, nullptr);
+    return done && taker.taken == engine->heads.size() && guarded([&] {
+        const auto & shape = engine->context->model.hparams;
+        const size_t width = shape.n_text_state, size = width / shape.n_text_head;
+        const size_t layer_bytes = GGML_PAD(state.exp_n_audio_ctx, 256) * width * sizeof(ggml_fp16_t);
+        std::vector<ggml_fp16_t> all(positions * width);
+        int read = -1;
+        for (const auto & [layer, head] : engine->heads) {
+            if (std::exchange(read, layer) != layer) {
+                ggml_backend_tensor_get(state.kv_cross.k, all.data(), layer * layer_bytes, all.size() * sizeof(ggml_fp16_t));
+            }
+            for (int position = 0; position < positions; position++, keys += size) {
+                ggml_fp16_to_fp32_row(&all[position * width + head * size], keys, size);
+            }
         }
         return true;
     });

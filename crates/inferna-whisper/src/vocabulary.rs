@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use inferna_core::{Error, Result, Token};
 
+use crate::time::POSITION;
+
 /// Symbols that only annotations such as `[Music]` and speakers' labels use.
 const SYMBOLS: &str = r#"" # ( ) * + / : ; < = > @ [ \ ] ^ _ ` { | } ~ 「 」 『 』 << >> <<< >>> -- --- -( -[ (' (" (( )) ((( ))) [[ ]] {{ }} ♪♪ ♪♪♪ ♩ ♪ ♫ ♬ ♭ ♮ ♯"#;
 
@@ -17,6 +19,8 @@ pub struct Vocabulary {
     pub(crate) size: usize,
     /// Tokens of text that a transcript never has.
     pub(crate) banned: Vec<Token>,
+    /// Those of them that open a description of a sound.
+    pub(crate) annotations: Vec<Token>,
 }
 
 /// The times are 0 to 30 seconds, in steps of 20 ms.
@@ -30,12 +34,19 @@ impl Vocabulary {
             let bare = piece.strip_prefix(b" ").unwrap_or(piece);
             symbols.contains(&bare) || bare == b"\xE2\x99" || piece == b" -" || piece == b" '"
         };
-        let banned = (0..)
+        let banned: Vec<Token> = (0..)
             .zip(&pieces)
             .filter(|(_, piece)| banned(piece))
             .map(|(token, _)| token)
             .collect();
+        let opens = |&&token: &&Token| {
+            let piece = pieces[token as usize].trim_ascii_start();
+            piece
+                .first()
+                .is_some_and(|first| b"[(*\xE2".contains(first))
+        };
         Self {
+            annotations: banned.iter().filter(opens).copied().collect(),
             pieces,
             languages,
             size,
@@ -72,11 +83,15 @@ impl Vocabulary {
         self.first_time() - 2
     }
 
+    pub(crate) fn no_timestamps(&self) -> Token {
+        self.first_time() - 1
+    }
+
     /// The samples into its window that a token stands for, if it is a time.
     pub(crate) fn time(&self, token: Token) -> Option<usize> {
         token
             .checked_sub(self.first_time())
-            .map(|steps| 320 * steps as usize)
+            .map(|steps| POSITION * steps as usize)
     }
 
     /// Bytes that make no character are left out.
@@ -102,8 +117,8 @@ impl Vocabulary {
         self.languages.get(language).map_or("en", |(code, _)| code)
     }
 
-    /// Takes a code such as `de` or `pt-BR`, or a name in English.
-    pub(crate) fn find_language(&self, given: &str) -> Result<usize> {
+    /// Takes a code such as `de` or `pt-BR`, or a name in English. A refusal names `option`.
+    pub(crate) fn find_language(&self, option: &str, given: &str) -> Result<usize> {
         let lower = given.trim().to_lowercase();
         let wanted = lower.split(['-', '_']).next().unwrap_or_default();
         match self
@@ -114,10 +129,10 @@ impl Vocabulary {
             Some(index) => Ok(index),
             None if self.languages.is_empty() && ["en", "english"].contains(&wanted) => Ok(0),
             None if self.languages.is_empty() => {
-                Err(Error::argument("language", "this model knows only English"))
+                Err(Error::argument(option, "this model knows only English"))
             }
             None => Err(Error::argument(
-                "language",
+                option,
                 format!(
                     "this model knows no {given:?}; give a code such as de, or a name such as German"
                 ),

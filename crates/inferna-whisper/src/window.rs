@@ -1,15 +1,16 @@
 //! Transcribes one window, with temperature fallback where decoding fails.
 
-use inferna_core::{Result, likeliest};
+use inferna_core::Result;
+use inferna_transcript::Segment;
 
-use crate::model::{EncoderOutput, FULL_WINDOW, Stop};
+use crate::heard::Heard;
+use crate::model::{FULL_WINDOW, Stop};
 use crate::plan::Plan;
-use crate::search::{Hypothesis, Search};
+use crate::search::{Hypothesis, Piece};
 use crate::segmenter::{FRAME, Window};
-use crate::words::TimedTokens;
-use crate::{Model, SAMPLE_RATE, Segment, Vocabulary, rules, seconds, words};
+use crate::time::{POSITION, SECOND};
+use crate::{Model, seconds};
 
-const SECOND: usize = SAMPLE_RATE as usize;
 /// A hypothesis whose average log-probability is below this is probably wrong.
 const LOGPROB_THRESHOLD: f32 = -1.0;
 /// Whisper was trained on full windows, so a shorter one has a stricter threshold.
@@ -27,16 +28,26 @@ pub(crate) struct Outcome {
 /// The encoder's work grows with its positions. Its attention takes them in multiples of 256.
 fn fitted_positions(samples: usize) -> usize {
     (samples + SECOND)
-        .div_ceil(320)
+        .div_ceil(POSITION)
         .next_multiple_of(256)
         .clamp(512, FULL_WINDOW)
+}
+
+/// Whisper writes stock phrases in noise, and no one sign of that is enough.
+fn has_no_speech(heard: &Heard<'_>, hypothesis: &Hypothesis, window: &Window<'_>) -> bool {
+    let signs = [
+        heard.no_speech > NO_SPEECH_THRESHOLD,
+        hypothesis.fails(SHORT_WINDOW_LOGPROB_THRESHOLD),
+        !window.has_voice(),
+    ];
+    signs.into_iter().filter(|&sign| sign).count() >= 2 || heard.pieces(hypothesis).is_empty()
 }
 
 pub(crate) fn transcribe(
     model: &mut Model,
     window: &Window<'_>,
     plan: &Plan,
-    language: Option<usize>,
+    last_language: Option<usize>,
     stop: Stop<'_>,
 ) -> Result<Outcome> {
     let vocabulary = model.vocabulary().clone();
@@ -47,39 +58,17 @@ pub(crate) fn transcribe(
         fitted_positions(samples)
     };
     loop {
-        let mut encoded = model.encode(window.samples, positions, plan.words, plan.beams, stop)?;
-        let first = encoded.begin(&[vocabulary.start()])?;
-        let is_silent = (first[vocabulary.no_speech() as usize] - rules::log_sum_exp(&first)).exp()
-            > NO_SPEECH_THRESHOLD;
-        let detected = || {
-            likeliest(&first[vocabulary.language_tokens()], 1)
-                .first()
-                .map_or(0, |&index| index as usize)
-        };
-        let language = language.unwrap_or_else(detected);
-        let search = Search {
-            vocabulary: &vocabulary,
-            prompt: &plan.prompt(&vocabulary, language),
-            samples,
-            stop,
-        };
-        let mut hypothesis = search.run(&mut encoded, plan.beams, plan.temperature)?;
-        let fails = |hypothesis: &Hypothesis, threshold| {
-            hypothesis.looped || hypothesis.avg_logprob() < threshold
-        };
-        if positions < FULL_WINDOW
-            && (is_silent || fails(&hypothesis, SHORT_WINDOW_LOGPROB_THRESHOLD))
-        {
+        let encoded = model.encode(window.samples, positions, plan.beams, stop)?;
+        let mut heard = Heard::new(encoded, &vocabulary, window, plan, last_language)?;
+        let language = heard.language;
+        let mut hypothesis = heard.search(plan.beams, plan.temperature, stop)?;
+        let is_doubtful = heard.no_speech > NO_SPEECH_THRESHOLD
+            || hypothesis.fails(SHORT_WINDOW_LOGPROB_THRESHOLD);
+        if positions < FULL_WINDOW && is_doubtful {
             positions = FULL_WINDOW;
             continue;
         }
-        // Whisper hallucinates stock phrases in noise, and no one sign of that is enough.
-        let signs = [
-            is_silent,
-            fails(&hypothesis, SHORT_WINDOW_LOGPROB_THRESHOLD),
-            !window.has_voice(),
-        ];
-        if signs.into_iter().filter(|&sign| sign).count() >= 2 {
+        if has_no_speech(&heard, &hypothesis, window) {
             // Speech may start late in a window of music, so the second half is decoded again.
             let consumed = if samples > 10 * SECOND {
                 samples / 2
@@ -96,25 +85,27 @@ pub(crate) fn transcribe(
             .into_iter()
             .filter(|&warmer| warmer > plan.temperature)
         {
-            if fails(&hypothesis, LOGPROB_THRESHOLD) {
-                let other = search.run(&mut encoded, 1, temperature)?;
+            if hypothesis.fails(LOGPROB_THRESHOLD) {
+                let other = heard.search(1, temperature, stop)?;
                 let to_beat = match hypothesis.looped {
                     true => LOGPROB_THRESHOLD,
                     false => hypothesis.avg_logprob(),
                 };
-                if !fails(&other, to_beat) {
+                if !other.fails(to_beat) && !heard.pieces(&other).is_empty() {
                     hypothesis = other;
                 }
             }
         }
-        let (pieces, consumed) = divide(&hypothesis, window, &vocabulary);
-        let segments = place(
-            &pieces,
-            window,
-            plan.words.then_some(&mut encoded),
-            language,
-            &vocabulary,
-        )?;
+        let pieces = heard.pieces(&hypothesis);
+        let mut segments = heard.aligned_segments(&pieces)?;
+        segments
+            .iter_mut()
+            .for_each(|segment| segment.details.temperature = hypothesis.temperature);
+        let is_open = hypothesis
+            .tokens
+            .last()
+            .is_some_and(|&last| vocabulary.time(last).is_none());
+        let consumed = settle(&mut segments, pieces[pieces.len() - 1].end, is_open, window);
         return Ok(Outcome {
             segments,
             language,
@@ -123,78 +114,55 @@ pub(crate) fn transcribe(
     }
 }
 
-/// The pieces to keep, and the samples that they account for.
-fn divide<'a>(
-    hypothesis: &'a Hypothesis,
-    window: &Window<'_>,
-    vocabulary: &Vocabulary,
-) -> (Vec<TimedTokens<'a>>, usize) {
+/// Drops the segment that is to be decoded again, and returns the samples that the rest account for.
+/// The last one has no closing timestamp if it `is_open`, and otherwise that is at `closed`.
+fn settle(segments: &mut Vec<Segment>, closed: usize, is_open: bool, window: &Window<'_>) -> usize {
     let samples = window.samples.len();
-    let mut pieces = Vec::new();
-    let mut start = 0;
-    for run in hypothesis
-        .tokens
-        .split_inclusive(|&token| vocabulary.time(token).is_some())
+    let sample = |time: f64| (time * SECOND as f64).round() as usize - window.start;
+    // The last segment is decoded again if it was left open, or may have lost half a word.
+    if let [.., before, last] = &segments[..]
+        && sample(before.end) >= SECOND
+        && (is_open || (window.is_cut_short && closed + SECOND > samples))
     {
-        let time = run.last().and_then(|&last| vocabulary.time(last));
-        let tokens = &run[..run.len() - usize::from(time.is_some())];
-        let end = time.unwrap_or(samples).min(samples);
-        if start < end && !vocabulary.text(tokens).is_empty() {
-            pieces.push(TimedTokens { start, end, tokens });
-        }
-        start = end;
-    }
-    // The last piece is decoded again if it was left open, or may have lost half a word.
-    let is_open = hypothesis
-        .tokens
-        .last()
-        .is_some_and(|&last| vocabulary.time(last).is_none());
-    if let [.., before, last] = &pieces[..]
-        && before.end >= SECOND
-        && (is_open || (window.is_cut_short && last.end + SECOND > samples))
-    {
-        pieces.pop();
+        let between = sample(before.end).midpoint(sample(last.start));
+        segments.pop();
+        return between;
     }
     // Whisper sometimes stops early, and then what it left is decoded again too.
-    let end = pieces.last().map_or(0, |last| last.end);
-    let voice_left = window
-        .voiced
-        .iter()
-        .skip(end.div_ceil(FRAME))
-        .filter(|&&voiced| voiced)
-        .count()
-        * FRAME;
+    let end = segments
+        .last()
+        .map_or(closed, |last| closed.max(sample(last.end)));
+    let voiced = window.voiced.iter().skip(end.div_ceil(FRAME));
+    let voice_left = voiced.filter(|&&voiced| voiced).count() * FRAME;
     let resumes = end >= SECOND && (voice_left > SECOND * 3 / 4 || window.is_cut_short);
-    (pieces, if resumes { end } else { samples })
+    if resumes { end } else { samples }
 }
 
-fn place(
-    pieces: &[TimedTokens<'_>],
+/// All that a window which is still growing seems to say, from one greedy pass.
+pub(crate) fn guess(
+    model: &mut Model,
     window: &Window<'_>,
-    aligner: Option<&mut EncoderOutput<'_>>,
-    language: usize,
-    vocabulary: &Vocabulary,
-) -> Result<Vec<Segment>> {
-    let tokens: Vec<_> = pieces
-        .iter()
-        .flat_map(|piece| piece.tokens)
-        .copied()
-        .collect();
-    let ends = aligner
-        .filter(|_| !tokens.is_empty())
-        .map(|encoded| encoded.align(&tokens, language))
-        .transpose()?;
-    let mut ends = ends.as_deref();
-    let segment = |piece: &TimedTokens<'_>| {
-        let own = ends
-            .as_mut()
-            .and_then(|ends| ends.split_off(..piece.tokens.len()));
-        Segment {
-            start: seconds(window.start + piece.start),
-            end: seconds(window.start + piece.end),
-            text: vocabulary.text(piece.tokens),
-            words: own.map(|ends| words::of(piece, ends, window, vocabulary)),
-        }
-    };
-    Ok(pieces.iter().map(segment).collect())
+    plan: &Plan,
+    last_language: Option<usize>,
+    stop: Stop<'_>,
+) -> Result<Segment> {
+    let vocabulary = model.vocabulary().clone();
+    let samples = window.samples.len();
+    let encoded = model.encode(window.samples, fitted_positions(samples), 1, stop)?;
+    let mut heard = Heard::new(encoded, &vocabulary, window, plan, last_language)?;
+    let hypothesis = heard.search(1, 0.0, stop)?;
+    if has_no_speech(&heard, &hypothesis, window) {
+        return Ok(Segment::new(
+            seconds(window.start),
+            seconds(window.start),
+            "",
+        ));
+    }
+    let pieces = heard.pieces(&hypothesis);
+    Ok(heard.segment(&Piece {
+        start: pieces[0].start,
+        end: samples,
+        tokens: &Vec::from_iter(pieces.iter().flat_map(|piece| piece.tokens).copied()),
+        scores: &Vec::from_iter(pieces.iter().flat_map(|piece| piece.scores).copied()),
+    }))
 }

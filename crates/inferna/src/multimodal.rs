@@ -140,7 +140,7 @@ impl Multimodal {
 #[cfg(feature = "multimodal")]
 fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<InputChunk>> {
     use inferna_llama::Signal;
-    use inferna_media::{Picture, Recording};
+    use inferna_media::{Converter, Picture, Recording, Sound};
 
     const MAX_MINUTES: usize = 20;
     match (media.is_audio, projector.sees(), projector.sample_rate()) {
@@ -154,16 +154,17 @@ fn split(projector: &Arc<Projector>, media: &Media) -> Result<Vec<InputChunk>> {
             })
         }
         (true, _, Some(rate)) => {
-            let mut samples = Vec::new();
-            for piece in Recording::from_bytes(media.file.clone(), rate)? {
-                samples.extend(piece?);
-                if samples.len() > MAX_MINUTES * 60 * rate as usize {
-                    return Err(Error::argument(
-                        "audio",
-                        format!("is longer than the limit of {MAX_MINUTES} minutes"),
-                    ));
-                }
-            }
+            let recording = Recording::from_bytes(media.file.clone())?;
+            let sound = Sound::new("audio".into(), recording, Converter::mixing(rate)?);
+            let too_long = || {
+                Error::argument(
+                    "audio",
+                    format!("is longer than the limit of {MAX_MINUTES} minutes"),
+                )
+            };
+            let samples = sound
+                .read(MAX_MINUTES * 60 * rate as usize)?
+                .ok_or_else(too_long)?;
             projector.split(Signal::Sound(&samples))
         }
         _ => Err(Error::argument(

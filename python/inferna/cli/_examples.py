@@ -12,7 +12,7 @@ COMMON = {
     "batch": "max_tokens temperature response_format choices",
     "embed": "kind truncate",
     "rag": "max_tokens temperature",
-    "transcribe": "language translate word_timestamps",
+    "transcribe": "language translate keywords by_channel word_timestamps",
     "sd txt2img": f"{_IMAGE} batch_count",
     "sd img2img": f"{_IMAGE} strength",
     "sd inpaint": f"{_IMAGE} strength",
@@ -66,6 +66,7 @@ EXAMPLES = {
     "transcribe": """
         inferna transcribe talk.m4a
         inferna transcribe talk.m4a -m whisper:small -o talk.srt
+        inferna transcribe --mic
     """,
     "tts": """
         inferna tts -p "Hello world" -o hello.wav

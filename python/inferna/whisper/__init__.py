@@ -1,9 +1,10 @@
 """Speech to text, with Whisper."""
 
-from .._option_types import TranscribeOptions
+from .._option_types import SubtitleOptions, TranscribeOptions
 from ._context import WhisperContext, WhisperFullParams
 from ._input import SAMPLE_RATE, load_audio
-from ._results import Segment, Transcript, Word
+from ._microphone import Microphone
+from ._results import Gap, Segment, Transcript, Word
 from ._streams import AsyncSegmentStream, LiveTranscription, SegmentStream
 from ._transcriber import DEFAULT_MODEL, Transcriber, transcribe
 
@@ -11,9 +12,12 @@ __all__ = [
     "DEFAULT_MODEL",
     "SAMPLE_RATE",
     "AsyncSegmentStream",
+    "Gap",
     "LiveTranscription",
+    "Microphone",
     "Segment",
     "SegmentStream",
+    "SubtitleOptions",
     "TranscribeOptions",
     "Transcriber",
     "Transcript",

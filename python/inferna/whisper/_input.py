@@ -26,9 +26,9 @@ _LOUDEST = 16
 
 
 class Source:
-    """A path, a file's bytes, or float32 bytes with their rate. None is stdin."""
+    """A path, a file's bytes, or each channel's float32 bytes with their rate. None is stdin."""
 
-    def __init__(self, data: Path | bytes | None, rate: int | None = None) -> None:
+    def __init__(self, data: Path | bytes | list[bytes] | None, rate: int | None = None) -> None:
         self.data, self.rate = data, rate
 
     @classmethod
@@ -65,8 +65,8 @@ class Source:
         return source
 
 
-def samples_of(audio: Any) -> bytes:
-    """One channel of float32."""
+def samples_of(audio: Any) -> list[bytes]:
+    """Each channel as float32."""
     import numpy as np
 
     try:
@@ -84,16 +84,15 @@ def samples_of(audio: Any) -> bytes:
             f"with up to {_MAX_CHANNELS} channels"
         )
     if array.size == 0:
-        return b""
+        return [b""]
     samples = array.astype(np.float32)
     if array.dtype.kind != "f":
         half = 2.0 ** (8 * array.dtype.itemsize - 1)
         samples = samples / half - (array.dtype.kind == "u")
     if not np.abs(samples).max() <= _LOUDEST:
         raise InvalidArgumentError("audio: floats must be from -1 to 1; integers need their dtype")
-    if samples.ndim == 2:
-        samples = samples.mean(axis=1 if samples.shape[1] <= _MAX_CHANNELS else 0)
-    return bytes(samples.tobytes())
+    is_interleaved = samples.ndim == 2 and samples.shape[1] <= _MAX_CHANNELS
+    return [row.tobytes() for row in np.atleast_2d(samples.T if is_interleaved else samples)]
 
 
 def load_audio(audio: AudioInput, sample_rate: int | None = None) -> NDArray[np.float32]:

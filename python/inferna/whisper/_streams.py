@@ -44,13 +44,12 @@ class _Reader:
         match json.loads(document or "null"):
             case {"segment": fields}:
                 return Segment._from_data(fields)
-            case {"progress": {"done": done, "total": total}}:
+            case {"progress": [done, total]}:
                 self.progress = (done, total)
                 if self._on_progress is not None:
                     self._on_progress(done, total)
             case {"done": fields}:
-                segments = [Segment._from_data(segment) for segment in fields["segments"]]
-                self._transcript = Transcript(**fields | {"segments": segments})
+                self._transcript = Transcript._from_data(fields)
                 self.close()
             case None:
                 self.close()
@@ -124,7 +123,8 @@ class AsyncSegmentStream(_Reader):
 class LiveTranscription:
     """Takes samples as they are recorded, and gives the segments that they settle.
 
-    A segment is settled by a pause, or by 15 seconds of speech, and never changes.
+    A segment is settled by a pause, or by 15 seconds of speech, and never changes. With the
+    option `provisional` it also gives segments that are marked as such.
     """
 
     def __init__(self, live: _native.Live, owner: object) -> None:
@@ -138,7 +138,7 @@ class LiveTranscription:
         """Adds an array of samples. It blocks while any speech that they end is transcribed."""
         with self._lock:
             found = json.loads(self._live.push(samples_of(samples)))
-            self._given += len(found)
+            self._given += sum(not fields["provisional"] for fields in found)
         return [Segment._from_data(fields) for fields in found]
 
     def finish(self) -> list[Segment]:

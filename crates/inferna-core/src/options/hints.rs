@@ -82,7 +82,12 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("query_prefix", "query_instruction prompts"),
     ("language", "lang"),
     ("translate", "task"),
-    ("initial_prompt", "prompt hotwords"),
+    ("initial_prompt", "prompt"),
+    ("keywords", "hotwords"),
+    ("by_channel", "multichannel channels stereo"),
+    ("provisional", "interim_results partial partial_results"),
+    ("max_line_length", "max_line_width max_len"),
+    ("max_lines", "max_line_count"),
     ("beam_size", "num_beams"),
     (
         "word_timestamps",

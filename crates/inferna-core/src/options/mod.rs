@@ -26,5 +26,5 @@ pub use images::{DrawOptions, ImageLoadOptions, SAMPLE_METHODS, SCHEDULERS, WEIG
 pub use load::{CacheType, LoadOptions, RopeScaling, SplitMode};
 pub use set::{Options, find_option, normalize_options, unknown_option};
 pub use spec::OptionSpec;
-pub use speech::{SpeechLoadOptions, TranscribeOptions};
+pub use speech::{SpeechLoadOptions, SubtitleOptions, TranscribeOptions};
 pub use value::{OptionValue, ValueType, parse};

@@ -7,29 +7,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use inferna_core::{Error, Result};
-use serde::Serialize;
+use inferna_core::{Error, Gap, Result};
 use symphonia::core::io::ReadOnlySource;
 
 use self::timeline::Timeline;
 use crate::decoder::{Decoder, Sound};
 use crate::demux::{Demuxer, Event, Input, Packets, Refusal, Stamp, next_part};
-
-/// A stretch of a recording that could not be read.
-///
-/// Its times are seconds of the sound that the recording gives, which has silence for a gap in the
-/// middle. It ends where it starts if its length is unknown, or if it takes no time, like a second
-/// audio track.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Gap {
-    /// When it starts.
-    pub start: f64,
-    /// Absent if it runs to the end, and its length is unknown.
-    pub end: Option<f64>,
-    /// What was wrong.
-    pub reason: String,
-}
 
 /// What comes next in a recording.
 #[derive(Debug, Clone, PartialEq)]

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Gap, Piece};
+use inferna_core::Gap;
+
+use super::Piece;
 use crate::decoder::Sound;
 use crate::demux::Stamp;
 
@@ -169,11 +171,9 @@ impl Timeline {
     /// Reports a gap that starts now.
     pub fn report(&mut self, seconds: Option<f64>, reason: &str) {
         let end = seconds.map(|seconds| self.position + seconds);
-        let gap = self.gap.get_or_insert_with(|| Gap {
-            start: self.position,
-            end,
-            reason: reason.into(),
-        });
+        let gap = self
+            .gap
+            .get_or_insert_with(|| Gap::new(self.position, end, reason));
         gap.end = end;
         if !gap.reason.contains(reason) {
             gap.reason = format!("{}, and {reason}", gap.reason);
@@ -200,7 +200,7 @@ impl Timeline {
     /// Reports something that takes no time.
     pub fn skipped(&mut self, reason: String) {
         let (start, end) = (self.position, Some(self.position));
-        let gap = Gap { start, end, reason };
+        let gap = Gap::new(start, end, reason);
         self.queue.push_back(Queued::Piece(Piece::Gap(gap)));
     }
 

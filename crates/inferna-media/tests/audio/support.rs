@@ -4,8 +4,9 @@ use std::io::{Cursor, Read};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
+use inferna_core::Gap;
 use inferna_core::Result;
-use inferna_media::{Converter, Gap, Piece, Recording};
+use inferna_media::{Converter, Piece, Recording};
 
 pub const RATE: u32 = 16_000;
 pub const SECONDS: f64 = 4.0;

@@ -8,6 +8,7 @@ pub(crate) mod messages;
 mod output;
 pub mod responses;
 pub(crate) mod sampling;
+pub mod speech;
 pub(crate) mod tools;
 
 use inferna_core::{FinishReason, Logprob, Response, TokenLogprob};

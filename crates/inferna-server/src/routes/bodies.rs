@@ -5,8 +5,8 @@ use std::future::ready;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::http::HeaderName;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt};
 use inferna::Result;
@@ -14,9 +14,25 @@ use inferna_protocol::Frame;
 
 use crate::app::App;
 use crate::blocking::blocking;
+use crate::guard::WARNING;
 
 pub(super) const EVENTS: &str = "text/event-stream";
 pub(super) const LINES: &str = "application/x-ndjson";
+/// Keeps proxies from holding back a stream.
+pub(super) const UNBUFFERED: [(HeaderName, &str); 2] = [
+    (CACHE_CONTROL, "no-cache"),
+    (HeaderName::from_static("x-accel-buffering"), "no"),
+];
+
+/// Says what an answer lacks, where its body has no place for that.
+pub(super) fn warned(mut answer: Response, warning: Option<&str>) -> Response {
+    let printable = warning.map(|text| text.replace(|c| !matches!(c, ' '..='~'), "?"));
+    let value = printable.and_then(|text| HeaderValue::try_from(text).ok());
+    answer
+        .headers_mut()
+        .extend(value.map(|value| (WARNING, value)));
+    answer
+}
 
 pub(super) async fn read<T: serde::de::DeserializeOwned + Send + 'static>(
     body: Bytes,
@@ -47,10 +63,10 @@ pub(super) fn pinging(
             ))
         },
     );
-    let headers = [
-        (CONTENT_TYPE, kind),
-        (CACHE_CONTROL, "no-cache"),
-        (HeaderName::from_static("x-accel-buffering"), "no"),
-    ];
-    (headers, Body::from_stream(pieces)).into_response()
+    (
+        [(CONTENT_TYPE, kind)],
+        UNBUFFERED,
+        Body::from_stream(pieces),
+    )
+        .into_response()
 }

@@ -9,22 +9,38 @@ use serde_json::{Map, Value};
 const MAX_FIELDS: usize = 128;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 /// The fields that stay text even when they look like a number.
-const TEXTS: [&str; 6] = [
+const TEXTS: [&str; 8] = [
     "model",
     "prompt",
     "initial_prompt",
     "negative_prompt",
     "language",
+    "languages",
+    "keywords",
     "size",
 ];
+const LISTS: [&str; 3] = ["timestamp_granularities", "languages", "keywords"];
 
-pub(super) fn typed(name: &str, text: &str) -> Value {
+fn typed(name: &str, text: &str) -> Value {
     let scalar = serde_json::from_str(&text.to_lowercase())
         .ok()
         .filter(|value: &Value| value.is_number() || value.is_boolean());
     scalar
         .filter(|_| !TEXTS.contains(&name))
         .unwrap_or_else(|| text.into())
+}
+
+/// A list is given as its name, with or without `[]`, once for each item.
+pub(super) fn add(fields: &mut Map<String, Value>, name: &str, text: &str) {
+    let stem = name.trim_end_matches("[]");
+    let value = typed(stem, text);
+    match fields.get_mut(stem) {
+        Some(Value::Array(list)) => list.push(value),
+        _ if stem != name || LISTS.contains(&stem) => {
+            drop(fields.insert(stem.into(), vec![value].into()))
+        }
+        _ => drop(fields.insert(name.into(), value)),
+    }
 }
 
 /// Returns the other fields as `T`, and the files of each name in `files`.
@@ -58,16 +74,7 @@ pub(super) async fn read<T: serde::de::DeserializeOwned, const N: usize>(
                     "is not a file that this route takes, and is longer than 64 KiB",
                 ));
             }
-            None => {
-                let value = typed(&name, &String::from_utf8_lossy(&bytes));
-                match fields.get_mut(stem) {
-                    Some(Value::Array(list)) => list.push(value),
-                    _ if stem != name || stem == "timestamp_granularities" => {
-                        drop(fields.insert(stem.into(), vec![value].into()))
-                    }
-                    _ => drop(fields.insert(name, value)),
-                }
-            }
+            None => add(&mut fields, &name, &String::from_utf8_lossy(&bytes)),
         }
     }
     if found[0].is_empty() {

@@ -30,12 +30,10 @@ pub(super) async fn upgrade(
         .max_message_size(MAX_MESSAGE_BYTES);
     let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&uri)
         .map_err(|error| Error::argument("query", error))?;
-    let mut rest = ExtraFields(
-        pairs
-            .iter()
-            .map(|(name, text)| (name.clone(), form::typed(name, text)))
-            .collect(),
-    );
+    let mut rest = ExtraFields::default();
+    for (name, text) in &pairs {
+        form::add(&mut rest.0, name, text);
+    }
     let [model, rate, _] =
         ["model", "sample_rate", "api_key"].map(|name| rest.0.shift_remove(name));
     let rate = rate.map_or(Ok(SAMPLE_RATE), |rate| {
@@ -65,7 +63,12 @@ pub(super) async fn upgrade(
 
 async fn send(socket: &mut WebSocket, segment: &Segment) -> Result<()> {
     let mut event = json!(segment);
-    event["type"] = "segment".into();
+    event["type"] = if segment.provisional {
+        "provisional"
+    } else {
+        "segment"
+    }
+    .into();
     socket
         .send(Message::text(event.to_string()))
         .await

@@ -11,6 +11,7 @@ mod monitoring;
 mod ollama;
 mod page;
 mod replies;
+mod speech;
 mod text;
 
 use axum::body::Bytes;
@@ -22,15 +23,16 @@ use axum::{Json, Router};
 use inferna::GenerationOptions;
 use inferna::embedding::EmbedOptions;
 use inferna::images::DrawOptions;
-use inferna::speech::TranscribeOptions;
+use inferna::speech::{SubtitleOptions, TranscribeOptions};
 use inferna_protocol::anthropic::{MessagesRequest, TokenCount};
 use inferna_protocol::batch::BatchRequest;
 use inferna_protocol::infill::InfillRequest;
-use inferna_protocol::openai::audio::{SpeechRequest, TranscriptionRequest};
+use inferna_protocol::openai::audio::TranscriptionRequest;
 use inferna_protocol::openai::chat::{ChatRequest, ChatTokenCount};
 use inferna_protocol::openai::completions::CompletionRequest;
 use inferna_protocol::openai::images::{ImageRequest, Images};
 use inferna_protocol::openai::responses::ResponseRequest;
+use inferna_protocol::openai::speech::SpeechRequest;
 use inferna_protocol::text::{
     Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
     TokenizeRequest, TokenizerInfo, Tokens,
@@ -117,8 +119,9 @@ fn api() -> Api {
         ),
     ] {
         api.post::<TranscriptionRequest, Value>(path, summary, handler)
-            .options::<TranscribeOptions>(&[])
-            .form(&["file"])
+            .options::<TranscribeOptions>(&["provisional"])
+            .options::<SubtitleOptions>(&[])
+            .form(&["file", "speakers"])
             .or(&["text/plain", EVENTS]);
     }
     api.get::<Value>(
@@ -126,8 +129,15 @@ fn api() -> Api {
         "A WebSocket that takes 16-bit samples, and sends segments",
         get(live::upgrade),
     );
-    api.post::<SpeechRequest, Value>("/v1/audio/speech", "Speaks a text", post(audio::speak))
-        .only(&["audio/wav", "audio/pcm"]);
+    api.post::<SpeechRequest, Value>("/v1/audio/speech", "Speaks a text", post(speech::speak))
+        .only(&[
+            "audio/wav",
+            "audio/pcm",
+            "audio/mpeg",
+            "audio/ogg",
+            "audio/flac",
+            EVENTS,
+        ]);
     let withheld = ["lora", "batch_count", "video_frames", "fps"];
     api.post::<ImageRequest, Images>(
         "/v1/images/generations",

@@ -6,27 +6,29 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inferna_core::{Error, Result};
-use inferna_media::{Recording, Resampler};
+use inferna_media::{Converter, Piece, Recording, Sound, check_rate};
 
 /// Samples are resampled this many at a time, so that no second copy of them all is made.
 const PIECE: usize = 1 << 16;
 
-pub(super) type Pieces = Box<dyn Iterator<Item = Result<Vec<f32>>>>;
+/// Each channel's samples.
+pub(super) type Channels = Vec<Vec<f32>>;
 
 enum Source {
     File(PathBuf),
     Bytes(Arc<[u8]>),
     Stream(Box<dyn Read + Send + Sync>),
-    Pieces(
-        Box<dyn Iterator<Item = Result<Vec<f32>>> + Send>,
-        u32,
-        Option<usize>,
-    ),
+    Samples {
+        pieces: Box<dyn Iterator<Item = Result<Channels>> + Send>,
+        rate: u32,
+        len: Option<usize>,
+    },
 }
 
 /// Audio to read. A path converts to it.
 ///
-/// A file may be WAV, AIFF, CAF, MP3, FLAC, Ogg Vorbis, Opus or M4A, or the audio of MP4 or WebM.
+/// A file may be WAV, AIFF, CAF, MP3, FLAC, Ogg Vorbis, Opus or M4A, or the audio of MP4, WebM or
+/// MPEG-TS.
 pub struct Audio(Source);
 
 impl Audio {
@@ -43,11 +45,26 @@ impl Audio {
 
     /// One channel of samples from -1 to 1, at `rate` hertz.
     pub fn from_samples(samples: Vec<f32>, rate: u32) -> Self {
-        let len = samples.len();
-        let pieces = (0..len)
-            .step_by(PIECE)
-            .map(move |at| Ok(samples[at..len.min(at + PIECE)].into()));
-        Self(Source::Pieces(Box::new(pieces), rate, Some(len)))
+        Self::from_channels(vec![samples], rate)
+    }
+
+    /// As [`from_samples`](Self::from_samples), for up to 8 channels. Silence fills a shorter one.
+    pub fn from_channels(mut channels: Vec<Vec<f32>>, rate: u32) -> Self {
+        let len = channels.iter().map(Vec::len).max().unwrap_or(0);
+        channels
+            .iter_mut()
+            .for_each(|channel| channel.resize(len, 0.0));
+        let piece = move |at: usize| {
+            Ok(channels
+                .iter()
+                .map(|channel| channel[at..len.min(at + PIECE)].into())
+                .collect())
+        };
+        Self(Source::Samples {
+            pieces: Box::new((0..len).step_by(PIECE).map(piece)),
+            rate,
+            len: Some(len),
+        })
     }
 
     /// One channel of 16-bit little-endian samples with no header, as they are recorded.
@@ -64,59 +81,64 @@ impl Audio {
                 .0
                 .iter()
                 .map(|&pair| f32::from(i16::from_le_bytes(pair)) / 32768.0);
-            (read != Ok(0)).then(|| read.map(|_| samples.collect()))
+            (read != Ok(0)).then(|| read.map(|_| vec![samples.collect()]))
         };
         Self::live(std::iter::from_fn(next), rate)
     }
 
     pub(super) fn live(
-        pieces: impl Iterator<Item = Result<Vec<f32>>> + Send + 'static,
+        pieces: impl Iterator<Item = Result<Channels>> + Send + 'static,
         rate: u32,
     ) -> Self {
-        Self(Source::Pieces(Box::new(pieces), rate, None))
+        Self(Source::Samples {
+            pieces: Box::new(pieces),
+            rate,
+            len: None,
+        })
     }
 
     pub(super) fn is_live(&self) -> bool {
-        matches!(self.0, Source::Stream(_) | Source::Pieces(.., None))
+        matches!(
+            self.0,
+            Source::Stream(_) | Source::Samples { len: None, .. }
+        )
     }
 
     /// All of it, mixed down to one channel at `rate` hertz.
     pub fn read(self, rate: u32) -> Result<Vec<f32>> {
-        // It refuses a rate that is out of range.
-        Resampler::new(rate, rate)?;
-        let mut samples = Vec::new();
-        self.open(rate)?
-            .0
-            .try_for_each(|piece| piece.map(|piece| samples.extend(piece)))?;
-        Ok(samples)
+        let (sound, _) = self.open(Converter::mixing(rate)?)?;
+        sound.read(usize::MAX).map(Option::unwrap_or_default)
     }
 
-    /// Its pieces at `rate`, and its length in seconds if that is known. Samples that were given
-    /// in pieces come in as many, and one more.
-    pub(super) fn open(self, rate: u32) -> Result<(Pieces, Option<f64>)> {
+    /// Its sound, and its length in seconds if that is known.
+    pub(super) fn open(self, converter: Converter) -> Result<(Sound, Option<f64>)> {
         let recording = match self.0 {
-            Source::File(path) => Recording::open(&path, rate)?,
-            Source::Bytes(file) => Recording::from_bytes(file, rate)?,
-            Source::Stream(stream) => Recording::from_stream(stream, rate)?,
-            Source::Pieces(mut pieces, from, len) => {
-                let mut resampler = Some(Resampler::new(from, rate)?);
-                let next = move || match pieces.next() {
-                    Some(Ok(piece)) if !piece.iter().all(|x| x.is_finite()) => Some(Err(
-                        Error::argument("audio", "has samples that are NaN or infinite"),
+            Source::File(path) => Recording::open(&path)?,
+            Source::Bytes(file) => Recording::from_bytes(file)?,
+            Source::Stream(stream) => Recording::from_stream(stream)?,
+            Source::Samples { pieces, rate, len } => {
+                check_rate(rate)?;
+                let checked = move |channels: Result<Channels>| match channels? {
+                    channels if channels.iter().flatten().all(|x| x.is_finite()) => {
+                        Ok(Piece::Sound { channels, rate })
+                    }
+                    _ => Err(Error::argument(
+                        "audio",
+                        "has samples that are NaN or infinite",
                     )),
-                    Some(piece) => resampler
-                        .as_mut()
-                        .map(|resampler| piece.map(|piece| resampler.push(&piece))),
-                    None => resampler.take().map(|resampler| Ok(resampler.finish())),
                 };
+                let duration = len.map(|len| len as f64 / f64::from(rate));
                 return Ok((
-                    Box::new(std::iter::from_fn(next)),
-                    len.map(|len| len as f64 / f64::from(from)),
+                    Sound::new("audio".into(), pieces.map(checked), converter),
+                    duration,
                 ));
             }
         };
         let duration = recording.duration();
-        Ok((Box::new(recording), duration))
+        Ok((
+            Sound::new(recording.name().into(), recording, converter),
+            duration,
+        ))
     }
 }
 

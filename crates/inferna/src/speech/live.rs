@@ -4,33 +4,34 @@ use std::future::poll_fn;
 use std::sync::mpsc::{Sender, channel};
 
 use inferna_core::{Error, Result};
-use inferna_media::Resampler;
+use inferna_media::check_rate;
 
-use super::{Audio, SAMPLE_RATE, Segment, Step, TranscribeOptions, Transcriber, Transcription};
+use super::audio::Channels;
+use super::{Audio, Segment, Step, TranscribeOptions, Transcriber, Transcription};
 
 /// Takes samples, and gives the segments that they settle. A segment is settled by a pause, or by
-/// 15 seconds of speech, and never changes.
+/// 15 seconds of speech, and never changes. With the option `provisional` it also gives
+/// [provisional](Segment::provisional) ones.
 #[derive(Debug)]
 pub struct LiveTranscription {
-    input: Sender<Result<Vec<f32>>>,
+    input: Sender<Result<Channels>>,
     transcription: Transcription,
     /// Pieces whose segments have not all been received.
     unconsumed: usize,
-    settled: Vec<Segment>,
+    found: Vec<Segment>,
 }
 
 impl Transcriber {
     /// Starts to transcribe one channel of samples from -1 to 1, at `rate` hertz.
     pub fn live(&self, rate: u32, options: &TranscribeOptions) -> Result<LiveTranscription> {
-        // It refuses a rate that is out of range.
-        Resampler::new(rate, SAMPLE_RATE)?;
+        check_rate(rate)?;
         let (input, pieces) = channel();
         let transcription = self.start(Audio::live(pieces.into_iter(), rate), options, true)?;
         Ok(LiveTranscription {
             input,
             transcription,
             unconsumed: 0,
-            settled: Vec::new(),
+            found: Vec::new(),
         })
     }
 }
@@ -43,12 +44,18 @@ impl LiveTranscription {
 
     /// As [`push`](Self::push). If this future is dropped, its segments come with the next call's.
     pub async fn push_async(&mut self, samples: &[f32]) -> Result<Vec<Segment>> {
+        self.push_channels(vec![samples.into()]).await
+    }
+
+    /// As [`push_async`](Self::push_async), for channels of one length.
+    #[doc(hidden)]
+    pub async fn push_channels(&mut self, channels: Channels) -> Result<Vec<Segment>> {
         // A thread that has gone has left its reason, which is read below.
-        let _ = self.input.send(Ok(samples.into()));
+        let _ = self.input.send(Ok(channels));
         self.unconsumed += 1;
         while self.unconsumed > 0 {
             match poll_fn(|cx| self.transcription.poll_step(cx)).await {
-                Some(Ok(Step::Segment(segment))) => self.settled.push(segment),
+                Some(Ok(Step::Segment(segment))) => self.found.push(segment),
                 Some(Ok(Step::Consumed)) => self.unconsumed -= 1,
                 Some(Ok(_)) => {}
                 Some(Err(_)) | None => {
@@ -60,7 +67,7 @@ impl LiveTranscription {
                 }
             }
         }
-        Ok(std::mem::take(&mut self.settled))
+        Ok(std::mem::take(&mut self.found))
     }
 
     /// Ends the audio. What it returns gives the last segments, and then the whole transcript.

@@ -16,6 +16,8 @@
 
 mod audio;
 mod live;
+#[cfg(feature = "streaming-audio")]
+mod microphone;
 mod piper;
 mod sentences;
 mod transcriber;
@@ -23,11 +25,15 @@ mod transcription;
 mod voice;
 
 pub use audio::Audio;
-pub use inferna_core::{SpeechLoadOptions, TranscribeOptions};
-#[doc(hidden)]
-pub use inferna_media::{WavWriter, to_pcm16};
-pub use inferna_whisper::{SAMPLE_RATE, Segment, Transcript, Word};
+pub use inferna_core::{Gap, SpeechLoadOptions, SubtitleOptions, TranscribeOptions};
+pub use inferna_media::{AudioEncoder, AudioFormat, Ending};
+pub use inferna_transcript::{
+    Segment, SubtitleFormat, SubtitleWriter, Transcript, Turn, Turns, Word,
+};
+pub use inferna_whisper::SAMPLE_RATE;
 pub use live::LiveTranscription;
+#[cfg(feature = "streaming-audio")]
+pub use microphone::Microphone;
 #[doc(hidden)]
 pub use piper::PiperName;
 #[doc(hidden)]

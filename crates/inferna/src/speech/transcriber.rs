@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_channel::mpsc::{UnboundedSender, unbounded};
 use inferna_core::{Error, Options, Progress, Result, Token, check_process, claim_process};
+use inferna_media::Converter;
 use inferna_whisper::{Model, Session, Vocabulary};
 use parking_lot::FairMutex;
 
@@ -162,8 +163,17 @@ impl Job {
         let _ = self.sink.unbounded_send(Ok(step));
     }
 
+    fn send_segments(&self, session: &mut Session) {
+        std::iter::from_fn(|| session.next_segment())
+            .for_each(|segment| self.send(Step::Segment(segment)));
+    }
+
     fn run(&self, audio: Audio, mut session: Session) -> Result<Transcript> {
-        let ((pieces, total), mut reported) = (audio.open(SAMPLE_RATE)?, 0.0);
+        let converter = match session.is_by_channel() {
+            true => Converter::by_channel(SAMPLE_RATE)?,
+            false => Converter::mixing(SAMPLE_RATE)?,
+        };
+        let ((mut sound, total), mut reported) = (audio.open(converter)?, 0.0);
         let report = |done: f64| {
             self.send(Step::Progress {
                 done,
@@ -171,21 +181,20 @@ impl Job {
             })
         };
         report(0.0);
-        for piece in pieces.map(Some).chain([None]) {
+        for piece in sound.by_ref().map(Some).chain([None]) {
             let ended = piece.is_none();
             session.push(&piece.transpose()?.unwrap_or_default());
-            while session.has_window(ended) {
+            while session.has_work(ended) {
                 let mut model = self.loaded.model.lock();
-                let segments =
-                    session.transcribe(model.as_mut().ok_or(Error::Closed)?, ended, &|| {
-                        self.is_over()
-                    })?;
-                segments
-                    .iter()
-                    .for_each(|segment| self.send(Step::Segment(segment.clone())));
+                session.work(model.as_mut().ok_or(Error::Closed)?, ended, &|| {
+                    self.is_over()
+                })?;
+                self.send_segments(&mut session);
                 reported = session.position();
                 report(reported);
             }
+            // Silence on one channel may have released the segments of another.
+            self.send_segments(&mut session);
             if self.is_over() {
                 return Err(Error::Cancelled);
             }
@@ -197,7 +206,7 @@ impl Job {
                 self.send(Step::Consumed);
             }
         }
-        let transcript = session.finish();
+        let transcript = session.finish(sound.into_gaps());
         self.send(Step::Progress {
             done: transcript.duration,
             total: Some(transcript.duration),

@@ -11,8 +11,7 @@ use inferna_core::{Error, Result, check_process};
 use super::{Segment, Transcript};
 
 /// What a transcription's thread reports.
-#[derive(Debug, Clone, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone)]
 #[allow(missing_docs)]
 pub enum Step {
     Segment(Segment),

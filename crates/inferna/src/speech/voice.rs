@@ -6,6 +6,7 @@ use inferna_core::{
     Error, LoadOptions, Options, Result, SpeechLoadOptions, claim_process, fresh_seed,
 };
 use inferna_llama::{Header, Speaker};
+use inferna_media::Converter;
 
 use super::{Audio, sentences};
 use crate::models;
@@ -71,14 +72,10 @@ impl Voice {
             .speaker
             .voice_rate()
             .ok_or_else(|| Error::argument("speaker", "this vocoder cannot listen to a voice"))?;
-        let mut samples = Vec::new();
-        for piece in recording.into().open(rate)?.0 {
-            samples.extend(piece?);
-            if samples.len() > MAX_REFERENCE_SECONDS * rate as usize {
-                return Err(Error::argument("speaker", "is longer than a minute"));
-            }
-        }
-        self.speaker.imitate(samples)
+        let (sound, _) = recording.into().open(Converter::mixing(rate)?)?;
+        let samples = sound.read(MAX_REFERENCE_SECONDS * rate as usize)?;
+        self.speaker
+            .imitate(samples.ok_or_else(|| Error::argument("speaker", "is longer than a minute"))?)
     }
 
     /// Fails if it cannot speak until it has been given a recording to [`imitate`](Self::imitate).

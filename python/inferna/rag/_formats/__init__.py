@@ -52,9 +52,9 @@ LOADERS = [
     Loader("subtitles", ".srt .vtt", "webvtt", 1, timed.subtitles),
     Loader(
         "recording",
-        ".wav .aif .aiff .caf .mp3 .flac .ogg .oga .opus .m4a .m4b .mp4 .mov .webm .mkv",
+        ".wav .aif .aiff .caf .mp3 .flac .ogg .oga .opus .m4a .m4b .mp4 .mov .webm .mkv .m2ts",
         "",
-        1,
+        2,
         timed.recording,
     ),
 ]

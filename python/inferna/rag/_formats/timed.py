@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
+from ...whisper._results import line
 from .._documents import Document, Omission, Part
 from .._files import NotRequestedError
 from .file import File
@@ -80,5 +81,10 @@ def subtitles(file: File) -> Iterator[Part]:
 def recording(file: File) -> Iterator[Part]:
     if file.tools.transcriber is None:
         raise NotRequestedError("is a recording, which needs transcriber=True or --transcribe")
-    segments = file.tools.transcriber.transcribe(file.path or file.data).segments
-    yield from _passages((each.start, each.end, each.text.strip()) for each in segments)
+    transcript = file.tools.transcriber.transcribe(file.path or file.data)
+    yield from _passages((each.start, each.end, line(each).strip()) for each in transcript.segments)
+    if gaps := transcript.gaps:
+        yield Omission(
+            f"{len(gaps)} stretches of its sound are left out, "
+            f"the first at {gaps[0].start:.0f} s: {gaps[0].reason}"
+        )

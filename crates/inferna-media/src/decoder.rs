@@ -29,6 +29,8 @@ const LOSSY: [AudioCodecId; 4] = [
     codecs::CODEC_ID_VORBIS,
 ];
 const MAX_PEAK: f32 = 16.0;
+/// A header can ask for gigabytes of buffers.
+const MAX_CHANNELS: usize = 256;
 
 /// One or more channels of the same length.
 pub struct Sound {
@@ -73,6 +75,12 @@ impl Decoder {
         if let Some(rate) = params.sample_rate.filter(|&rate| check_rate(rate).is_err()) {
             return Err(format!(
                 "has a sample rate of {rate} Hz, which is out of range"
+            ));
+        }
+        let channels = params.channels.as_ref().map_or(0, |all| all.count());
+        if channels > MAX_CHANNELS {
+            return Err(format!(
+                "has {channels} channels, and at most {MAX_CHANNELS} can be read"
             ));
         }
         let made = CODECS.make_audio_decoder(&params, &Default::default());

@@ -16,6 +16,7 @@ mod mpeg;
 mod ogg;
 mod pcm;
 mod probe;
+mod programs;
 mod tags;
 mod track;
 mod transport;
@@ -40,6 +41,8 @@ pub enum Event {
     Restart,
     /// Something was left out that takes no time.
     Skipped(String),
+    /// What follows cannot be decoded, until the next codec.
+    Refused(Refusal),
 }
 
 /// Packets that follow one another with no break.

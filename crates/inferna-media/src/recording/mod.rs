@@ -78,7 +78,7 @@ impl Recording {
         Ok(recording)
     }
 
-    /// Its length in seconds, if its header or its size tells. Joined files can last longer.
+    /// An estimate of its seconds, from its header or its size. Joined files can last longer.
     pub fn duration(&self) -> Option<f64> {
         self.duration
     }
@@ -148,6 +148,7 @@ impl Recording {
                 Event::Packets(packets) => self.decode(packets),
                 Event::Damage(estimate) => self.timeline.damage(estimate),
                 Event::Short(seconds) => self.timeline.short(seconds),
+                Event::Refused(refusal) => self.refuse(&refusal)?,
                 Event::Restart => self.timeline.restart(),
                 Event::Skipped(what) => self.timeline.skipped(what),
             }

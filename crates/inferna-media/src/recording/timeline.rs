@@ -151,7 +151,7 @@ impl Timeline {
     fn fill(&mut self, seconds: f64, reason: &str) {
         let allowed = MAX_SILENCE + 10.0 * (self.position - self.filled) - self.filled;
         let Some((channels, rate)) = self.shape.filter(|_| seconds <= allowed) else {
-            return self.report(Some(0.0), if reason == MISSING { LEAP } else { reason });
+            return self.report(Some(0.0), if seconds > allowed { LEAP } else { reason });
         };
         let len = (seconds * f64::from(rate)).round() as usize;
         let seconds = len as f64 / f64::from(rate);

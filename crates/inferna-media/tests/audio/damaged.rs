@@ -1,6 +1,8 @@
 //! Damage in the middle of a file.
 
 use std::io::Read;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use inferna_core::Error;
 use inferna_media::{Piece, Recording};
@@ -111,6 +113,15 @@ fn a_pipe_that_breaks_is_an_error() {
 #[test]
 fn any_damage_ends_in_sound_or_in_a_clear_error() {
     needs_ffmpeg!();
+    // symphonia's panics are caught on purpose, but that must not hide ours.
+    static OURS: AtomicBool = AtomicBool::new(false);
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let file = panic.location().map(|place| Path::new(place.file()));
+        let ours = file.is_some_and(|file| file.starts_with("crates/inferna-media/src"));
+        OURS.fetch_or(ours, Ordering::Relaxed);
+        report(panic);
+    }));
     let mut files = kinds(&[]);
     files.extend(
         ["-c:a alac a.caf", "-c:a adpcm_ima_wav a.wav", "a.mp2"].map(|name| (name, made(name))),
@@ -140,8 +151,7 @@ fn any_damage_ends_in_sound_or_in_a_clear_error() {
         let (mut seconds, mut reached) = (0.0, 0.0);
         let pieces = Recording::from_bytes(file.into()).and_then(Iterator::collect);
         for piece in pieces.or_else(|error| match error {
-            // That is how a panic is reported.
-            Error::InvalidArgument { reason, .. } if !reason.contains("too damaged") => Ok(vec![]),
+            Error::InvalidArgument { .. } => Ok(vec![]),
             error => Err(TestCaseError::fail(error.to_string())),
         })? {
             match piece {
@@ -156,6 +166,7 @@ fn any_damage_ends_in_sound_or_in_a_clear_error() {
                 }
             }
         }
+        prop_assert!(!OURS.swap(false, Ordering::Relaxed));
         prop_assert!(reached <= seconds + 1e-6 && seconds < 700.0);
         Ok(())
     });

@@ -124,6 +124,23 @@ fn a_file_that_was_cut_does_not_hide_the_next() {
 }
 
 #[test]
+fn a_transport_stream_may_change_its_streams() {
+    needs_ffmpeg!();
+    check(
+        &[
+            &made(TS),
+            &made(&format!("{VIDEO} -c:v mpeg4 -c:a mp2 a.ts")),
+        ],
+        b"",
+    );
+    let heard = hear(&[made(TS), made("-c:a ac3 -ar 32000 a.ts")].concat());
+    let [gap] = &heard.gaps[..] else {
+        panic!("{:?}", heard.gaps)
+    };
+    assert!(gap.end.is_none() && gap.reason.contains("AC-3"));
+}
+
+#[test]
 fn a_part_that_cannot_be_read_is_a_gap() {
     needs_ffmpeg!();
     let heard = hear(&[made("a.flac"), made("-c:a aac a.flv")].concat());

@@ -7,6 +7,7 @@ fn main() {
     let source = PathBuf::from(variable("DEP_WHISPER_ROOT")).join("whisper.cpp");
     let version = variable("DEP_WHISPER_WHISPER_CPP_VERSION");
     println!("cargo::rerun-if-changed=src/shim.cpp");
+    println!("cargo::rerun-if-changed=src/graphs.h");
     println!("cargo::rustc-env=WHISPER_VERSION={version}");
     // Clippy runs this script again, and links nothing.
     if cfg!(clippy) {

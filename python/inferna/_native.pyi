@@ -1,4 +1,4 @@
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias, final
 
@@ -7,6 +7,7 @@ _Progress: TypeAlias = Callable[[str, str, int, int], object]
 
 __all__ = [
     "AtomicFile",
+    "AudioEncoder",
     "Batch",
     "Chain",
     "Context",
@@ -18,10 +19,7 @@ __all__ = [
     "Gguf",
     "Image",
     "ImageModel",
-    "AudioEncoder",
     "Live",
-    "SubtitleWriter",
-    "Turns",
     "MediaSources",
     "Model",
     "ModelOptions",
@@ -31,8 +29,10 @@ __all__ = [
     "Server",
     "ServerSettings",
     "Speculative",
+    "SubtitleWriter",
     "Transcriber",
     "Transcription",
+    "Turns",
     "Upscaler",
     "Voice",
     "Weights",

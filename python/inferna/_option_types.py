@@ -428,6 +428,10 @@ class TranscribeOptions(TypedDict, total=False):
     true."""
     full_window: bool | None
     """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
+    batch_size: int | None
+    """How many windows of a recording are decoded together. More are faster; fewer take less
+    memory, and give their text sooner. By default it is up to 12, by the model's size. From 1 to
+    32."""
 
 
 class SubtitleOptions(TypedDict, total=False):
@@ -816,6 +820,10 @@ class TranscribeFields:
     true."""
     full_window: bool | None = None
     """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
+    batch_size: int | None = None
+    """How many windows of a recording are decoded together. More are faster; fewer take less
+    memory, and give their text sooner. By default it is up to 12, by the model's size. From 1 to
+    32."""
 
 
 @dataclass(kw_only=True, slots=True)

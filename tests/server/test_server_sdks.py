@@ -390,8 +390,8 @@ def test_speech(gpt):
         seconds = recording.getnframes() / recording.getframerate()
     fast = gpt.audio.speech.create(**ask, response_format="pcm", speed=2).content
     assert 0.3 < len(fast) / 48_000 / seconds < 0.8
-    with pytest.raises(openai.BadRequestError, match=r"response_format: .*mp3.*wav"):
-        gpt.audio.speech.create(**ask, response_format="mp3")
+    with pytest.raises(openai.BadRequestError, match=r"response_format: .*aac.*mp3"):
+        gpt.audio.speech.create(**ask, response_format="aac")
 
 
 @pytest.mark.full

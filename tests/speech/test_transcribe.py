@@ -21,17 +21,6 @@ pytestmark = pytest.mark.download
 SAID = words(JFK_TEXT)
 
 
-@pytest.fixture(scope="module")
-def ears():
-    with inferna.Transcriber(TINY) as transcriber:
-        yield transcriber
-
-
-@pytest.fixture(scope="module")
-def jfk():
-    return load_audio(JFK)
-
-
 def test_the_reference_recording_word_for_word():
     original = ROOT.parent / "shared" / "reference" / "audio" / "jfk.wav"
     result = inferna.transcribe(original if original.exists() else JFK)
@@ -51,6 +40,8 @@ def test_the_reference_recording_word_for_word():
         ("a.m4a", "-ar 44100"),
         ("video.mp4", "-f lavfi -i color=s=16x16:r=2:d=11 -c:v mpeg4"),
         ("video.webm", "-f lavfi -i color=s=16x16:r=2:d=11 -c:v libvpx"),
+        ("broadcast.ts", "-f lavfi -i color=s=16x16:r=25:d=11 -ar 48000"),
+        ("opposite.wav", "-af pan=stereo|c0=c0|c1=-1*c0"),
         ("misnamed.mp3", "-f flac"),
     ],
 )
@@ -91,6 +82,7 @@ def test_arrays_bytes_and_files(ears, jfk):
         (fast, 44100),
         (np.stack([jfk, jfk]).astype(np.float64), None),
         (np.stack([fast, fast], axis=1), 44100),
+        (np.stack([jfk, -jfk], axis=1), None),
     ]:
         samples = load_audio(audio, rate)
         assert np.corrcoef(samples[: 10 * RATE], jfk[: 10 * RATE])[0, 1] > 0.99
@@ -165,6 +157,10 @@ def test_options_are_honoured(ears, jfk):
         ({"beam_size": 0}, "beam_size"),
         ({"beam_size": 2, "temperature": 0.5}, "beam_size"),
         ({"initial_prompt": "x " * 900}, "initial_prompt"),
+        ({"keywords": ["x"] * 300}, "keywords"),
+        ({"languages": ["en", "Klingon"]}, "languages"),
+        ({"language": "en", "multilingual": True}, "multilingual"),
+        ({"provisional": True}, "provisional: is only for live"),
         ({"n_threads": 1}, "n_threads"),
         ({"sample_rate": 0}, "rate"),
         ({"on_progress": 1}, "on_progress"),
@@ -201,7 +197,7 @@ def test_the_shape_of_large_v3_turbo(tmp_path, jfk):
 
 def test_a_stream_reports_progress_and_can_be_cancelled(ears, jfk):
     seen, talk = [], np.tile(np.concatenate([jfk, silence(4)]), 3)
-    stream = ears.transcribe(talk, stream=True, on_progress=lambda *done: seen.append(done))
+    stream = ears.transcribe(talk, stream=True, batch_size=1, on_progress=lambda *d: seen.append(d))
     assert list(stream) == stream.result().segments and words(stream.result()) == 3 * SAID
     assert sorted(seen) == seen and len(seen) > 3 and seen[-1] == (45, 45)
     with ears.transcribe(np.tile(talk, 100), stream=True) as endless:
@@ -291,6 +287,40 @@ def test_a_recording_that_was_cut_off_is_read_to_its_end(ears, jfk):
     with wave.open(io.BytesIO(file)) as header:
         assert header.getnframes() > 10 * RATE
     assert words(ears.transcribe(file)) == SAID[:5]
+
+
+def test_joined_files_are_read_whole(ears):
+    parts = [ffmpeg("-i", JFK, "-ar", rate, "-f", "mp3", "-") for rate in (44100, 48000)]
+    result = ears.transcribe(JFK.read_bytes().join(parts))
+    assert error_rate(3 * f"{JFK_TEXT} ", result) < 0.1 and result.gaps == []
+
+
+def test_a_wav_file_whose_size_was_never_written(ears, jfk):
+    file = inferna.Audio(jfk, RATE).to_wav()
+    assert words(ears.transcribe(file[:4] + bytes(4) + file[8:40] + bytes(4) + file[44:])) == SAID
+
+
+def test_damage_is_reported_and_later_times_hold(ears, jfk, tmp_path, caplog):
+    inferna.Audio(np.concatenate([silence(8), jfk]), RATE).save(tmp_path / "whole.wav")
+    flags = ["-c:a", "libopus", "-vbr", "off", "-cluster_time_limit", "1000", "-f", "webm", "-"]
+    file = bytearray(ffmpeg("-i", tmp_path / "whole.wav", *flags))
+    file[len(file) // 8 : len(file) // 4] = bytes(len(file) // 4 - len(file) // 8)
+    result = ears.transcribe(file)
+    [gap] = result.gaps
+    assert 1.5 < gap.start < 3 and 4.5 < gap.end < 6 and "skipped" in caplog.text
+    assert words(result) == SAID and result.segments[0].start == pytest.approx(8.3, abs=0.2)
+
+
+def test_a_batch_gives_what_its_windows_give_alone(ears, jfk):
+    talk = np.concatenate([jfk, silence(4), jfk[: 8 * RATE], silence(4), jfk[8 * RATE :]])
+    for beams in (1, 3):
+        alone, together = (
+            ears.transcribe(talk, language="en", beam_size=beams, batch_size=size)
+            for size in (1, 3)
+        )
+        assert words(together) == words(alone) == 2 * SAID
+        starts = [[each.start for each in result.segments] for result in (alone, together)]
+        assert starts[0] == pytest.approx(starts[1], abs=0.05)
 
 
 def test_the_only_ggml_is_that_of_llama_cpp():

@@ -1,11 +1,13 @@
-"""Text to speech. Piper speaks; no trained GGUF voice can be had, so that route is only refused."""
+"""Text to speech with Piper, and what is refused as a GGUF voice."""
 
 import wave
 
 import inferna
+import numpy as np
 import pytest
+from inferna.whisper import load_audio
 from support import cli, companions, output, python, tiny
-from support.sound import SENTENCES, TINY, error_rate
+from support.sound import JFK, RATE, SENTENCES, TINY, error_rate, ffmpeg
 
 pytestmark = pytest.mark.download
 
@@ -41,7 +43,16 @@ def test_speed_and_saving(voice, tmp_path):
     with wave.open(str(tmp_path / "a.wav")) as file:
         assert (file.getnframes(), file.getframerate()) == (len(fast.samples), fast.sample_rate)
     with pytest.raises(inferna.InvalidArgumentError, match=r"\.wav"):
-        fast.save(tmp_path / "a.mp3")
+        fast.save(tmp_path / "a.aac")
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.opus", "a.ogg", "a.FLAC"])
+def test_compressed_files_hold_the_same_sound(tmp_path, name):
+    audio = inferna.Audio(load_audio(JFK)[: 3 * RATE], RATE)
+    audio.save(tmp_path / name)
+    read = np.frombuffer(ffmpeg("-i", tmp_path / name, "-ar", RATE, "-f", "f32le", "-"), "f4")
+    assert len(read) == 3 * RATE and np.corrcoef(read, audio.samples)[0, 1] > 0.95
+    assert (tmp_path / name).stat().st_size < 0.8 * len(audio.to_wav())
 
 
 @pytest.mark.parametrize(

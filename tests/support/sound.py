@@ -10,6 +10,7 @@ import jiwer
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from inferna.whisper import load_audio
 from safetensors.numpy import load_file, save_file
 
 from . import DATA
@@ -75,3 +76,23 @@ def turbo_shaped(folder):
     config |= {"num_mel_bins": 128, "vocab_size": 51866, "decoder_layers": 2}
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def said(text, voice="en-us"):
+    """By espeak-ng, from its first sound to its last."""
+    samples = load_audio(run("espeak-ng", "-v", voice, "-s", "140", "--stdout", text))
+    first, last = np.flatnonzero(np.abs(samples) > 0.01)[[0, -1]]
+    return samples[first:last]
+
+
+def call():
+    """Two channels. The second speaks in a pause of the first, at 3 s, and again at 12.4 s."""
+    jfk, left, right = load_audio(JFK), silence(15), silence(15)
+    for channel, start, samples in [
+        (left, 0, jfk[: int(2.5 * RATE)]),
+        (right, 3, said("Good morning.")),
+        (left, 4.5, jfk[3 * RATE : int(10.6 * RATE)]),
+        (right, 12.4, said("Thank you very much.")),
+    ]:
+        channel[int(start * RATE) :][: len(samples)] = samples
+    return np.stack([left, right], axis=1)

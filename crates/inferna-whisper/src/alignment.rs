@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::segmenter::{FRAME, Window};
+use crate::segmenter::{FRAME, Window, energy};
 use crate::time::POSITION;
 use crate::words::Spelling;
 
@@ -20,63 +20,16 @@ const PAUSE_COSTS: [f32; 2] = [5.0, 1.0];
 /// Attention leaves a word early. It lasts until the next quiet, within this many positions.
 const LONGEST_TAIL: usize = 35;
 
-/// Each alignment head's query for each token, and its key for each position of sound.
-pub(crate) struct Attention {
-    pub heads: usize,
-    pub head_size: usize,
-    pub queries: Vec<f32>,
-    pub keys: Vec<f32>,
-}
-
-/// Eight sums side by side, which a compiler may vectorize.
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let sums = a.iter().zip(b).fold([0.0; 8], |sums, (a, b)| {
-        std::array::from_fn(|i| sums[i] + a[i] * b[i])
-    });
-    sums.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
-}
-
-impl Attention {
-    /// For each token from `first` on, how well each position suits the token after it.
-    pub fn scores(&self, first: usize) -> Vec<Vec<f32>> {
-        let [tokens, positions] =
-            [&self.queries, &self.keys].map(|all| all.len() / self.heads / self.head_size);
-        // The keys have the other half of the scale.
-        let scale = (self.head_size as f32).powf(-0.25);
-        let mut weights = vec![vec![0.0; positions]; tokens - first];
-        let heads = self
-            .queries
-            .chunks(tokens * self.head_size)
-            .zip(self.keys.chunks(positions * self.head_size));
-        for (queries, keys) in heads {
-            for (query, mean) in queries.chunks(self.head_size).skip(first).zip(&mut weights) {
-                let mut row = Vec::from_iter(
-                    keys.chunks(self.head_size)
-                        .map(|key| scale * dot(query, key)),
-                );
-                let best = row.iter().copied().fold(f32::MIN, f32::max);
-                row.iter_mut()
-                    .for_each(|logit| *logit = (*logit - best).exp());
-                let total = row.iter().sum::<f32>() * self.heads as f32;
-                mean.iter_mut()
-                    .zip(row)
-                    .for_each(|(mean, weight)| *mean += weight / total);
-            }
-        }
-        let delayed = |row: Vec<f32>| {
-            (0..positions)
-                .map(|at| 10.0 * row[at.saturating_sub(LEAD)].sqrt())
-                .collect()
-        };
-        weights.into_iter().map(delayed).collect()
-    }
+/// How well each position suits a token, from the attention of the token before it.
+pub(crate) fn scores(weights: &[f32]) -> Vec<f32> {
+    (0..weights.len())
+        .map(|at| 10.0 * weights[at.saturating_sub(LEAD)].sqrt())
+        .collect()
 }
 
 /// For each position, the evidence that nobody speaks in it. It is negative where somebody may.
-fn quietness(window: &Window<'_>) -> Vec<f32> {
-    let decibels =
-        |samples: &[f32]| 10.0 * (dot(samples, samples) / POSITION as f32 + 1e-10).log10();
+fn quietness(window: &Window) -> Vec<f32> {
+    let decibels = |samples: &[f32]| 10.0 * (energy(samples) / POSITION as f32 + 1e-10).log10();
     let levels = Vec::from_iter(window.samples.chunks(POSITION).map(decibels));
     let mut sorted = levels.clone();
     sorted.sort_by(f32::total_cmp);
@@ -169,7 +122,7 @@ fn viterbi(states: &[State], positions: usize) -> Option<Vec<usize>> {
 pub(crate) fn times(
     scores: &[Vec<f32>],
     words: &[&Spelling],
-    window: &Window<'_>,
+    window: &Window,
 ) -> Vec<Range<usize>> {
     let (quiet, samples) = (quietness(window), window.samples.len());
     let states = states(scores, words, &quiet);
@@ -217,8 +170,8 @@ mod tests {
         let voiced = Vec::from_iter(samples.iter().step_by(FRAME).map(|&sample| sample > 0.01));
         let window = Window {
             start: 0,
-            samples: &samples,
-            voiced: &voiced,
+            samples,
+            voiced,
             is_cut_short: false,
         };
         let words = Vec::from_iter(spoken.iter().map(|spoken| Spelling {

@@ -3,17 +3,18 @@
 use inferna_core::Result;
 use inferna_transcript::Segment;
 
+use crate::batch::{Batch, Feed, Sequence};
 use crate::hallucination::{self, Evidence};
-use crate::model::{EncoderOutput, Stop};
 use crate::plan::Plan;
 use crate::search::{Hypothesis, Piece, Search};
 use crate::segmenter::Window;
 use crate::{Vocabulary, alignment, rules, seconds, words};
 
 pub(crate) struct Heard<'a> {
-    encoded: EncoderOutput<'a>,
+    /// In its batch.
+    place: usize,
     vocabulary: &'a Vocabulary,
-    window: &'a Window<'a>,
+    pub window: &'a Window,
     plan: &'a Plan,
     pub language: usize,
     /// The probability that it has no speech.
@@ -21,32 +22,48 @@ pub(crate) struct Heard<'a> {
 }
 
 impl<'a> Heard<'a> {
-    pub fn new(
-        mut encoded: EncoderOutput<'a>,
+    /// Takes the decoder's first step for each window of a batch. `language` chooses from its logits.
+    pub fn all(
+        batch: &mut Batch<'_>,
         vocabulary: &'a Vocabulary,
-        window: &'a Window<'a>,
+        windows: &[&'a Window],
         plan: &'a Plan,
-        last_language: Option<usize>,
-    ) -> Result<Self> {
-        let first = encoded.begin(&[vocabulary.start()])?;
-        Ok(Self {
-            encoded,
+        mut language: impl FnMut(usize, &[f32]) -> usize,
+    ) -> Result<Vec<Self>> {
+        let (mut sequences, tokens) = (
+            Vec::from_iter((0..windows.len()).map(Sequence::new)),
+            &[vocabulary.start()],
+        );
+        let feeds = sequences.iter_mut().map(|sequence| Feed {
+            sequence,
+            beam: 0,
+            tokens,
+        });
+        let logits = batch.decode(&mut Vec::from_iter(feeds))?;
+        let heard = |(place, logits): (usize, &[f32])| Self {
+            place,
             vocabulary,
-            window,
+            window: windows[place],
             plan,
-            language: plan.language(&first[vocabulary.language_tokens()], last_language),
-            no_speech: (first[vocabulary.no_speech() as usize] - rules::log_sum_exp(&first)).exp(),
-        })
+            language: language(place, &logits[vocabulary.language_tokens()]),
+            no_speech: (logits[vocabulary.no_speech() as usize] - rules::log_sum_exp(logits)).exp(),
+        };
+        Ok(logits
+            .chunks(vocabulary.size)
+            .enumerate()
+            .map(heard)
+            .collect())
     }
 
-    pub fn search(&mut self, beams: usize, temperature: f32, stop: Stop<'_>) -> Result<Hypothesis> {
-        let search = Search {
-            vocabulary: self.vocabulary,
-            prompt: &self.plan.prompt(self.vocabulary, self.language),
-            samples: self.window.samples.len(),
-            stop,
-        };
-        search.run(&mut self.encoded, beams, temperature)
+    pub fn search(&self, beams: usize, temperature: f32) -> Search {
+        let prompt = self.plan.prompt(self.vocabulary, self.language);
+        Search::new(
+            self.place,
+            self.window.samples.len(),
+            prompt,
+            beams,
+            temperature,
+        )
     }
 
     /// Those of a hypothesis that are not hallucinations.
@@ -59,14 +76,6 @@ impl<'a> Heard<'a> {
                 first_logprob: piece.scores[0].logprob,
                 avg_logprob: piece.avg_logprob(),
             };
-            if std::env::var("DUMP").is_ok() {
-                eprintln!(
-                    "{} {} {evidence:?} {}",
-                    self.window.start,
-                    self.window.samples.len(),
-                    self.vocabulary.text(piece.tokens)
-                );
-            } // DUMP
             !hallucination::is_likely(&self.vocabulary.text(piece.tokens), evidence)
         });
         pieces
@@ -86,12 +95,17 @@ impl<'a> Heard<'a> {
     }
 
     /// Each lasts from its first word to its last, since timestamps are often whole seconds.
-    pub fn aligned_segments(&mut self, pieces: &[Piece<'_>]) -> Result<Vec<Segment>> {
+    pub fn aligned_segments(
+        &self,
+        batch: &mut Batch<'_>,
+        pieces: &[Piece<'_>],
+    ) -> Result<Vec<Segment>> {
         let mut tokens = self.plan.task(self.vocabulary, self.language);
         let prompt = tokens.len();
         tokens.push(self.vocabulary.no_timestamps());
         tokens.extend(pieces.iter().flat_map(|piece| piece.tokens));
-        let scores = self.encoded.attend(&tokens)?.scores(prompt);
+        let weights = batch.attend(self.place, &tokens, self.window.samples.len())?;
+        let scores = Vec::from_iter(weights[prompt..].iter().map(|row| alignment::scores(row)));
         let spelled = Vec::from_iter(pieces.iter().map(|piece| words::of(piece, self.vocabulary)));
         let mut times = alignment::times(
             &scores,

@@ -1,15 +1,18 @@
-//! Speech to text: whisper.cpp's networks on llama.cpp's ggml, with our own loop around them.
+//! Speech to text: whisper.cpp's models on llama.cpp's ggml, with our own graphs and loop.
 //!
 //! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
 
 mod alignment;
-mod channel;
+#[allow(unsafe_code)]
+mod batch;
 mod file;
 mod hallucination;
 mod heard;
+mod mel;
 #[allow(unsafe_code)]
 mod model;
 mod plan;
+mod provisional;
 mod rules;
 mod search;
 mod segmenter;

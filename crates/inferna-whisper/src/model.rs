@@ -11,8 +11,8 @@ use inferna_runtime::{Compute, Placement, Threads, c_path, enter, owned, take_er
 use llama_cpp_sys_2 as sys;
 
 use crate::Vocabulary;
-use crate::alignment::Attention;
-use crate::time::POSITION;
+use crate::batch::{Batch, Feed, Sequence};
+use crate::mel::{FREQUENCIES, Mel};
 
 type Raw = *mut c_void;
 /// Asked often, and ends the work by returning true.
@@ -33,32 +33,15 @@ unsafe extern "C" {
         tokens: *mut Token,
         room: i32,
     ) -> i32;
-    fn inferna_whisper_prepare(engine: Raw, sequences: i32) -> bool;
     fn inferna_whisper_alignment_heads(engine: Raw) -> i32;
-    fn inferna_whisper_encode(engine: Raw, samples: *const f32, count: i32, positions: i32)
-    -> bool;
-    fn inferna_whisper_decode(
-        engine: Raw,
-        entries: *const [u32; 3],
-        count: i32,
-        outputs: i32,
-    ) -> *const f32;
-    fn inferna_whisper_fork(engine: Raw, parents: *const u32, count: i32);
-    fn inferna_whisper_attend(
-        engine: Raw,
-        tokens: *const Token,
-        count: i32,
-        positions: i32,
-        queries: *mut f32,
-        keys: *mut f32,
-    ) -> bool;
+    fn inferna_whisper_filters(engine: Raw) -> *const f32;
 
     fn whisper_n_vocab(context: Raw) -> i32;
     fn whisper_token_eot(context: Raw) -> i32;
     fn whisper_token_to_str(context: Raw, token: i32) -> *const c_char;
     fn whisper_model_n_text_layer(context: Raw) -> i32;
     fn whisper_model_n_text_state(context: Raw) -> i32;
-    fn whisper_model_n_text_head(context: Raw) -> i32;
+    fn whisper_model_n_mels(context: Raw) -> i32;
     fn whisper_model_n_audio_layer(context: Raw) -> i32;
     fn whisper_lang_str(language: i32) -> *const c_char;
     fn whisper_lang_str_full(language: i32) -> *const c_char;
@@ -76,15 +59,24 @@ pub struct Model {
     vocabulary: Arc<Vocabulary>,
     /// Whether its decoder was cut down, and then trained only to transcribe.
     pub(crate) is_distilled: bool,
-    alignment_heads: usize,
-    head_size: usize,
+    pub(crate) is_on_gpu: bool,
+    pub(crate) alignment_heads: usize,
+    pub(crate) mel: Mel,
+    batch_size: usize,
 }
 
 // SAFETY: a model belongs to no thread; it only must not be used by two at once.
 unsafe impl Send for Model {}
 
-fn failure() -> Error {
+pub(crate) fn failure() -> Error {
     Error::Engine(take_error())
+}
+
+/// As many windows as have their cells in 256 MB, or in half the model's size, at a byte a value.
+fn batch_size(file_size: usize, layers: usize, width: usize, is_distilled: bool) -> usize {
+    // A distilled model's time goes to its encoder, so a large batch would only delay its text.
+    let most = if is_distilled { 2 } else { 12 };
+    ((file_size / 2).max(256 << 20) / (2 * layers * width * FULL_WINDOW)).clamp(1, most)
 }
 
 impl Model {
@@ -95,14 +87,14 @@ impl Model {
         let placement = Placement::on(&gpu, true);
         let refuse = |what: &str| Error::InvalidModel(format!("{} {what}", path.display()));
         let file = std::fs::File::open(path).map_err(Error::at(path))?;
-        let size = file.metadata().map_err(Error::at(path))?.len();
+        let file_size = file.metadata().map_err(Error::at(path))?.len();
         let free = inferna_runtime::available_memory() as u64;
         crate::file::check(std::io::BufReader::new(file)).map_err(refuse)?;
-        if size > free {
+        if file_size > free {
             return Err(Error::OutOfMemory(format!(
                 "{} needs over {} MiB, and {} MiB are free",
                 path.display(),
-                size >> 20,
+                file_size >> 20,
                 free >> 20
             )));
         }
@@ -121,7 +113,7 @@ impl Model {
         };
         let (raw, repacked) = if let Some(set) = kernels {
             // SAFETY: whisper.cpp sets tensors from a buffer that it refills.
-            unsafe { inferna_kernels::repacking(Repack::all(set, Precision::Fine), open) }
+            unsafe { inferna_kernels::repacking(Repack::all(set, Precision::Coarse), open) }
         } else {
             (open(), Some(0))
         };
@@ -142,6 +134,9 @@ impl Model {
                     owned(whisper_lang_str_full(id)),
                 )
             });
+            let layers = whisper_model_n_text_layer(context) as usize;
+            let is_distilled = layers < whisper_model_n_audio_layer(context) as usize;
+            let filters = whisper_model_n_mels(context) as usize * FREQUENCIES;
             Self {
                 raw,
                 compute,
@@ -150,11 +145,19 @@ impl Model {
                     languages.collect(),
                     size as usize,
                 )),
-                is_distilled: whisper_model_n_text_layer(context)
-                    < whisper_model_n_audio_layer(context),
+                is_distilled,
                 alignment_heads: inferna_whisper_alignment_heads(raw.as_ptr()) as usize,
-                head_size: (whisper_model_n_text_state(context)
-                    / whisper_model_n_text_head(context)) as usize,
+                mel: Mel::new(std::slice::from_raw_parts(
+                    inferna_whisper_filters(raw.as_ptr()),
+                    filters,
+                )),
+                is_on_gpu: gpu.is_some(),
+                batch_size: batch_size(
+                    file_size as usize,
+                    layers,
+                    whisper_model_n_text_state(context) as usize,
+                    is_distilled,
+                ),
             }
         };
         repacked
@@ -163,7 +166,7 @@ impl Model {
     }
 
     /// Runs a call that computes graphs, under a lease.
-    fn forward<T>(&mut self, stop: Stop<'_>, call: impl FnOnce(Raw) -> T) -> T {
+    pub(crate) fn forward<T>(&mut self, stop: Stop<'_>, call: impl FnOnce(Raw) -> T) -> T {
         let lease = self.compute.resources().lease();
         let engine = self.raw.as_ptr();
         self.compute.run(&lease, stop, || call(engine))
@@ -176,9 +179,22 @@ impl Model {
 
     /// The logits that follow `prompt`, and then one more token, for up to ten seconds of sound.
     pub fn logits(&mut self, samples: &[f32], prompt: &[Token], next: Token) -> Result<Vec<f32>> {
-        let mut encoded = self.encode(samples, 512, 1, &|| false)?;
-        let first = encoded.begin(prompt)?;
-        Ok([first, encoded.step(&[next], prompt.len())?.concat()].concat())
+        let mut batch = Batch::encode(self, &[(samples, 512)], 1, MAX_TOKENS, &|| false)?;
+        let sequence = &mut Sequence::new(0);
+        let first = batch.decode(&mut [Feed {
+            sequence,
+            beam: 0,
+            tokens: prompt,
+        }])?;
+        Ok([
+            first,
+            batch.decode(&mut [Feed {
+                sequence,
+                beam: 0,
+                tokens: &[next],
+            }])?,
+        ]
+        .concat())
     }
 
     /// `None` if there are more than `most`.
@@ -199,37 +215,9 @@ impl Model {
         Some(tokens)
     }
 
-    /// Encodes up to `positions` of audio, for a decoder with this many sequences.
-    pub(crate) fn encode(
-        &mut self,
-        samples: &[f32],
-        positions: usize,
-        sequences: usize,
-        stop: Stop<'_>,
-    ) -> Result<EncoderOutput<'_>> {
-        assert!(
-            positions <= FULL_WINDOW && samples.len() <= POSITION * positions && positions >= 50
-        );
-        let heard = samples.len().div_ceil(POSITION).max(1);
-        // whisper.cpp reads outside a very short sound.
-        let mut samples = samples.to_vec();
-        samples.resize(samples.len().max(crate::SAMPLE_RATE as usize), 0.0);
-        enter()?;
-        // SAFETY: the engine is live, and the sizes are in range.
-        let done = self.forward(stop, |engine| unsafe {
-            inferna_whisper_prepare(engine, sequences as i32)
-                && inferna_whisper_encode(
-                    engine,
-                    samples.as_ptr(),
-                    samples.len() as i32,
-                    positions as i32,
-                )
-        });
-        match done {
-            true => Ok(EncoderOutput { heard, model: self }),
-            false if stop() => Err(Error::Cancelled),
-            false => Err(failure()),
-        }
+    /// How many windows are worth decoding together.
+    pub fn batch_size(&self) -> usize {
+        self.batch_size
     }
 }
 
@@ -237,108 +225,5 @@ impl Drop for Model {
     fn drop(&mut self) {
         // SAFETY: the engine is ours.
         unsafe { inferna_whisper_free(self.raw.as_ptr()) }
-    }
-}
-
-/// The encoder's output for one window, with the decoder that attends to it.
-pub(crate) struct EncoderOutput<'a> {
-    model: &'a mut Model,
-    /// The positions that hold sound.
-    heard: usize,
-}
-
-impl EncoderOutput<'_> {
-    /// Starts the first sequence anew, and returns the logits after `prompt`.
-    pub fn begin(&mut self, prompt: &[Token]) -> Result<Vec<f32>> {
-        self.fork(&[]);
-        let entries: Vec<_> = (0..)
-            .zip(prompt)
-            .map(|(position, &token)| [token, position, 0])
-            .collect();
-        Ok(self.decode(&entries, 1)?.remove(0))
-    }
-
-    /// Adds one token to each sequence, at this position, and returns each one's logits.
-    pub fn step(&mut self, tokens: &[Token], position: usize) -> Result<Vec<Vec<f32>>> {
-        let entries: Vec<_> = (0..)
-            .zip(tokens)
-            .map(|(sequence, &token)| [token, position as u32, sequence])
-            .collect();
-        self.decode(&entries, entries.len())
-    }
-
-    fn decode(&mut self, entries: &[[u32; 3]], outputs: usize) -> Result<Vec<Vec<f32>>> {
-        let size = self.model.vocabulary.size;
-        assert!((1..=MAX_TOKENS).contains(&entries.len()));
-        assert!(entries.iter().all(
-            |&[token, position, _]| (token as usize) < size && (position as usize) < MAX_TOKENS
-        ));
-        // SAFETY: a window has been encoded, and the batch, the tokens and the positions are in range.
-        let logits = self.model.forward(&|| false, |engine| unsafe {
-            inferna_whisper_decode(
-                engine,
-                entries.as_ptr(),
-                entries.len() as i32,
-                outputs as i32,
-            )
-        });
-        if logits.is_null() {
-            return Err(failure());
-        }
-        // SAFETY: the shim returns this many rows.
-        Ok(
-            unsafe { std::slice::from_raw_parts(logits, outputs * size) }
-                .chunks(size)
-                .map(Vec::from)
-                .collect(),
-        )
-    }
-
-    /// Makes each sequence what its parent was.
-    pub fn fork(&mut self, parents: &[u32]) {
-        // SAFETY: a state has been prepared.
-        unsafe {
-            inferna_whisper_fork(
-                self.model.raw.as_ptr(),
-                parents.as_ptr(),
-                parents.len() as i32,
-            )
-        }
-    }
-
-    /// How these tokens attend to the sound. It overwrites the first sequence.
-    pub fn attend(&mut self, tokens: &[Token]) -> Result<Attention> {
-        let Model {
-            alignment_heads,
-            head_size,
-            ..
-        } = *self.model;
-        assert!((1..=MAX_TOKENS).contains(&tokens.len()));
-        assert!(
-            tokens
-                .iter()
-                .all(|&token| (token as usize) < self.model.vocabulary.size)
-        );
-        let [mut queries, mut keys] =
-            [tokens.len(), self.heard].map(|rows| vec![0.0; alignment_heads * rows * head_size]);
-        // SAFETY: a window has been encoded, the tokens and positions are in range, and the buffers
-        // have a row of each head for each of them.
-        let done = self.model.forward(&|| false, |engine| unsafe {
-            inferna_whisper_attend(
-                engine,
-                tokens.as_ptr(),
-                tokens.len() as i32,
-                self.heard as i32,
-                queries.as_mut_ptr(),
-                keys.as_mut_ptr(),
-            )
-        });
-        let attention = Attention {
-            heads: alignment_heads,
-            head_size,
-            queries,
-            keys,
-        };
-        done.then_some(attention).ok_or_else(failure)
     }
 }

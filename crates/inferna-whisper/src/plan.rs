@@ -20,7 +20,9 @@ pub(crate) struct Plan {
     /// Text for the prompt, by its option, until `complete` has tokenized it.
     context: Vec<(&'static str, String)>,
     earlier: Vec<Token>,
+    pub is_live: bool,
     pub limits: Limits,
+    pub batch_size: Option<usize>,
     pub skips_silence: bool,
     pub beams: usize,
     pub temperature: f32,
@@ -97,6 +99,8 @@ impl Plan {
             translate: effective.translate,
             context: context.into_iter().flatten().collect(),
             earlier: Vec::new(),
+            is_live: live,
+            batch_size: options.batch_size,
             limits: if multilingual {
                 limits.multilingual()
             } else {
@@ -110,6 +114,19 @@ impl Plan {
             by_channel: effective.by_channel,
             provisional: effective.provisional,
         })
+    }
+
+    /// The language, if there is nothing to detect.
+    pub fn only_language(&self, vocabulary: &Vocabulary) -> Option<usize> {
+        match self.languages[..] {
+            [language] => Some(language),
+            _ => vocabulary.languages.is_empty().then_some(0),
+        }
+    }
+
+    /// The most tokens that a sequence can come to.
+    pub fn longest_sequence(&self) -> usize {
+        self.earlier.len() + 5 + MAX_TOKENS / 2
     }
 
     /// A window's language, from the logit of each and the one that was heard last.

@@ -1,8 +1,9 @@
-//! Decodes one window: by beam search, which is greedy with one beam, or by sampling.
+//! Decodes windows: by beam search, which is greedy with one beam, or by sampling.
 
 use inferna_core::{Error, GenerationOptions, Result, Token, choose, likeliest};
 
-use crate::model::{EncoderOutput, MAX_TOKENS, Stop};
+use crate::batch::{Batch, Feed, Sequence};
+use crate::model::{MAX_TOKENS, Stop};
 use crate::{Vocabulary, rules};
 
 /// What the model thought when it chose a token.
@@ -90,105 +91,148 @@ impl Hypothesis {
     }
 }
 
-pub(crate) struct Search<'a> {
-    pub vocabulary: &'a Vocabulary,
-    pub prompt: &'a [Token],
+/// The search of one window. Above temperature 0 it has one beam, whose draws are the same every time.
+pub(crate) struct Search {
+    prompt: Vec<Token>,
     /// The length of the window.
-    pub samples: usize,
-    pub stop: Stop<'a>,
+    samples: usize,
+    width: usize,
+    beams: Vec<(Hypothesis, Sequence)>,
+    finished: Vec<Hypothesis>,
 }
 
-impl Search<'_> {
-    /// Above temperature 0 there is one beam, and its draws are the same every time.
-    pub fn run(
-        &self,
-        encoded: &mut EncoderOutput<'_>,
+impl Search {
+    /// `window` is its place in the batch.
+    pub fn new(
+        window: usize,
+        samples: usize,
+        prompt: Vec<Token>,
         width: usize,
         temperature: f32,
-    ) -> Result<Hypothesis> {
-        let width = if temperature > 0.0 { 1 } else { width };
-        let sampling = GenerationOptions::new()
-            .temperature(temperature)
-            .top_p(1.0)
-            .min_p(0.0);
-        let mut beams = vec![Hypothesis {
+    ) -> Self {
+        let empty = Hypothesis {
             temperature,
             ..Default::default()
-        }];
-        let mut finished = Vec::new();
-        let mut logits = vec![encoded.begin(self.prompt)?];
-        for position in (self.prompt.len()..MAX_TOKENS).take(MAX_TOKENS / 2) {
-            if (self.stop)() {
-                return Err(Error::Cancelled);
-            }
-            let mut candidates = Vec::new();
-            for (parent, (beam, logprobs)) in (0u32..).zip(beams.iter().zip(&mut logits)) {
-                let annotation = match beam
+        };
+        Self {
+            prompt,
+            samples,
+            width: if temperature > 0.0 { 1 } else { width },
+            beams: vec![(empty, Sequence::new(window))],
+            finished: Vec::new(),
+        }
+    }
+
+    /// Each beam's last token, or at first the prompt.
+    fn feeds(&mut self) -> impl Iterator<Item = Feed<'_>> {
+        self.beams
+            .iter_mut()
+            .enumerate()
+            .map(|(beam, (hypothesis, sequence))| Feed {
+                sequence,
+                beam,
+                tokens: hypothesis
                     .tokens
                     .last()
-                    .and_then(|&last| self.vocabulary.time(last))
-                {
-                    Some(_) => rules::annotation_probability(logprobs, self.vocabulary),
-                    None => 0.0,
-                };
-                rules::apply(logprobs, &beam.tokens, self.samples, self.vocabulary);
-                let tokens = match temperature > 0.0 {
-                    true => Vec::from_iter(
-                        choose(logprobs, &sampling, position as u64).map(|token| token as Token),
-                    ),
-                    false => likeliest(logprobs, width),
-                };
-                candidates.extend(tokens.into_iter().map(|token| {
-                    let logprob = logprobs[token as usize];
-                    (
-                        beam.total_logprob + logprob,
-                        parent,
-                        token,
-                        Score {
-                            logprob,
-                            annotation,
-                        },
-                    )
-                }));
-            }
-            candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let (mut parents, mut next) = (Vec::new(), Vec::new());
-            for (total_logprob, parent, token, score) in
-                candidates.into_iter().take(width - finished.len())
-            {
-                let mut beam = Hypothesis {
-                    total_logprob,
-                    ..beams[parent as usize].clone()
-                };
-                if token != self.vocabulary.end() {
-                    beam.tokens.push(token);
-                    beam.scores.push(score);
-                }
-                beam.cut_loop(self.vocabulary);
-                if token == self.vocabulary.end() || beam.looped {
-                    finished.push(beam);
-                } else {
-                    parents.push(parent);
-                    next.push(beam);
-                }
-            }
-            beams = next;
-            if beams.is_empty() {
-                break;
-            }
-            if width > 1 {
-                encoded.fork(&parents);
-            }
-            logits = encoded.step(
-                &Vec::from_iter(beams.iter().flat_map(|beam| beam.tokens.last().copied())),
-                position,
-            )?;
+                    .map_or(&self.prompt[..], std::slice::from_ref),
+            })
+    }
+
+    /// The tokens that a beam may go on with.
+    fn candidates(
+        &self,
+        beam: &Hypothesis,
+        logits: &mut [f32],
+        vocabulary: &Vocabulary,
+    ) -> Vec<(Token, Score)> {
+        let annotation = match beam.tokens.last().and_then(|&last| vocabulary.time(last)) {
+            Some(_) => rules::annotation_probability(logits, vocabulary),
+            None => 0.0,
+        };
+        rules::apply(logits, &beam.tokens, self.samples, vocabulary);
+        let tokens = if beam.temperature > 0.0 {
+            let sampling = GenerationOptions::new()
+                .temperature(beam.temperature)
+                .top_p(1.0)
+                .min_p(0.0);
+            let seed = (self.prompt.len() + beam.tokens.len()) as u64;
+            Vec::from_iter(choose(logits, &sampling, seed).map(|token| token as Token))
+        } else {
+            likeliest(logits, self.width)
+        };
+        let scored = |token: Token| {
+            (
+                token,
+                Score {
+                    logprob: logits[token as usize],
+                    annotation,
+                },
+            )
+        };
+        tokens.into_iter().map(scored).collect()
+    }
+
+    /// Takes a row of logits for each beam.
+    fn step<'a>(&mut self, rows: impl Iterator<Item = &'a mut [f32]>, vocabulary: &Vocabulary) {
+        let (beams, mut candidates) = (std::mem::take(&mut self.beams), Vec::new());
+        for (parent, logits) in beams.iter().zip(rows) {
+            let own = self.candidates(&parent.0, logits, vocabulary).into_iter();
+            candidates.extend(own.map(|(token, score)| {
+                (parent.0.total_logprob + score.logprob, parent, token, score)
+            }));
         }
-        let best = finished.into_iter().chain(beams).max_by(|a, b| {
+        candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
+        candidates.truncate(self.width - self.finished.len());
+        let room = (MAX_TOKENS - self.prompt.len()).min(MAX_TOKENS / 2);
+        for (total_logprob, (parent, sequence), token, score) in candidates {
+            let mut beam = Hypothesis {
+                total_logprob,
+                ..parent.clone()
+            };
+            if token != vocabulary.end() {
+                beam.tokens.push(token);
+                beam.scores.push(score);
+            }
+            beam.cut_loop(vocabulary);
+            if token == vocabulary.end() || beam.looped || beam.tokens.len() >= room {
+                self.finished.push(beam);
+            } else {
+                self.beams.push((beam, sequence.clone()));
+            }
+        }
+    }
+
+    fn best(self) -> Result<Hypothesis> {
+        let order = |a: &Hypothesis, b: &Hypothesis| {
             b.looped
                 .cmp(&a.looped)
                 .then(a.avg_logprob().total_cmp(&b.avg_logprob()))
-        });
-        best.ok_or_else(|| Error::Engine("the model gave NaN".into()))
+        };
+        self.finished
+            .into_iter()
+            .max_by(order)
+            .ok_or_else(|| Error::Engine("the model gave NaN".into()))
     }
+}
+
+/// Steps the searches together, and returns each one's best hypothesis.
+pub(crate) fn run(
+    mut searches: Vec<Search>,
+    batch: &mut Batch<'_>,
+    vocabulary: &Vocabulary,
+    stop: Stop<'_>,
+) -> Result<Vec<Hypothesis>> {
+    while searches.iter().any(|search| !search.beams.is_empty()) {
+        if stop() {
+            return Err(Error::Cancelled);
+        }
+        let mut logits = batch.decode(&mut Vec::from_iter(
+            searches.iter_mut().flat_map(Search::feeds),
+        ))?;
+        let mut rows = logits.chunks_mut(vocabulary.size);
+        searches
+            .iter_mut()
+            .for_each(|search| search.step(&mut rows, vocabulary));
+    }
+    searches.into_iter().map(Search::best).collect()
 }

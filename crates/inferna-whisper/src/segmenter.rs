@@ -18,6 +18,8 @@ pub(crate) struct Limits {
     pub pause: usize,
     /// So does a short one, once the window is this long.
     pub utterance: usize,
+    /// Windows that are decoded together cannot leave half a word to the next, so none is cut short.
+    pub is_batched: bool,
 }
 
 impl Limits {
@@ -25,12 +27,14 @@ impl Limits {
     pub const RECORDED: Self = Self {
         window: 1875,
         pause: 188,
+        is_batched: true,
         utterance: usize::MAX,
     };
     /// 15 seconds, and 0.8.
     pub const LIVE: Self = Self {
         window: 938,
         pause: 50,
+        is_batched: false,
         utterance: usize::MAX,
     };
 
@@ -44,21 +48,56 @@ impl Limits {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Window<'a> {
+#[derive(Debug, Default)]
+pub(crate) struct Window {
     /// The samples before it in the stream.
     pub start: usize,
-    pub samples: &'a [f32],
-    /// Whether each frame has a voice.
-    pub voiced: &'a [bool],
+    pub samples: Vec<f32>,
+    /// Whether each whole frame has a voice.
+    pub voiced: Vec<bool>,
     /// Whether it ends for want of room, perhaps inside a word.
     pub is_cut_short: bool,
 }
 
-impl Window<'_> {
+impl Window {
     pub fn has_voice(&self) -> bool {
-        onset(self.voiced).is_some()
+        onset(&self.voiced).is_some()
     }
+
+    /// Takes up to this many frames from its front.
+    fn split_off(&mut self, frames: usize) -> Self {
+        let front = Self {
+            start: self.start,
+            samples: self
+                .samples
+                .drain(..self.samples.len().min(frames * FRAME))
+                .collect(),
+            voiced: self.voiced.drain(..frames.min(self.voiced.len())).collect(),
+            is_cut_short: false,
+        };
+        self.start += front.samples.len();
+        front
+    }
+
+    /// Without at least this many samples, in whole frames.
+    pub fn after(mut self, samples: usize) -> Self {
+        self.split_off(samples.div_ceil(FRAME));
+        self
+    }
+
+    /// What there is to transcribe of it.
+    pub fn trimmed(self, skips_silence: bool) -> Option<Self> {
+        let skipped = if skips_silence {
+            onset(&self.voiced)?.saturating_sub(MARGIN)
+        } else {
+            0
+        };
+        Some(self.after(skipped * FRAME)).filter(|rest| !rest.samples.is_empty())
+    }
+}
+
+pub(crate) fn energy(samples: &[f32]) -> f32 {
+    samples.iter().map(|sample| sample * sample).sum()
 }
 
 /// The first frame of a voice. A click is shorter than this.
@@ -70,9 +109,8 @@ pub(crate) struct Segmenter {
     detector: Box<Detector>,
     limits: Limits,
     skips_silence: bool,
-    start: usize,
-    samples: Vec<f32>,
-    voiced: Vec<bool>,
+    /// The audio that is in no window yet.
+    rest: Window,
 }
 
 impl Segmenter {
@@ -81,76 +119,89 @@ impl Segmenter {
             detector: Detector::default_boxed(),
             limits,
             skips_silence,
-            start: 0,
-            samples: Vec::new(),
-            voiced: Vec::new(),
+            rest: Window::default(),
         }
     }
 
-    pub fn push(&mut self, samples: &[f32]) {
-        self.samples.extend(samples);
-        for frame in self.samples[FRAME * self.voiced.len()..]
-            .as_chunks::<FRAME>()
-            .0
-        {
-            let score = self
-                .detector
-                .predict_f32(&frame.map(|x| x.clamp(-1.0, 1.0)));
-            self.voiced.push(score > THRESHOLD);
+    pub fn push(&mut self, more: &[f32]) {
+        let Window {
+            samples, voiced, ..
+        } = &mut self.rest;
+        samples.extend(more);
+        for frame in samples[FRAME * voiced.len()..].as_chunks::<FRAME>().0 {
+            voiced.push(
+                self.detector
+                    .predict_f32(&frame.map(|x| x.clamp(-1.0, 1.0)))
+                    > THRESHOLD,
+            );
         }
     }
 
     /// The samples that are done with, and all that have been pushed.
     pub fn progress(&self) -> (usize, usize) {
-        (self.start, self.start + self.samples.len())
+        (self.rest.start, self.rest.start + self.rest.samples.len())
     }
 
-    /// Drops at least this many samples from the front, in whole frames.
-    pub fn advance(&mut self, samples: usize) {
-        let frames = samples.div_ceil(FRAME);
-        self.voiced.drain(..frames.min(self.voiced.len()));
-        self.start += self
-            .samples
-            .drain(..self.samples.len().min(frames * FRAME))
-            .len();
+    /// Whether the audio that is in no window yet has a voice after this sample of the stream.
+    pub fn has_voice_after(&self, sample: usize) -> bool {
+        let seen = sample.saturating_sub(self.rest.start) / FRAME;
+        self.rest.voiced.get(seen..).and_then(onset).is_some()
     }
 
-    /// The audio that waits for its window to end, if it has a voice after this sample of the stream.
-    pub fn unsettled(&self, after: usize) -> Option<Window<'_>> {
-        let seen = (after.saturating_sub(self.start) / FRAME).min(self.voiced.len());
-        onset(&self.voiced[seen..]).map(|_| Window {
-            start: self.start,
-            samples: &self.samples,
-            voiced: &self.voiced,
-            is_cut_short: true,
-        })
+    /// A copy of the audio that is in no window yet.
+    pub fn unsettled(&self) -> Window {
+        Window {
+            samples: self.rest.samples.clone(),
+            voiced: self.rest.voiced.clone(),
+            ..self.rest
+        }
     }
 
-    /// The next window, once its end is certain. It stays until it is passed with `advance`.
-    pub fn next(&mut self, ended: bool) -> Option<Window<'_>> {
+    /// Puts back the end of the window that was just taken, if that was cut short.
+    pub fn give_back(&mut self, end: Window) {
+        self.rest.start = end.start;
+        self.rest.samples.splice(..0, end.samples);
+        self.rest.voiced.splice(..0, end.voiced);
+    }
+
+    /// The next window, once its end is certain.
+    pub fn take(&mut self, ended: bool) -> Option<Window> {
+        let rest = &mut self.rest;
         if self.skips_silence {
-            let onset = onset(&self.voiced);
+            let onset = onset(&rest.voiced);
             let skipped = onset
-                .unwrap_or(self.voiced.len().saturating_sub(2))
+                .unwrap_or(rest.voiced.len().saturating_sub(2))
                 .saturating_sub(MARGIN);
-            self.advance(if ended && onset.is_none() {
-                self.samples.len()
+            rest.split_off(if ended && onset.is_none() {
+                rest.voiced.len() + 1
             } else {
-                skipped * FRAME
+                skipped
             });
             onset?;
         }
-        let (frames, is_cut_short) =
-            window_end(&self.voiced, self.limits, self.skips_silence, ended)?;
-        let samples = &self.samples[..self.samples.len().min(frames * FRAME)];
-        let voiced = &self.voiced[..frames.min(self.voiced.len())];
-        (!samples.is_empty()).then_some(Window {
-            start: self.start,
-            samples,
-            voiced,
+        let (mut frames, mut is_cut_short) =
+            window_end(&rest.voiced, self.limits, self.skips_silence, ended)?;
+        if is_cut_short && self.limits.is_batched {
+            (frames, is_cut_short) = (quietest(&rest.samples[..frames * FRAME]), false);
+        }
+        let window = Window {
             is_cut_short,
-        })
+            ..rest.split_off(frames)
+        };
+        (!window.samples.is_empty()).then_some(window)
     }
+}
+
+/// The middle of the quietest stretch in the last third. Noise hides pauses from the detector.
+fn quietest(samples: &[f32]) -> usize {
+    let energies = Vec::from_iter(samples.chunks(FRAME).map(energy));
+    let stretches = energies
+        .windows(SHORTEST_PAUSE)
+        .map(|frames| frames.iter().sum::<f32>())
+        .enumerate();
+    let late = stretches.skip(energies.len() * 2 / 3).rev();
+    late.min_by(|a, b| a.1.total_cmp(&b.1))
+        .map_or(energies.len(), |(first, _)| first + SHORTEST_PAUSE / 2)
 }
 
 /// The frames in the window that starts here, and whether that is for want of room.
@@ -208,20 +259,20 @@ mod tests {
         let mut segmenter = Segmenter::new(limits, skips_silence);
         let mut found = Vec::new();
         for frames in voiced.chunks(piece).map(Some).chain([None]) {
-            segmenter.voiced.extend(frames.unwrap_or_default());
-            segmenter
-                .samples
-                .resize(FRAME * segmenter.voiced.len(), 0.0);
-            while let Some(window) = segmenter.next(frames.is_none()) {
+            let Window {
+                samples, voiced, ..
+            } = &mut segmenter.rest;
+            voiced.extend(frames.unwrap_or_default());
+            samples.resize(FRAME * voiced.len(), 0.0);
+            while let Some(window) = segmenter.take(frames.is_none()) {
                 let len = window.samples.len();
                 found.push((
                     window.start / FRAME,
                     (window.start + len) / FRAME,
-                    window.is_cut_short,
+                    window.is_cut_short || len > (limits.window - SHORTEST_PAUSE) * FRAME,
                 ));
-                segmenter.advance(len);
             }
-            assert!(segmenter.voiced.len() < limits.window);
+            assert!(segmenter.rest.voiced.len() < limits.window);
         }
         found
     }

@@ -1,14 +1,15 @@
-// whisper.cpp's encoder and decoder, a step at a time.
+// whisper.cpp's loader and tokenizer, with our graphs over its weights.
 //
-// Its own loop, `whisper_full`, runs the encoder a second time to find the language, cannot be
-// stopped inside a pass, and cannot give way to other models. The steps are static functions, so
-// its source is included here.
+// Its own loop, `whisper_full`, decodes one window at a time, runs the encoder a second time to find the
+// language, and can neither be stopped inside a pass nor give way to other models. Its weights are not
+// public, so its source is included here.
 
 #include "whisper.cpp"
 
-#include "guard.h"
+#include <numeric>
 
-#include <utility>
+#include "graphs.h"
+#include "guard.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -17,13 +18,25 @@
 namespace {
 
 struct Engine {
-    whisper_context * context;
-    // For the spectrogram. The runtime chooses the threads of graphs.
+    std::unique_ptr<whisper_context, decltype(&whisper_free)> context{nullptr, whisper_free};
+    // For other back ends. The runtime chooses the threads of the CPU's graphs.
     int threads;
+    Rearranged rearranged;
     // Each alignment head's layer, and its place in that layer.
-    std::vector<std::pair<int, int>> heads;
-    // Made when first needed.
-    whisper_state * state = nullptr;
+    std::vector<std::pair<size_t, int>> heads;
+    std::vector<ggml_backend_ptr> backends;
+    ggml_backend_sched_ptr scheduler;
+    Cache own, cross;
+    std::vector<uint8_t> memory = std::vector<uint8_t>(MAX_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(MAX_NODES, false));
+
+    Graph graph() { return {context->model, rearranged, memory}; }
+};
+
+// Tokens for the decoder, as the caller lays them out.
+struct Tokens {
+    const int32_t *tokens, *positions, *cells;
+    int count;
+    Span text, sound;
 };
 
 template <typename Call> bool guarded(Call call) {
@@ -43,35 +56,89 @@ whisper_alignment_heads_preset alignment_heads(whisper_context * context) {
     return is(4, 20) ? WHISPER_AHEADS_LARGE_V3_TURBO : WHISPER_AHEADS_N_TOP_MOST;
 }
 
-// Takes the alignment heads' queries out of a pass of the decoder.
-struct Queries {
-    const Engine & engine;
-    float * out;
-    size_t taken = 0;
+std::vector<uint8_t> bytes_of(const ggml_tensor * tensor) {
+    std::vector<uint8_t> bytes(ggml_nbytes(tensor));
+    ggml_backend_tensor_get(tensor, bytes.data(), 0, bytes.size());
+    return bytes;
+}
 
-    static bool watch(ggml_tensor * node, bool is_asking, void * self) {
-        auto & queries = *static_cast<Queries *>(self);
-        const auto & heads = queries.engine.heads;
-        const auto & model = queries.engine.context->model;
-        const auto is_next = [&] {
-            return queries.taken < heads.size() && node->op == GGML_OP_ADD &&
-                   node->src[1] == model.layers_decoder[heads[queries.taken].first].cross_attn_q_b;
-        };
-        if (is_asking) {
-            return is_next();
-        }
-        std::vector<float> all(ggml_nelements(node));
-        ggml_backend_tensor_get(node, all.data(), 0, ggml_nbytes(node));
-        const int size = model.hparams.n_text_state / model.hparams.n_text_head;
-        for (; is_next(); queries.taken++) {
-            for (int token = 0; token < node->ne[1]; token++) {
-                queries.out = std::copy_n(&all[token * node->ne[0] + heads[queries.taken].second * size], size, queries.out);
-            }
-        }
-        // The later layers and the logits are not needed.
-        return queries.taken < heads.size();
+// Adds a matrix to the model, in the buffer type that is best for products. If `existing` is there already, it serves.
+template <typename Bytes>
+ggml_tensor * add_matrix(whisper_context & context, ggml_type type, int width, int rows, Bytes bytes, ggml_tensor * existing = nullptr) {
+    ggml_context * owner = context.model.ctxs.emplace_back(ggml_init({ggml_tensor_overhead(), nullptr, true}));
+    ggml_tensor * matrix = ggml_new_tensor_2d(owner, type, width, rows);
+    ggml_backend_buffer_type_t kind = select_weight_buft(context.model.hparams, matrix, GGML_OP_MUL_MAT, make_buft_list(context.params));
+    if (existing && ggml_backend_buffer_get_type(existing->buffer) == kind) {
+        return existing;
     }
-};
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors_from_buft(owner, kind);
+    if (!buffer) {
+        throw std::bad_alloc();
+    }
+    ggml_backend_buffer_set_usage(context.model.buffers.emplace_back(buffer), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_backend_tensor_set(matrix, bytes().data(), 0, ggml_nbytes(matrix));
+    return matrix;
+}
+
+// From [taps, inputs, outputs], whose taps are innermost.
+ggml_tensor * add_convolution(whisper_context & context, const ggml_tensor * filters, ggml_type type) {
+    const int inputs = filters->ne[1], outputs = filters->ne[2];
+    return add_matrix(context, type, 3 * inputs, outputs, [&] {
+        const std::vector<uint8_t> given = bytes_of(filters);
+        std::vector<float> values(ggml_nelements(filters));
+        for (size_t i = 0; i < values.size(); i++) {
+            const float value = filters->type == GGML_TYPE_F32 ? reinterpret_cast<const float *>(given.data())[i]
+                                                               : ggml_fp16_to_fp32(reinterpret_cast<const ggml_fp16_t *>(given.data())[i]);
+            values[(i / 3 / inputs * 3 + i % 3) * inputs + i / 3 % inputs] = value;
+        }
+        std::vector<uint8_t> bytes(ggml_row_size(type, values.size()));
+        ggml_quantize_chunk(type, values.data(), bytes.data(), 0, outputs, 3 * inputs, nullptr);
+        return bytes;
+    });
+}
+
+void prepare(Engine & engine) {
+    whisper_context & context = *engine.context;
+    const whisper_model & model = context.model;
+    ggml_tensor * const embedding = model.d_te;
+    engine.rearranged = {
+        {add_convolution(context, model.e_conv_1_w, model.e_conv_1_w->type),
+         add_convolution(context, model.e_conv_2_w, ggml_is_quantized(context.wtype) ? GGML_TYPE_Q8_0 : model.e_conv_2_w->type)},
+        add_matrix(context, embedding->type, embedding->ne[0], embedding->ne[1], [&] { return bytes_of(embedding); }, embedding),
+    };
+    context.params.dtw_aheads_preset = alignment_heads(&context);
+    context.params.dtw_n_top = 1;
+    for (int layer = 0; layer < model.hparams.n_text_layer; layer++) {
+        for (int head : get_alignment_heads_by_layer(context.params, layer, model.hparams.n_text_layer, model.hparams.n_text_head)) {
+            engine.heads.emplace_back(layer, head);
+        }
+    }
+    std::vector<ggml_backend_t> backends = whisper_backend_init(context.params);
+    engine.backends = std::vector<ggml_backend_ptr>(backends.begin(), backends.end());
+    engine.scheduler.reset(ggml_backend_sched_new(backends.data(), nullptr, backends.size(), MAX_NODES, false, true));
+}
+
+// What the cache held is lost if it has to grow.
+bool reserve(Engine & engine, Cache & cache, ggml_type type, int cells) {
+    if (cells <= cache.cells) {
+        return true;
+    }
+    const auto & shape = engine.context->model.hparams;
+    cache = {};
+    cache.context.reset(ggml_init({2 * shape.n_text_layer * ggml_tensor_overhead(), nullptr, true}));
+    for (int i = 0; i < 2 * shape.n_text_layer; i++) {
+        ggml_tensor * tensor = ggml_new_tensor_3d(cache.context.get(), type, shape.n_text_state / shape.n_text_head, cells, shape.n_text_head);
+        (i % 2 ? cache.values : cache.keys).push_back(tensor);
+    }
+    cache.buffer.reset(ggml_backend_alloc_ctx_tensors(cache.context.get(), engine.backends[0].get()));
+    if (!cache.buffer) {
+        return false;
+    }
+    // A GPU multiplies hidden cells by zero, so they must not be NaN.
+    ggml_backend_buffer_clear(cache.buffer.get(), 0);
+    cache.cells = cells;
+    return true;
+}
 
 }  // namespace
 
@@ -83,27 +150,16 @@ Engine * inferna_whisper_load(const char * path, ggml_log_callback log, int thre
     whisper_context_params params = whisper_context_default_params();
     params.use_gpu = gpu >= 0;
     params.gpu_device = gpu;
-    whisper_context * context = nullptr;
-    guarded([&] { return context = whisper_init_from_file_with_params_no_state(path, params); });
-    if (!context) {
-        return nullptr;
-    }
-    context->params.dtw_aheads_preset = alignment_heads(context);
-    context->params.dtw_n_top = 1;
-    context->params.flash_attn = true;
-    auto * engine = new Engine{context, threads};
-    const auto & shape = context->model.hparams;
-    for (int layer = 0; layer < shape.n_text_layer; layer++) {
-        for (int head : get_alignment_heads_by_layer(context->params, layer, shape.n_text_layer, shape.n_text_head)) {
-            engine->heads.emplace_back(layer, head);
-        }
-    }
-    return engine;
+    auto engine = std::make_unique<Engine>();
+    engine->threads = threads;
+    const bool loaded = guarded([&] {
+        engine->context.reset(whisper_init_from_file_with_params_no_state(path, params));
+        return engine->context && (prepare(*engine), true);
+    });
+    return loaded ? engine.release() : nullptr;
 }
 
 void inferna_whisper_free(Engine * engine) {
-    whisper_free_state(engine->state);
-    whisper_free(engine->context);
     delete engine;
 #ifdef __GLIBC__
     // glibc would keep over a hundred megabytes for later.
@@ -112,12 +168,12 @@ void inferna_whisper_free(Engine * engine) {
 }
 
 whisper_context * inferna_whisper_context(Engine * engine) {
-    return engine->context;
+    return engine->context.get();
 }
 
 int inferna_whisper_tokenize(Engine * engine, const char * text, int32_t * tokens, int room) {
     int count = -1;
-    guarded([&] { return count = whisper_tokenize(engine->context, text, tokens, room), true; });
+    guarded([&] { return count = whisper_tokenize(engine->context.get(), text, tokens, room), true; });
     return count;
 }
 
@@ -125,100 +181,51 @@ int inferna_whisper_alignment_heads(Engine * engine) {
     return engine->heads.size();
 }
 
-// Makes room for this many sequences.
-bool inferna_whisper_prepare(Engine * engine, int sequences) {
+// A row of 201 frequencies for each mel band.
+const float * inferna_whisper_filters(Engine * engine) {
+    return engine->context->model.filters.data.data();
+}
+
+bool inferna_whisper_reserve(Engine * engine, int text_cells, int sound_cells) {
+    const auto & shape = engine->context->model.hparams;
+    // Each token reads all of its window's cells, so a quantized model quantizes them too.
+    const bool quantizes = ggml_is_quantized(engine->context->wtype) && shape.n_text_state / shape.n_text_head % 32 == 0;
     return guarded([&] {
-        whisper_context * context = engine->context;
-        whisper_state *& state = engine->state;
-        if (!state && !(state = whisper_init_state(context))) {
-            return false;
-        }
-        if (state->kv_self_n_dec < sequences) {
-            const auto & shape = context->model.hparams;
-            whisper_kv_cache larger;
-            if (!whisper_kv_cache_init(larger, state->backends[0], context->itype, shape.n_text_state, shape.n_text_layer, 512 * (sequences + 1))) {
-                return false;
-            }
-            whisper_kv_cache_free(state->kv_self);
-            state->kv_self = std::move(larger);
-            state->kv_self_n_dec = sequences;
-        }
-        return true;
+        return reserve(*engine, engine->own, GGML_TYPE_F16, text_cells) &&
+               reserve(*engine, engine->cross, quantizes ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, sound_cells);
     });
 }
 
-bool inferna_whisper_encode(Engine * engine, const float * samples, int count, int positions) {
-    whisper_state & state = *engine->state;
-    // Flash attention reads past the last position to a multiple of 256, without a mask.
-    if (positions % 256 && positions != state.exp_n_audio_ctx) {
-        whisper_kv_cache_clear(state.kv_pad);
-        whisper_kv_cache_clear(state.kv_cross);
-    }
-    state.exp_n_audio_ctx = positions;
+bool inferna_whisper_encode(Engine * engine, const float * mel, int positions, const Span * span) {
     return guarded([&] {
-        return whisper_pcm_to_mel_with_state(engine->context, &state, samples, count, engine->threads) == 0 &&
-               whisper_encode_internal(*engine->context, state, 0, engine->threads, nullptr, nullptr);
+        Graph graph = engine->graph();
+        graph.encode(mel, positions, *span, engine->cross);
+        return graph.compute(engine->scheduler.get(), engine->threads);
     });
 }
 
-// Adds each token at its position in its sequence. Returns a row of logits for each of the last `outputs`.
-const float * inferna_whisper_decode(Engine * engine, const int32_t (*entries)[3], int count, int outputs) {
-    whisper_state & state = *engine->state;
-    whisper_batch & batch = state.batch;
-    batch.n_tokens = count;
-    for (int i = 0; i < count; i++) {
-        batch.token[i] = entries[i][0];
-        batch.pos[i] = entries[i][1];
-        batch.seq_id[i][0] = entries[i][2];
-        batch.n_seq_id[i] = 1;
-        batch.logits[i] = i >= count - outputs;
-    }
-    const bool done = guarded([&] { return whisper_decode_internal(*engine->context, state, batch, engine->threads, false, nullptr, nullptr); });
-    return done ? state.logits.data() + size_t(count - outputs) * whisper_n_vocab(engine->context) : nullptr;
+// Writes the logits after each of the tokens in `rows`.
+bool inferna_whisper_decode(Engine * engine, const Tokens * in, const int32_t * rows, int count, float * logits) {
+    return guarded([&] {
+        Graph graph = engine->graph();
+        ggml_tensor * x = graph.decode(in->tokens, in->positions, in->cells, in->count, engine->own, in->text, engine->cross, in->sound,
+                                       [](size_t, ggml_tensor *) { return true; });
+        return graph.compute(engine->scheduler.get(), engine->threads, graph.logits(x, rows, count), logits);
+    });
 }
 
-// Makes each sequence what its parent was. With none, it empties them all.
-void inferna_whisper_fork(Engine * engine, const int32_t * parents, int count) {
-    whisper_kv_cache & cache = engine->state->kv_self;
-    for (whisper_kv_cell & cell : cache.cells) {
-        std::set<whisper_seq_id> owners;
-        for (int i = 0; i < count; i++) {
-            if (cell.has_seq_id(parents[i])) {
-                owners.insert(i);
+// Writes the sum of the alignment heads' attention, from each token to the first `positions` of its sound.
+bool inferna_whisper_attend(Engine * engine, const Tokens * in, int positions, float * weights) {
+    return guarded([&] {
+        Graph graph = engine->graph();
+        ggml_tensor * sum = nullptr;
+        graph.decode(in->tokens, in->positions, in->cells, in->count, engine->own, in->text, engine->cross, in->sound, [&](size_t i, ggml_tensor * queries) {
+            for (const auto & [layer, head] : engine->heads) {
+                sum = layer == i ? graph.add_weights(sum, queries, engine->cross.keys[i], head, in->sound.first, positions) : sum;
             }
-        }
-        cell.pos = owners.empty() ? -1 : cell.pos;
-        cell.seq_id = std::move(owners);
-    }
-    cache.head = 0;
-}
-
-// Starts the first sequence anew with `tokens`. For each alignment head, it writes their queries, and the keys
-// of the first `positions` of sound. Flash attention keeps no weights, so the caller multiplies them.
-bool inferna_whisper_attend(Engine * engine, const int32_t * tokens, int count, int positions, float * queries, float * keys) {
-    whisper_state & state = *engine->state;
-    Queries taker{*engine, queries};
-    inferna_whisper_fork(engine, nullptr, 0);
-    whisper_batch_prep_legacy(state.batch, tokens, count, 0, 0);
-    std::fill_n(state.batch.logits, count, 0);
-    ggml_backend_sched_set_eval_callback(state.sched_decode.sched, Queries::watch, &taker);
-    const bool done = guarded([&] { return whisper_decode_internal(*engine->context, state, state.batch, engine->threads, false, nullptr, nullptr); });
-    ggml_backend_sched_set_eval_callback(state.sched_decode.sched, nullptr, nullptr);
-    return done && taker.taken == engine->heads.size() && guarded([&] {
-        const auto & shape = engine->context->model.hparams;
-        const size_t width = shape.n_text_state, size = width / shape.n_text_head;
-        const size_t layer_bytes = GGML_PAD(state.exp_n_audio_ctx, 256) * width * sizeof(ggml_fp16_t);
-        std::vector<ggml_fp16_t> all(positions * width);
-        int read = -1;
-        for (const auto & [layer, head] : engine->heads) {
-            if (std::exchange(read, layer) != layer) {
-                ggml_backend_tensor_get(state.kv_cross.k, all.data(), layer * layer_bytes, all.size() * sizeof(ggml_fp16_t));
-            }
-            for (int position = 0; position < positions; position++, keys += size) {
-                ggml_fp16_to_fp32_row(&all[position * width + head * size], keys, size);
-            }
-        }
-        return true;
+            return i < engine->heads.back().first;
+        });
+        return graph.compute(engine->scheduler.get(), engine->threads, sum, weights);
     });
 }
 }

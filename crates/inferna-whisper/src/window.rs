@@ -1,12 +1,13 @@
-//! Transcribes one window, with temperature fallback where decoding fails.
+//! Transcribes a batch of windows, with temperature fallback where decoding fails.
 
 use inferna_core::Result;
 use inferna_transcript::Segment;
 
+use crate::batch::{Batch, PADDING};
 use crate::heard::Heard;
 use crate::model::{FULL_WINDOW, Stop};
 use crate::plan::Plan;
-use crate::search::{Hypothesis, Piece};
+use crate::search::{self, Hypothesis, Piece};
 use crate::segmenter::{FRAME, Window};
 use crate::time::{POSITION, SECOND};
 use crate::{Model, seconds};
@@ -18,105 +19,163 @@ const SHORT_WINDOW_LOGPROB_THRESHOLD: f32 = -0.6;
 const NO_SPEECH_THRESHOLD: f32 = 0.6;
 const FALLBACK_TEMPERATURES: [f32; 2] = [0.4, 0.8];
 
-pub(crate) struct Outcome {
-    pub segments: Vec<Segment>,
-    pub language: usize,
-    /// The samples that are done with. The next window has the rest.
-    pub consumed: usize,
+pub(crate) struct Job {
+    pub window: Window,
+    pub channel: usize,
+    /// Whether 30 seconds are encoded, however short it is.
+    pub is_full: bool,
+    /// Whether it is the end of a window in which no speech was found.
+    pub is_recheck: bool,
 }
 
-/// The encoder's work grows with its positions. Its attention takes them in multiples of 256.
+impl Job {
+    pub fn new(window: Window, channel: usize, is_full: bool) -> Self {
+        Self {
+            window,
+            channel,
+            is_full,
+            is_recheck: false,
+        }
+    }
+
+    fn positions(&self) -> usize {
+        if self.is_full {
+            FULL_WINDOW
+        } else {
+            fitted_positions(self.window.samples.len())
+        }
+    }
+}
+
+pub(crate) enum Outcome {
+    /// It is to be decoded again as a full window.
+    Doubtful,
+    Settled {
+        segments: Vec<Segment>,
+        language: usize,
+        /// The samples that are done with. Another window has the rest.
+        consumed: usize,
+    },
+}
+
+/// The encoder's work grows with its positions.
 fn fitted_positions(samples: usize) -> usize {
     (samples + SECOND)
         .div_ceil(POSITION)
-        .next_multiple_of(256)
+        .next_multiple_of(PADDING)
         .clamp(512, FULL_WINDOW)
 }
 
 /// Whisper writes stock phrases in noise, and no one sign of that is enough.
-fn has_no_speech(heard: &Heard<'_>, hypothesis: &Hypothesis, window: &Window<'_>) -> bool {
+fn has_no_speech(heard: &Heard<'_>, hypothesis: &Hypothesis) -> bool {
     let signs = [
         heard.no_speech > NO_SPEECH_THRESHOLD,
         hypothesis.fails(SHORT_WINDOW_LOGPROB_THRESHOLD),
-        !window.has_voice(),
+        !heard.window.has_voice(),
     ];
     signs.into_iter().filter(|&sign| sign).count() >= 2 || heard.pieces(hypothesis).is_empty()
 }
 
+/// `language` chooses each job's, from the logit of every language.
 pub(crate) fn transcribe(
     model: &mut Model,
-    window: &Window<'_>,
+    jobs: &[Job],
     plan: &Plan,
-    last_language: Option<usize>,
+    mut language: impl FnMut(&Job, &[f32]) -> usize,
     stop: Stop<'_>,
-) -> Result<Outcome> {
-    let vocabulary = model.vocabulary().clone();
-    let samples = window.samples.len();
-    let mut positions = if plan.full_window {
-        FULL_WINDOW
-    } else {
-        fitted_positions(samples)
-    };
-    loop {
-        let encoded = model.encode(window.samples, positions, plan.beams, stop)?;
-        let mut heard = Heard::new(encoded, &vocabulary, window, plan, last_language)?;
-        let language = heard.language;
-        let mut hypothesis = heard.search(plan.beams, plan.temperature, stop)?;
-        let is_doubtful = heard.no_speech > NO_SPEECH_THRESHOLD
-            || hypothesis.fails(SHORT_WINDOW_LOGPROB_THRESHOLD);
-        if positions < FULL_WINDOW && is_doubtful {
-            positions = FULL_WINDOW;
-            continue;
-        }
-        if has_no_speech(&heard, &hypothesis, window) {
-            // Speech may start late in a window of music, so the second half is decoded again.
-            let consumed = if samples > 10 * SECOND {
-                samples / 2
-            } else {
-                samples
+) -> Result<Vec<Outcome>> {
+    let vocabulary = &*model.vocabulary().clone();
+    let sounds = Vec::from_iter(
+        jobs.iter()
+            .map(|job| (&job.window.samples[..], job.positions())),
+    );
+    let batch = &mut Batch::encode(model, &sounds, plan.beams, plan.longest_sequence(), stop)?;
+    let windows = Vec::from_iter(jobs.iter().map(|job| &job.window));
+    let heard = Heard::all(batch, vocabulary, &windows, plan, |place, logits| {
+        language(&jobs[place], logits)
+    })?;
+    let searches = heard
+        .iter()
+        .map(|heard| heard.search(plan.beams, plan.temperature));
+    let mut hypotheses = search::run(searches.collect(), batch, vocabulary, stop)?;
+    let mut outcomes = Vec::from_iter(
+        (0..jobs.len()).map(|place| give_up(&jobs[place], &heard[place], &hypotheses[place])),
+    );
+    for temperature in FALLBACK_TEMPERATURES
+        .into_iter()
+        .filter(|&warmer| warmer > plan.temperature)
+    {
+        let has_failed = |&place: &usize| {
+            outcomes[place].is_none() && hypotheses[place].fails(LOGPROB_THRESHOLD)
+        };
+        let failed = Vec::from_iter((0..jobs.len()).filter(has_failed));
+        let searches = failed
+            .iter()
+            .map(|&place| heard[place].search(1, temperature));
+        for (other, place) in search::run(searches.collect(), batch, vocabulary, stop)?
+            .into_iter()
+            .zip(failed)
+        {
+            let to_beat = match hypotheses[place].looped {
+                true => LOGPROB_THRESHOLD,
+                false => hypotheses[place].avg_logprob(),
             };
-            return Ok(Outcome {
-                segments: Vec::new(),
-                language,
+            if !other.fails(to_beat) && !heard[place].pieces(&other).is_empty() {
+                hypotheses[place] = other;
+            }
+        }
+    }
+    for ((outcome, heard), hypothesis) in outcomes.iter_mut().zip(&heard).zip(&hypotheses) {
+        if outcome.is_none() {
+            let pieces = heard.pieces(hypothesis);
+            let mut segments = heard.aligned_segments(batch, &pieces)?;
+            segments
+                .iter_mut()
+                .for_each(|segment| segment.details.temperature = hypothesis.temperature);
+            let is_open = hypothesis
+                .tokens
+                .last()
+                .is_some_and(|&last| vocabulary.time(last).is_none());
+            let consumed = settle(
+                &mut segments,
+                pieces[pieces.len() - 1].end,
+                is_open,
+                heard.window,
+            );
+            *outcome = Some(Outcome::Settled {
+                segments,
+                language: heard.language,
                 consumed,
             });
         }
-        for temperature in FALLBACK_TEMPERATURES
-            .into_iter()
-            .filter(|&warmer| warmer > plan.temperature)
-        {
-            if hypothesis.fails(LOGPROB_THRESHOLD) {
-                let other = heard.search(1, temperature, stop)?;
-                let to_beat = match hypothesis.looped {
-                    true => LOGPROB_THRESHOLD,
-                    false => hypothesis.avg_logprob(),
-                };
-                if !other.fails(to_beat) && !heard.pieces(&other).is_empty() {
-                    hypothesis = other;
-                }
-            }
-        }
-        let pieces = heard.pieces(&hypothesis);
-        let mut segments = heard.aligned_segments(&pieces)?;
-        segments
-            .iter_mut()
-            .for_each(|segment| segment.details.temperature = hypothesis.temperature);
-        let is_open = hypothesis
-            .tokens
-            .last()
-            .is_some_and(|&last| vocabulary.time(last).is_none());
-        let consumed = settle(&mut segments, pieces[pieces.len() - 1].end, is_open, window);
-        return Ok(Outcome {
-            segments,
-            language,
-            consumed,
-        });
     }
+    Ok(outcomes.into_iter().flatten().collect())
+}
+
+/// The outcome of a window whose first hypothesis gives no segments.
+fn give_up(job: &Job, heard: &Heard<'_>, hypothesis: &Hypothesis) -> Option<Outcome> {
+    let is_doubtful =
+        heard.no_speech > NO_SPEECH_THRESHOLD || hypothesis.fails(SHORT_WINDOW_LOGPROB_THRESHOLD);
+    let is_wordless = has_no_speech(heard, hypothesis);
+    if job.positions() < FULL_WINDOW && is_doubtful && !(is_wordless && job.is_recheck) {
+        return Some(Outcome::Doubtful);
+    }
+    // Speech may start late in a window of music, so the second half is decoded again.
+    let samples = job.window.samples.len();
+    is_wordless.then(|| Outcome::Settled {
+        segments: Vec::new(),
+        language: heard.language,
+        consumed: if samples > 10 * SECOND && !job.is_recheck {
+            samples / 2
+        } else {
+            samples
+        },
+    })
 }
 
 /// Drops the segment that is to be decoded again, and returns the samples that the rest account for.
 /// The last one has no closing timestamp if it `is_open`, and otherwise that is at `closed`.
-fn settle(segments: &mut Vec<Segment>, closed: usize, is_open: bool, window: &Window<'_>) -> usize {
+fn settle(segments: &mut Vec<Segment>, closed: usize, is_open: bool, window: &Window) -> usize {
     let samples = window.samples.len();
     let sample = |time: f64| (time * SECOND as f64).round() as usize - window.start;
     // The last segment is decoded again if it was left open, or may have lost half a word.
@@ -141,17 +200,21 @@ fn settle(segments: &mut Vec<Segment>, closed: usize, is_open: bool, window: &Wi
 /// All that a window which is still growing seems to say, from one greedy pass.
 pub(crate) fn guess(
     model: &mut Model,
-    window: &Window<'_>,
+    window: &Window,
     plan: &Plan,
     last_language: Option<usize>,
     stop: Stop<'_>,
 ) -> Result<Segment> {
-    let vocabulary = model.vocabulary().clone();
+    let vocabulary = &*model.vocabulary().clone();
     let samples = window.samples.len();
-    let encoded = model.encode(window.samples, fitted_positions(samples), 1, stop)?;
-    let mut heard = Heard::new(encoded, &vocabulary, window, plan, last_language)?;
-    let hypothesis = heard.search(1, 0.0, stop)?;
-    if has_no_speech(&heard, &hypothesis, window) {
+    let sounds = [(&window.samples[..], fitted_positions(samples))];
+    let batch = &mut Batch::encode(model, &sounds, 1, plan.longest_sequence(), stop)?;
+    let heard = Heard::all(batch, vocabulary, &[window], plan, |_, logits| {
+        plan.language(logits, last_language)
+    })?
+    .remove(0);
+    let hypothesis = search::run(vec![heard.search(1, 0.0)], batch, vocabulary, stop)?.remove(0);
+    if has_no_speech(&heard, &hypothesis) {
         return Ok(Segment::new(
             seconds(window.start),
             seconds(window.start),

@@ -41,7 +41,19 @@ def _parser() -> Parser:
         prog="inferna", description="Run text, speech and image models on your own machine."
     )
     parser.add_argument("--version", action="version", version=f"inferna {__version__}")
-    modules = (_generate, _serve, _running, _batch, _rag, _transcribe, _tts, _images, _models, _check, _bench)
+    modules = (
+        _generate,
+        _serve,
+        _running,
+        _batch,
+        _rag,
+        _transcribe,
+        _tts,
+        _images,
+        _models,
+        _check,
+        _bench,
+    )
     commands = [entry for module in (*modules, _completion) for entry in module.COMMANDS]
     commands.append(("help", "describe a command", partial(_help_flags, parser)))
     _flags.add_commands(parser, commands)

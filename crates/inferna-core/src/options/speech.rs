@@ -39,6 +39,10 @@ options! {
         skip_silence: bool = true,
         /// Always encodes 30 seconds, as Whisper was trained to, and not just the speech.
         full_window: bool = false,
+        /// How many windows of a recording are decoded together. More are faster; fewer take less
+        /// memory, and give their text sooner. By default it is up to 12, by the model's size.
+        #[option(range(1.0, 32.0))]
+        batch_size: usize,
     }
 }
 

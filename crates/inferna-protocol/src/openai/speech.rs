@@ -23,7 +23,8 @@ pub struct SpeechRequest {
     /// No voice here can follow them, and a header of the answer says so.
     instructions: Option<String>,
     stream_format: Option<StreamFormat>,
-    /// False waits for the whole file, whose header then has its length.
+    /// Whether each sentence is sent as it is spoken, so that the header cannot have the length. By
+    /// default it is, if the request names a format.
     stream: Option<bool>,
     #[serde(flatten)]
     rest: ExtraFields,
@@ -80,6 +81,7 @@ impl SpeechRequest {
             )),
             (_, Some(StreamFormat::Sse)) => Ok(Delivery::Events),
             (Some(false), _) => Ok(Delivery::Whole),
+            (None, None) if self.response_format.is_none() => Ok(Delivery::Whole),
             _ => Ok(Delivery::Chunks),
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use futures_channel::mpsc::{UnboundedSender, unbounded};
 use inferna_core::{Error, Options, Progress, Result, Token, check_process, claim_process};
@@ -21,9 +21,12 @@ use crate::models;
 const REPORT_EVERY: f64 = 30.0;
 
 struct RunningTranscriber {
-    /// Taken for one window at a time, so that recordings take turns. Closing takes it away.
+    /// Taken for one batch of windows at a time, so that recordings take turns. Closing takes it away.
     model: FairMutex<Option<Model>>,
     closed: AtomicBool,
+    batch_size: usize,
+    /// The live transcriptions that are running.
+    live: AtomicUsize,
     vocabulary: Arc<Vocabulary>,
     path: PathBuf,
 }
@@ -51,6 +54,8 @@ impl Transcriber {
         let model = Model::load(&path, options)?;
         let vocabulary = model.vocabulary().clone();
         Ok(Self(Arc::new(RunningTranscriber {
+            batch_size: model.batch_size(),
+            live: 0.into(),
             model: Some(model).into(),
             closed: false.into(),
             vocabulary,
@@ -104,7 +109,10 @@ impl Transcriber {
             .name("inferna-whisper".into())
             .stack_size(8 << 20);
         let started = worker.spawn(move || {
+            let live = usize::from(audio.is_live());
+            job.loaded.live.fetch_add(live, Ordering::Relaxed);
             let outcome = catch_unwind(AssertUnwindSafe(|| job.run(audio, session)));
+            job.loaded.live.fetch_sub(live, Ordering::Relaxed);
             let outcome =
                 outcome.unwrap_or_else(|_| Err(Error::Engine("its thread panicked".into())));
             // First, so that the model is freed by the time that its last caller has gone.
@@ -163,6 +171,14 @@ impl Job {
         let _ = self.sink.unbounded_send(Ok(step));
     }
 
+    /// Live audio cannot wait for the whole batch of a recording that shares the model.
+    fn batch_size(&self) -> usize {
+        match self.loaded.live.load(Ordering::Relaxed) {
+            0 => self.loaded.batch_size,
+            _ => 1,
+        }
+    }
+
     fn send_segments(&self, session: &mut Session) {
         std::iter::from_fn(|| session.next_segment())
             .for_each(|segment| self.send(Step::Segment(segment)));
@@ -184,11 +200,13 @@ impl Job {
         for piece in sound.by_ref().map(Some).chain([None]) {
             let ended = piece.is_none();
             session.push(&piece.transpose()?.unwrap_or_default());
-            while session.has_work(ended) {
+            while session.has_work(self.batch_size(), ended) {
                 let mut model = self.loaded.model.lock();
-                session.work(model.as_mut().ok_or(Error::Closed)?, ended, &|| {
-                    self.is_over()
-                })?;
+                session.work(
+                    model.as_mut().ok_or(Error::Closed)?,
+                    self.batch_size(),
+                    &|| self.is_over(),
+                )?;
                 self.send_segments(&mut session);
                 reported = session.position();
                 report(reported);

@@ -219,14 +219,14 @@ def main() -> None:
     add("-t", "--threads", type=int, default=os.cpu_count())
     add("-r", "--rounds", type=int, default=5, help="of the clip; a talk gets 1 + ROUNDS // 4")
     add("-w", "--workloads", nargs="+", choices=_WORKLOADS, default=list(_WORKLOADS))
-    add("--alone", action="store_true", help="leave out the peers, and the targets that need them")
+    add("--without", nargs="+", choices=[FASTER, CPP], default=[], help="leave out these peers")
     add("-v", "--verbose", action="store_true", help="show what inferna got wrong")
     args = parser.parse_args()
     if min(args.rounds, args.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
 
     with (
-        Engines(args.model, args.threads, args.alone) as engines,
+        Engines(args.model, args.threads, args.without) as engines,
         tools() as worker,
         tempfile.TemporaryDirectory() as folder,
     ):

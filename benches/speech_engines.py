@@ -65,9 +65,9 @@ def _ctranslate2(model: str) -> Path:
 class Engines(ExitStack):
     """Each is greedy, has the same threads, and loads when it is first asked."""
 
-    def __init__(self, model: str, threads: int, alone: bool) -> None:
+    def __init__(self, model: str, threads: int, without: list[str]) -> None:
         super().__init__()
-        self.model, self.threads, self._alone = model, threads, alone
+        self.model, self.threads, self._without = model, threads, without
         self._peer: Callable[[str], Worker] = functools.cache(self._start)
 
     @functools.cached_property
@@ -81,7 +81,7 @@ class Engines(ExitStack):
 
     def chosen(self, *names: str) -> list[str]:
         """Those of these that are to run."""
-        return [name for name in names if not (self._alone and name in _OPTIONS)]
+        return [name for name in names if name.split(",")[0] not in self._without]
 
     def run(self, name: str, recording: Recording, timed: bool = False) -> Heard:
         """Transcribes, with the times of the words if `timed`."""

@@ -10,8 +10,8 @@ use symphonia::core::codecs::registry::CodecRegistry;
 use symphonia::core::packet::Packet;
 use symphonia::core::units::{Duration, Timestamp};
 
-use crate::check_rate;
 use crate::demux::{Refusal, undecodable};
+use crate::{check_rate, layer2};
 
 static CODECS: LazyLock<CodecRegistry> = LazyLock::new(|| {
     let mut codecs = CodecRegistry::new();
@@ -96,12 +96,20 @@ impl Decoder {
         if codec == codecs::CODEC_ID_AAC && data.first().is_none_or(|byte| byte >> 5 == 7) {
             return None;
         }
+        let rewritten = (codec == codecs::CODEC_ID_MP2)
+            .then(|| layer2::rewrite(&data))
+            .flatten();
+        let (data, mono_rate) = rewritten.map_or((data, None), |new| (new.frame, new.mono_rate));
         let packet = Packet::new(0, Timestamp::ZERO, Duration::new(samples), data);
         let decode = || {
             let buffer = self.0.decode(&packet).ok()?;
             let (rate, mut channels) = (buffer.spec().rate(), Vec::new());
             buffer.copy_to_vecs_planar(&mut channels);
-            Some(Sound { channels, rate })
+            channels.truncate(if mono_rate.is_some() { 1 } else { MAX_CHANNELS });
+            Some(Sound {
+                channels,
+                rate: mono_rate.unwrap_or(rate),
+            })
         };
         // symphonia's decoders can panic on damaged packets.
         let decoded = catch_unwind(AssertUnwindSafe(decode));

@@ -10,6 +10,7 @@ mod demux;
 mod downmix;
 mod encode;
 mod encoder;
+mod layer2;
 mod picture;
 mod recording;
 mod resample;

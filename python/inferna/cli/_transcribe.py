@@ -17,7 +17,7 @@ from .._progress import ProgressBar
 from .._specs import SPEECH, SUBTITLE
 from ..errors import FileError, InfernaError, InvalidArgumentError
 from ..whisper._input import Source
-from ..whisper._results import FORMATS, SUBTITLES, line
+from ..whisper._results import FORMATS, SUBTITLES, spoken
 from ..whisper._speakers import turns
 from . import _flags
 
@@ -119,7 +119,7 @@ class _Job:
                         cues = writer.push(part._to_data())
                         yield cues + writer.flush(part.end) if self.is_live else cues
                     elif self.kind == "txt":
-                        yield line(part)
+                        yield f"{spoken(part)}\n"
 
     def _ending(self, whole: whisper.Transcript) -> str:
         if self.kind != "json":

@@ -22,7 +22,7 @@ _STALL_SECONDS = 5
 
 
 def _library() -> tuple[Any, list[Any]]:
-    """miniaudio, and its back ends without the one that invents silence where there is no device."""
+    """miniaudio, and its back ends without the one that gives silence for want of a device."""
     miniaudio = require("miniaudio", "mic", "the microphone")
     return miniaudio, [each for each in miniaudio.Backend if each.name not in ("NULL", "CUSTOM")]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -56,7 +55,7 @@ class Segment:
         details = fields.pop("details")
         fields["words"] = fields["words"] and [Word(**word) for word in fields["words"]]
         segment = cls(**fields)
-        # Subtitles need the words' times, asked for or not. They are no field, so `==` ignores them.
+        # Subtitles need the words' times, asked for or not. `==` and `asdict` ignore them.
         vars(segment)["_details"] = details
         return segment
 
@@ -112,7 +111,7 @@ class Transcript:
 
     def to_text(self) -> str:
         """One line for each segment, after its speaker if it has one."""
-        return "".join(map(line, self.segments))
+        return "".join(f"{spoken(segment)}\n" for segment in self.segments)
 
     def to_srt(self, **limits: Unpack[SubtitleOptions]) -> str:
         """As SubRip subtitles."""
@@ -124,7 +123,8 @@ class Transcript:
 
     def _subtitles(self, kind: str, limits: SubtitleOptions) -> str:
         writer = _native.SubtitleWriter(kind, limits)
-        return "".join(cues(writer, self.segments)) + writer.flush(self.duration)
+        most = "".join(writer.push(segment._to_data()) for segment in self.segments)
+        return most + writer.flush(self.duration)
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, in types that JSON can hold."""
@@ -148,9 +148,6 @@ class Transcript:
         write_text(path, text)
 
 
-def line(segment: Segment) -> str:
-    return f"{segment.speaker}: {segment.text}\n" if segment.speaker else f"{segment.text}\n"
-
-
-def cues(writer: _native.SubtitleWriter, segments: Iterable[Segment]) -> Iterator[str]:
-    return (writer.push(segment._to_data()) for segment in segments)
+def spoken(segment: Segment) -> str:
+    """Its text, after its speaker if it has one."""
+    return f"{segment.speaker}: {segment.text}" if segment.speaker else segment.text

@@ -7,7 +7,7 @@ mod chunks;
 
 mod flac;
 mod fragments;
-mod frame;
+pub mod frame;
 mod indexed;
 mod input;
 mod matroska;

@@ -103,7 +103,7 @@ impl Recording {
         }
         if self.ended {
             if self.timeline.is_damaged() && !self.timeline.has_sound() {
-                let why = "cannot be decoded: all of its sound is damaged";
+                let why = "cannot be decoded: all of its sound is damaged, or in a rare variant of its codec";
                 return Err(Error::argument(&self.name, why));
             }
             self.timeline.finish();

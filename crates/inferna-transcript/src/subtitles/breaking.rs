@@ -149,7 +149,7 @@ pub(super) fn cues(
         let outer = units.get(run.end).map_or(0.0, |next| {
             break_cost(last, next) * (1.0 - 0.75 * pause(last, next).min(1.0))
         });
-        let inner: f64 = pauses().map(|pause| 6.0 * (pause - 0.5).max(0.0)).sum();
+        let inner: f64 = pauses().map(|pause| 12.0 * (pause - 0.5).max(0.0)).sum();
         // A sentence that starts in a cue had better end there.
         let sentences = own
             .iter()

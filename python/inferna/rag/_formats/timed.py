@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
-from ...whisper._results import line
+from ...whisper._results import spoken
 from .._documents import Document, Omission, Part
 from .._files import NotRequestedError
 from .file import File
@@ -82,7 +82,7 @@ def recording(file: File) -> Iterator[Part]:
     if file.tools.transcriber is None:
         raise NotRequestedError("is a recording, which needs transcriber=True or --transcribe")
     transcript = file.tools.transcriber.transcribe(file.path or file.data)
-    yield from _passages((each.start, each.end, line(each).strip()) for each in transcript.segments)
+    yield from _passages((each.start, each.end, spoken(each)) for each in transcript.segments)
     if gaps := transcript.gaps:
         yield Omission(
             f"{len(gaps)} stretches of its sound are left out, "

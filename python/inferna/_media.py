@@ -1,21 +1,24 @@
 """Puts the images and audio that messages refer to inside them, which is how Rust takes them."""
 
 import base64
-import io
 import os
 import string
+import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from . import _native
+from . import _native, _pixels
 from .errors import DownloadError, FileError, InvalidArgumentError
 from .response import ToolCall
 
 _MAX_BYTES = 64 << 20
 _KINDS = ("image", "image_url", "audio")
 _TIMEOUT_SECONDS = 30
+# What each binary file last held, for a later turn by which it is closed or used up.
+_CONTENTS: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
 
 
 def _list(message: object, key: str) -> list[Any]:
@@ -69,7 +72,7 @@ def snapshot(prompt: object) -> Any:
 
 def _message(message: Any) -> Any:
     if parts := _list(message, "content"):
-        message = {**message, "content": [_part(p) if _is_media(p) else p for p in parts]}
+        message = {**message, "content": [each for part in parts for each in _inlined(part)]}
     if calls := _list(message, "tool_calls"):
         calls = [asdict(call) if isinstance(call, ToolCall) else call for call in calls]
         message = {**message, "tool_calls": calls}
@@ -82,13 +85,27 @@ def source_of(part: Mapping[str, Any]) -> Any:
     return source.get("url") if isinstance(source, Mapping) else source
 
 
-def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
-    kind = part["type"]
-    return {"type": kind, kind: data_url(kind, source_of(part))} if kind in _KINDS else part
+def _inlined(part: Any) -> list[Any]:
+    """A PDF becomes a part for each page."""
+    if not _is_media(part) or (kind := part["type"]) not in _KINDS:
+        return [part]
+    sources, pages = [source_of(part)], part.get("pages")
+    # A data URL may come from a stranger, and stays for Rust to judge.
+    if kind != "audio" and not _is_data_url(sources[0]):
+        sources = [file := read(kind, sources[0])]
+        if file.startswith(b"%PDF-") and len(file) <= _MAX_BYTES:
+            sources, pages = _pixels.pdf_pages(file, pages), None
+    if pages is not None:
+        raise InvalidArgumentError("pages: is only for a PDF, as a path, bytes or a file")
+    return [{"type": kind, kind: data_url(kind, source)} for source in sources]
+
+
+def _is_data_url(source: object) -> bool:
+    return isinstance(source, str) and source.startswith("data:")
 
 
 def data_url(kind: str, source: Any) -> str:
-    if not (isinstance(source, str) and source.startswith("data:")):
+    if not _is_data_url(source):
         source = "data:;base64," + base64.b64encode(read(kind, source)).decode()
     if len(source) > _MAX_BYTES * 4 // 3 + 64:
         raise InvalidArgumentError(f"{kind}: is larger than the limit of 64 MiB")
@@ -123,13 +140,35 @@ def read(kind: str, source: Any) -> bytes:
         except (OSError, ValueError) as error:
             raise FileError(_native.without_secrets(f"{kind}: {error}")[:300]) from None
     if hasattr(source, "getexif"):
-        png = io.BytesIO()
-        pixels = source.convert("RGBA" if source.has_transparency_data else "RGB")
-        pixels.save(png, "PNG", exif=source.getexif(), compress_level=1)
-        return png.getvalue()
-    if hasattr(source, "read") and isinstance(data := source.read(most), bytes):
+        return _pixels.png_of_pil(source)
+    if hasattr(source, "__array__") and kind != "audio":
+        return _pixels.from_array(source).encode("png")
+    if hasattr(source, "read") and isinstance(data := _contents(kind, source, most), bytes):
         return data
+    pixels = "" if kind == "audio" else "an array, a PIL image, "
     raise InvalidArgumentError(
-        f"{kind}: must be a path, a URL, bytes, a binary file or a PIL image, "
+        f"{kind}: must be a path, a URL, {pixels}bytes or a binary file, "
         f"not {type(source).__name__}"
     )
+
+
+def _contents(kind: str, file: Any, most: int) -> object:
+    """From where the file stands, or from its start if that is its end. It is left where it was."""
+    known = None
+    with suppress(TypeError):
+        known = _CONTENTS.get(file)
+    if getattr(file, "closed", False):
+        if known is None:
+            raise InvalidArgumentError(f"{kind}: the file is closed")
+        return known
+    if getattr(file, "seekable", bool)():
+        position = file.tell()
+        if not (data := file.read(most)):
+            file.seek(0)
+            data = file.read(most)
+        file.seek(position)
+    else:
+        data = file.read(most) or known or b""
+    with suppress(TypeError):
+        _CONTENTS[file] = data
+    return data

@@ -507,6 +507,9 @@ class DrawOptions(TypedDict, total=False):
     strength: float | None
     """Denoising strength: how far to go from `init_image`. At 1 nothing of it is left. Above 0 and
     at most 1."""
+    padding_mask_crop: int | None
+    """Shows the model only the mask's area and this many pixels around it, at its full size. From 0
+    to 8192."""
     control_strength: float | None
     """How closely to follow `control_image`. From 0 to 100."""
     lora: StrPath | Sequence[StrPath] | Mapping[Any, float] | None

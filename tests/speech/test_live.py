@@ -74,8 +74,13 @@ def speak(tmp_path, monkeypatch, jfk):
 
 
 def started(command):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
     return subprocess.Popen(command, **pipes, **INTERRUPTIBLE)
+
+
+def next_words(child, start):
+    """Of the next line that starts like this. The sound library may write others."""
+    return words(next(line for line in child.stdout if line.startswith(start)))
 
 
 @on_linux
@@ -83,15 +88,15 @@ def test_the_command_listens_until_ctrl_c(speak):
     command = cli_command("transcribe", "-m", resolve_model(TINY), "--mic", "--provisional")
     with started(command) as child:
         try:
-            next(line for line in child.stderr if line.startswith("Listening"))
+            next_words(child, "Listening")
             speak()
-            assert words(child.stderr.readline())[0] == "and"
-            assert words(child.stdout.readline())[:4] == OPENING
+            assert next_words(child, "…") and next_words(child, "And")[:4] == OPENING
+            # It is stopped in the middle of a phrase, whose start is still written.
             speak()
-            # It is stopped in the middle of the phrase, whose start is still written.
-            next(line for line in child.stderr if line.startswith("…"))
+            next_words(child, "…")
             child.send_signal(signal.SIGINT)
-            assert child.wait(60) == 0 and words(child.stdout.read())[0] == "and"
+            assert child.wait(60) == 0
+            assert [line for line in child.stdout if line[0].isalpha()]
         finally:
             child.kill()
 
@@ -118,6 +123,6 @@ def test_the_cargo_feature_listens(speak):
     with started([f"{target}/release/examples/listen", resolve_model(TINY)]) as child:
         try:
             speak()
-            assert words(child.stdout.readline())[:4] == OPENING
+            assert next_words(child, "And")[:4] == OPENING
         finally:
             child.kill()

@@ -9,7 +9,7 @@ import wave
 import inferna
 import numpy as np
 import pytest
-from inferna import InvalidArgumentError
+from inferna import InvalidArgumentError, _media
 from inferna.models import convert_model, resolve_model
 from PIL import Image, ImageDraw
 from support import cli, companions, output, tiny, user
@@ -86,6 +86,7 @@ def test_every_form_of_a_picture_is_the_same_picture(seer, tmp_path):
     sideways = encoded(turned, exif=exif)
     sources = [path, str(path), url, io.BytesIO(data), image, image.convert("RGBA")]
     sources += [encoded(image, "WEBP", lossless=True), encoded(image, "BMP")]
+    sources += [encoded(image, "TIFF"), np.asarray(image), inferna.sd.SDImage(image)]
     sources += [sideways, Image.open(io.BytesIO(sideways))]
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -210,7 +211,8 @@ def test_a_model_that_hears(tmp_path):
     ("image", "says"),
     [
         (b"", "is not a PNG"),
-        (b"%PDF-1.7", "is not a PNG"),
+        (b"%PDF-1.7", "PDF cannot be read"),
+        ("data:;base64,JVBERi0xLjc=", "is not a PNG.*but PDF"),
         (encoded(circle("red"))[:200], "cannot be read"),
         (encoded(Image.new("1", (9000, 9000))), "64 megapixels"),
         ("missing.png", "No such file"),
@@ -222,6 +224,20 @@ def test_a_model_that_hears(tmp_path):
 def test_a_bad_picture_is_named(seer, image, says):
     with pytest.raises(inferna.InfernaError, match=says):
         seer([ask(image)])
+
+
+def test_a_pdf_is_seen_page_by_page(tmp_path):
+    pages = [circle(colour, (64, 32)) for colour in ("red", "green", "blue")]
+    pages[0].save(path := tmp_path / "a.pdf", save_all=True, append_images=pages[1:])
+
+    def centres(**more):
+        [message] = _media.inline([user([{"type": "image", "image": path, **more}])])
+        files = (base64.b64decode(part["image"].partition(",")[2]) for part in message["content"])
+        return [inferna.sd.SDImage(file).to_numpy()[384, 768].argmax() for file in files]
+
+    assert centres() == [0, 1, 2] and centres(pages=[3, 1]) == [2, 0]
+    with pytest.raises(InvalidArgumentError, match=r"pages: .* 1 to 3"):
+        centres(pages=4)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 900), (900, 1)])

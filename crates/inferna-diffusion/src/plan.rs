@@ -3,6 +3,7 @@
 use inferna_core::{DrawOptions, Error, Options, Result, fresh_seed};
 use inferna_media::Picture;
 
+use crate::inpainting::Inpainting;
 use crate::refusals::{check_prompt, check_use};
 use crate::wire::{Draw, VERSION};
 use crate::{Family, Sources};
@@ -13,6 +14,7 @@ pub struct Plan {
     /// What the worker is told.
     pub draw: Draw,
     model: String,
+    inpainting: Option<Inpainting>,
 }
 
 impl Plan {
@@ -34,6 +36,24 @@ impl Plan {
         check_use(family, &sources, given, &options, video)?;
         let width = options.width.unwrap_or_default();
         let height = options.height.unwrap_or_default();
+        let mut inpainting = None;
+        if let (Some(source), Some(mask)) = (&sources.init_image, &sources.mask_image) {
+            let crop = options
+                .padding_mask_crop
+                .map(|padding| (padding, f64::from(width) / f64::from(height)));
+            let size = match given.width.or(given.height).filter(|_| crop.is_none()) {
+                Some(_) => (width, height),
+                None => (source.width, source.height),
+            };
+            let (source, mask, hint) = inpainting
+                .insert(Inpainting::new(source, mask, size, crop))
+                .shown(sources.control_image.as_ref());
+            (
+                sources.init_image,
+                sources.mask_image,
+                sources.control_image,
+            ) = (Some(source), Some(mask), hint);
+        }
         for picture in [
             &mut sources.init_image,
             &mut sources.mask_image,
@@ -52,23 +72,37 @@ impl Plan {
                 sources,
             },
             model: family.name.clone(),
+            inpainting,
         })
     }
 
-    /// Puts back what the mask keeps, which the autoencoder has blurred.
-    pub fn restore(&self, picture: &mut Picture) {
-        let Sources {
-            init_image: Some(source),
-            mask_image: Some(mask),
-            ..
-        } = &self.draw.sources
-        else {
-            return;
-        };
-        for (index, (new, &old)) in picture.rgb.iter_mut().zip(&source.rgb).enumerate() {
-            let share = u32::from(mask.grey(index / 3));
-            *new = ((u32::from(*new) * share + u32::from(old) * (255 - share) + 127) / 255) as u8;
+    /// The results, from what the engine drew.
+    pub fn finish(&self, drawn: Vec<Picture>) -> Result<Vec<Picture>> {
+        // The engine writes NaN as one level, and says nothing. A video may well have a black frame.
+        let is_blank = |picture: &Picture| picture.rgb.iter().all(|&level| level == picture.rgb[0]);
+        let blank = drawn.iter().filter(|picture| is_blank(picture)).count();
+        if blank == drawn.len() || (blank > 0 && self.draw.options.video_frames.is_none()) {
+            return Err(self.overflow());
         }
+        Ok(match &self.inpainting {
+            Some(inpainting) => drawn
+                .iter()
+                .map(|picture| inpainting.blend(picture))
+                .collect(),
+            None => drawn,
+        })
+    }
+
+    fn overflow(&self) -> Error {
+        let cause = match self.draw.options.lora.iter().flatten().next() {
+            Some(_) => "a LoRA is damaged, or its scale is too high",
+            None => {
+                "the weights are damaged, or the autoencoder overflows 16 bits, as SDXL's own does; give another as vae_path"
+            }
+        };
+        Error::Engine(format!(
+            "the result is blank, since its numbers overflowed or became NaN. Most likely {cause}"
+        ))
     }
 
     /// The seed of the image at `index`.
@@ -111,6 +145,7 @@ impl Plan {
             ("Clip skip", text(&options.clip_skip)),
             ("Control strength", text(&options.control_strength)),
             ("Lora", loras.reduce(|all, next| format!("{all}, {next}"))),
+            ("Masked area padding", text(&options.padding_mask_crop)),
             ("Frames", text(&options.video_frames)),
             ("Version", Some(format!("inferna {VERSION}"))),
         ];
@@ -193,6 +228,8 @@ fn fill(family: &Family, sources: &Sources<Picture>, given: &DrawOptions) -> Res
 /// A side that is not given follows the starting image, up to the area that the model was trained on.
 /// One that the engine would change is refused.
 pub fn size(family: &Family, guide: Option<&Picture>, given: &DrawOptions) -> Result<(u32, u32)> {
+    // The crop around a mask is drawn at the model's full size.
+    let guide = guide.filter(|_| given.padding_mask_crop.is_none());
     let multiple = family.multiple();
     let native = family.defaults().size;
     let nearest = |side: f64| {

@@ -48,7 +48,14 @@ pub(crate) fn check_use(
     let method = all.sample_method.as_deref().unwrap_or_default();
     let tuned = matches!(all.scheduler.as_deref(), Some("ays" | "gits"));
     let counts = [all.width, all.height, all.batch_count, all.video_frames];
-    let pixels: u64 = counts.into_iter().flatten().map(u64::from).product();
+    let drawn: u64 = counts.into_iter().flatten().map(u64::from).product();
+    // An inpainted picture may come back at its source's size.
+    let kept = sources
+        .init_image
+        .as_ref()
+        .filter(|_| mask)
+        .map_or(0, |source| source.rgb.len() as u64 / 3);
+    let pixels = drawn.max(kept * u64::from(all.batch_count.unwrap_or(1)));
     let unused = format!("is not used by {title}");
     let faults = [
         (
@@ -82,6 +89,11 @@ pub(crate) fn check_use(
             format!("is tuned for Stable Diffusion, not for {title}"),
         ),
         (mask && !start, "mask_image", "needs init_image".into()),
+        (
+            given.padding_mask_crop.is_some() && !mask,
+            "padding_mask_crop",
+            "needs mask_image".into(),
+        ),
         (
             !(mask && start) && family.inpaints(),
             "mask_image",

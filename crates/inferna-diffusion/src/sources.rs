@@ -9,6 +9,7 @@ pub struct Sources<P> {
     /// The image to redraw, or a video's first frame.
     pub init_image: Option<P>,
     /// White where `init_image` is to be redrawn, and black where it is kept. Grey blends the two.
+    /// If part of it is transparent, that part is redrawn.
     pub mask_image: Option<P>,
     /// The hint for a ControlNet, such as edges or depth.
     pub control_image: Option<P>,

@@ -12,6 +12,7 @@ mod encode;
 mod encoder;
 mod layer2;
 mod picture;
+mod picture_file;
 mod recording;
 mod resample;
 mod sound;

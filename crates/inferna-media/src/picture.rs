@@ -1,12 +1,12 @@
-//! PNG, JPEG, WebP, GIF and BMP files as upright RGB pixels.
-
-use std::io::Cursor;
+//! Pictures as RGB pixels.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::imageops::{FilterType, replace, resize, thumbnail};
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, Rgb, RgbImage};
+use image::{Rgb, RgbImage};
 use inferna_core::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::picture_file::upright;
 
 const MAX_PIXELS: u64 = 64 << 20;
 /// The most that a JPEG or a GIF can have.
@@ -32,7 +32,7 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D:
         .map_err(serde::de::Error::custom)
 }
 
-fn area(width: u32, height: u32) -> Result<usize> {
+pub(crate) fn area(width: u32, height: u32) -> Result<usize> {
     match u64::from(width) * u64::from(height) {
         1..=MAX_PIXELS if width.max(height) > MAX_SIDE => Err(Error::too_large(
             "image",
@@ -47,47 +47,21 @@ fn area(width: u32, height: u32) -> Result<usize> {
     }
 }
 
-fn upright(file: &[u8]) -> Result<DynamicImage> {
-    let refuse = |error| match error {
-        ImageError::Unsupported(_) => {
-            Error::argument("image", "is not a PNG, JPEG, WebP, GIF or BMP file")
-        }
-        other => Error::argument("image", format!("cannot be read: {other}")),
-    };
-    let reader = ImageReader::new(Cursor::new(file)).with_guessed_format();
-    let reader = reader.map_err(|error| refuse(error.into()))?;
-    let mut decoder = reader.into_decoder().map_err(refuse)?;
-    area(decoder.dimensions().0, decoder.dimensions().1)?;
-    let orientation = decoder.orientation().map_err(refuse)?;
-    let mut image = DynamicImage::from_decoder(decoder).map_err(refuse)?;
-    image.apply_orientation(orientation);
-    Ok(image)
-}
-
 impl Picture {
     /// Decodes a file, turned as its EXIF data says. What is transparent becomes white.
     pub fn decode(file: &[u8]) -> Result<Self> {
-        let image = upright(file)?;
-        let (width, height) = (image.width(), image.height());
-        match image.color().has_alpha() {
-            true => Self::from_pixels(width, height, &image.into_rgba8()),
-            false => Ok(Self {
-                width,
-                height,
-                rgb: image.into_rgb8().into_raw(),
-            }),
-        }
+        let (width, height, pixels) = Self::decode_pixels(file)?;
+        Self::from_pixels(width, height, &pixels)
     }
 
-    /// White where a file is transparent and black where it is opaque, unless all of it is.
-    pub fn decode_transparency(file: &[u8]) -> Result<Option<Self>> {
-        let image = upright(file)?.into_rgba8();
-        let clear = Vec::from_iter(image.pixels().map(|pixel| 255 - pixel[3]));
-        clear
-            .iter()
-            .any(|&level| level > 0)
-            .then(|| Self::from_pixels(image.width(), image.height(), &clear))
-            .transpose()
+    /// A file's width, height, and upright RGB or RGBA pixels.
+    pub fn decode_pixels(file: &[u8]) -> Result<(u32, u32, Vec<u8>)> {
+        let image = upright(file)?;
+        let (width, height) = (image.width(), image.height());
+        Ok(match image.color().has_alpha() {
+            true => (width, height, image.into_rgba8().into_raw()),
+            false => (width, height, image.into_rgb8().into_raw()),
+        })
     }
 
     /// Takes grey, RGB or RGBA pixels.
@@ -116,6 +90,9 @@ impl Picture {
 
     /// A copy that is stretched to this size.
     pub fn resized(&self, width: u32, height: u32) -> Self {
+        if (width, height) == (self.width, self.height) {
+            return self.clone();
+        }
         // The filter holds the old width by the new height in floats, so a very wide image is
         // first narrowed by averaging.
         let image = match width.saturating_mul(8) {
@@ -127,6 +104,20 @@ impl Picture {
             height,
             rgb: resize(&image, width, height, FilterType::CatmullRom).into_raw(),
         }
+    }
+
+    /// A copy of the part with this left, top, width and height, which must lie inside it.
+    pub fn cropped(&self, [left, top, width, height]: [u32; 4]) -> Self {
+        let rows = self
+            .rgb
+            .chunks(3 * self.width as usize)
+            .skip(top as usize)
+            .take(height as usize);
+        let rgb = rows
+            .flat_map(|row| &row[3 * left as usize..][..3 * width as usize])
+            .copied()
+            .collect();
+        Self { width, height, rgb }
     }
 
     /// Adds white to an image that is more than `aspect` times as long as it is broad.

@@ -5,6 +5,8 @@ use std::mem::MaybeUninit;
 use std::ptr::null;
 
 use diffusion_rs_sys as sys;
+use inferna_diffusion::MARKED;
+use inferna_diffusion::prompt::for_engine;
 use inferna_diffusion::wire::{Checkpoint, Draw};
 use inferna_media::Picture;
 
@@ -41,8 +43,8 @@ macro_rules! shared {
             $arena.loras.push(sys::sd_lora_t { is_high_noise: false, multiplier, path });
         }
         ($params.loras, $params.lora_count) = ($arena.loras.as_ptr(), $arena.loras.len() as u32);
-        $params.prompt = $arena.text(Some(&$draw.prompt));
-        $params.negative_prompt = $arena.text(options.negative_prompt.as_ref());
+        $params.prompt = $arena.text(Some(for_engine(&$draw.prompt)));
+        $params.negative_prompt = $arena.text(options.negative_prompt.as_deref().map(for_engine));
         $params.init_image = $arena.picture($draw.sources.init_image.as_ref());
         $params.sample_params = $arena.sampling($draw);
         $params.vae_tiling_params.enabled = options.effective().vae_tiling;
@@ -103,7 +105,7 @@ impl Arena {
     fn mask(&mut self, mask: Option<&Picture>) -> sys::sd_image_t {
         self.pixels(mask, 1, |mask| {
             (0..mask.rgb.len() / 3)
-                .map(|index| if mask.grey(index) > 8 { 255 } else { 0 })
+                .map(|index| if mask.grey(index) > MARKED { 255 } else { 0 })
                 .collect()
         })
     }

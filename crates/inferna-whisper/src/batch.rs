@@ -51,7 +51,7 @@ unsafe extern "C" {
 /// The half float that hides a cell.
 const HIDDEN: u16 = 0xFC00;
 /// A GPU's attention takes cells in multiples of this, and our kernels' in multiples of 32.
-pub(crate) const PADDING: usize = 256;
+const PADDING: usize = 256;
 /// The tokens of one pass, whose masks grow with them, unless one sequence has more.
 const MAX_ROWS: usize = 256;
 

@@ -72,11 +72,11 @@ pub(crate) fn failure() -> Error {
     Error::Engine(take_error())
 }
 
-/// As many windows as have their cells in 256 MB, or in half the model's size, at a byte a value.
+/// As many windows as have their cells in 384 MB, or in half the model's size, at a byte a value.
 fn batch_size(file_size: usize, layers: usize, width: usize, is_distilled: bool) -> usize {
     // A distilled model's time goes to its encoder, so a large batch would only delay its text.
     let most = if is_distilled { 2 } else { 12 };
-    ((file_size / 2).max(256 << 20) / (2 * layers * width * FULL_WINDOW)).clamp(1, most)
+    ((file_size / 2).max(384 << 20) / (2 * layers * width * FULL_WINDOW)).clamp(1, most)
 }
 
 impl Model {

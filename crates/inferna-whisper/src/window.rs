@@ -3,7 +3,7 @@
 use inferna_core::Result;
 use inferna_transcript::Segment;
 
-use crate::batch::{Batch, PADDING};
+use crate::batch::Batch;
 use crate::heard::Heard;
 use crate::model::{FULL_WINDOW, Stop};
 use crate::plan::Plan;
@@ -58,11 +58,12 @@ pub(crate) enum Outcome {
     },
 }
 
-/// The encoder's work grows with its positions.
+/// The encoder's work grows with its positions. A short window is given more silence after it, since
+/// it is less like those that Whisper was trained on.
 fn fitted_positions(samples: usize) -> usize {
-    (samples + SECOND)
-        .div_ceil(POSITION)
-        .next_multiple_of(PADDING)
+    let least = (samples + SECOND).div_ceil(POSITION);
+    least
+        .next_multiple_of(if least > 1024 { 64 } else { 256 })
         .clamp(512, FULL_WINDOW)
 }
 

@@ -24,13 +24,11 @@ class Picture:
     """A picture for the model to see, which is read at once.
 
     Args:
-        source: A path, a URL, a file's bytes, a binary file, a PIL image or an `SDImage`.
+        source: A path, a URL, a file's bytes, a binary file, an array, a PIL image or an `SDImage`.
     """
 
     def __init__(self, source: Any) -> None:
-        is_drawn = hasattr(source, "to_pil")
-        url = _media.data_url("image", source.to_bytes() if is_drawn else source)
-        self.url: str = with_its_type(url)
+        self.url: str = with_its_type(_media.data_url("image", source))
         """Its file, as a `data:` URL."""
 
     def __repr__(self) -> str:

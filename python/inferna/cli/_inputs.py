@@ -13,7 +13,8 @@ _MAX_TEXT_BYTES = 8 << 20
 _MAX_FILE_BYTES = 64 << 20
 # A file is known by its first bytes, since stdin has no name.
 _SIGNATURES = {
-    "image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}",
+    "image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II\*\0|MM\0\*"
+    rb"|....ftyp(avif|hei[cx])",
     "audio": rb"RIFF....WAVE|FORM....AIF[FC]|fLaC[\0\x80]|OggS\0|ID3[\2-\4]|....ftypM4A"
     rb"|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
     "document": rb"\s*(%PDF-|\{\\rtf)|PK\x03\x04|\xd0\xcf\x11\xe0",

@@ -66,7 +66,7 @@ def inpaint(
     prompt: str = "",
     **options: Any,
 ) -> SDImage:
-    """Redraws an image where the mask is white. The options are those of `text_to_image`."""
+    """Redraws an image where the mask is white or clear. The options are as for `text_to_image`."""
     return _one(model_path, prompt, options | {"init_image": init_image, "mask_image": mask_image})
 
 

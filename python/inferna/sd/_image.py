@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, overload
 
-from .. import _extras, _media, _native
+from .. import _extras, _media, _native, _pixels
 from ..errors import FileError, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -23,8 +23,9 @@ class SDImage:
     """An RGB image. It shows in Jupyter, and `numpy.asarray` takes it.
 
     Args:
-        source: A path, the bytes of a PNG, JPEG, WebP, GIF or BMP file, a binary file, a PIL
-            image, or an array of rows with 1, 3 or 4 channels: integers to 255, or floats to 1.
+        source: A path, the bytes of a PNG, JPEG, WebP, GIF, BMP or TIFF file, a binary file, a
+            PIL image, or an array of rows with 1, 3 or 4 channels: integers to 255, uint16 to
+            65,535, or floats to 1.
     """
 
     def __init__(self, source: ImageInput) -> None:
@@ -131,20 +132,7 @@ def native(name: str, source: Any) -> _native.Image:
         if isinstance(source, str | os.PathLike):
             return _native.Image.open(os.path.expanduser(source))  # noqa: PTH111
         if hasattr(source, "__array__") or isinstance(source, list):
-            return _from_array(source)
+            return _pixels.from_array(source)
         return _native.Image.decode(_media.read("image", source))
     except (InvalidArgumentError, FileError) as error:
         raise type(error)(f"{name}: {str(error).removeprefix('image: ')}") from None
-
-
-def _from_array(source: ArrayLike) -> _native.Image:
-    import numpy as np
-
-    array = np.asarray(source)
-    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
-        raise InvalidArgumentError("must be numbers in the shape (height, width, channels)")
-    top = 255 if array.dtype.kind in "iu" else 1
-    if not 0 <= array.min() <= array.max() <= top:
-        raise InvalidArgumentError(f"an array of {array.dtype} must be from 0 to {top}")
-    pixels = (array if top == 255 else np.rint(array * 255.0)).astype(np.uint8)
-    return _native.Image.from_pixels(array.shape[1], array.shape[0], pixels.tobytes())

@@ -101,6 +101,9 @@ options! {
         /// Denoising strength: how far to go from `init_image`. At 1 nothing of it is left.
         #[option(above(0.0), at_most(1.0))]
         strength: f32,
+        /// Shows the model only the mask's area and this many pixels around it, at its full size.
+        #[option(range(0.0, 8192.0))]
+        padding_mask_crop: u32,
         /// How closely to follow `control_image`.
         #[option(range(0.0, 100.0))]
         control_strength: f32,

@@ -45,11 +45,12 @@ fn sources(files: &[Bytes], mask: Option<Bytes>, as_references: bool) -> Result<
         }
     }
     // OpenAI redraws what is transparent. A mask with no transparency is read as white on black.
-    sources.mask_image = match (&mask, files) {
+    sources.mask_image = match (&mask, &sources.ref_images[..]) {
         (Some(mask), _) => {
-            Some(Image::transparency_of(mask)?.map_or_else(|| Image::from_bytes(mask), Ok)?)
+            let mask = Image::from_bytes(mask)?;
+            mask.transparency().or(Some(mask))
         }
-        (None, [file]) if !as_references => Image::transparency_of(file)?,
+        (None, [picture]) if !as_references => picture.transparency(),
         _ => None,
     };
     if files.len() == 1 && (mask.is_some() || !as_references) {
@@ -76,6 +77,18 @@ async fn run(
     let as_references = model.info().edits && options.strength.is_none();
     let drawing = blocking(move || {
         let sources = sources(&files, mask, as_references)?;
+        let source = sources
+            .init_image
+            .as_ref()
+            .filter(|_| sources.mask_image.is_some());
+        let returned = source.map_or(0, |source| source.pixels().len() as u64 / 3)
+            * u64::from(options.batch_count.unwrap_or(1));
+        if returned > MAX_SOURCE_PIXELS {
+            return Err(Error::too_large(
+                "n",
+                "so many copies of this image come to more than the limit of 64 megapixels",
+            ));
+        }
         match model.size(&sources, &options)? {
             (width, height) if u64::from(width) * u64::from(height) > limit => {
                 Err(Error::too_large(
@@ -88,9 +101,12 @@ async fn run(
             _ => model.submit(&prompt, sources, &options),
         }
     });
-    let pictures = drawing.await?.await?;
+    let mut drawing = drawing.await?;
+    while drawing.next_update().await.is_some() {}
     let meta = ResponseMeta::new(lease.name())?;
     let encode = move || {
+        // It is done, but blending it into a large source takes a while.
+        let pictures = drawing.wait()?;
         let files = pictures
             .iter()
             .map(|picture| Ok((picture.encode(request.format())?, picture.seed())));

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use inferna_core::{Error, Result};
 use inferna_diffusion::wire::{Outcome, Phase, Report};
 use inferna_diffusion::{Job, Plan};
+use inferna_media::Picture;
 
 use super::Image;
 
@@ -39,7 +40,7 @@ pub(super) enum Origin {
 pub struct Drawing {
     job: Job,
     origin: Origin,
-    outcome: Option<Result<Vec<Image>>>,
+    outcome: Option<Result<Vec<Picture>>>,
     /// The model, whose files the worker has yet to read.
     _model: Arc<dyn Any + Send + Sync>,
 }
@@ -90,12 +91,7 @@ impl Drawing {
                         image: Image::plain(picture),
                     }));
                 }
-                Ok(Report::Done(Outcome::Pictures(pictures))) => Ok(pictures
-                    .into_iter()
-                    .map(Image::plain)
-                    .enumerate()
-                    .map(|(index, image)| self.finish(index, image))
-                    .collect()),
+                Ok(Report::Done(Outcome::Pictures(pictures))) => Ok(pictures),
                 Ok(_) => Err(unexpected()),
                 Err(error) => Err(error),
             });
@@ -103,16 +99,19 @@ impl Drawing {
         Poll::Ready(None)
     }
 
-    fn finish(&self, index: usize, mut image: Image) -> Image {
-        match &self.origin {
-            Origin::Plan(plan) => {
-                plan.restore(&mut image.picture);
-                (image.parameters, image.seed) =
-                    (Some(plan.parameters(index)), Some(plan.seed(index)));
-            }
-            Origin::Upscaled(parameters) => image.parameters = parameters.clone(),
+    fn finish(&self, mut pictures: Vec<Picture>) -> Result<Vec<Image>> {
+        if let Origin::Plan(plan) = &self.origin {
+            pictures = plan.finish(pictures)?;
         }
-        image
+        let described = |(index, picture)| {
+            let mut image = Image::plain(picture);
+            (image.parameters, image.seed) = match &self.origin {
+                Origin::Plan(plan) => (Some(plan.parameters(index)), Some(plan.seed(index))),
+                Origin::Upscaled(parameters) => (parameters.clone(), None),
+            };
+            image
+        };
+        Ok(pictures.into_iter().enumerate().map(described).collect())
     }
 }
 
@@ -133,10 +132,10 @@ impl Future for Drawing {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         while ready!(self.poll_update(cx)).is_some() {}
-        Poll::Ready(
-            self.outcome
-                .replace(Err(Error::Cancelled))
-                .unwrap_or_else(|| Err(unexpected())),
-        )
+        let pictures = self
+            .outcome
+            .replace(Err(Error::Cancelled))
+            .unwrap_or_else(|| Err(unexpected()))?;
+        Poll::Ready(self.finish(pictures))
     }
 }

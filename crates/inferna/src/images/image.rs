@@ -16,6 +16,8 @@ pub struct Image {
     pub(super) picture: Picture,
     pub(super) parameters: Option<String>,
     pub(super) seed: Option<i64>,
+    /// How transparent each pixel was, if any was mostly so.
+    transparency: Option<Vec<u8>>,
 }
 
 impl Image {
@@ -24,10 +26,11 @@ impl Image {
             picture,
             parameters: None,
             seed: None,
+            transparency: None,
         }
     }
 
-    /// Reads a PNG, JPEG, WebP, GIF or BMP file, upright. What is transparent becomes white.
+    /// Reads a PNG, JPEG, WebP, GIF, BMP or TIFF file, upright. What is transparent becomes white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mut file = Vec::new();
@@ -39,21 +42,54 @@ impl Image {
 
     /// As [`open`](Self::open), from a file's bytes.
     pub fn from_bytes(file: &[u8]) -> Result<Self> {
+        let (width, height, pixels) = Picture::decode_pixels(file)?;
         Ok(Self {
             parameters: inferna_media::parameters(file),
-            ..Self::plain(Picture::decode(file)?)
+            ..Self::from_pixels(width, height, &pixels)?
         })
     }
 
-    /// A mask that is white where the file is transparent, if any of it is.
+    /// A mask that is white where it was transparent, if any of it was.
     #[doc(hidden)]
-    pub fn transparency_of(file: &[u8]) -> Result<Option<Self>> {
-        Ok(Picture::decode_transparency(file)?.map(Self::plain))
+    pub fn transparency(&self) -> Option<Self> {
+        let mask = Picture::from_pixels(self.width(), self.height(), self.transparency.as_ref()?);
+        mask.ok().map(Self::plain)
+    }
+
+    /// What it marks as a mask: its transparency, or else its brightness.
+    pub(super) fn into_mask(self) -> Self {
+        let Some(mask) = self.transparency() else {
+            return self;
+        };
+        // Black and white on a clear layer may be meant either way.
+        let opaque = || {
+            (0..mask.pixels().len() / 3)
+                .filter(|&at| mask.picture.grey(at) == 0)
+                .map(|at| self.picture.grey(at))
+        };
+        if opaque().all(|level| !(16..240).contains(&level)) && opaque().any(|level| level >= 240) {
+            tracing::warn!(
+                "mask_image has white on a clear layer, and only what is transparent is redrawn; to redraw the white, put it on black"
+            );
+        }
+        mask
     }
 
     /// Takes rows of 8-bit pixels from the top, with 1 (grey), 3 (RGB) or 4 (RGBA) channels.
     pub fn from_pixels(width: u32, height: u32, pixels: &[u8]) -> Result<Self> {
-        Picture::from_pixels(width, height, pixels).map(Self::plain)
+        let picture = Picture::from_pixels(width, height, pixels)?;
+        let clear = || {
+            pixels
+                .as_chunks::<4>()
+                .0
+                .iter()
+                .map(|[.., alpha]| 255 - alpha)
+        };
+        let is_clear = pixels.len() > picture.rgb.len() && clear().any(|level| level > 127);
+        Ok(Self {
+            transparency: is_clear.then(|| clear().collect()),
+            ..Self::plain(picture)
+        })
     }
 
     /// Pixels across.
@@ -146,14 +182,24 @@ impl Video {
     /// Writes an animated file or, into a folder or a name with no extension, a PNG for each frame.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         match path.as_ref() {
-            folder if folder.is_dir() || folder.extension().is_none() => self
-                .frames
-                .iter()
-                .enumerate()
-                .try_for_each(|(index, frame)| {
-                    frame.save(folder.join(format!("frame-{index:04}.png")))
-                }),
+            folder if folder.is_dir() || folder.extension().is_none() => self.save_frames(folder),
             file => write(file, |format| self.encode(format)),
         }
+    }
+
+    fn save_frames(&self, folder: &Path) -> Result<()> {
+        let name = |index: usize| format!("frame-{index:04}.png");
+        (0..)
+            .zip(&self.frames)
+            .try_for_each(|(index, frame)| frame.save(folder.join(name(index))))?;
+        // The end of a longer video would pass for the end of this one.
+        for entry in fs::read_dir(folder).map_err(Error::at(folder))?.flatten() {
+            let own = entry.file_name().to_string_lossy().into_owned();
+            let index = own.trim_matches(|c: char| !c.is_ascii_digit()).parse();
+            if index.is_ok_and(|index| index >= self.frames.len() && own == name(index)) {
+                fs::remove_file(entry.path()).map_err(Error::at(&entry.path()))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -187,10 +187,11 @@ impl ImageModel {
     fn begin(
         &self,
         prompt: &str,
-        sources: Sources,
+        mut sources: Sources,
         options: &DrawOptions,
         video: bool,
     ) -> Result<Drawing> {
+        sources.mask_image = sources.mask_image.map(Image::into_mask);
         let mut plan = Plan::new(
             &self.0.family,
             prompt,

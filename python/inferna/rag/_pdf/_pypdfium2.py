@@ -166,6 +166,12 @@ class Reader:
             bitmap = source.render(scale, grayscale=True, draw_annots=False, may_draw_forms=False)
             return np.array(bitmap.to_numpy()).reshape(bitmap.height, bitmap.width)
 
+    def show(self, index: int, side: int) -> NDArray[np.uint8]:
+        """As a viewer would, in RGB."""
+        with closing(self._pdf[index]) as source:
+            bitmap = source.render((side - 1) / max(source.get_size()), rev_byteorder=True)
+            return np.array(bitmap.to_numpy()[..., :3])
+
     def _annotate(self, page: Page, annotation: Any) -> None:
         _raw.FPDFAnnot_GetRect(annotation, rect := _raw.FS_RECTF())
         box = _box(rect.left, rect.bottom, rect.right, rect.top)

@@ -78,6 +78,9 @@ class _File:
     def render(self, index: int, side: int, with_text: bool) -> Any:
         return self._reader("pypdfium2").render(index, side, with_text)
 
+    def show(self, index: int, side: int) -> Any:
+        return self._reader("pypdfium2").show(index, side)
+
 
 def _limit_memory(size: int) -> None:
     if sys.platform != "win32":

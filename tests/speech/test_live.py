@@ -46,7 +46,7 @@ def alsa(folder, monkeypatch, devices):
 
 @pytest.fixture
 def speak(tmp_path, monkeypatch, jfk):
-    """The default input hears silence, and a phrase each time that this is called."""
+    """The default input hears silence, and a part of the speech each time that this is called."""
     os.mkfifo(pipe := tmp_path / "sound")
     alsa(
         tmp_path,
@@ -67,7 +67,7 @@ def speak(tmp_path, monkeypatch, jfk):
 
     file = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
     (player := threading.Thread(target=play, args=[file])).start()
-    yield lambda: unsent.extend(inferna.Audio(jfk[: int(2.6 * RATE)], RATE).to_pcm())
+    yield lambda part=slice(int(2.6 * RATE)): unsent.extend(inferna.Audio(jfk[part], RATE).to_pcm())
     done.set()
     player.join()
     os.close(file)
@@ -92,11 +92,12 @@ def test_the_command_listens_until_ctrl_c(speak):
             speak()
             assert next_words(child, "…") and next_words(child, "And")[:4] == OPENING
             # It is stopped in the middle of a phrase, whose start is still written.
-            speak()
-            next_words(child, "…")
+            speak(slice(5 * RATE, None))
+            while "country" not in next_words(child, "…"):
+                pass
             child.send_signal(signal.SIGINT)
             assert child.wait(60) == 0
-            assert [line for line in child.stdout if line[0].isalpha()]
+            assert "country" in "".join(line for line in child.stdout if line[0].isalpha())
         finally:
             child.kill()
 

@@ -40,9 +40,7 @@ _GUIDES: _Inputs = {
 _SOURCE: _Inputs = {
     "--init-image -i --init-img": {"help": "the image to start from", "required": True}
 }
-_MASK: _Inputs = {
-    "--mask-image --mask": {"help": "white or clear to redraw", "required": True}
-}
+_MASK: _Inputs = {"--mask-image --mask": {"help": "white or clear to redraw", "required": True}}
 _FRAMES: _Inputs = {
     "--init-image -i --init-img": {"help": "the first frame"},
     "--end-image --end-img": {"help": "the last frame"},

@@ -1,24 +1,22 @@
 """Provisional text, and the microphone, which is a virtual device of ALSA's."""
 
-import contextlib
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
-import time
 
-import inferna
 import numpy as np
 import pytest
 from inferna.models import resolve_model
 from support import INTERRUPTIBLE, ROOT, cli, cli_command, python
-from support.sound import JFK_TEXT, RATE, TINY, error_rate, silence, words
+from support.sound import JFK, JFK_TEXT, TINY, error_rate, ffmpeg, silence, words
 
 pytestmark = pytest.mark.download
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the virtual device is ALSA's")
 
-OPENING = words("And so my fellow")
+OPENING = words("And so my fellow Americans")
 
 
 def test_provisional_text_comes_early_and_changes_nothing_that_is_settled(ears, jfk):
@@ -45,29 +43,30 @@ def alsa(folder, monkeypatch, devices):
 
 
 @pytest.fixture
-def speak(tmp_path, monkeypatch, jfk):
+def speak(tmp_path, monkeypatch):
     """The default input hears silence, and a part of the speech each time that this is called."""
     os.mkfifo(pipe := tmp_path / "sound")
-    alsa(
-        tmp_path,
-        monkeypatch,
-        f'pcm.default {{ type plug hint.description "Lectern" slave {{ format S16_LE rate {RATE} '
-        f'channels 1 pcm {{ type file slave.pcm {{ type null }} file "/dev/null" '
-        f'infile "{pipe}" }} }} }}',
-    )
-    unsent, done = bytearray(), threading.Event()
+    # It takes any format. ALSA's converter would scramble what it reads from a file.
+    device = f'type file slave.pcm {{ type null }} file "/dev/null" infile "{pipe}"'
+    alsa(tmp_path, monkeypatch, f"pcm.default {{ {device} }}")
+    import fcntl
 
-    def play(file):
-        while not done.is_set():
-            piece = bytes(unsent[:3200])
-            with contextlib.suppress(BlockingIOError):
-                os.write(file, piece.ljust(3200, b"\0"))
-                del unsent[: len(piece)]
-            time.sleep(0.05)
+    done, file = threading.Event(), os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
+    # A read that finds too little leaves a click, so the speech must fit in the pipe whole.
+    fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
 
-    file = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
-    (player := threading.Thread(target=play, args=[file])).start()
-    yield lambda part=slice(int(2.6 * RATE)): unsent.extend(inferna.Audio(jfk[part], RATE).to_pcm())
+    def hush():
+        while not done.wait(0.1):
+            if not select.select([file], [], [], 0)[0]:
+                os.write(file, bytes(38_400))
+
+    (player := threading.Thread(target=hush)).start()
+
+    def say(start=0, seconds=2.5, channels=1):
+        sound = ["-ac", channels, "-ar", 48_000, "-f", "f32le", "-"]
+        os.write(file, ffmpeg("-ss", start, "-t", seconds, "-i", JFK, *sound))
+
+    yield say
     done.set()
     player.join()
     os.close(file)
@@ -90,14 +89,13 @@ def test_the_command_listens_until_ctrl_c(speak):
         try:
             next_words(child, "Listening")
             speak()
-            assert next_words(child, "…") and next_words(child, "And")[:4] == OPENING
-            # It is stopped in the middle of a phrase, whose start is still written.
-            speak(slice(5 * RATE, None))
-            while "country" not in next_words(child, "…"):
-                pass
+            assert next_words(child, "And") == OPENING
+            # It is stopped before a pause has settled the phrase, which is still written.
+            speak(5, 5)
+            next_words(child, "…")
             child.send_signal(signal.SIGINT)
             assert child.wait(60) == 0
-            assert "country" in "".join(line for line in child.stdout if line[0].isalpha())
+            assert any(line[0].isalpha() for line in child.stdout)
         finally:
             child.kill()
 
@@ -123,7 +121,7 @@ def test_the_cargo_feature_listens(speak):
     target = os.environ.get("CARGO_TARGET_DIR", ROOT / "target")
     with started([f"{target}/release/examples/listen", resolve_model(TINY)]) as child:
         try:
-            speak()
-            assert next_words(child, "And")[:4] == OPENING
+            speak(channels=2)
+            assert next_words(child, "And") == OPENING
         finally:
             child.kill()

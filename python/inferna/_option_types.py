@@ -426,12 +426,15 @@ class TranscribeOptions(TypedDict, total=False):
     skip_silence: bool | None
     """Whether to skip audio in which voice activity detection (VAD) finds no speech. Default
     true."""
+    drop_hallucinations: bool | None
+    """Whether to drop the text that the model seems to have invented for music, laughter or noise.
+    Default true."""
     full_window: bool | None
     """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
     batch_size: int | None
     """How many windows of a recording are decoded together. More are faster; fewer take less
     memory, and give their text sooner. By default it is up to 12, by the model's size. From 1 to
-    32."""
+    16."""
 
 
 class SubtitleOptions(TypedDict, total=False):
@@ -821,12 +824,15 @@ class TranscribeFields:
     skip_silence: bool | None = None
     """Whether to skip audio in which voice activity detection (VAD) finds no speech. Default
     true."""
+    drop_hallucinations: bool | None = None
+    """Whether to drop the text that the model seems to have invented for music, laughter or noise.
+    Default true."""
     full_window: bool | None = None
     """Always encodes 30 seconds, as Whisper was trained to, and not just the speech."""
     batch_size: int | None = None
     """How many windows of a recording are decoded together. More are faster; fewer take less
     memory, and give their text sooner. By default it is up to 12, by the model's size. From 1 to
-    32."""
+    16."""
 
 
 @dataclass(kw_only=True, slots=True)

@@ -131,3 +131,5 @@ def test_a_whole_file_has_its_length(http):
     with wave.open(io.BytesIO(answer.content)) as file:
         assert 2 * file.getnframes() == int(answer.headers["content-length"]) - 44
     assert "x-inferna-warning" not in answer.headers
+    answer = http.post("/v1/audio/speech", json=SPEAK, headers={"accept": "audio/mpeg"})
+    assert answer.headers["content-type"] == "audio/mpeg" and "content-length" in answer.headers

@@ -46,6 +46,12 @@ def test_music_has_no_words_but_thanks_that_are_said_stay(base, jfk, language):
     assert result.segments[0].start == pytest.approx(4.3, abs=0.2)
 
 
+@pytest.mark.full
+def test_what_is_invented_can_be_kept(base):
+    assert base.transcribe(music(20), language="en").text == ""
+    assert base.transcribe(music(20), language="en", drop_hallucinations=False).text
+
+
 def test_the_language_may_change(base, jfk):
     german = said(
         "Heute ist das Wetter sehr schön, und wir gehen mit den Kindern in den Park.", "de"

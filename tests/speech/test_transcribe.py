@@ -160,6 +160,7 @@ def test_options_are_honoured(ears, jfk):
         ({"keywords": ["x"] * 300}, "keywords"),
         ({"languages": ["en", "Klingon"]}, "languages"),
         ({"language": "en", "multilingual": True}, "multilingual"),
+        ({"batch_size": 4, "beam_size": 5}, "batch_size: times beam_size"),
         ({"provisional": True}, "provisional: is only for live"),
         ({"n_threads": 1}, "n_threads"),
         ({"sample_rate": 0}, "rate"),

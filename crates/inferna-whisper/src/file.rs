@@ -80,6 +80,7 @@ fn walk(file: &mut (impl Read + Seek)) -> io::Result<()> {
         (51864..=51866).contains(&tokens)
             && (positions, text_positions, text_width) == (1500, 448, width)
             && (1..=4096).contains(&width)
+            && heads.max(text_heads) <= 64
             && [heads, text_heads, block].into_iter().all(divides)
             && [layers, text_layers]
                 .iter()

@@ -22,8 +22,8 @@ const STOCK_PHRASES: [&str; 16] = [
     "谢谢",
     "감사합니다",
 ];
-/// Parts of the credits that ended the subtitles which it was trained on. It is sure of these.
-const CREDITS: [&str; 14] = [
+/// Parts of the credits and notes in the subtitles which it was trained on.
+const CREDITS: [&str; 18] = [
     "amara org",
     "subtitles by",
     "subscribe to",
@@ -35,7 +35,11 @@ const CREDITS: [&str; 14] = [
     "untertitel",
     "субтитр",
     "продолжение следует",
+    "музыка",
     "字幕",
+    "謝謝觀看",
+    "谢谢观看",
+    "按讚",
     "ご視聴",
     "시청해",
 ];
@@ -77,7 +81,7 @@ pub(crate) fn is_likely(text: &str, evidence: Evidence) -> bool {
             && annotation + no_speech > 0.9
             && avg_logprob < -0.55)
         || (is_forced && annotation + no_speech > 0.5 && STOCK_PHRASES.contains(&&*words))
-        || ((hears_none || annotation > 0.25)
+        || ((no_speech > 0.6 || (is_forced && hears_none))
             && CREDITS.iter().any(|credit| words.contains(credit)))
 }
 
@@ -87,7 +91,6 @@ mod tests {
 
     #[test]
     fn what_was_said_is_kept_even_after_music() {
-        // As whisper-base scored them.
         for (text, [no_speech, annotation, first_logprob, avg_logprob], is_invented) in [
             ("Thank you.", [0.38, 0.86, -3.0, -1.26], true),
             ("Ha ha", [0.32, 0.71, -2.0, -1.19], true),
@@ -95,6 +98,7 @@ mod tests {
             ("ʻ‿ʻ", [0.31, 0.13, -2.3, -1.39], true),
             ("Собираетесь на субтитры.", [0.61, 0.03, -3.5, -1.9], true),
             ("Thank you.", [0.11, 0.0, -0.1, -0.29], false),
+            ("Subscribe to our news.", [0.3, 0.7, -0.6, -0.25], false),
             ("Ask not.", [0.11, 0.74, -3.0, -1.47], false),
             ("Semi-Colin", [0.3, 0.22, -2.0, -0.92], false),
         ] {

@@ -76,7 +76,8 @@ impl<'a> Heard<'a> {
                 first_logprob: piece.scores[0].logprob,
                 avg_logprob: piece.avg_logprob(),
             };
-            !hallucination::is_likely(&self.vocabulary.text(piece.tokens), evidence)
+            !(self.plan.drops_hallucinations
+                && hallucination::is_likely(&self.vocabulary.text(piece.tokens), evidence))
         });
         pieces
     }

@@ -22,8 +22,9 @@ pub(crate) struct Plan {
     earlier: Vec<Token>,
     pub is_live: bool,
     pub limits: Limits,
-    pub batch_size: Option<usize>,
+    pub batch_size: usize,
     pub skips_silence: bool,
+    pub drops_hallucinations: bool,
     pub beams: usize,
     pub temperature: f32,
     pub words: bool,
@@ -33,8 +34,13 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// `live` audio has shorter windows, so that its text comes sooner.
-    pub fn new(vocabulary: &Vocabulary, options: &TranscribeOptions, live: bool) -> Result<Self> {
+    /// `live` audio has shorter windows, so that its text comes sooner. `batch_size` suits the model.
+    pub fn new(
+        vocabulary: &Vocabulary,
+        batch_size: usize,
+        options: &TranscribeOptions,
+        live: bool,
+    ) -> Result<Self> {
         options.validate()?;
         let effective = options.effective();
         let given = options
@@ -100,13 +106,16 @@ impl Plan {
             context: context.into_iter().flatten().collect(),
             earlier: Vec::new(),
             is_live: live,
-            batch_size: options.batch_size,
+            batch_size: options
+                .batch_size
+                .unwrap_or(batch_size.div_ceil(effective.beam_size)),
             limits: if multilingual {
                 limits.multilingual()
             } else {
                 limits
             },
             skips_silence: effective.skip_silence,
+            drops_hallucinations: effective.drop_hallucinations,
             beams: effective.beam_size,
             temperature: effective.temperature,
             words: effective.word_timestamps,

@@ -8,6 +8,8 @@ pub(crate) const FRAME: usize = 256;
 const MARGIN: usize = 20;
 /// The shortest pause, in frames, that is surely between two words.
 const SHORTEST_PAUSE: usize = 10;
+/// A pause in which the language may change. The detector finds one shorter than it is.
+const BREATH: usize = 12;
 const THRESHOLD: f32 = 0.4;
 
 /// In frames.
@@ -220,13 +222,15 @@ fn window_end(
         .filter(|&(voice, start, _)| !voice && start > 0)
         .map(|(_, start, len)| (start, len))
         .collect();
-    let ends_it = |&&(start, len): &&(usize, usize)| {
-        len >= limits.pause
-            || (start >= limits.utterance && len >= MARGIN)
-            || (ended && !is_full && start + len == seen.len() && len > MARGIN)
+    let end_in = |&(start, len): &(usize, usize)| {
+        let is_last = ended && !is_full && start + len == seen.len() && len > MARGIN;
+        match start >= limits.utterance && len > BREATH {
+            true => Some(start + BREATH),
+            false => (len >= limits.pause || is_last).then_some(start + MARGIN),
+        }
     };
-    if let Some((start, _)) = pauses.iter().find(ends_it).filter(|_| skips_silence) {
-        return Some((start + MARGIN, false));
+    if let Some(end) = pauses.iter().find_map(end_in).filter(|_| skips_silence) {
+        return Some((end, false));
     }
     if !is_full {
         return ended.then_some((seen.len() + 1, false));

@@ -38,11 +38,12 @@ impl Session {
     /// A `live` session has shorter windows, and waits for no batch, so that its text comes sooner.
     pub fn new(
         vocabulary: Arc<Vocabulary>,
+        batch_size: usize,
         options: &TranscribeOptions,
         live: bool,
     ) -> Result<Self> {
         Ok(Self {
-            plan: Plan::new(&vocabulary, options, live)?,
+            plan: Plan::new(&vocabulary, batch_size, options, live)?,
             vocabulary,
             channels: Vec::new(),
             jobs: VecDeque::new(),
@@ -70,8 +71,8 @@ impl Session {
         }
     }
 
-    /// Whether `work` has any, for a batch of `size`. `ended` says that no more audio will come.
-    pub fn has_work(&mut self, size: usize, ended: bool) -> bool {
+    /// Whether `work` has any. `ended` says that no more audio will come.
+    pub fn has_work(&mut self, ended: bool) -> bool {
         for (channel, Channel { segmenter, .. }) in self.channels.iter_mut().enumerate() {
             // A live window may give its end back to the next.
             while (!self.plan.is_live || self.jobs.is_empty())
@@ -85,26 +86,24 @@ impl Session {
             |channel: &Channel| self.plan.provisional && self.guesser.is_due(&channel.segmenter);
         match self.jobs.len() {
             0 => self.channels.iter().any(is_due),
-            queued => ended || queued >= self.batch_size(size),
+            queued => ended || queued >= self.batch_size(),
         }
     }
 
-    /// The windows in the next batch, for a model that suits `size`.
-    fn batch_size(&self, size: usize) -> usize {
+    /// The windows in the next batch.
+    fn batch_size(&self) -> usize {
         // The first window with words settles the language of all the others.
         let is_unsettled =
             |job: &Job| !self.plan.multilingual && self.channels[job.channel].language.is_none();
         match self.plan.is_live || self.jobs.iter().any(is_unsettled) {
             true => 1,
-            false => self
-                .plan
-                .batch_size
-                .unwrap_or(size.div_ceil(self.plan.beams)),
+            false => self.plan.batch_size,
         }
     }
 
     /// Runs the model on a batch of windows or, if none has ended, guesses at the one that has begun.
-    pub fn work(&mut self, model: &mut Model, size: usize, stop: Stop<'_>) -> Result<()> {
+    /// If another caller `is_urgent`, the batch is one window.
+    pub fn work(&mut self, model: &mut Model, is_urgent: bool, stop: Stop<'_>) -> Result<()> {
         self.plan.complete(model)?;
         if self.jobs.is_empty() {
             let Channel {
@@ -117,7 +116,11 @@ impl Session {
             );
             return Ok(());
         }
-        let count = self.batch_size(size).min(self.jobs.len());
+        let count = if is_urgent {
+            1
+        } else {
+            self.batch_size().min(self.jobs.len())
+        };
         let jobs = Vec::from_iter(self.jobs.drain(..count));
         let language = |job: &Job, logits: &[f32]| {
             let last = &mut self.channels[job.channel].language;

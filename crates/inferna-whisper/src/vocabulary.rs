@@ -19,7 +19,7 @@ pub struct Vocabulary {
     pub(crate) size: usize,
     /// Tokens of text that a transcript never has.
     pub(crate) banned: Vec<Token>,
-    /// Those of them that open a description of a sound.
+    /// Those of them that open a description of a sound. `♪` does not, since it opens lyrics too.
     pub(crate) annotations: Vec<Token>,
 }
 
@@ -41,9 +41,7 @@ impl Vocabulary {
             .collect();
         let opens = |&&token: &&Token| {
             let piece = pieces[token as usize].trim_ascii_start();
-            piece
-                .first()
-                .is_some_and(|first| b"[(*\xE2".contains(first))
+            piece.first().is_some_and(|first| b"[(*".contains(first))
         };
         Self {
             annotations: banned.iter().filter(opens).copied().collect(),

@@ -2,6 +2,8 @@ use crate::{Error, Result};
 
 /// whisper.cpp's tokenizer takes a stack frame for each letter of a word.
 const MAX_PROMPT_BYTES: usize = 2048;
+/// Of a batch. Each has a KV cache, of 40 MB for the largest model.
+const MAX_SEQUENCES: usize = 16;
 
 options! {
     /// How to transcribe audio.
@@ -37,11 +39,13 @@ options! {
         provisional: bool = false,
         /// Whether to skip audio in which voice activity detection (VAD) finds no speech.
         skip_silence: bool = true,
+        /// Whether to drop the text that the model seems to have invented for music, laughter or noise.
+        drop_hallucinations: bool = true,
         /// Always encodes 30 seconds, as Whisper was trained to, and not just the speech.
         full_window: bool = false,
         /// How many windows of a recording are decoded together. More are faster; fewer take less
         /// memory, and give their text sooner. By default it is up to 12, by the model's size.
-        #[option(range(1.0, 32.0))]
+        #[option(range(1.0, MAX_SEQUENCES as f32))]
         batch_size: usize,
     }
 }
@@ -51,6 +55,10 @@ impl TranscribeOptions {
         if self.beam_size > Some(1) && self.temperature > Some(0.0) {
             let reason = "cannot be used with a temperature above 0";
             return Err(Error::argument("beam_size", reason));
+        }
+        if self.batch_size.unwrap_or(1) * self.effective().beam_size > MAX_SEQUENCES {
+            let reason = format!("times beam_size must be at most {MAX_SEQUENCES}");
+            return Err(Error::argument("batch_size", reason));
         }
         if self.given_language().is_some() {
             if self.multilingual == Some(true) {

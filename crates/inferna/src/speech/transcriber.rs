@@ -98,7 +98,12 @@ impl Transcriber {
         if self.0.closed.load(Ordering::Relaxed) {
             return Err(Error::Closed);
         }
-        let session = Session::new(self.0.vocabulary.clone(), options, audio.is_live())?;
+        let session = Session::new(
+            self.0.vocabulary.clone(),
+            self.0.batch_size,
+            options,
+            audio.is_live(),
+        )?;
         let (sink, steps) = unbounded();
         let job = Job {
             loaded: self.0.clone(),
@@ -171,14 +176,6 @@ impl Job {
         let _ = self.sink.unbounded_send(Ok(step));
     }
 
-    /// Live audio cannot wait for the whole batch of a recording that shares the model.
-    fn batch_size(&self) -> usize {
-        match self.loaded.live.load(Ordering::Relaxed) {
-            0 => self.loaded.batch_size,
-            _ => 1,
-        }
-    }
-
     fn send_segments(&self, session: &mut Session) {
         std::iter::from_fn(|| session.next_segment())
             .for_each(|segment| self.send(Step::Segment(segment)));
@@ -200,13 +197,13 @@ impl Job {
         for piece in sound.by_ref().map(Some).chain([None]) {
             let ended = piece.is_none();
             session.push(&piece.transpose()?.unwrap_or_default());
-            while session.has_work(self.batch_size(), ended) {
+            while session.has_work(ended) {
                 let mut model = self.loaded.model.lock();
-                session.work(
-                    model.as_mut().ok_or(Error::Closed)?,
-                    self.batch_size(),
-                    &|| self.is_over(),
-                )?;
+                // Live audio cannot wait for the whole batch of a recording that shares the model.
+                let is_urgent = self.loaded.live.load(Ordering::Relaxed) > 0;
+                session.work(model.as_mut().ok_or(Error::Closed)?, is_urgent, &|| {
+                    self.is_over()
+                })?;
                 self.send_segments(&mut session);
                 reported = session.position();
                 report(reported);

@@ -54,8 +54,8 @@ impl Inpainting {
         }
         let mask = mask.resized(width, height);
         let marked = bounds(&mask);
-        if marked.is_none() {
-            tracing::warn!("mask_image is all black, so nothing is redrawn");
+        if marked.is_none() && mask.rgb.iter().any(|&level| level > 0) {
+            tracing::warn!("mask_image is so dark that nothing is redrawn");
         }
         let region = marked
             .zip(crop)

@@ -21,7 +21,9 @@ impl Picture {
     /// A file in the format that this extension names. Only a PNG keeps `parameters`.
     pub fn encode(&self, extension: &str, parameters: Option<&str>) -> Result<Vec<u8>> {
         let mut file = Cursor::new(Vec::new());
-        match ImageFormat::from_extension(extension).filter(ImageFormat::writing_enabled) {
+        let is_offered =
+            |format: &ImageFormat| format.writing_enabled() && *format != ImageFormat::Tiff;
+        match ImageFormat::from_extension(extension).filter(is_offered) {
             Some(ImageFormat::Png) => return png(&[self], None, parameters).map_err(failed),
             Some(ImageFormat::Jpeg) => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)
                 .encode_image(&self.to_image()),

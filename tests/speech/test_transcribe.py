@@ -136,7 +136,10 @@ def test_another_language_is_found_and_translated(ears, tmp_path):
         english = base.transcribe(tmp_path / "de.wav", translate=True, language="German")
         assert english.language == "de" and {"morning", "weather"} <= set(words(english))
     sound.run("espeak-ng", "-v", "cmn", "-w", tmp_path / "zh.wav", "你好。明天北京下雨。")
-    chinese = ears.transcribe(tmp_path / "zh.wav", language="zh-CN", word_timestamps=True)
+    # espeak-ng's Mandarin is so poor that it takes a prompt to get it written in characters.
+    chinese = ears.transcribe(
+        tmp_path / "zh.wav", language="zh-CN", word_timestamps=True, keywords="明天北京下雨"
+    )
     assert not chinese.text.isascii() and "\ufffd" not in chinese.to_json() + chinese.to_srt()
 
 

@@ -55,7 +55,8 @@ fn record(fields: &[&str]) -> Option<(String, Turn)> {
     })?;
     let (start, duration) = (seconds(fields[at])?, seconds(fields[at + 1])?);
     // After the name come a confidence and a lookahead, which older files lack.
-    let rest = &fields[at + 4..];
+    let filled = fields.iter().rposition(|field| !field.is_empty())?;
+    let rest = fields.get(at + 4..=filled)?;
     let mut name = rest;
     while let [before @ .., last] = name
         && !before.is_empty()
@@ -188,7 +189,7 @@ mod tests {
         fn every_spelling_gives_the_same_turns(
             rows in prop::collection::vec((0..9000u32, 0..900u32, "[0-9]|[a-zé]{1,5}( [A-Z][a-z])?"), 0..6),
             separator in prop::sample::select(vec![" ", "   ", "\t", ",", ";"]),
-            newline in prop::sample::select(vec!["\n", "\r\n", "\r", "\n\n"]),
+            newline in prop::sample::select(vec!["\n", "\r\n", "\r", "\n\n", "\t\n"]),
             above in prop::sample::select(vec!["", ";; a comment\n", "SPKR-INFO a 1 <NA> <NA> <NA> unknown b\n"]),
             (kind, file) in ("SPEAKER|speaker", "call|my call 2"),
             (tail, decimal_comma) in (0..3usize, any::<bool>()),

@@ -74,9 +74,12 @@ fn refusal(reason: impl std::fmt::Display) -> Error {
 }
 
 impl Turns {
-    /// Up to 100,000 turns.
+    /// From 1 to 100,000 turns.
     pub fn new(turns: impl IntoIterator<Item = Turn>) -> Result<Self> {
         let mut turns = Vec::from_iter(turns.into_iter().take(MAX_TURNS + 1));
+        if turns.is_empty() {
+            return Err(refusal("has no turns"));
+        }
         if turns.len() > MAX_TURNS {
             return Err(refusal(format!("has more than {MAX_TURNS} turns")));
         }
@@ -220,6 +223,7 @@ mod tests {
             (r#"[[0, 1, "A"], [2, 1, "A"]]"#, "turn 2 must start"),
             (r#"[[0, 1, " "]]"#, "turn 1 must have"),
             (r#"[{"start": 0, "speaker": "A"}]"#, "turn 1 needs"),
+            ("", "has no turns"),
             (r#"{"turns": []}"#, "a list"),
         ] {
             let error = Turns::parse(turns, None).unwrap_err().to_string();

@@ -125,11 +125,9 @@ impl Session {
         let language = |job: &Job, logits: &[f32]| {
             let last = &mut self.channels[job.channel].language;
             let language = self.plan.language(logits, *last);
-            *last = if self.plan.multilingual {
-                Some(language)
-            } else {
-                *last
-            };
+            if self.plan.multilingual {
+                *last = Some(language);
+            }
             language
         };
         let outcomes = window::transcribe(model, &jobs, &self.plan, language, stop)?;
@@ -162,14 +160,15 @@ impl Session {
         self.waiting
             .extend(self.guesser.settle(job.window.start, !segments.is_empty()));
         let is_recheck = segments.is_empty();
-        let speaker = self
-            .plan
-            .by_channel
-            .then(|| format!("Channel {}", job.channel + 1));
-        for mut segment in segments {
-            segment.set_speaker(speaker.as_deref());
-            self.waiting
-                .extend(segment.split(|a, b| speaker.is_none() || b.start - a.end < TURN_PAUSE));
+        if self.plan.by_channel {
+            let speaker = format!("Channel {}", job.channel + 1);
+            for mut segment in segments {
+                segment.set_speaker(Some(&speaker));
+                self.waiting
+                    .extend(segment.split(|a, b| b.start - a.end < TURN_PAUSE));
+            }
+        } else {
+            self.waiting.extend(segments);
         }
         let rest = job.window.after(consumed);
         if rest.is_cut_short {

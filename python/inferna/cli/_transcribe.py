@@ -113,19 +113,18 @@ class _Job:
                 yield writer.flush(item.duration) if writer else self._ending(item)
             elif item.provisional:
                 self._guess(item.text)
-            else:
+            elif self.kind != "json":
                 for part in item._labelled(self.speakers) if self.speakers else [item]:
                     if writer:
                         cues = writer.push(part._to_data())
                         yield cues + writer.flush(part.end) if self.is_live else cues
-                    elif self.kind == "txt":
+                    else:
                         yield f"{spoken(part)}\n"
 
     def _ending(self, whole: whisper.Transcript) -> str:
         if self.kind != "json":
             return ""
-        known: Any = self.speakers
-        fields = (whole.with_speakers(known) if known else whole).to_dict()
+        fields = (whole._labelled(self.speakers) if self.speakers else whole).to_dict()
         named = {"file": self.label} if self.label else {}
         return json.dumps(named | fields, ensure_ascii=False) + "\n"
 
@@ -204,8 +203,6 @@ def _check(args: argparse.Namespace, files: list[str], kind: str, limits: dict[s
         whisper.Microphone(args.mic).close()
     elif len(files) == 1 and files != ["-"]:
         Source.of(files[0], None)
-    if args.speakers and len(files) == 1:
-        turns(args.speakers, files[0])
 
 
 def _transcribe(args: argparse.Namespace) -> None:
@@ -215,6 +212,8 @@ def _transcribe(args: argparse.Namespace) -> None:
     named = args.output.suffix.lower()[1:] if args.output else ""
     kind = args.format or (named if named in FORMATS else "txt")
     _check(args, files, kind, limits)
+    # One recording's turns are read before any model is downloaded.
+    only_turns = turns(args.speakers, files[0]) if args.speakers and len(files) == 1 else None
     if files in ([], ["-"]) and not args.by_channel:
         options.setdefault("provisional", sys.stderr.isatty())
     in_folder = args.output is not None and (args.output.is_dir() or (len(files) > 1 and not named))
@@ -223,7 +222,9 @@ def _transcribe(args: argparse.Namespace) -> None:
 
     def run(file: str, target: Path | None, bar: ProgressBar) -> None:
         label = file if len(files) > 1 else None
-        speakers = turns(args.speakers, file, strict=len(files) > 1) if args.speakers else None
+        speakers = (
+            turns(args.speakers, file, strict=True) if args.speakers and label else only_turns
+        )
 
         def on_progress(done: float, total: float | None) -> None:
             # Text that appears on the terminal is progress enough.

@@ -106,7 +106,9 @@ class Transcript:
                 `(start, end, speaker)`, or a dict or an object with those three.
             recording: Which recording's turns to take, where RTTM has those of several.
         """
-        known = turns(speakers, recording)
+        return self._labelled(turns(speakers, recording))
+
+    def _labelled(self, known: _native.Turns) -> Self:
         return replace(self, segments=[p for each in self.segments for p in each._labelled(known)])
 
     def to_text(self) -> str:

@@ -38,8 +38,6 @@ def _plain(value: Any) -> object:
 
 def turns(speakers: Any, recording: str | None, strict: bool = False) -> _native.Turns:
     """With `strict`, the turns must name `recording` even if they name no other."""
-    if isinstance(speakers, _native.Turns):
-        return speakers
     is_text = isinstance(speakers, str) and ("\n" in speakers or "<NA>" in speakers)
     if is_text:
         text = speakers

@@ -27,7 +27,7 @@ class _Options(TranscribeOptions, SpeechLoadOptions, total=False):
 
 
 class Transcriber(LoadedModel):
-    """A Whisper model that any number of threads and tasks can share. They take turns by window.
+    """A Whisper model that any number of threads and tasks can share, a batch of windows each.
 
     Args:
         model: A whisper.cpp file, a Hugging Face folder, a hub id or a short name such as

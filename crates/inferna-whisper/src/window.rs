@@ -58,12 +58,12 @@ pub(crate) enum Outcome {
     },
 }
 
-/// The encoder's work grows with its positions. A short window is given more silence after it, since
-/// it is less like those that Whisper was trained on.
+/// The encoder's work grows with its positions. Finer steps leave less silence after the speech,
+/// which costs words.
 fn fitted_positions(samples: usize) -> usize {
-    let least = (samples + SECOND).div_ceil(POSITION);
-    least
-        .next_multiple_of(if least > 1024 { 64 } else { 256 })
+    (samples + SECOND)
+        .div_ceil(POSITION)
+        .next_multiple_of(256)
         .clamp(512, FULL_WINDOW)
 }
 

@@ -28,6 +28,7 @@ __all__ = [
     "Reranker",
     "Server",
     "ServerSettings",
+    "Settings",
     "Speculative",
     "SubtitleWriter",
     "Transcriber",
@@ -302,9 +303,15 @@ class Image:
     @staticmethod
     def from_pixels(width: int, height: int, pixels: bytes) -> Image: ...
     def facts(self) -> tuple[int, int, str | None, int | None]: ...
+    def settings(self) -> Settings: ...
     def pixels(self) -> bytes: ...
     def encode(self, format: str) -> bytes: ...
     def save(self, path: object) -> None: ...
+
+@final
+class Settings:
+    def __new__(cls, parameters: str) -> Self: ...
+    def to_json(self) -> str: ...
 
 @final
 class AtomicFile:
@@ -327,10 +334,10 @@ class ImageModel:
     def start(
         self,
         prompt: object,
-        pictures: list[Image | None],
-        references: list[Image],
+        sources: tuple[list[Image | None], list[Image]],
         options: _Options,
         video: bool,
+        like: Settings | None,
     ) -> Drawing: ...
     def close(self) -> None: ...
 

@@ -30,8 +30,8 @@ def test_the_other_packages_load_on_first_use():
         (EMBEDDING, "normalize_embeddings", "did you mean normalize"),
         (SPEECH, "vad_filter", "did you mean skip_silence"),
         (SPEECH, "num_ctx", "no such option$"),
-        (IMAGE, "num_inference_steps", "did you mean sample_steps"),
-        (IMAGE, "guidance_scale", "did you mean cfg_scale"),
+        (IMAGE, "num_steps", "did you mean sample_steps"),
+        (IMAGE, "hr_scale", "did you mean hires_scale"),
     ],
 )
 def test_a_hint_knows_what_other_libraries_call_an_option(options, name, says):
@@ -47,7 +47,7 @@ def test_a_hint_knows_what_other_libraries_call_an_option(options, name, says):
         (inferna.Reranker, "minilm", r"mean ms-marco-minilm:22m\?"),
         (inferna.Transcriber, "tiny", r"mean whisper:tiny\?"),
         (inferna.Voice, "amy", "a Piper voice"),
-        (inferna.sd.SDContext, "sdxl", "such as stabilityai/sd-turbo$"),
+        (inferna.sd.SDContext, "sdxl-turb", "did you mean sdxl-turbo"),
     ],
 )
 def test_a_hint_offers_only_models_of_the_right_kind(empty_cache, load, name, says):

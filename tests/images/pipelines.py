@@ -331,13 +331,15 @@ def by_diffusers(case, prompt):
     return np.round(255 * result[0]).reshape(-1, 64, 128, 3)
 
 
-def by_us(model, options):
-    options = {"sample_steps": 2, "sample_method": "euler", "rng": "cpu", "seed": 42} | options
-    with sd.SDContext(model, use_mmap=True) as context:
+def by_us(model, options, prompt=CAT, **loading):
+    options = (
+        {"sample_steps": 2, "sample_method": "euler", "rng": "cpu", "seed": 42} | SIZE | options
+    )
+    with sd.SDContext(model, use_mmap=True, **loading) as context:
         if "video_frames" in options:
-            pictures = context.generate_video(CAT, **SIZE, **options).frames
+            pictures = context.generate_video(prompt, **options).frames
         else:
-            pictures = context.generate(CAT, **SIZE, **options)
+            pictures = context.generate(prompt, **options)
     return np.stack([picture.to_numpy() for picture in pictures])
 
 

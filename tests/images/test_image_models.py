@@ -107,6 +107,39 @@ def test_a_pipeline_comes_from_the_hub_without_what_it_does_not_need(hub, empty_
     assert fetched == set(needed)
 
 
+def test_a_short_name_is_pulled_whole(hub, empty_cache):
+    empty = b"\x02\0\0\0\0\0\0\0{}"
+    needed = {"unet/diffusion_pytorch_model.safetensors": empty, "vae/model.safetensors": empty}
+    hub.add("stabilityai/sd-turbo", {"model_index.json": b"{}", "all.safetensors": empty} | needed)
+    folder = inferna.download_model("sd-turbo")
+    assert {"/".join(path.parts[-2:]) for path in folder.rglob("*.safetensors")} == set(needed)
+    with pytest.raises(inferna.InvalidModelError, match="qwen3:4b is a model for text"):
+        sd.SDContext("qwen3:4b")
+    assert inferna.models.remove_model("sd-turbo") and not folder.exists()
+
+
+@pytest.mark.parametrize("start", ["", " \n", "\ufeff"])
+@pytest.mark.parametrize("offsets", [[8, 16], [2**63, 2**63 + 8], [4, 12]])
+def test_offsets_that_the_engine_would_trust_are_checked(tmp_path, start, offsets):
+    spans = {"a": [0, 8], "b": offsets}
+    table = {k: {"dtype": "F32", "shape": [2], "data_offsets": v} for k, v in spans.items()}
+    header = (start + json.dumps(table)).encode()
+    (tmp_path / "bad.sft").write_bytes(len(header).to_bytes(8, "little") + header + bytes(12))
+    with pytest.raises(inferna.InvalidModelError, match=r"bad\.sft is truncated"):
+        sd.SDContext(tmp_path / "bad.sft")
+
+
+def test_a_controlnet_that_would_run_wrongly_is_refused(sdxs, tmp_path):
+    for name, tensor, message in [
+        ("union", "task_embedding", "a union"),
+        ("control_v11e_sd15_shuffle", "x", "for shuffling"),
+        ("plain", "x", "no ControlNet for SDXS"),
+    ]:
+        file = diffusion.write(tmp_path / f"{name}.safetensors", {tensor: (1,)})
+        with pytest.raises(inferna.InvalidArgumentError, match=f"control_net_path: .*{message}"):
+            sd.SDContext(sdxs, control_net_path=file)
+
+
 def test_a_bad_file_is_called_what_it_is(sdxs, tiny_file, tmp_path):
     with sdxs.open("rb") as whole:
         start = whole.read(1 << 20)

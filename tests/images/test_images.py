@@ -259,8 +259,8 @@ def test_a_png_carries_its_parameters(context, tmp_path, prompt):
     text = opened(tmp_path / "cat.PNG").text["parameters"]
     assert text == picture.parameters == sd.SDImage(tmp_path / "cat.PNG").parameters
     assert text.startswith(
-        f"{prompt}\nNegative prompt: a dog\nSteps: 1, Sampler: euler_a, Schedule type: discrete, "
-        "CFG scale: 2.5, Seed: 1, Size: 64x64, Model: sdxs.safetensors"
+        f"{prompt}\nNegative prompt: a dog\nSteps: 1, Sampler: Euler a, Schedule type: Uniform, "
+        "CFG scale: 2.5, Seed: 1, Size: 64x64, Model hash: "
     )
 
 
@@ -352,5 +352,6 @@ def test_the_command_line(sdxs, usual, tmp_path, monkeypatch):
 
 
 def test_every_option_has_a_flag():
-    flags = "".join(output(cli("sd", mode, "--help-all")) for mode in ("inpaint", "video"))
+    modes = ("txt2img", "inpaint", "video")
+    flags = "".join(output(cli("sd", mode, "--help-all")) for mode in modes)
     assert [name for name in IMAGE.names if "--" + name.replace("_", "-") not in flags] == []

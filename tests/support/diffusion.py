@@ -117,6 +117,10 @@ def psnr(one, other):
     return 10 * math.log10(255**2 / error) if error else math.inf
 
 
+def skipped_steps(log):
+    return sum(map(int, re.findall(r" skipped (\d+)/\d+ steps", log)))
+
+
 def workers(parent=None):
     found = psutil.Process(parent).children(recursive=True)
     return [child for child in found if child.name().startswith("inferna-sd")]

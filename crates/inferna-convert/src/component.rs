@@ -84,6 +84,13 @@ impl Component {
             .insert(name.into(), Tensor::zeros(Dtype::F32, vec![1]));
     }
 
+    /// Whether a tensor's name has this between its dots.
+    pub fn has_word(&self, word: &str) -> bool {
+        self.tensors
+            .keys()
+            .any(|name| name.split('.').any(|part| part == word))
+    }
+
     /// Whether the engine can read its one file as it is.
     pub fn is_ready(&self) -> bool {
         self.is_ready

@@ -112,6 +112,28 @@ const WAN_AUTOENCODER: Renames = &[
     ("upsamplers.0", "resnets.3"),
 ];
 
+const CONTROL_NET: Renames = &[
+    ("^time_embedding.linear_1", "time_embed.0"),
+    ("^time_embedding.linear_2", "time_embed.2"),
+    ("^add_embedding.linear_1", "label_emb.0.0"),
+    ("^add_embedding.linear_2", "label_emb.0.2"),
+    ("^conv_in", "input_blocks.0.0"),
+    ("^controlnet_cond_embedding.conv_in", "input_hint_block.0"),
+    ("^controlnet_cond_embedding.conv_out", "input_hint_block.14"),
+    ("^controlnet_mid_block", "middle_block_out.0"),
+    ("^mid_block.resnets.0", "middle_block.0"),
+    ("^mid_block.attentions.0", "middle_block.1"),
+    ("^mid_block.resnets.1", "middle_block.2"),
+];
+const RESNET: Renames = &[
+    ("norm1", "in_layers.0"),
+    ("conv1", "in_layers.2"),
+    ("norm2", "out_layers.0"),
+    ("conv2", "out_layers.3"),
+    ("time_emb_proj", "emb_layers.1"),
+    ("conv_shortcut", "skip_connection"),
+];
+
 /// Changes the tensors of whichever model this is. Those of any other stay as they are.
 pub(crate) fn adapt(tensors: &mut Tensors) -> Result<(), String> {
     let has = |name: &str| tensors.contains_key(name);
@@ -134,6 +156,8 @@ pub(crate) fn adapt(tensors: &mut Tensors) -> Result<(), String> {
             name if name.starts_with("single_blocks") => replace(&name, FLUX_SINGLE_BLOCK),
             name => replace(&name, FLUX_DOUBLE_BLOCK),
         });
+    } else if has("controlnet_cond_embedding.conv_in.weight") {
+        rename(tensors, control_net);
     } else if has("all_x_embedder.2-1.weight") {
         stack(tensors, &STACKS)?;
     } else if has("condition_embedder.time_proj.weight") {
@@ -155,6 +179,44 @@ pub(crate) fn adapt(tensors: &mut Tensors) -> Result<(), String> {
     // Wan reads the 31st of its image encoder's 32 layers, but the engine runs them all.
     add_idle_layer(tensors, "vision_model", 31);
     Ok(())
+}
+
+/// The original numbers a ControlNet's blocks straight through, with three to a stage.
+fn control_net(name: &str) -> String {
+    let name = replace(
+        name,
+        if name.contains(".resnets.") {
+            RESNET
+        } else {
+            &[]
+        },
+    );
+    let name = replace(&name, CONTROL_NET);
+    let parts = Vec::from_iter(name.split('.'));
+    let number = |text: &str| text.parse::<u8>().map_or(u32::from(u16::MAX), u32::from);
+    let (start, rest) = match parts[..] {
+        [
+            "down_blocks",
+            stage,
+            "downsamplers",
+            "0",
+            "conv",
+            ref rest @ ..,
+        ] => (format!("input_blocks.{}.0.op", 3 * number(stage) + 3), rest),
+        ["down_blocks", stage, list, block, ref rest @ ..] => {
+            let place = 3 * number(stage) + number(block) + 1;
+            (
+                format!("input_blocks.{place}.{}", u8::from(list == "attentions")),
+                rest,
+            )
+        }
+        ["controlnet_down_blocks", place, ref rest @ ..] => (format!("zero_convs.{place}.0"), rest),
+        ["controlnet_cond_embedding", "blocks", block, ref rest @ ..] => {
+            (format!("input_hint_block.{}", 2 * number(block) + 2), rest)
+        }
+        _ => return name,
+    };
+    format!("{start}.{}", rest.join("."))
 }
 
 /// Wan 2.2 keeps each stage's four blocks together, and 2.1 numbers them straight through.

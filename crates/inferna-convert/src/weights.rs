@@ -82,17 +82,22 @@ impl Weights {
         file.seek(SeekFrom::Start(tensor.start + (range.start * size) as u64))
             .and_then(|_| file.read_exact(&mut bytes))
             .map_err(Error::at(path))?;
-        let halves = bytes.as_chunks().0.iter();
-        Ok(match tensor.dtype {
-            Dtype::F16 => halves.map(|&b| f16::from_le_bytes(b).to_f32()).collect(),
-            Dtype::BF16 => halves.map(|&b| bf16::from_le_bytes(b).to_f32()).collect(),
-            _ => bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&b| f32::from_le_bytes(b))
-                .collect(),
-        })
+        Ok(widen(tensor.dtype, &bytes))
+    }
+}
+
+/// Floats of 16 or 32 bits.
+pub(crate) fn widen(dtype: Dtype, bytes: &[u8]) -> Vec<f32> {
+    let halves = bytes.as_chunks().0.iter();
+    match dtype {
+        Dtype::F16 => halves.map(|&b| f16::from_le_bytes(b).to_f32()).collect(),
+        Dtype::BF16 => halves.map(|&b| bf16::from_le_bytes(b).to_f32()).collect(),
+        _ => bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&b| f32::from_le_bytes(b))
+            .collect(),
     }
 }
 

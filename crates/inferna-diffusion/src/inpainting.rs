@@ -38,6 +38,46 @@ fn around(low: u32, high: u32, wanted: f64, limit: u32) -> (u32, u32) {
     )
 }
 
+/// The source, with each marked pixel taken from the smallest square around it that has others.
+pub(crate) fn filled(source: &Picture, mask: &Picture) -> Picture {
+    let (width, height) = (source.width as usize, source.height as usize);
+    let mut holes = Vec::from_iter((0..width * height).filter(|&at| mask.grey(at) > MARKED));
+    let mut result = source.clone();
+    let mut side = 2;
+    while !holes.is_empty() && side < 2 * width.max(height) {
+        let square = |at: usize| at / width / side * width.div_ceil(side) + at % width / side;
+        // The sums of red, green and blue in each square, and the count.
+        let mut sums = vec![[0u64; 4]; width.div_ceil(side) * height.div_ceil(side)];
+        for (at, &[r, g, b]) in source
+            .rgb
+            .as_chunks()
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| mask.grey(*at) <= MARKED)
+        {
+            for (sum, level) in sums[square(at)].iter_mut().zip([r, g, b, 1]) {
+                *sum += u64::from(level);
+            }
+        }
+        holes.retain(|&at| {
+            let [r, g, b, count] = sums[square(at)];
+            if count > 0 {
+                result.rgb[3 * at..][..3]
+                    .copy_from_slice(&[r, g, b].map(|sum| (sum / count) as u8));
+            }
+            count == 0
+        });
+        side *= 2;
+    }
+    // The model would draw the squares' edges.
+    let smooth = result.clone().blurred(width.max(height) as f32 / 32.0);
+    for at in (0..width * height).filter(|&at| mask.grey(at) > MARKED) {
+        result.rgb[3 * at..][..3].copy_from_slice(&smooth.rgb[3 * at..][..3]);
+    }
+    result
+}
+
 impl Inpainting {
     /// With `crop`, the model sees only what is marked, so many pixels more on each side, and as much
     /// as it takes to have that ratio of width to height.
@@ -45,6 +85,7 @@ impl Inpainting {
         source: &Picture,
         mask: &Picture,
         (width, height): (u32, u32),
+        blur: u32,
         crop: Option<(u32, f64)>,
     ) -> Self {
         let mut mask = mask.clone();
@@ -52,7 +93,7 @@ impl Inpainting {
         if mask.rgb.iter().all(|&level| level <= 1) {
             mask.rgb.iter_mut().for_each(|level| *level *= 255);
         }
-        let mask = mask.resized(width, height);
+        let mask = mask.resized(width, height).blurred(blur as f32);
         let marked = bounds(&mask);
         if marked.is_none() && mask.rgb.iter().any(|&level| level > 0) {
             tracing::warn!("mask_image is so dark that nothing is redrawn");
@@ -109,6 +150,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_filled_hole_keeps_nothing_of_what_was_there() {
+        let hole = |inside, outside| {
+            let level = |at: u32| {
+                if (20..50).contains(&(at % 64)) && (10..40).contains(&(at / 64)) {
+                    inside
+                } else {
+                    outside
+                }
+            };
+            Picture::from_pixels(64, 48, &Vec::from_iter((0..64 * 48).map(level))).unwrap()
+        };
+        assert_eq!(filled(&hole(0, 200), &hole(255, 0)), hole(200, 200));
+    }
+
+    #[test]
     fn the_model_sees_the_masks_surroundings_in_its_own_shape() {
         let grey = |level: &dyn Fn(u32, u32) -> u8| {
             Picture::from_pixels(
@@ -122,12 +178,12 @@ mod tests {
             grey(&|x, _| x as u8),
             grey(&|x, y| u8::from(x >= 190 && (40..60).contains(&y))),
         );
-        let region = |crop| Inpainting::new(&source, &mask, (200, 100), crop).region;
+        let region = |crop| Inpainting::new(&source, &mask, (200, 100), 0, crop).region;
         assert_eq!(region(None), [0, 0, 200, 100]);
         assert_eq!(region(Some((5, 1.0))), [170, 35, 30, 30]);
         assert_eq!(region(Some((500, 1.0))), [0, 0, 200, 100]);
         let black = Picture::from_pixels(64, 64, &[0; 4096]).unwrap();
-        let result = Inpainting::new(&source, &mask, (200, 100), Some((5, 1.0))).blend(&black);
+        let result = Inpainting::new(&source, &mask, (200, 100), 0, Some((5, 1.0))).blend(&black);
         assert_eq!(
             result,
             grey(&|x, y| if x >= 190 && (40..60).contains(&y) {

@@ -1,19 +1,28 @@
 //! Turns a request into the worker's parameters, with defaults that suit the model.
 
-use inferna_core::{DrawOptions, Error, Options, Result, fresh_seed};
+use inferna_core::{DrawOptions, Error, Options, Result, find_option};
 use inferna_media::Picture;
+use serde_json::Value;
 
-use crate::inpainting::Inpainting;
-use crate::refusals::{check_prompt, check_use};
-use crate::wire::{Draw, VERSION};
-use crate::{Family, Sources};
+use crate::defaults::{fill, translate};
+use crate::inpainting::{Inpainting, filled};
+use crate::refusals::{check_prompt, check_use, unused};
+use crate::tags::take_loras;
+use crate::wire::Draw;
+use crate::{Family, Parameters, Sources};
+
+/// The field of a PNG's settings that lists the pictures which it was drawn from.
+pub const SOURCES: &str = "Sources";
 
 /// A request that has been checked, with its defaults filled in.
 #[derive(Debug, Clone)]
 pub struct Plan {
     /// What the worker is told.
     pub draw: Draw,
-    model: String,
+    /// The name and scale in each of the prompt's `<lora:...>` tags.
+    pub tags: Vec<(String, f32)>,
+    /// The request, before its names are replaced by files.
+    pub asked: Parameters,
     inpainting: Option<Inpainting>,
 }
 
@@ -32,10 +41,18 @@ impl Plan {
             "negative_prompt",
             given.negative_prompt.as_deref().unwrap_or_default(),
         )?;
+        let (bare, tags) = take_loras(prompt)?;
+        let given = &translate(family, given)?;
         let options = fill(family, &sources, given)?;
         check_use(family, &sources, given, &options, video)?;
         let width = options.width.unwrap_or_default();
         let height = options.height.unwrap_or_default();
+        let names = sources.names().join(" ");
+        let asked = Parameters {
+            prompt: prompt.into(),
+            options: options.clone(),
+            fields: Vec::from_iter((!names.is_empty()).then(|| (SOURCES.into(), names))),
+        };
         let mut inpainting = None;
         if let (Some(source), Some(mask)) = (&sources.init_image, &sources.mask_image) {
             let crop = options
@@ -45,9 +62,13 @@ impl Plan {
                 Some(_) => (width, height),
                 None => (source.width, source.height),
             };
-            let (source, mask, hint) = inpainting
-                .insert(Inpainting::new(source, mask, size, crop))
+            let blur = options.mask_blur.unwrap_or_default();
+            let (mut source, mask, hint) = inpainting
+                .insert(Inpainting::new(source, mask, size, blur, crop))
                 .shown(sources.control_image.as_ref());
+            if options.effective().mask_fill {
+                source = filled(&source.resized(width, height), &mask.resized(width, height));
+            }
             (
                 sources.init_image,
                 sources.mask_image,
@@ -67,11 +88,12 @@ impl Plan {
         }
         Ok(Self {
             draw: Draw {
-                prompt: prompt.into(),
+                prompt: bare,
                 options,
                 sources,
             },
-            model: family.name.clone(),
+            tags,
+            asked,
             inpainting,
         })
     }
@@ -111,159 +133,33 @@ impl Plan {
         options.seed.unwrap_or_default() + options.batch_count.map_or(0, |_| index as i64)
     }
 
-    /// The settings of the image at `index`, as image tools write them in a PNG.
-    pub fn parameters(&self, index: usize) -> String {
-        fn text(value: &Option<impl ToString>) -> Option<String> {
-            value.as_ref().map(ToString::to_string)
-        }
-        let Draw {
-            prompt, options, ..
-        } = &self.draw;
-        let loras = options.lora.iter().flatten().map(|(path, scale)| {
-            format!("{}:{scale}", path.file_stem().unwrap_or_default().display())
-        });
-        let fields = [
-            ("Steps", text(&options.sample_steps)),
-            ("Sampler", text(&options.sample_method)),
-            ("Schedule type", text(&options.scheduler)),
-            ("CFG scale", text(&options.cfg_scale)),
-            ("Seed", Some(self.seed(index).to_string())),
-            (
-                "Size",
-                options
-                    .width
-                    .zip(options.height)
-                    .map(|(w, h)| format!("{w}x{h}")),
-            ),
-            ("Model", Some(self.model.clone())),
-            ("RNG", text(&options.rng)),
-            ("Denoising strength", text(&options.strength)),
-            ("Distilled CFG Scale", text(&options.guidance)),
-            ("Image CFG scale", text(&options.image_cfg_scale)),
-            ("Flow shift", text(&options.flow_shift)),
-            ("Eta", text(&options.eta)),
-            ("Clip skip", text(&options.clip_skip)),
-            ("Control strength", text(&options.control_strength)),
-            ("Lora", loras.reduce(|all, next| format!("{all}, {next}"))),
-            ("Masked area padding", text(&options.padding_mask_crop)),
-            ("Frames", text(&options.video_frames)),
-            ("Version", Some(format!("inferna {VERSION}"))),
-        ];
-        let written = fields.into_iter().filter_map(|(name, value)| match value? {
-            value if value.contains([',', ':', '\n', '"']) => {
-                Some(format!("{name}: {}", serde_json::Value::from(value)))
-            }
-            value => Some(format!("{name}: {value}")),
-        });
-        let negative = options
-            .negative_prompt
-            .iter()
-            .map(|text| format!("Negative prompt: {text}\n"));
-        format!(
-            "{prompt}\n{}{}",
-            String::from_iter(negative),
-            Vec::from_iter(written).join(", ")
-        )
+    /// The settings of the image at `index`, as image tools write them in a PNG. `fields` name the
+    /// files that it was drawn with.
+    pub fn parameters(&self, index: usize, fields: &[(String, String)]) -> String {
+        let mut parameters = self.asked.clone();
+        parameters.options.seed = Some(self.seed(index));
+        parameters.fields.splice(..0, fields.iter().cloned());
+        parameters.write()
     }
 }
 
-fn fill(family: &Family, sources: &Sources<Picture>, given: &DrawOptions) -> Result<DrawOptions> {
-    let defaults = family.defaults();
-    let video = family.identity.makes_video;
-    let mut options = given.clone();
-    let (width, height) = size(family, sources.guide(), given)?;
-    options.negative_prompt.take_if(|text| text.is_empty());
-    for name in [
-        &mut options.sample_method,
-        &mut options.scheduler,
-        &mut options.rng,
-    ]
-    .into_iter()
-    .flatten()
-    {
-        *name = name.to_lowercase();
+/// `options` without those that would do nothing here, which other programs send and ignore.
+pub fn without_unused(
+    family: &Family,
+    sources: &Sources<Picture>,
+    options: &DrawOptions,
+) -> Result<DrawOptions> {
+    let mut given = translate(family, options)?;
+    loop {
+        let all = fill(family, sources, &given)?;
+        let Some((name, _)) = unused(family, sources, &given, &all) else {
+            return Ok(given);
+        };
+        given.set(
+            find_option(DrawOptions::specs(), name).expect("an option's name"),
+            Value::Null,
+        )?;
     }
-    if options.seed.is_none_or(|seed| seed < 0) {
-        options.seed = Some(fresh_seed()? as i64);
-    }
-    let mut rest = DrawOptions::new()
-        .width(width)
-        .height(height)
-        .sample_steps(defaults.steps)
-        .rng("cuda".into());
-    rest.cfg_scale = Some(if options.negative_prompt.is_some() {
-        defaults.cfg_scale.max(2.0)
-    } else {
-        defaults.cfg_scale
-    });
-    rest.sample_method = Some(family.identity.sample_method.clone());
-    rest.scheduler = Some(match options.sample_method.as_deref() {
-        Some("lcm" | "tcd") => "lcm".into(),
-        Some("ddim_trailing") => "simple".into(),
-        // These are trained on evenly spaced steps, and `discrete` spends its last on almost no noise.
-        _ if family.is_distilled() => "simple".into(),
-        _ => family.identity.scheduler.clone(),
-    });
-    rest.guidance = family.has_guidance().then_some(3.5);
-    // It is trained with no shift, but the engine gives it one.
-    rest.flow_shift = (family.takes_log_shift() && family.is_named("schnell")).then_some(0.0);
-    rest.strength = sources
-        .init_image
-        .as_ref()
-        .filter(|_| !video)
-        .map(|_| if family.inpaints() { 1.0 } else { 0.75 });
-    rest.control_strength = sources
-        .control_image
-        .as_ref()
-        .filter(|_| family.has_control_net)
-        .map(|_| 0.9);
-    rest = if video {
-        rest.video_frames(33).fps(16)
-    } else {
-        rest.batch_count(1)
-    };
-    Ok(options.or(&rest))
-}
-
-/// A side that is not given follows the starting image, up to the area that the model was trained on.
-/// One that the engine would change is refused.
-pub fn size(family: &Family, guide: Option<&Picture>, given: &DrawOptions) -> Result<(u32, u32)> {
-    // The crop around a mask is drawn at the model's full size.
-    let guide = guide.filter(|_| given.padding_mask_crop.is_none());
-    let multiple = family.multiple();
-    let native = family.defaults().size;
-    let nearest = |side: f64| {
-        ((side / f64::from(multiple)).round() as u32).clamp(1, 8192 / multiple) * multiple
-    };
-    let (width, height) = match (
-        guide.map(|p| (f64::from(p.width), f64::from(p.height))),
-        given.width,
-        given.height,
-    ) {
-        (None, width, height) | (_, width @ Some(_), height @ Some(_)) => {
-            (width.unwrap_or(native.0), height.unwrap_or(native.1))
-        }
-        (Some((w, h)), Some(width), None) => (width, nearest(f64::from(width) * h / w)),
-        (Some((w, h)), None, Some(height)) => (nearest(f64::from(height) * w / h), height),
-        (Some((w, h)), None, None) => {
-            let scale = (f64::from(native.0 * native.1) / (w * h)).sqrt().min(1.0);
-            (nearest(w * scale), nearest(h * scale))
-        }
-    };
-    let valid = (nearest(width.into()), nearest(height.into()));
-    if valid == (width, height) {
-        return Ok(valid);
-    }
-    let reason = format!(
-        "{} draws in multiples of {multiple}, and the nearest size to {width}×{height} is {}×{}",
-        family.title(),
-        valid.0,
-        valid.1
-    );
-    Err(Error::argument(
-        if valid.0 == width { "height" } else { "width" },
-        reason,
-    ))
 }
 
 #[cfg(test)]
@@ -282,7 +178,7 @@ mod tests {
         Family {
             identity,
             name: name.into(),
-            has_control_net: false,
+            ..Family::default()
         }
     }
 
@@ -372,6 +268,64 @@ mod tests {
         };
         let refusal = Plan::new(&family, "", sources, &DrawOptions::new(), true).unwrap_err();
         assert_eq!(refusal.to_string(), "end_image: needs init_image");
+    }
+
+    #[test]
+    fn diffusers_scale_means_what_it_does_there() {
+        for (version, name, scale, expected) in [
+            ("SD 1.x", "", 7.5, (7.5, None)),
+            ("SDXL", "sdxl-turbo", 0.0, (1.0, None)),
+            ("Flux", "FLUX.1-dev", 2.5, (1.0, Some(2.5))),
+            ("Z-Image", "", 3.0, (4.0, None)),
+        ] {
+            let all = plan(
+                &family(version, name),
+                None,
+                &DrawOptions::new().guidance_scale(scale),
+            )
+            .unwrap();
+            assert_eq!((all.cfg_scale.unwrap(), all.guidance), expected);
+        }
+    }
+
+    #[test]
+    fn a_second_pass_has_a_size_that_the_model_draws() {
+        let size = |options: DrawOptions| {
+            plan(&family("SD 1.x", ""), None, &options.height(768))
+                .map(|all| (all.hires_width.unwrap(), all.hires_height.unwrap()))
+                .map_err(|error| error.to_string())
+        };
+        assert_eq!(size(DrawOptions::new().hires_scale(1.3)), Ok((640, 1024)));
+        assert_eq!(size(DrawOptions::new().hires_width(1024)), Ok((1024, 1536)));
+        assert!(
+            size(DrawOptions::new().hires_width(1000))
+                .unwrap_err()
+                .starts_with("hires_width: ")
+        );
+        assert!(
+            size(DrawOptions::new().hires_height(512))
+                .unwrap_err()
+                .starts_with("hires_height: gives")
+        );
+    }
+
+    #[test]
+    fn what_other_programs_ignore_is_dropped() {
+        let used = DrawOptions::new()
+            .cfg_scale(1.0)
+            .sample_method("euler".into());
+        let sent = used
+            .clone()
+            .negative_prompt("blur".into())
+            .eta(1.0)
+            .strength(0.7)
+            .guidance(3.5)
+            .mask_blur(4)
+            .hires_steps(9);
+        assert_eq!(
+            without_unused(&family("SD 1.x", ""), &Sources::default(), &sent),
+            Ok(used)
+        );
     }
 
     #[test]

@@ -41,6 +41,21 @@ impl<P> Sources<P> {
             .or(self.ref_images.first())
     }
 
+    /// The names of those that are there.
+    #[doc(hidden)]
+    pub fn names(&self) -> Vec<&'static str> {
+        let all = [
+            ("init_image", self.init_image.as_ref()),
+            ("mask_image", self.mask_image.as_ref()),
+            ("control_image", self.control_image.as_ref()),
+            ("end_image", self.end_image.as_ref()),
+            ("ref_images", self.ref_images.first()),
+        ];
+        all.into_iter()
+            .filter_map(|(name, image)| image.map(|_| name))
+            .collect()
+    }
+
     #[doc(hidden)]
     pub fn map<Q>(self, mut change: impl FnMut(P) -> Q) -> Sources<Q> {
         Sources {

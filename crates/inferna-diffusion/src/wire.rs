@@ -43,6 +43,8 @@ pub enum Order {
 pub struct Checkpoint {
     pub path: Option<PathBuf>,
     pub options: ImageLoadOptions,
+    /// The file of each textual inversion, by the index in its placeholder. It is read at first use.
+    pub inversions: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub(crate) fn file_name(path: &Path) -> &str {
 
 /// The files up to `depth` folders below `folder`, named as the hub names them. Hidden ones are
 /// left out.
-pub(crate) fn files_in(folder: &Path, depth: usize) -> Vec<String> {
+pub fn files_in(folder: &Path, depth: usize) -> Vec<String> {
     let mut files = Vec::new();
     for path in children(folder) {
         match file_name(&path) {

@@ -186,16 +186,15 @@ fn advice(name: &str, kind: Option<Kind>) -> String {
     if !near.is_empty() {
         return format!("did you mean {}?", near.join(" or "));
     }
-    match (kind, known.first()) {
-        (_, Some(first)) => {
+    match known.first() {
+        Some(first) => {
             format!(
                 "give a path, a Hugging Face id such as owner/name, or a short name such as {first}"
             )
         }
-        (Some(Kind::Voice), None) => {
+        None => {
             "give a path, a Hugging Face id, or a Piper voice such as en_US-ljspeech-medium".into()
         }
-        (_, None) => "give a path, or a Hugging Face id such as stabilityai/sd-turbo".into(),
     }
 }
 
@@ -291,7 +290,7 @@ mod tests {
             let found = Source::parse_as(Path::new(name), Some(kind));
             found.unwrap_err().to_string()
         };
-        assert!(error("sdxl", Kind::Image).ends_with("stabilityai/sd-turbo"));
+        assert!(error("turbo", Kind::Image).contains("mean sd-turbo or sdxl-turbo"));
         assert!(error("amy", Kind::Voice).contains("Piper"));
         assert!(error("minilm", Kind::Reranking).ends_with("mean ms-marco-minilm:22m?"));
         assert!(error("tiny", Kind::Transcription).ends_with("mean whisper:tiny?"));

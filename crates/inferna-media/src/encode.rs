@@ -18,6 +18,13 @@ fn failed(error: impl std::fmt::Display) -> Error {
 }
 
 impl Picture {
+    /// A JPEG file, of a quality from 1 to 100.
+    pub fn to_jpeg(&self, quality: u8) -> Result<Vec<u8>> {
+        let mut file = Vec::new();
+        let done = JpegEncoder::new_with_quality(&mut file, quality).encode_image(&self.to_image());
+        done.map(|()| file).map_err(failed)
+    }
+
     /// A file in the format that this extension names. Only a PNG keeps `parameters`.
     pub fn encode(&self, extension: &str, parameters: Option<&str>) -> Result<Vec<u8>> {
         let mut file = Cursor::new(Vec::new());
@@ -25,8 +32,7 @@ impl Picture {
             |format: &ImageFormat| format.writing_enabled() && *format != ImageFormat::Tiff;
         match ImageFormat::from_extension(extension).filter(is_offered) {
             Some(ImageFormat::Png) => return png(&[self], None, parameters).map_err(failed),
-            Some(ImageFormat::Jpeg) => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)
-                .encode_image(&self.to_image()),
+            Some(ImageFormat::Jpeg) => return self.to_jpeg(JPEG_QUALITY),
             Some(format) => self.to_image().write_to(&mut file, format),
             None => {
                 return Err(Error::argument(

@@ -1,7 +1,7 @@
 //! Pictures as RGB pixels.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use image::imageops::{FilterType, replace, resize, thumbnail};
+use image::imageops::{FilterType, fast_blur, replace, resize, thumbnail};
 use image::{Rgb, RgbImage};
 use inferna_core::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -104,6 +104,15 @@ impl Picture {
             height,
             rgb: resize(&image, width, height, FilterType::CatmullRom).into_raw(),
         }
+    }
+
+    /// Blurs it nearly as a Gaussian of this deviation does.
+    #[must_use]
+    pub fn blurred(mut self, sigma: f32) -> Self {
+        if sigma > 0.0 {
+            self.rgb = fast_blur(&self.to_image(), sigma).into_raw();
+        }
+        self
     }
 
     /// A copy of the part with this left, top, width and height, which must lie inside it.

@@ -78,6 +78,10 @@ impl Image {
         )
     }
 
+    fn settings(&self) -> PyResult<Settings> {
+        self.0.settings().map(Settings).or_raise()
+    }
+
     fn pixels(&self) -> &[u8] {
         self.0.pixels()
     }
@@ -89,6 +93,21 @@ impl Image {
     fn save(&self, py: Python<'_>, path: Object<'_, '_>) -> PyResult<()> {
         let path = convert::path("path", path)?;
         detached(py, || self.0.save(path))
+    }
+}
+
+#[pyclass(frozen, module = "inferna._native")]
+pub(crate) struct Settings(images::Settings);
+
+#[pymethods]
+impl Settings {
+    #[new]
+    fn new(parameters: &str) -> PyResult<Self> {
+        images::Settings::parse(parameters).map(Self).or_raise()
+    }
+
+    fn to_json(&self) -> String {
+        dump(&self.0)
     }
 }
 
@@ -147,20 +166,21 @@ impl ImageModel {
         dump(&self.0.info())
     }
 
-    /// `pictures` are the start, the mask, the hint and the end.
+    /// `sources` are the start, the mask, the hint and the end, and then the references.
     fn start(
         &self,
         py: Python<'_>,
         prompt: Object<'_, '_>,
-        pictures: [Option<Image>; 4],
-        references: Vec<Image>,
+        sources: ([Option<Image>; 4], Vec<Image>),
         options: &Bound<'_, PyDict>,
         video: bool,
+        like: Option<&Settings>,
     ) -> PyResult<Drawing> {
         let (prompt, (_, options)) = (
             convert::text("prompt", prompt).or_raise()?,
             Diffusion::options(options)?,
         );
+        let (pictures, references) = sources;
         let mut sources = Sources::default();
         [
             sources.init_image,
@@ -169,6 +189,12 @@ impl ImageModel {
             sources.end_image,
         ] = pictures.map(|picture| Some(picture?.0));
         sources.ref_images = references.into_iter().map(|picture| picture.0).collect();
+        if let Some(Settings(like)) = like {
+            let mut like = like.clone();
+            like.prompt = prompt;
+            return detached(py, || self.0.submit_like(&like, sources, &options))
+                .map(Drawing::from);
+        }
         let submit = if video {
             images::ImageModel::submit_video
         } else {

@@ -40,8 +40,8 @@ mod _native {
     use crate::files::AtomicFile;
     #[pymodule_export]
     use crate::images::{
-        Drawing, Image, ImageModel, Upscaler, convert_image_model, encode_video, image_engine_info,
-        save_video, set_bundled_worker,
+        Drawing, Image, ImageModel, Settings, Upscaler, convert_image_model, encode_video,
+        image_engine_info, save_video, set_bundled_worker,
     };
     #[pymodule_export]
     use crate::llm::{Generation, Model};

@@ -90,6 +90,7 @@ impl ModelKind for Diffusion {
         "ref_images",
         "on_progress",
         "on_preview",
+        "like",
     ];
 }
 

@@ -1,15 +1,16 @@
 //! The engine's contexts.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::{NonNull, null, null_mut};
 
 use diffusion_rs_sys as sys;
 use inferna_diffusion::wire::{Checkpoint, Draw, Failure, Identity, Outcome, Phase, Report};
 use inferna_media::Picture;
 
-use crate::listener::{copy_picture, during, set_previews};
-use crate::request::Arena;
+use crate::listener::{copy_picture, during, expect_second_pass, set_previews};
+use crate::request::{Arena, Mode};
 use crate::verdict;
 
 const UPSCALER_TILE: i32 = 128;
@@ -100,9 +101,9 @@ pub fn convert(
 struct Context(NonNull<sys::sd_ctx_t>);
 
 impl Context {
-    fn new(checkpoint: &Checkpoint, rng: &str) -> (Option<Self>, Vec<String>) {
+    fn new(checkpoint: &Checkpoint, mode: &Mode) -> (Option<Self>, Vec<String>) {
         let mut arena = Arena::default();
-        let params = arena.context(checkpoint, rng);
+        let params = arena.context(checkpoint, mode);
         // SAFETY: what `params` points to lives in the arena, and the engine copies it.
         let load = || unsafe { sys::new_sd_ctx(&params) };
         during(Phase::Loading, || NonNull::new(load()).map(Self))
@@ -119,33 +120,37 @@ impl Drop for Context {
 pub struct Model {
     context: Context,
     checkpoint: Checkpoint,
-    /// The engine fixes its generator when it loads.
-    rng: String,
+    mode: Mode,
+    /// The LoRAs that are merged into the weights. The engine reports on them only as it merges them.
+    merged: [Option<BTreeMap<PathBuf, f32>>; 2],
     pub identity: Identity,
 }
 
 impl Model {
     pub fn load(mut checkpoint: Checkpoint) -> Result<Self, Failure> {
-        let rng = String::from("cuda");
+        let mode = Mode::of(None);
         let name = checkpoint
             .path
             .as_ref()
             .or(checkpoint.options.diffusion_model_path.as_ref())
             .cloned()
             .unwrap_or_default();
-        let (mut context, mut log) = Context::new(&checkpoint, &rng);
+        let (mut context, mut log) = Context::new(&checkpoint, &mode);
         // A file of the diffusion model alone has names that are known only under a prefix.
         if verdict::is_unrecognised(&log)
             && name.is_file()
             && checkpoint.options.diffusion_model_path.is_none()
         {
             checkpoint.options.diffusion_model_path = checkpoint.path.take();
-            (context, log) = Context::new(&checkpoint, &rng);
+            (context, log) = Context::new(&checkpoint, &mode);
         }
         let context = context
             .filter(|_| verdict::absent_encoders(&log).is_empty())
             .ok_or_else(|| verdict::refusal(&log, &name))?;
         verdict::unreadable(&log).map_or(Ok(()), Err)?;
+        if checkpoint.options.control_net_path.is_some() {
+            verdict::check_control_net(&log)?;
+        }
         // SAFETY: the context is live, and the names are static.
         let identity = unsafe {
             let method = sys::sd_get_default_sample_method(context.0.as_ptr());
@@ -162,18 +167,21 @@ impl Model {
         Ok(Self {
             context,
             checkpoint,
-            rng,
+            mode,
+            merged: [None, None],
             identity,
         })
     }
 
     pub fn draw(&mut self, draw: &Draw) -> Result<Vec<Picture>, Failure> {
-        if let Some(rng) = draw.options.rng.as_ref().filter(|rng| **rng != self.rng) {
-            let (context, log) = Context::new(&self.checkpoint, rng);
+        let mode = Mode::of(Some(draw));
+        if mode != self.mode {
+            let (context, log) = Context::new(&self.checkpoint, &mode);
             self.context = context.ok_or_else(|| verdict::failure(&log))?;
-            self.rng = rng.clone();
+            (self.mode, self.merged) = (mode, [None, None]);
         }
         set_previews(draw.options.effective().preview);
+        expect_second_pass(draw.options.hires_steps.unwrap_or_default());
         let mut arena = Arena::default();
         let context = self.context.0.as_ptr();
         // SAFETY: the context is live, and what the parameters point to lives in the arena.
@@ -200,11 +208,21 @@ impl Model {
         let pictures =
             pictures.filter(|_| !log.iter().any(|line| line == "controlnet compute failed"));
         let pictures = pictures.ok_or_else(|| verdict::failure(&log))?;
-        draw.options
-            .lora
-            .iter()
-            .flatten()
-            .try_for_each(|(path, _)| verdict::check_lora(&log, path))?;
+        let loras = [
+            draw.options.lora.clone(),
+            draw.options.high_noise_lora.clone(),
+        ];
+        if loras != self.merged {
+            for (name, files) in ["lora", "high_noise_lora"].into_iter().zip(&loras) {
+                files
+                    .iter()
+                    .flatten()
+                    .try_for_each(|(path, _)| verdict::check_lora(&log, name, path))?;
+            }
+        }
+        if self.mode.merges_loras {
+            self.merged = loras;
+        }
         Ok(pictures)
     }
 }

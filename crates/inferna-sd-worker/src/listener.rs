@@ -4,6 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use diffusion_rs_sys as sys;
 use inferna_diffusion::wire::{Failure, Phase, Report};
@@ -31,7 +32,10 @@ struct State {
     loading: bool,
     /// The image that is being sampled, counted from 0, and how many there are.
     batch: (u32, u32),
+    steps: u32,
     steps_done: u32,
+    /// Once the second passes have begun: the steps that were done before this image's.
+    before_hires: Option<u32>,
 }
 
 impl State {
@@ -41,7 +45,9 @@ impl State {
             phase,
             loading: false,
             batch: (0, 1),
+            steps: 0,
             steps_done: 0,
+            before_hires: None,
         }
     }
 
@@ -52,6 +58,8 @@ impl State {
                 .map_while(|number| number.parse::<u32>().ok());
             self.batch = (numbers.next().unwrap_or(1) - 1, numbers.next().unwrap_or(1));
             self.phase = Phase::Sampling;
+        } else if line.starts_with("hires fix: upscaling") || line.starts_with("hires sampling ") {
+            self.before_hires = Some(self.steps_done);
         } else if line.starts_with("generate_video ") {
             self.phase = Phase::Sampling;
         } else if line.starts_with("decoding ") || line.starts_with("decode_video_outputs") {
@@ -75,6 +83,13 @@ impl State {
 }
 
 static STATE: Mutex<State> = Mutex::new(State::new(Phase::Encoding));
+
+static HIRES_STEPS: AtomicU32 = AtomicU32::new(0);
+
+/// Counts so many steps more for each image, from now on.
+pub fn expect_second_pass(steps: u32) {
+    HIRES_STEPS.store(steps, Ordering::Relaxed);
+}
 
 /// Runs a call into the engine, and returns what it logged.
 pub fn during<T>(phase: Phase, call: impl FnOnce() -> T) -> (T, Vec<String>) {
@@ -139,19 +154,30 @@ unsafe extern "C" fn on_progress(step: c_int, steps: c_int, _seconds: f32, _: *m
 }
 
 fn progress(done: u32, total: u32) {
-    let mut state = STATE.lock();
+    let (mut state, hires_steps) = (STATE.lock(), HIRES_STEPS.load(Ordering::Relaxed));
     send(&match state.phase {
         _ if state.loading => Report::Progress {
             phase: Phase::Loading,
             done,
             total,
         },
+        // The log does not say where enlarging in tiles ends and sampling starts.
+        Phase::Sampling if state.before_hires.is_some() && total != hires_steps => {
+            Report::Progress {
+                phase: Phase::Upscaling,
+                done,
+                total,
+            }
+        }
         phase @ Phase::Sampling => {
-            state.steps_done = state.batch.0 * total + done;
+            state.steps_done = state.before_hires.unwrap_or(state.batch.0 * total) + done;
+            if state.before_hires.is_none() {
+                state.steps = state.batch.1 * (total + hires_steps);
+            }
             Report::Progress {
                 phase,
                 done: state.steps_done,
-                total: state.batch.1 * total,
+                total: state.steps,
             }
         }
         phase => Report::Progress { phase, done, total },

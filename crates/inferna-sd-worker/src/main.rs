@@ -6,6 +6,8 @@
 #![allow(unsafe_code)]
 
 mod engine;
+#[cfg(target_os = "linux")]
+mod graphs;
 mod listener;
 mod pipe;
 mod request;

@@ -5,8 +5,10 @@ use std::mem::MaybeUninit;
 use std::ptr::null;
 
 use diffusion_rs_sys as sys;
+use inferna_core::Names;
 use inferna_diffusion::MARKED;
 use inferna_diffusion::prompt::for_engine;
+use inferna_diffusion::tags::placeholder;
 use inferna_diffusion::wire::{Checkpoint, Draw};
 use inferna_media::Picture;
 
@@ -17,6 +19,56 @@ pub struct Arena {
     pixels: Vec<Vec<u8>>,
     loras: Vec<sys::sd_lora_t>,
     references: Vec<sys::sd_image_t>,
+    inversions: Vec<sys::sd_embedding_t>,
+}
+
+/// What the engine fixes when it loads, though each drawing may want another.
+#[derive(Clone, PartialEq)]
+pub struct Mode {
+    pub rng: String,
+    /// Whether LoRAs are merged into the weights. That loses precision in quantized ones, but
+    /// otherwise the engine drops those for Wan 2.2's first model.
+    pub merges_loras: bool,
+}
+
+impl Mode {
+    pub fn of(draw: Option<&Draw>) -> Self {
+        let options = draw.map(|draw| &draw.options);
+        Self {
+            rng: options
+                .and_then(|options| options.rng.clone())
+                .unwrap_or("cuda".into()),
+            merges_loras: options.is_some_and(|options| options.high_noise_lora.is_some()),
+        }
+    }
+}
+
+fn step_cache(Draw { options, .. }: &Draw) -> sys::sd_cache_params_t {
+    use sys::sd_cache_mode_t::*;
+    let mut params = initial(sys::sd_cache_params_init);
+    params.mode = match options
+        .step_cache
+        .as_deref()
+        .map(str::to_lowercase)
+        .as_deref()
+    {
+        Some("ucache") => SD_CACHE_UCACHE,
+        Some("easycache") => SD_CACHE_EASYCACHE,
+        Some("spectrum") => SD_CACHE_SPECTRUM,
+        _ => SD_CACHE_DISABLED,
+    };
+    params.reuse_threshold = options
+        .step_cache_threshold
+        .unwrap_or(params.reuse_threshold);
+    params
+}
+
+/// A strength that gives AUTOMATIC1111's second pass: the last `steps` of `steps / strength`. Where
+/// that division is exact, the engine would take one step more.
+fn hires_strength(steps: u32, strength: f32) -> f32 {
+    // An `f32` of 0.4 is a little more than 0.4.
+    let whole = (f64::from(steps) / f64::from(strength).min(0.999) * (1.0 + 1e-7)).floor();
+    (f64::from(steps) / (whole + 0.5)) as f32
 }
 
 /// One of the engine's structures, with the engine's defaults.
@@ -38,10 +90,13 @@ macro_rules! copy {
 macro_rules! shared {
     ($arena:ident, $params:ident, $draw:ident) => {
         let options = &$draw.options;
-        for (path, &multiplier) in options.lora.iter().flatten() {
-            let path = $arena.text(Some(path));
-            $arena.loras.push(sys::sd_lora_t { is_high_noise: false, multiplier, path });
+        for (is_high_noise, loras) in [(false, &options.lora), (true, &options.high_noise_lora)] {
+            for (path, &multiplier) in loras.iter().flatten() {
+                let path = $arena.text(Some(path));
+                $arena.loras.push(sys::sd_lora_t { is_high_noise, multiplier, path });
+            }
         }
+        $params.cache = step_cache($draw);
         ($params.loras, $params.lora_count) = ($arena.loras.as_ptr(), $arena.loras.len() as u32);
         $params.prompt = $arena.text(Some(for_engine(&$draw.prompt)));
         $params.negative_prompt = $arena.text(options.negative_prompt.as_deref().map(for_engine));
@@ -112,8 +167,12 @@ impl Arena {
 
     pub fn context(
         &mut self,
-        Checkpoint { path, options }: &Checkpoint,
-        rng: &str,
+        Checkpoint {
+            path,
+            options,
+            inversions,
+        }: &Checkpoint,
+        mode: &Mode,
     ) -> sys::sd_ctx_params_t {
         let mut params = initial(sys::sd_ctx_params_init);
         params.model_path = self.text(path.as_ref());
@@ -125,7 +184,7 @@ impl Arena {
             clip_g_path clip_vision_path t5xxl_path llm_path llm_vision_path control_net_path
         );
         params.wtype = self.weight_type(options.wtype.as_deref());
-        params.rng_type = self.named(sys::str_to_rng_type, Some(rng));
+        params.rng_type = self.named(sys::str_to_rng_type, Some(&mode.rng));
         params.prediction = self.named(
             sys::str_to_prediction,
             options
@@ -134,8 +193,16 @@ impl Arena {
                 .map(str::to_lowercase)
                 .as_deref(),
         );
-        // Merging a LoRA into the weights would not tell whether any of it fitted.
-        params.lora_apply_mode = sys::lora_apply_mode_t::LORA_APPLY_AT_RUNTIME;
+        params.lora_apply_mode = match mode.merges_loras {
+            true => sys::lora_apply_mode_t::LORA_APPLY_IMMEDIATELY,
+            false => sys::lora_apply_mode_t::LORA_APPLY_AT_RUNTIME,
+        };
+        for (index, file) in inversions.iter().enumerate() {
+            let (name, path) = (self.text(Some(placeholder(index))), self.text(Some(file)));
+            self.inversions.push(sys::sd_embedding_t { name, path });
+        }
+        (params.embeddings, params.embedding_count) =
+            (self.inversions.as_ptr(), inversions.len() as u32);
         let on_cpu = [
             (options.effective().clip_on_cpu, "te=cpu"),
             (options.effective().vae_on_cpu, "vae=cpu"),
@@ -144,8 +211,12 @@ impl Arena {
         let device = options.devices.iter().flatten().map(String::as_str);
         let backends = Vec::from_iter(device.chain(parts.map(|(_, part)| part)));
         params.backend = self.text(Some(backends.join(",")));
-        params.params_backend = self.text(options.effective().offload_to_cpu.then_some("cpu"));
+        params.stream_layers = options.max_vram.is_some();
+        let offloads = options.effective().offload_to_cpu || params.stream_layers;
+        params.params_backend = self.text(offloads.then_some("cpu"));
         copy!(
+            params.max_vram => options.max_vram,
+            params.qwen_image_zero_cond_t => options.zero_cond_t,
             params.n_threads => options.n_threads,
             params.flash_attn => options.flash_attn,
             params.diffusion_conv_direct => options.conv_direct,
@@ -171,6 +242,23 @@ impl Arena {
         params
     }
 
+    fn hires(&mut self, Draw { options, .. }: &Draw) -> sys::sd_hires_params_t {
+        let mut params = initial(sys::sd_hires_params_init);
+        let Some((steps, strength)) = options.hires_steps.zip(options.hires_strength) else {
+            return params;
+        };
+        let title = options
+            .hires_upscaler
+            .as_deref()
+            .and_then(|name| Names::UPSCALERS.title(name));
+        params.enabled = true;
+        params.upscaler = self.named(sys::str_to_sd_hires_upscaler, title.or(Some("Model")));
+        params.model_path = self.text(options.hires_model());
+        (params.steps, params.denoising_strength) = (steps as i32, hires_strength(steps, strength));
+        copy!(params.target_width => options.hires_width, params.target_height => options.hires_height);
+        params
+    }
+
     pub fn pictures(&mut self, draw: &Draw) -> sys::sd_img_gen_params_t {
         let mut params = initial(sys::sd_img_gen_params_init);
         shared!(self, params, draw);
@@ -185,6 +273,7 @@ impl Arena {
         params.ref_images = self.references.as_mut_ptr();
         params.ref_images_count = self.references.len() as i32;
         params.auto_resize_ref_image = true;
+        params.hires = self.hires(draw);
         copy!(params.batch_count => draw.options.batch_count, params.control_strength => draw.options.control_strength);
         params
     }
@@ -210,6 +299,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_second_pass_takes_the_steps_that_were_asked_for() {
+        for (steps, percent) in
+            (1..=150).flat_map(|steps| (1..100).map(move |percent| (steps, percent)))
+        {
+            // The engine's arithmetic.
+            let strength = hires_strength(steps, percent as f32 / 100.0);
+            let whole = (steps as f32 / strength) as u32;
+            assert_eq!(
+                (whole, (whole as f32 * strength) as u32 + 1),
+                (100 * steps / percent, steps)
+            );
+        }
+    }
+
+    #[test]
     fn our_names_are_the_engines() {
         let mut arena = Arena::default();
         let methods = SAMPLE_METHODS
@@ -220,6 +324,13 @@ mod tests {
             .iter()
             .map(|name| arena.named(sys::str_to_scheduler, Some(name)) as u32);
         assert!(schedulers.eq(0..sys::scheduler_t::SCHEDULER_COUNT as u32));
+        let upscalers = Names::UPSCALERS
+            .all()
+            .map(|(_, title)| title)
+            .chain(["Model"]);
+        let upscalers =
+            upscalers.map(|name| arena.named(sys::str_to_sd_hires_upscaler, Some(name)) as u32);
+        assert!(upscalers.eq(1..sys::sd_hires_upscaler_t::SD_HIRES_UPSCALER_COUNT as u32));
         assert!(
             WEIGHT_TYPES
                 .iter()

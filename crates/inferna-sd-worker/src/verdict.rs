@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use inferna_diffusion::Trait;
 use inferna_diffusion::wire::{Failure, Identity};
 
 /// The option that supplies the tensors whose names start like this. The first match counts.
@@ -104,10 +105,26 @@ pub fn refusal(log: &[String], name: &Path) -> Failure {
         () if is_unrecognised(log) => Failure::Model(format!(
             "{name} is not a diffusion model of a family that stable-diffusion.cpp knows; SD 1, SD 2 and SDXL need their text encoder in the same file or folder"
         )),
+        () if [&missing, &misshapen].iter().any(|parts| *parts == "control_net_path") => check_control_net(log).err().unwrap_or_else(|| Failure::Model(format!(
+            "the weights of control_net_path are not those of a full-size ControlNet for {version}; one with diffusers' names must be a safetensors file"
+        ))),
         () if !missing.is_empty() => Failure::Model(format!("{name} is a {version} model, and lacks weights that come from {missing}; give a whole {version} file for each")),
         () if !misshapen.is_empty() => Failure::Model(format!("the weights of {misshapen} do not have the shapes of {version}")),
         () => failure(log),
     })
+}
+
+/// The engine would load one that it then cannot run.
+pub fn check_control_net(log: &[String]) -> Result<(), Failure> {
+    let identity = identity(log);
+    let reason = match identity.has(Trait::ControlNet) {
+        false => format!("the engine has no ControlNet for {}", identity.version),
+        true if identity.version.starts_with("SDXL") && !cfg!(target_os = "linux") => {
+            "SDXL's ControlNets run only on Linux".into()
+        }
+        true => return Ok(()),
+    };
+    Err(Failure::Argument("control_net_path".into(), reason))
 }
 
 /// Why a call failed.
@@ -129,7 +146,7 @@ pub fn failure(log: &[String]) -> Failure {
 }
 
 /// The engine draws without a LoRA that was made for another model.
-pub fn check_lora(log: &[String], path: &Path) -> Result<(), Failure> {
+pub fn check_lora(log: &[String], option: &str, path: &Path) -> Result<(), Failure> {
     let ending = format!(
         "LoRA tensors have been applied, lora_file_path = {}",
         path.display()
@@ -140,7 +157,7 @@ pub fn check_lora(log: &[String], path: &Path) -> Result<(), Failure> {
     {
         true => Ok(()),
         false => Err(Failure::Argument(
-            "lora".into(),
+            option.into(),
             format!("{} has no weights that fit this model", path.display()),
         )),
     }

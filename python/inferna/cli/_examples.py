@@ -13,7 +13,7 @@ COMMON = {
     "embed": "kind truncate",
     "rag": "max_tokens temperature",
     "transcribe": "language translate keywords by_channel word_timestamps",
-    "sd txt2img": f"{_IMAGE} batch_count",
+    "sd txt2img": f"{_IMAGE} batch_count hires_scale",
     "sd img2img": f"{_IMAGE} strength",
     "sd inpaint": f"{_IMAGE} strength",
     "sd video": f"{_IMAGE} video_frames fps",
@@ -73,11 +73,11 @@ EXAMPLES = {
         inferna tts -f chapter.txt --speed 1.2
     """,
     "sd": """
-        inferna sd txt2img -m stabilityai/sd-turbo -p "a lighthouse at dusk"
+        inferna sd txt2img -m sd-turbo -p "a lighthouse at dusk"
         inferna help sd txt2img
     """,
-    "sd txt2img": 'inferna sd txt2img -m stabilityai/sd-turbo -p "a lighthouse" -o out.png',
-    "sd img2img": 'inferna sd img2img -m stabilityai/sd-turbo -i sketch.png -p "in oils"',
+    "sd txt2img": 'inferna sd txt2img -m sd-turbo -p "a lighthouse" -o out.png',
+    "sd img2img": 'inferna sd img2img -m sd-turbo -i sketch.png -p "in oils"',
     "sd inpaint": 'inferna sd inpaint -m model.gguf -i room.jpg --mask mask.png -p "a sea view"',
     "sd upscale": "inferna sd upscale -m RealESRGAN_x4plus.pth -i small.png -o large.png",
     "sd video": 'inferna sd video -m ./Wan2.1-T2V-1.3B-Diffusers -p "waves" -o waves.gif',

@@ -25,7 +25,7 @@ def _json(text: str) -> object:
         raise argparse.ArgumentTypeError(f"is not JSON: {error}") from None
 
 
-def _file(path: str) -> str:
+def text_file(path: str) -> str:
     try:
         with Path(path).open("rb") as file:
             # Twice the engine's limit, in case it is UTF-16. The engine refuses the excess.
@@ -39,7 +39,7 @@ def _json_or(otherwise: Callable[[str], object], text: str) -> object:
 
 
 def _json_file(path: str) -> object:
-    return _json(_file(path))
+    return _json(text_file(path))
 
 
 def _scaled_file(text: str) -> tuple[str, float]:
@@ -73,7 +73,7 @@ def _reading(spec: OptionSpec) -> dict[str, Any]:
         case {"kind": "number"}:
             return {"type": float, "metavar": "X"}
         case {"kind": "text"} if spec.flag_reads_file:
-            return {"type": _file, "metavar": "FILE"}
+            return {"type": text_file, "metavar": "FILE"}
         case {"kind": "text" | "word"}:
             return {"metavar": "TEXT"}
         case {"kind": "path"}:

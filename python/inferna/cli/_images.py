@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -26,7 +27,9 @@ _FILE: dict[str, Any] = {"metavar": "FILE"}
 # The options that only some commands have.
 _STILL = {"batch_count", "clip_skip", "control_strength", "image_cfg_scale"}
 _REDRAW = {"strength"}
-_VIDEO = {"video_frames", "fps"}
+_INPAINT = {"padding_mask_crop", "mask_blur", "mask_fill"}
+_HIRES = {name for name in IMAGE.call if name.startswith("hires_")}
+_VIDEO = {"video_frames", "fps", "high_noise_lora"}
 
 # The images that a command reads: each one's flags, and the rest of `add_argument`.
 _Inputs: TypeAlias = dict[str, dict[str, Any]]
@@ -45,7 +48,7 @@ _FRAMES: _Inputs = {
     "--init-image -i --init-img": {"help": "the first frame"},
     "--end-image --end-img": {"help": "the last frame"},
 }
-_IMAGES = {"init_image", "mask_image", "control_image", "end_image", "ref_images"}
+_IMAGES = {"init_image", "mask_image", "control_image", "end_image", "ref_images", "like"}
 _STILL_FORMATS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp")
 
 
@@ -65,51 +68,80 @@ def _reporter(bar: ProgressBar) -> OnProgress:
     return report
 
 
-def _check_output(output: Path, formats: tuple[str, ...]) -> None:
+def _check_output(output: Path, formats: tuple[str, ...], flag: str = "--output") -> None:
     """Before the work, which may take an hour."""
     known = ", ".join(filter(None, formats))
     _flags.refuse(
-        (output.suffix.lower() not in formats, f"--output: must end in one of {known}"),
-        (output.is_dir() and "" not in formats, "--output: is a folder"),
+        (output.suffix.lower() not in formats, f"{flag}: must end in one of {known}"),
+        (output.is_dir() and "" not in formats, f"{flag}: is a folder"),
     )
     output.parent.mkdir(parents=True, exist_ok=True)
 
 
+def _lines(path: str) -> list[str]:
+    if lines := [line.strip() for line in _flags.text_file(path).splitlines() if line.strip()]:
+        return lines
+    raise argparse.ArgumentTypeError(f"{path} has no prompts")
+
+
 def _draw(args: argparse.Namespace) -> None:
-    video = "video_frames" in args
+    from ..sd._functions import batches
+
+    video, sheet = "video_frames" in args, getattr(args, "contact_sheet", None)
     options = _flags.given(args, IMAGE.specs)
     options |= {name: file for name, file in vars(args).items() if name in _IMAGES}
-    _flags.refuse((not (args.model or args.diffusion_model_path), "give a model with -m"))
+    _flags.refuse(
+        (not (args.model or args.diffusion_model_path or args.like), "give a model with -m"),
+        (not (args.prompt or args.like), "give a prompt with -p, or a picture with --like"),
+    )
     _check_output(
         args.output or args.default_output,
         (".gif", ".png", ".apng", "") if video else _STILL_FORMATS,
     )
+    if sheet:
+        _check_output(sheet, _STILL_FORMATS, "--contact-sheet")
+    is_one = len(args.prompt or [""]) * options.get("batch_count", 1) == 1
+    numbers, kept = itertools.count(1), []
     with ProgressBar() as bar:
-        make = inferna.sd.text_to_video if video else inferna.sd.text_to_images
-        made = make(args.model, args.prompt, on_progress=_reporter(bar), **options)
-    _save(made if isinstance(made, list) else [made], args)
+        options["on_progress"] = _reporter(bar)
+        for batch in batches(args.model, args.prompt, options, video):
+            bar.erase()
+            results: Sequence[SDImage | SDVideo] = [batch] if video else batch
+            for result in results:
+                _save(result, args, None if is_one else next(numbers))
+            kept += batch.frames if sheet else []
+    if sheet:
+        # With several pictures for each of several prompts, a prompt has a row.
+        columns = len(batch) if 1 < len(batch) < len(kept) else None
+        inferna.sd.contact_sheet(kept, columns).save(sheet)
+        print(sheet)
 
 
-def _save(results: Sequence[SDImage | SDVideo], args: argparse.Namespace) -> None:
+def _save(result: SDImage | SDVideo, args: argparse.Namespace, number: int | None = None) -> None:
     """Only a file that the user has named is replaced."""
     output: Path = args.output or args.default_output
-    for number, result in enumerate(results, 1):
-        wanted = output.with_stem(f"{output.stem}-{number}") if results[1:] else output
-        with nullcontext(wanted) if wanted == args.output else unused(wanted) as path:
-            result.save(path)
-        print(path)
+    wanted = output.with_stem(f"{output.stem}-{number}") if number else output
+    with nullcontext(wanted) if wanted == args.output else unused(wanted) as path:
+        result.save(path)
+    print(path, flush=True)
 
 
 def _drawing(
     output: str, own: set[str], inputs: _Inputs
 ) -> Callable[[argparse.ArgumentParser], None]:
     def configure(parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("-m", "--model", help="a file, a diffusers folder or a hub id")
-        parser.add_argument("-p", "--prompt", required=True, metavar="TEXT", help="what to draw")
+        add = parser.add_argument
+        add("-m", "--model", help="a file, a diffusers folder, a hub id or a short name")
+        add("-p", "--prompt", action="append", metavar="TEXT", help="what to draw")
+        add("--like", help="a PNG whose settings fill in those that are not given", **_FILE)
         _add_output(parser, output)
+        if "batch_count" in own:
+            summary = "prompts to draw in turn, one on each line; or repeat -p"
+            add("--prompts", dest="prompt", action="extend", type=_lines, help=summary, **_FILE)
+            add("--contact-sheet", type=Path, help="also lay the pictures out in one", **_FILE)
         for flags, settings in inputs.items():
             parser.add_argument(*flags.split(), **_FILE, **settings)
-        others = (_STILL | _REDRAW | _VIDEO) - own
+        others = (_STILL | _REDRAW | _INPAINT | _HIRES | _VIDEO) - own
         specs = [spec for spec in IMAGE.call.values() if spec.name not in others]
         _flags.add_options(parser, "generation (the defaults suit the model)", specs)
         _flags.add_options(parser, "loading", IMAGE.load.values())
@@ -130,7 +162,7 @@ def _upscale(args: argparse.Namespace) -> None:
         larger = inferna.sd.upscale(
             args.model, args.input, n_threads=args.n_threads, on_progress=_reporter(bar)
         )
-    _save([larger], args)
+    _save(larger, args)
 
 
 def _upscale_flags(parser: argparse.ArgumentParser) -> None:
@@ -176,12 +208,16 @@ def _info_flags(parser: argparse.ArgumentParser) -> None:
 
 
 _MODES = [
-    ("txt2img", "draw from a prompt, or edit with -r", _drawing("output.png", _STILL, _GUIDES)),
+    (
+        "txt2img",
+        "draw from a prompt, or edit with -r",
+        _drawing("output.png", _STILL | _HIRES, _GUIDES),
+    ),
     ("img2img", "redraw a picture", _drawing("output.png", _STILL | _REDRAW, _SOURCE | _GUIDES)),
     (
         "inpaint",
         "redraw part of a picture",
-        _drawing("output.png", _STILL | _REDRAW, _SOURCE | _MASK | _GUIDES),
+        _drawing("output.png", _STILL | _REDRAW | _INPAINT, _SOURCE | _MASK | _GUIDES),
     ),
     ("upscale", "enlarge a picture", _upscale_flags),
     (

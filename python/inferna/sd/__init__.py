@@ -12,6 +12,8 @@ from ._functions import (
     upscale,
 )
 from ._image import SDImage, SDVideo
+from ._like import read_settings
+from ._sheet import contact_sheet
 
 __all__ = [
     "SDContext",
@@ -19,10 +21,12 @@ __all__ = [
     "SDImage",
     "SDVideo",
     "Upscaler",
+    "contact_sheet",
     "convert_model",
     "engine_info",
     "image_to_image",
     "inpaint",
+    "read_settings",
     "text_to_image",
     "text_to_images",
     "text_to_video",

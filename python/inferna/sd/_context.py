@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Unpack
 
@@ -12,9 +14,10 @@ from .._exit import close_at_exit
 from .._option_types import ImageLoadFields
 from .._progress import ProgressBar
 from .._specs import IMAGE
+from ..errors import InvalidArgumentError
 from ._drawing import DrawRequest
 from ._image import FilePath, ImageInput, SDImage, SDVideo, native
-from ._options import ContextOptions, OnProgress, Request
+from ._options import ContextOptions, OnProgress, Prompts, Request
 
 
 @dataclass(slots=True, kw_only=True)
@@ -50,45 +53,66 @@ class SDContext(LoadedModel):
         with ProgressBar() as progress:
             self._model = _native.ImageModel(model_path, given, progress)
         self._defaults = IMAGE.defaults(given)
-        info = json.loads(self._model.info())
+        info = self._info = json.loads(self._model.info())
         self.family: str = info["family"]
         """Such as `SDXL`."""
         self.makes_video: bool = info["makes_video"]
         """Whether it makes video, and not images."""
         close_at_exit(self)
 
-    def generate(self, prompt: str, **request: Unpack[Request]) -> list[SDImage]:
-        """Draws `batch_count` images.
+    def generate(self, prompt: Prompts = None, **request: Unpack[Request]) -> list[SDImage]:
+        """Draws `batch_count` images for a prompt, or for each of a list in turn.
 
         `init_image` makes it image to image, `mask_image` with that inpainting, `ref_images`
         editing, and `control_image` guides a ControlNet.
         """
-        return self._draw(prompt, DrawRequest(request), video=False).frames
+        return [image for batch in self._draw(prompt, DrawRequest(request)) for image in batch]
 
-    def generate_video(self, prompt: str, **request: Unpack[Request]) -> SDVideo:
+    def generate_video(self, prompt: str | None = None, **request: Unpack[Request]) -> SDVideo:
         """Makes a video of `video_frames` frames."""
-        return self._draw(prompt, DrawRequest(request), video=True)
+        [video] = self._draw(prompt, DrawRequest(request), video=True)
+        return video
 
-    async def agenerate(self, prompt: str, **request: Unpack[Request]) -> list[SDImage]:
+    async def agenerate(self, prompt: Prompts = None, **request: Unpack[Request]) -> list[SDImage]:
         """As `generate`, without blocking the event loop. Cancelling the task stops the work."""
-        return (await self._draw_async(prompt, request, video=False)).frames
+        return [image for batch in await self._draw_async(prompt, request) for image in batch]
 
-    async def agenerate_video(self, prompt: str, **request: Unpack[Request]) -> SDVideo:
+    async def agenerate_video(
+        self, prompt: str | None = None, **request: Unpack[Request]
+    ) -> SDVideo:
         """As `generate_video`, without blocking the event loop."""
-        return await self._draw_async(prompt, request, video=True)
+        [video] = await self._draw_async(prompt, request, video=True)
+        return video
 
-    def _draw(self, prompt: str, job: DrawRequest, video: bool) -> SDVideo:
-        return job.wait(self._start(prompt, job, video))
+    def _draw(self, prompt: Prompts, job: DrawRequest, video: bool = False) -> Iterator[SDVideo]:
+        with ExitStack() as started:
+            yield from map(job.wait, self._start(prompt, job, video, started))
 
-    async def _draw_async(self, prompt: str, request: Request, video: bool) -> SDVideo:
+    async def _draw_async(
+        self, prompt: Prompts, request: Request, video: bool = False
+    ) -> list[SDVideo]:
         import asyncio
 
         job = await asyncio.to_thread(DrawRequest, request)
-        return await job.wait_async(await asyncio.to_thread(self._start, prompt, job, video))
+        with ExitStack() as started:
+            drawings = await asyncio.to_thread(self._start, prompt, job, video, started)
+            return [await job.wait_async(drawing) for drawing in drawings]
 
-    def _start(self, prompt: str, job: DrawRequest, video: bool) -> _native.Drawing:
-        options = IMAGE.for_call(self._defaults, job.options)
-        return self._model.start(prompt, job.pictures, job.references, options, video)
+    def _start(
+        self, prompt: Prompts, job: DrawRequest, video: bool, started: ExitStack
+    ) -> list[_native.Drawing]:
+        """All are queued at once, so that a fault in the last prompt costs no time."""
+        prompts = job.prompts(prompt)
+        if video and prompts[1:]:
+            raise InvalidArgumentError("prompt: a video takes one, not a list")
+        # The context's defaults would make it another picture.
+        options = IMAGE.for_call({} if job.like else self._defaults, job.options)
+        sources, like = job.sources(self._info), job.like.native if job.like else None
+        drawings = []
+        for text in prompts:
+            drawings.append(self._model.start(text, sources, options, video, like))
+            started.callback(drawings[-1].cancel)
+        return drawings
 
     def __repr__(self) -> str:
         return f"SDContext({self.family})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
 from .. import _native
@@ -13,47 +13,61 @@ from ..errors import InvalidArgumentError
 from ._context import SDContext, Upscaler
 from ._drawing import DrawRequest
 from ._image import FilePath, ImageInput, SDImage, SDVideo
-from ._options import Everything, OnProgress
+from ._options import Everything, OnProgress, Prompts
 
 
-def _once(
-    model_path: FilePath | None, prompt: str, given: Mapping[str, Any], video: bool = False
-) -> SDVideo:
+def batches(
+    model_path: FilePath | None, prompt: Prompts, given: Mapping[str, Any], video: bool = False
+) -> Iterator[SDVideo]:
+    """The pictures of each prompt, as they are finished."""
     job = DrawRequest(given)
+    prompts = job.prompts(prompt)
     load, job.options = IMAGE.split(job.options)
+    if job.like and not (model_path or "diffusion_model_path" in load):
+        model_path, load = job.like.model_path, job.like.load_options | load
+        if not (model_path or "diffusion_model_path" in load):
+            fields = job.like.fields
+            known = [fields[name] for name in ("Model", "Model hash") if name in fields]
+            reason = f"is needed, since {' '.join(known) or 'its model'} has not drawn here before"
+            raise InvalidArgumentError(f"model_path: {reason}")
     with SDContext(model_path, **load) as context:
-        return context._draw(prompt, job, video)
+        yield from context._draw(prompts, job, video)
 
 
-def _one(model_path: FilePath | None, prompt: str, given: Mapping[str, Any]) -> SDImage:
-    if given.get("batch_count") not in (None, 1):
-        raise InvalidArgumentError("batch_count: this gives one picture; use text_to_images")
-    return _once(model_path, prompt, given)[0]
+def _one(model_path: FilePath | None, prompt: str | None, given: Mapping[str, Any]) -> SDImage:
+    counts = {name: given.get(name) for name in ("batch_count", "num_images_per_prompt")}
+    counts["prompt"] = len(prompt) if isinstance(prompt, list | tuple) else 1
+    for name, count in counts.items():
+        if count not in (None, 1):
+            raise InvalidArgumentError(f"{name}: this gives one picture; use text_to_images")
+    [[image]] = batches(model_path, prompt, given)
+    return image
 
 
 def text_to_image(
-    model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
+    model_path: FilePath | None = None, prompt: str | None = None, **options: Unpack[Everything]
 ) -> SDImage:
     """Draws an image. The options are those of `SDContext` and of its `generate`."""
     return _one(model_path, prompt, options)
 
 
 def text_to_images(
-    model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
+    model_path: FilePath | None = None, prompt: Prompts = None, **options: Unpack[Everything]
 ) -> list[SDImage]:
-    """Draws `batch_count` images."""
-    return _once(model_path, prompt, options).frames
+    """Draws `batch_count` images for a prompt, or for each of a list."""
+    return [image for batch in batches(model_path, prompt, options) for image in batch]
 
 
 def text_to_video(
-    model_path: FilePath | None = None, prompt: str = "", **options: Unpack[Everything]
+    model_path: FilePath | None = None, prompt: str | None = None, **options: Unpack[Everything]
 ) -> SDVideo:
     """Makes a video, from `init_image` if the model takes one."""
-    return _once(model_path, prompt, options, video=True)
+    [video] = batches(model_path, prompt, options, video=True)
+    return video
 
 
 def image_to_image(
-    model_path: FilePath | None, init_image: ImageInput, prompt: str = "", **options: Any
+    model_path: FilePath | None, init_image: ImageInput, prompt: str | None = None, **options: Any
 ) -> SDImage:
     """Redraws an image, as far as `strength` says. The options are those of `text_to_image`."""
     return _one(model_path, prompt, options | {"init_image": init_image})
@@ -63,7 +77,7 @@ def inpaint(
     model_path: FilePath | None,
     init_image: ImageInput,
     mask_image: ImageInput,
-    prompt: str = "",
+    prompt: str | None = None,
     **options: Any,
 ) -> SDImage:
     """Redraws an image where the mask is white or clear. The options are as for `text_to_image`."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from .._option_types import DrawOptions, ImageLoadOptions
 from ._image import ImageInput, SDImage
 
+Prompts: TypeAlias = str | Sequence[str] | None
 OnProgress: TypeAlias = Callable[[str, int, int], object]
 OnPreview: TypeAlias = Callable[[int, SDImage], object]
 
@@ -25,6 +26,10 @@ class Request(DrawOptions, total=False):
     """A video's last frame."""
     ref_images: Sequence[ImageInput] | None
     """The images that an editing model works from."""
+    image: ImageInput | None
+    """As in diffusers: the hint for a ControlNet, a picture to edit, or else `init_image`."""
+    like: ImageInput | None
+    """A PNG whose prompt and settings fill in those that are not given."""
     on_progress: OnProgress | None
     """Told the phase, what is done of it and its total. An exception from it stops the work."""
     on_preview: OnPreview | None

@@ -1,44 +1,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::samplers::{Names, SAMPLE_METHODS, SCHEDULERS};
 use crate::{Error, Result};
 
-/// The engine's sampling methods.
-pub const SAMPLE_METHODS: &[&str] = &[
-    "euler",
-    "euler_a",
-    "heun",
-    "dpm2",
-    "dpm++2s_a",
-    "dpm++2m",
-    "dpm++2mv2",
-    "ipndm",
-    "ipndm_v",
-    "lcm",
-    "ddim_trailing",
-    "tcd",
-    "res_multistep",
-    "res_2s",
-    "er_sde",
-    "euler_cfg_pp",
-    "euler_a_cfg_pp",
-    "euler_ge",
-];
-/// The engine's noise schedules.
-pub const SCHEDULERS: &[&str] = &[
-    "discrete",
-    "karras",
-    "exponential",
-    "ays",
-    "gits",
-    "sgm_uniform",
-    "simple",
-    "smoothstep",
-    "kl_optimal",
-    "lcm",
-    "bong_tangent",
-    "ltx2",
-];
 /// The types that a diffusion model's weights can be given.
 pub const WEIGHT_TYPES: &[&str] = &[
     "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "q6_k", "q5_k", "q4_k", "q3_k",
@@ -61,17 +26,21 @@ options! {
         #[option(range(1.0, 8192.0), flags(&["-H"]))]
         height: u32,
         /// Denoising steps.
-        #[option(range(1.0, 1000.0), flags(&["--steps"]))]
+        #[option(range(1.0, 1000.0), aliases(&["num_inference_steps"]), flags(&["--steps"]))]
         sample_steps: u32,
         /// Classifier-free guidance: how closely to follow the prompt. At 1 a step takes half the
         /// time.
-        #[option(range(0.0, 100.0))]
+        #[option(range(0.0, 100.0), aliases(&["true_cfg_scale"]))]
         cfg_scale: f32,
         /// The distilled guidance of a model that has it built in, such as FLUX dev.
         #[option(range(0.0, 100.0))]
         guidance: f32,
+        /// As in diffusers: `guidance` for a model that has that, and otherwise `cfg_scale`, with 0
+        /// for none.
+        #[option(range(0.0, 99.0))]
+        guidance_scale: f32,
         /// How closely a model that edits or inpaints follows its image.
-        #[option(range(0.0, 100.0))]
+        #[option(range(0.0, 100.0), aliases(&["image_guidance_scale"]))]
         image_cfg_scale: f32,
         /// Shifts the schedule of a flow model, such as SD3 or Wan. FLUX takes the logarithm.
         #[option(range(0.0, 100.0))]
@@ -81,16 +50,16 @@ options! {
         #[option(at_least(-1.0), flags(&["-s"]))]
         seed: i64,
         /// How many images to generate.
-        #[option(range(1.0, 64.0), flags(&["-b"]))]
+        #[option(range(1.0, 64.0), aliases(&["num_images_per_prompt"]), flags(&["-b"]))]
         batch_count: u32,
-        /// The sampler.
-        #[option(one_of(SAMPLE_METHODS), flags(&["--sampler", "--sampling-method"]))]
+        /// The sampler, also by AUTOMATIC1111's or ComfyUI's name for it.
+        #[option(one_of(SAMPLE_METHODS), or_else(|name| Names::sampler(name).is_some()), flags(&["--sampler", "--sampling-method"]))]
         sample_method: String,
-        /// The noise schedule.
-        #[option(one_of(SCHEDULERS))]
+        /// The noise schedule, also by those programs' names.
+        #[option(one_of(SCHEDULERS), or_else(|name| Names::SCHEDULES.find(name).is_some() || Names::is_automatic(name)))]
         scheduler: String,
         /// Whose noise a seed gives. The default, `cuda`, is PyTorch's on a GPU.
-        #[option(one_of(&["cuda", "cpu", "std_default"]))]
+        #[option(one_of(&["cuda", "cpu", "std_default"]), or_else(|name| Names::GENERATORS.find(name).is_some()))]
         rng: String,
         /// How much noise a sampler adds at each step, for those that add any.
         #[option(range(0.0, 100.0))]
@@ -104,16 +73,49 @@ options! {
         /// Shows the model only the mask's area and this many pixels around it, at its full size.
         #[option(range(0.0, 8192.0))]
         padding_mask_crop: u32,
+        /// Softens the mask's edge, by a Gaussian blur of this many pixels.
+        #[option(range(0.0, 256.0))]
+        mask_blur: u32,
+        /// Starts the mask's area from the colours around it, which helps to remove what is there.
+        mask_fill: bool = false,
         /// How closely to follow `control_image`.
-        #[option(range(0.0, 100.0))]
+        #[option(range(0.0, 100.0), aliases(&["controlnet_conditioning_scale"]))]
         control_strength: f32,
         /// LoRA files, each with its scale.
         #[option(one_or_more)]
         lora: BTreeMap<PathBuf, f32>,
+        /// LoRA files for Wan 2.2's model for the first steps. `lora` is for the other.
+        #[option(one_or_more)]
+        high_noise_lora: BTreeMap<PathBuf, f32>,
+        /// Hires fix: enlarges the image by about this factor, and redraws it at that size.
+        #[option(range(1.0, 8.0))]
+        hires_scale: f32,
+        /// The width of that second pass, in place of a factor.
+        #[option(range(1.0, 8192.0))]
+        hires_width: u32,
+        /// Its height.
+        #[option(range(1.0, 8192.0))]
+        hires_height: u32,
+        /// Its steps. The default is `sample_steps`.
+        #[option(range(1.0, 1000.0))]
+        hires_steps: u32,
+        /// Its denoising strength. The default is 0.7.
+        #[option(range(0.01, 1.0))]
+        hires_strength: f32,
+        /// What enlarges the image for it: `latent`, the default, `latent_nearest`, `latent_bicubic`,
+        /// `lanczos`, `nearest`, another of AUTOMATIC1111's latent modes, or an ESRGAN model's file.
+        hires_upscaler: String,
+        /// Skips steps by reusing or predicting their results, at some cost in detail. `ucache` is
+        /// for UNets, `easycache` for transformers, and `spectrum` for both.
+        #[option(one_of(&["ucache", "easycache", "spectrum"]))]
+        step_cache: String,
+        /// A higher one skips more. The default is 1 for `ucache`, and 0.2 for `easycache`.
+        #[option(range(0.0, 100.0))]
+        step_cache_threshold: f32,
         /// Runs the VAE in tiles, which needs less memory.
         vae_tiling: bool = false,
         /// The frames of a video.
-        #[option(range(1.0, 1025.0), flags(&["--frames"]))]
+        #[option(range(1.0, 1025.0), aliases(&["num_frames"]), flags(&["--frames"]))]
         video_frames: u32,
         /// A video's frames per second.
         #[option(range(1.0, 100.0))]
@@ -129,11 +131,28 @@ impl DrawOptions {
         if self.seed >= Some(SEED_LIMIT) {
             return Err(Error::argument("seed", "must be below 2^62"));
         }
-        let mut scales = self.lora.iter().flat_map(BTreeMap::values);
-        if scales.any(|scale| !scale.is_finite()) {
-            return Err(Error::argument("lora", "its scales must be finite"));
+        for (name, loras) in [
+            ("lora", &self.lora),
+            ("high_noise_lora", &self.high_noise_lora),
+        ] {
+            if loras.iter().flatten().any(|(_, scale)| !scale.is_finite()) {
+                return Err(Error::argument(name, "its scales must be finite"));
+            }
         }
         Ok(())
+    }
+
+    /// Whether they ask for a second pass.
+    #[doc(hidden)]
+    pub fn has_hires(&self) -> bool {
+        self.hires_scale.is_some() || self.hires_width.or(self.hires_height).is_some()
+    }
+
+    /// `hires_upscaler`, if it is a model's name.
+    #[doc(hidden)]
+    pub fn hires_model(&self) -> Option<&str> {
+        let name = self.hires_upscaler.as_deref();
+        name.filter(|name| Names::UPSCALERS.find(name).is_none())
     }
 }
 
@@ -173,6 +192,13 @@ options! {
         /// A ControlNet.
         #[option(flags(&["--control-net"]))]
         control_net_path: PathBuf,
+        /// The folder in which a prompt's `<lora:name:0.7>` finds its file.
+        #[option(flags(&["--lora-model-dir"]))]
+        lora_dir: PathBuf,
+        /// Textual inversions for SD 1 or SD 2, as files or folders. Each one's name becomes a word
+        /// for prompts.
+        #[option(one_or_more, flags(&["--embeddings-dir", "--embd-dir"]))]
+        textual_inversion: Vec<PathBuf>,
         /// CPU threads. The default is the least of physical cores, affinity mask and quota.
         #[option(range(1.0, 512.0), flags(&["-t", "--threads"]))]
         n_threads: usize,
@@ -186,6 +212,13 @@ options! {
         /// What the model predicts, where its file does not tell.
         #[option(one_of(&["eps", "v"]))]
         prediction: String,
+        /// Gives reference images a timestep of zero, as Qwen Image Edit 2511 needs. By default its
+        /// file or its name tells.
+        #[option(flags(&["--qwen-image-zero-cond-t"]))]
+        zero_cond_t: bool,
+        /// Keeps the weights in RAM, and streams layers to the GPU within this many GiB.
+        #[option(above(0.0), at_most(1024.0))]
+        max_vram: f32,
         /// Keeps the weights in RAM, and moves each part to the GPU only while it runs.
         offload_to_cpu: bool = false,
         /// Runs the text encoders on the CPU.

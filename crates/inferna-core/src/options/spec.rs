@@ -55,6 +55,8 @@ pub struct OptionSpec {
     #[serde(skip)]
     words: &'static [&'static str],
     #[serde(skip)]
+    or_else: Option<fn(&str) -> bool>,
+    #[serde(skip)]
     minus_one: Option<usize>,
     #[serde(skip)]
     signed: bool,
@@ -83,6 +85,7 @@ impl OptionSpec {
             python_type: None,
             flags: &[],
             range: Range::default(),
+            or_else: None,
             minus_one: None,
             signed: false,
         }
@@ -120,6 +123,12 @@ impl OptionSpec {
     /// It is one of these words, in any letter case.
     pub fn one_of(self, words: &'static [&'static str]) -> Self {
         Self { words, ..self }
+    }
+
+    /// It also takes these other spellings of its words.
+    pub fn or_else(mut self, is_known: fn(&str) -> bool) -> Self {
+        self.or_else = Some(is_known);
+        self
     }
 
     /// Other names for it, in every interface.
@@ -215,7 +224,10 @@ impl OptionSpec {
 
     /// Refuses a value that is out of range.
     pub fn check(&self, value: &dyn OptionValue) -> Result<()> {
-        let is_known = |text: &str| self.words.iter().any(|w| w.eq_ignore_ascii_case(text));
+        let is_known = |text: &str| {
+            self.words.iter().any(|w| w.eq_ignore_ascii_case(text))
+                || self.or_else.is_some_and(|is_known| is_known(text))
+        };
         let wrong = match value.as_text() {
             Some(text) if !self.words.is_empty() && !is_known(text) => Some(format!("{text:?}")),
             _ => value.out_of_range(&|number| self.range.contains(number)),
@@ -272,7 +284,7 @@ impl OptionSpec {
         for (keyword, bound) in [(lower, self.range.least), ("maximum", self.range.most)] {
             constraints.extend(bound.map(|bound| (keyword.into(), shortest_json(bound))));
         }
-        if !self.words.is_empty() {
+        if !self.words.is_empty() && self.or_else.is_none() {
             constraints.insert("enum".into(), self.words.into());
         }
         let mut forms = vec![self.value_type.schema(constraints)];

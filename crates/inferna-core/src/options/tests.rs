@@ -68,7 +68,7 @@ fn a_hint_knows_the_names_of_other_libraries() {
     assert!(text("num_predcit").ends_with("did you mean max_tokens?"));
     assert!(text("images").contains("a part of a message"));
     assert!(text("guidance_scale").ends_with("no such option"));
-    assert!(refusal::<DrawOptions>(json!({"guidance_scale": 1})).ends_with("cfg_scale?"));
+    assert!(refusal::<DrawOptions>(json!({"cfg": 1})).ends_with("cfg_scale?"));
 }
 
 #[test]

@@ -6,12 +6,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use inferna_core::{Error, Result};
+use futures_channel::oneshot::Receiver;
+use inferna_core::{DrawOptions, Error, Result};
 use inferna_diffusion::wire::{Outcome, Phase, Report};
 use inferna_diffusion::{Job, Plan};
 use inferna_media::Picture;
 
 use super::Image;
+use super::setup::Fields;
 
 /// News of a drawing.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,7 +28,8 @@ pub enum Update {
 
 #[derive(Debug)]
 pub(super) enum Origin {
-    Plan(Box<Plan>),
+    /// With the fields that name its files, which come once the model has been hashed.
+    Plan(Box<Plan>, Receiver<Fields>),
     /// An enlargement keeps the parameters of its source.
     Upscaled(Option<String>),
 }
@@ -70,12 +73,17 @@ impl Drawing {
         self.job.cancel();
     }
 
-    /// The frames per second, if it is a video.
-    pub fn fps(&self) -> Option<u32> {
+    /// The options that it is drawn with, defaults included. An enlargement has none.
+    pub fn options(&self) -> Option<&DrawOptions> {
         match &self.origin {
-            Origin::Plan(plan) => plan.draw.options.fps,
+            Origin::Plan(plan, _) => Some(&plan.asked.options),
             Origin::Upscaled(_) => None,
         }
+    }
+
+    /// The frames per second, if it is a video.
+    pub fn fps(&self) -> Option<u32> {
+        self.options()?.fps
     }
 
     #[doc(hidden)]
@@ -99,14 +107,16 @@ impl Drawing {
         Poll::Ready(None)
     }
 
-    fn finish(&self, mut pictures: Vec<Picture>) -> Result<Vec<Image>> {
-        if let Origin::Plan(plan) = &self.origin {
+    fn finish(&self, mut pictures: Vec<Picture>, fields: &Fields) -> Result<Vec<Image>> {
+        if let Origin::Plan(plan, _) = &self.origin {
             pictures = plan.finish(pictures)?;
         }
         let described = |(index, picture)| {
             let mut image = Image::plain(picture);
             (image.parameters, image.seed) = match &self.origin {
-                Origin::Plan(plan) => (Some(plan.parameters(index)), Some(plan.seed(index))),
+                Origin::Plan(plan, _) => {
+                    (Some(plan.parameters(index, fields)), Some(plan.seed(index)))
+                }
                 Origin::Upscaled(parameters) => (parameters.clone(), None),
             };
             image
@@ -132,10 +142,17 @@ impl Future for Drawing {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         while ready!(self.poll_update(cx)).is_some() {}
+        let this = &mut *self;
+        let fields = match (&mut this.origin, &this.outcome) {
+            (Origin::Plan(_, fields), Some(Ok(_))) => {
+                ready!(Pin::new(fields).poll(cx)).unwrap_or_default()
+            }
+            _ => Fields::new(),
+        };
         let pictures = self
             .outcome
             .replace(Err(Error::Cancelled))
             .unwrap_or_else(|| Err(unexpected()))?;
-        Poll::Ready(self.finish(pictures))
+        Poll::Ready(self.finish(pictures, &fields))
     }
 }

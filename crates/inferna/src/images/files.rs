@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, ImageLoadOptions, OnProgress, Result};
-use inferna_hub::Source;
+use inferna_hub::{Source, files_in, short_names};
 
 use super::found::{Found, Place, checked};
 use super::layout::{EXTENSIONS, INDEX, SCHEDULER, holds_diffusers, single};
@@ -29,6 +29,64 @@ fn parse(name: &Path, on_progress: OnProgress<'_>) -> Result<Named> {
             place(repo.to_string(), Some(Repository::new(repo).into()), wanted)
         }
     })
+}
+
+/// A name's last part, without the extension of a file of weights.
+pub(super) fn stem(name: &Path) -> String {
+    let name = name.file_name().unwrap_or_default().to_string_lossy();
+    name[..name.len() - extension(&name).map_or(0, str::len)].into()
+}
+
+fn extension(name: &str) -> Option<&'static str> {
+    let name = name.to_ascii_lowercase();
+    EXTENSIONS
+        .into_iter()
+        .chain([".bin"])
+        .find(|ending| name.ends_with(ending))
+}
+
+/// The files of weights in a folder, down to four folders deep.
+pub(super) fn weights_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let folder = std::fs::read_dir(folder)
+        .and_then(|_| std::path::absolute(folder))
+        .map_err(Error::at(folder))?;
+    let files = files_in(&folder, 4).into_iter();
+    Ok(files
+        .filter(|file| extension(file).is_some())
+        .map(|file| folder.join(file))
+        .collect())
+}
+
+/// The name of a model's file, folder or repository, which tells what its weights do not.
+pub(super) fn own_name(name: &Path) -> Result<String> {
+    let own = match Source::parse(name) {
+        Ok(Source::Hub(repo, _)) => {
+            let listed = short_names().iter().find(|(_, known, _)| *known == repo);
+            if let Some((.., kind)) = listed.filter(|(.., kind)| *kind != models::Kind::Image) {
+                return Err(Error::InvalidModel(format!(
+                    "{} is a model for {kind}, not a diffusion model",
+                    name.display()
+                )));
+            }
+            repo.to_string()
+                .split('@')
+                .next()
+                .unwrap_or_default()
+                .into()
+        }
+        _ => name.to_owned(),
+    };
+    Ok(own.file_name().unwrap_or_default().to_string_lossy().into())
+}
+
+/// Fetches all that a diffusion model needs, and returns its file or its folder.
+pub(crate) fn fetch(name: &Path, on_progress: OnProgress<'_>) -> Result<PathBuf> {
+    let found = model(Some(name), &mut ImageLoadOptions::new(), on_progress)?;
+    match (parse(name, on_progress)?, found.path) {
+        (_, Some(file)) if found.links.is_none() => Ok(file),
+        (Named::File(file), _) => Ok(file),
+        (Named::Place(place, _), _) => Ok(place.fetch(&|_| Ok(Vec::new()), on_progress)?.0),
+    }
 }
 
 /// Reads `owner/repository/file`, unless it starts with a folder on this machine.

@@ -43,6 +43,16 @@ impl Found {
             .sum()
     }
 
+    /// The file that holds the diffusion model.
+    pub fn main_file(&self, options: &ImageLoadOptions) -> Option<PathBuf> {
+        let unet = self
+            .parts
+            .iter()
+            .find(|(target, _)| target.starts_with("unet/"));
+        let own = unet.map(|(_, file)| file).or(self.path.as_ref());
+        options.diffusion_model_path.as_ref().or(own).cloned()
+    }
+
     /// Puts the name that the user gave in place of the links'.
     pub fn rename(&self, error: Error, name: Option<&Path>) -> Error {
         match (error, &self.links, name) {
@@ -85,16 +95,23 @@ impl Place {
     }
 }
 
-/// The engine reads weights only when it needs them, which is late to learn that they are not there.
-pub(super) fn checked(path: PathBuf) -> Result<PathBuf> {
+/// Whether a file starts with a header's length. A PyTorch archive may have zeros there too.
+pub(super) fn is_safetensors(path: &Path) -> Result<bool> {
     let mut start = Vec::new();
-    fs::File::open(&path)
-        .and_then(|file| file.take(9).read_to_end(&mut start))
-        .map_err(Error::at(&path))?;
-    if matches!(
-        start[..],
-        [] | [b'v', b'e', b'r', b's', ..] | [_, _, _, _, 0, 0, 0, 0, b'{']
-    ) {
+    fs::File::open(path)
+        .and_then(|file| file.take(8).read_to_end(&mut start))
+        .map_err(Error::at(path))?;
+    // An empty file and a Git LFS pointer are refused as such.
+    Ok(!start.starts_with(b"PK\x03\x04")
+        && matches!(
+            start[..],
+            [] | [b'v', b'e', b'r', b's', ..] | [_, _, _, _, 0, 0, 0, 0]
+        ))
+}
+
+/// The engine reads weights only when it needs them, and trusts the offsets in a header.
+pub(super) fn checked(path: PathBuf) -> Result<PathBuf> {
+    if is_safetensors(&path)? {
         check_safetensors(&path)?;
     }
     // The worker may be started again after this process has changed its folder.

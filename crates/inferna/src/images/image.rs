@@ -8,6 +8,8 @@ use inferna_core::{Error, Result};
 use inferna_hub::write_bytes;
 use inferna_media::Picture;
 
+use super::Settings;
+
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// An RGB image.
@@ -112,6 +114,17 @@ impl Image {
         self.parameters.as_deref()
     }
 
+    /// The same, as a prompt and options.
+    pub fn settings(&self) -> Result<Settings> {
+        let missing = || {
+            Error::argument(
+                "like",
+                "has no settings; only a PNG from inferna, AUTOMATIC1111 or Forge keeps them",
+            )
+        };
+        Settings::parse(self.parameters().ok_or_else(missing)?)
+    }
+
     /// The seed, if it has just been drawn.
     pub fn seed(&self) -> Option<i64> {
         self.seed
@@ -120,6 +133,41 @@ impl Image {
     /// A file's bytes: `png`, `jpg`, `webp`, `gif` or `bmp`. Only a PNG keeps the parameters.
     pub fn encode(&self, format: &str) -> Result<Vec<u8>> {
         self.picture.encode(format, self.parameters())
+    }
+
+    /// A JPEG file's bytes, at a quality from 1 to 100.
+    #[doc(hidden)]
+    pub fn to_jpeg(&self, quality: u8) -> Result<Vec<u8>> {
+        self.picture.to_jpeg(quality)
+    }
+
+    /// A copy that is stretched to this size.
+    #[doc(hidden)]
+    pub fn resized(&self, (width, height): (u32, u32)) -> Self {
+        Self::plain(self.picture.resized(width, height))
+    }
+
+    /// The largest part in its middle that has this shape.
+    #[doc(hidden)]
+    pub fn cropped_to(&self, (across, down): (u32, u32)) -> Self {
+        let fitted = |side: u32, other: u32, over: u32, under: u32| {
+            (u64::from(other) * u64::from(over) / u64::from(under.max(1))).clamp(1, side.into())
+                as u32
+        };
+        let width = fitted(self.width(), self.height(), across, down);
+        let height = fitted(self.height(), self.width(), down, across);
+        let (left, top) = ((self.width() - width) / 2, (self.height() - height) / 2);
+        Self::plain(self.picture.cropped([left, top, width, height]))
+    }
+
+    /// Its negative.
+    #[doc(hidden)]
+    pub fn inverted(mut self) -> Self {
+        self.picture
+            .rgb
+            .iter_mut()
+            .for_each(|level| *level = !*level);
+        Self::plain(self.picture)
     }
 
     /// Writes a file in the format that its name ends in.

@@ -86,7 +86,15 @@ pub fn pull(
 ) -> Result<PathBuf> {
     match Source::parse(model.as_ref())? {
         Source::Hub(repo, wanted) => {
-            Repository::new(repo).pull(wanted.as_deref(), &mut on_progress)
+            match Repository::new(repo).pull(wanted.as_deref(), &mut on_progress) {
+                #[cfg(feature = "diffusion")]
+                Err(Error::InvalidModel(_) | Error::ModelNotFound(_))
+                    if crate::images::is_diffusion(model.as_ref(), &mut on_progress) =>
+                {
+                    crate::images::fetch(model.as_ref(), &mut on_progress)
+                }
+                outcome => outcome,
+            }
         }
         Source::Folder(folder, wanted) => {
             resolve_folder(&folder, wanted.as_deref(), true, &mut on_progress)

@@ -8,6 +8,7 @@
 
 pub mod anthropic;
 pub mod batch;
+mod drawing;
 mod error;
 mod fields;
 mod history;
@@ -18,7 +19,9 @@ pub mod openai;
 mod request;
 mod surrogates;
 pub mod text;
+pub mod webui;
 
+pub use drawing::WITHHELD;
 pub use error::{ApiError, Dialect};
 pub use fields::{ExtraFields, read};
 pub use history::note_unreadable;

@@ -363,7 +363,11 @@ fn list_file(
             let bytes = ImageModel::load_with(Some(&path), &options, &mut *on_progress)?
                 .info()
                 .size;
-            let gpu = GpuDemand::on_first(select_gpus(options.devices.as_deref())?, bytes);
+            let most = options
+                .max_vram
+                .map_or(bytes, |gib| (f64::from(gib) * f64::from(1 << 30)) as u64);
+            let gpu =
+                GpuDemand::on_first(select_gpus(options.devices.as_deref())?, bytes.min(most));
             for (lora, _) in defaults.lora.iter().flatten() {
                 inferna::images::resolve_file(lora, on_progress)?;
             }

@@ -7,6 +7,7 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, RETRY_AFTER, UPGRADE};
 use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use inferna_protocol::ApiError;
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
@@ -113,19 +114,27 @@ struct InQuery {
     api_key: String,
 }
 
+fn credentials<'a>(request: &'a Request, wanted: &str) -> Option<&'a str> {
+    let (scheme, token) = header(request, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case(wanted).then(|| token.trim())
+}
+
 pub(crate) async fn check_key(State(app): State<App>, request: Request, next: Next) -> Response {
     let Some(key) = &app.config.api_key else {
         return next.run(request).await;
     };
-    let bearer = header(&request, AUTHORIZATION)
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    // AUTOMATIC1111's clients send a name and a password.
+    let basic = credentials(&request, "basic")
+        .and_then(|token| String::from_utf8(BASE64_STANDARD.decode(token).ok()?).ok());
     // A browser cannot put a header on a WebSocket.
     let query = Query::<InQuery>::try_from_uri(request.uri())
         .ok()
         .filter(|_| request.headers().contains_key(UPGRADE));
     let offered = [
-        bearer.map(|(_, token)| token.trim()),
+        credentials(&request, "bearer"),
+        basic
+            .as_deref()
+            .and_then(|both| Some(both.split_once(':')?.1)),
         header(&request, "x-api-key"),
         query.as_ref().map(|query| query.api_key.as_str()),
     ];

@@ -25,6 +25,7 @@ mod catalog;
 mod config;
 mod conversations;
 mod discovery;
+mod easels;
 mod facts;
 mod gpus;
 mod guard;

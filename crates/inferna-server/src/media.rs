@@ -102,8 +102,24 @@ impl Sources {
                     picture
                 }
             });
+        self.fetch(pictures)
+    }
+
+    /// The file at each address, which may be a data URL.
+    pub(crate) fn read(&self, urls: &mut [Value]) -> Result<Vec<Vec<u8>>> {
+        self.fetch(urls.iter_mut())?;
+        let decode = |url: &Value| {
+            BASE64_STANDARD
+                .decode(url.as_str()?.split_once(";base64,")?.1)
+                .ok()
+        };
+        let files = urls.iter().map(decode).collect::<Option<_>>();
+        files.ok_or_else(|| Error::argument("image_url", "is not a data URL in base64"))
+    }
+
+    fn fetch<'a>(&self, urls: impl Iterator<Item = &'a mut Value>) -> Result<()> {
         let mut room = MAX_BYTES;
-        for (count, url) in pictures
+        for (count, url) in urls
             .filter(|url| url.as_str().is_some_and(|url| !url.starts_with("data:")))
             .enumerate()
         {

@@ -9,6 +9,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::app::App;
+use crate::refusal::is_plain;
 
 /// A route also answers without `/v1`, which people leave out of a client's base URL.
 pub(crate) fn unversioned(path: &str) -> &str {
@@ -37,7 +38,7 @@ impl Api {
         }
     }
 
-    fn add<Answer: JsonSchema>(
+    pub fn add<Answer: JsonSchema>(
         &mut self,
         method: &str,
         path: &str,
@@ -49,7 +50,7 @@ impl Api {
                 std::mem::take(&mut self.router).route(unversioned(path), handler.clone());
         }
         self.router = std::mem::take(&mut self.router).route(path, handler);
-        let error = match path.starts_with("/api/") {
+        let error = match is_plain(path) {
             true => self.requests.subschema_for::<String>(),
             false => self.requests.subschema_for::<ApiError>(),
         };
@@ -144,6 +145,14 @@ impl Operation<'_> {
             .collect();
         self.0["requestBody"]["content"] = json!({"multipart/form-data": {"schema": schema}});
         self
+    }
+
+    /// The request may also be such a form.
+    pub fn or_form(mut self, files: &[&str]) -> Self {
+        let schema = self.schema().clone();
+        let mut both = self.form(files);
+        *both.schema() = schema;
+        both
     }
 
     /// The answer may also be of these types.

@@ -9,10 +9,15 @@ use inferna_protocol::{ApiError, Dialect};
 
 use crate::openapi::unversioned;
 
+/// Whether a route's errors are plain text, as Ollama's and AUTOMATIC1111's are.
+pub(crate) fn is_plain(path: &str) -> bool {
+    path.starts_with("/api/") || path.starts_with("/sdapi/")
+}
+
 pub(crate) fn dialect(request: &Request) -> Dialect {
     let path = unversioned(request.uri().path());
     match () {
-        () if path.starts_with("/api/") => Dialect::Ollama,
+        () if is_plain(path) => Dialect::Ollama,
         () if path.starts_with("/messages") => Dialect::Anthropic,
         () if request.headers().contains_key("anthropic-version") => Dialect::Anthropic,
         () => Dialect::OpenAi,
@@ -30,7 +35,7 @@ pub(crate) fn refusal(error: &ApiError, dialect: Dialect) -> Response {
 
 /// An error in OpenAI's dialect, or in Ollama's.
 pub(crate) struct Refused<const OLLAMA: bool = false>(ApiError);
-pub(crate) type OllamaRefused = Refused<true>;
+pub(crate) type PlainRefused = Refused<true>;
 
 impl<E: Into<ApiError>, const OLLAMA: bool> From<E> for Refused<OLLAMA> {
     fn from(error: E) -> Self {

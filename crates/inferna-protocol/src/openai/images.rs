@@ -4,14 +4,21 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use inferna_core::{DrawOptions, Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::drawing::{limited, own_options};
 use crate::fields::within;
-use crate::{ExtraFields, ResponseMeta};
+use crate::{ExtraFields, Frame, ResponseMeta};
 
-const MAX_STEPS: u32 = 150;
+/// Hints at a look that only OpenAI's models have, each with the values that ask for nothing.
+const HINTS: [(&str, &[&str]); 4] = [
+    ("quality", &["auto", "standard"]),
+    ("style", &[]),
+    ("input_fidelity", &[]),
+    ("complexity", &[]),
+];
 
-/// inferna's drawing options may be added, other than `lora`.
+/// inferna's drawing options may be added, other than those that name files.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct ImageRequest {
     pub model: Option<String>,
@@ -22,8 +29,22 @@ pub struct ImageRequest {
     size: Option<String>,
     response_format: Option<Delivery>,
     output_format: Option<ImageFormat>,
+    /// A JPEG's quality, to 100. PNG and WebP lose nothing.
+    output_compression: Option<u8>,
+    stream: Option<bool>,
+    /// Up to 3 rough pictures, in a stream.
+    partial_images: Option<u32>,
+    /// The pictures of an edit that is sent as JSON.
+    images: Option<Vec<Reference>>,
+    mask: Option<Reference>,
     #[serde(flatten)]
     rest: ExtraFields,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+struct Reference {
+    /// A data URL, or an address that `--allow-media` allows.
+    image_url: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -58,14 +79,17 @@ struct EncodedImage {
     seed: Option<i64>,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Stage {
+    Partial(u32),
+    Completed(Option<i64>),
+}
+
 impl ImageRequest {
     pub fn options(&self) -> Result<DrawOptions> {
         let mut rest = self.rest.clone();
-        rest.only(
-            "quality",
-            &[json!("auto"), json!("standard")],
-            "is not supported; set sample_steps",
-        )?;
+        rest.0
+            .retain(|name, _| HINTS.iter().all(|hint| hint.0 != name));
         rest.only(
             "background",
             &[json!("auto"), json!("opaque")],
@@ -76,13 +100,18 @@ impl ImageRequest {
             &[json!("auto"), json!("low")],
             "is not supported",
         )?;
-        rest.only("stream", &[json!(false)], "is not supported for pictures")?;
-        rest.only("lora", &[], "names a file, which only the operator may do")?;
-        rest.only("preview", &[], "is not supported")?;
-        rest.only("batch_count", &[], "is called n here")?;
-        let mut options = rest
-            .into_options::<DrawOptions>()?
-            .batch_count(within("n", self.n, 10)? as u32);
+        if self.output_compression > Some(100) {
+            return Err(Error::argument(
+                "output_compression",
+                "must be from 0 to 100",
+            ));
+        }
+        if self.partial_images > Some(3) {
+            return Err(Error::argument("partial_images", "must be from 0 to 3"));
+        }
+        let mut options = own_options(rest, "n")?
+            .batch_count(within("n", self.n, 10)? as u32)
+            .preview(self.partial_images() > 0);
         if let Some(size) = self.size.as_deref().filter(|size| *size != "auto") {
             let sides = size
                 .split_once(['x', 'X', '×'])
@@ -95,13 +124,102 @@ impl ImageRequest {
                 })?)
                 .unzip();
         }
-        match options.sample_steps > Some(MAX_STEPS) {
-            true => Err(Error::argument(
-                "sample_steps",
-                format!("must be at most {MAX_STEPS}"),
-            )),
-            false => Ok(options),
-        }
+        limited(options)
+    }
+
+    /// Names the hints that were not followed.
+    pub fn warning(&self) -> Option<String> {
+        let asks = |(name, usual): &(&str, &[&str])| {
+            let value = self.rest.0.get(*name).filter(|value| !value.is_null());
+            value.is_some_and(|value| usual.iter().all(|word| value != word))
+        };
+        let mut names = Vec::from_iter(HINTS.into_iter().filter(asks).map(|hint| hint.0));
+        let is_lossless = self.jpeg_quality().is_none()
+            && self.output_compression.is_some_and(|quality| quality < 100);
+        names.extend(is_lossless.then_some("output_compression"));
+        names
+            .extend((self.partial_images > Some(0) && !self.streams()).then_some("partial_images"));
+        (!names.is_empty()).then(|| format!("these had no effect: {}", names.join(", ")))
+    }
+
+    /// The addresses of an edit's pictures, and of its mask.
+    pub fn references(&self) -> Result<(Vec<Value>, Option<Value>)> {
+        let url = |name: &str, reference: &Reference| {
+            let missing =
+                || Error::argument(name, "needs an image_url, since the server stores no files");
+            reference
+                .image_url
+                .as_deref()
+                .map(Value::from)
+                .ok_or_else(missing)
+        };
+        let images = self
+            .images
+            .iter()
+            .flatten()
+            .map(|image| url("images", image));
+        Ok((
+            images.collect::<Result<_>>()?,
+            self.mask
+                .as_ref()
+                .map(|mask| url("mask", mask))
+                .transpose()?,
+        ))
+    }
+
+    pub fn streams(&self) -> bool {
+        self.stream == Some(true)
+    }
+
+    pub fn partial_images(&self) -> u32 {
+        self.partial_images
+            .filter(|_| self.streams())
+            .unwrap_or_default()
+    }
+
+    pub fn jpeg_quality(&self) -> Option<u8> {
+        self.output_compression
+            .filter(|_| self.format() == "jpeg")
+            .map(|quality| quality.max(1))
+    }
+
+    /// One picture of a stream: a partial one with its index, or a finished one with its seed.
+    pub fn event(
+        &self,
+        meta: &ResponseMeta,
+        is_edit: bool,
+        file: &[u8],
+        (width, height): (u32, u32),
+        stage: Stage,
+    ) -> Frame {
+        let mut event = json!({
+            "b64_json": BASE64_STANDARD.encode(file),
+            "created_at": meta.created,
+            "size": format!("{width}x{height}"),
+            "quality": "auto",
+            "background": "opaque",
+            "output_format": self.format(),
+        });
+        let ending = match stage {
+            Stage::Partial(index) => {
+                event["partial_image_index"] = index.into();
+                "partial_image"
+            }
+            Stage::Completed(seed) => {
+                event["seed"] = seed.into();
+                // Clients need the field, and no tokens are counted.
+                let details = json!({"image_tokens": 0, "text_tokens": 0});
+                event["usage"] = json!({"input_tokens": 0, "output_tokens": 0, "total_tokens": 0, "input_tokens_details": details});
+                "completed"
+            }
+        };
+        Frame::named(
+            &format!(
+                "image_{}.{ending}",
+                if is_edit { "edit" } else { "generation" }
+            ),
+            event,
+        )
     }
 
     pub fn format(&self) -> &'static str {

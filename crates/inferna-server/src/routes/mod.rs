@@ -13,6 +13,7 @@ mod page;
 mod replies;
 mod speech;
 mod text;
+mod webui;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Request};
@@ -37,7 +38,7 @@ use inferna_protocol::text::{
     Content, DetokenizeRequest, EmbeddingList, EmbeddingRequest, Ranking, RerankRequest,
     TokenizeRequest, TokenizerInfo, Tokens,
 };
-use inferna_protocol::{ApiError, Translate};
+use inferna_protocol::{ApiError, Translate, WITHHELD};
 use serde_json::{Value, json};
 
 use self::bodies::{EVENTS, LINES};
@@ -138,20 +139,21 @@ fn api() -> Api {
             "audio/flac",
             EVENTS,
         ]);
-    let withheld = ["lora", "batch_count", "video_frames", "fps"];
     api.post::<ImageRequest, Images>(
         "/v1/images/generations",
         "Draws pictures",
         post(images::draw),
     )
-    .options::<DrawOptions>(&withheld);
+    .options::<DrawOptions>(&WITHHELD)
+    .or(&[EVENTS]);
     api.post::<ImageRequest, Images>(
         "/v1/images/edits",
         "Redraws a picture, or the part of it that a mask leaves transparent",
         post(images::edit),
     )
-    .options::<DrawOptions>(&withheld)
-    .form(&["image", "mask"]);
+    .options::<DrawOptions>(&WITHHELD)
+    .or_form(&["image", "mask"])
+    .or(&[EVENTS]);
     api.get::<models::ModelList>("/v1/models", "Lists the models", get(models::list));
     api.get::<models::Card>(
         "/v1/models/{*model}",
@@ -160,6 +162,7 @@ fn api() -> Api {
     )
     .in_path("model");
     add_ollamas(&mut api);
+    webui::add(&mut api);
     api
 }
 

@@ -19,7 +19,7 @@ use super::bodies::{LINES, pinging, read};
 use crate::app::App;
 use crate::blocking::blocking;
 use crate::pool::Entry;
-use crate::refusal::OllamaRefused;
+use crate::refusal::PlainRefused;
 use crate::variants::Variant;
 
 /// The release of Ollama whose API this is. Clients decide by it what they may send.
@@ -27,7 +27,7 @@ const VERSION: &str = "0.12.11";
 /// As Ollama reports a model that never expires.
 const FOR_EVER: Duration = Duration::from_secs(290 * 365 * 24 * 3600);
 
-type Answer<T = Json<Value>> = Result<T, OllamaRefused>;
+type Answer<T = Json<Value>> = Result<T, PlainRefused>;
 
 fn card(name: &str, entry: &Entry) -> Value {
     let info = entry.listed.info.as_ref();

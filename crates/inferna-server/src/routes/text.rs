@@ -19,7 +19,7 @@ use inferna_protocol::{ApiError, ResponseMeta, keep_alive};
 use super::bodies::read;
 use crate::app::App;
 use crate::blocking::blocking;
-use crate::refusal::{OllamaRefused, Refused};
+use crate::refusal::{PlainRefused, Refused};
 use crate::served::EmbeddingModel;
 
 /// What either dialect asks of an embedding model.
@@ -83,7 +83,7 @@ pub(super) async fn embed(State(app): State<App>, body: Bytes) -> Result<Respons
 pub(super) async fn embed_for_ollama<const OLD: bool>(
     State(app): State<App>,
     body: Bytes,
-) -> Result<Response, OllamaRefused> {
+) -> Result<Response, PlainRefused> {
     let started = Instant::now();
     let mut request: EmbedRequest = read(body.clone()).await?;
     let (texts, options) = request.parts(OLD)?;

@@ -8,7 +8,6 @@
 
 mod attention;
 mod hook;
-mod isa;
 mod matmul;
 mod ops;
 mod team;
@@ -19,6 +18,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
+use inferna_simd as isa;
 use llama_cpp_sys_2 as sys;
 
 pub use self::isa::InstructionSet;

@@ -8,6 +8,7 @@
 mod engine;
 #[cfg(target_os = "linux")]
 mod graphs;
+mod kernels;
 mod listener;
 mod pipe;
 mod request;
@@ -68,6 +69,7 @@ enum Resident {
 
 impl Resident {
     fn obey(&mut self, order: Order) -> Result<Outcome, Failure> {
+        kernels::install()?;
         match &order {
             Order::Load(checkpoint) if checkpoint.options.devices.is_none() => engine::expect_gpu(),
             Order::LoadUpscaler { .. } => engine::expect_gpu(),

@@ -12,7 +12,7 @@ use std::mem::transmute;
 use super::Isa;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Avx2<const VNNI: bool>(());
+pub struct Avx2<const VNNI: bool>(());
 
 impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
@@ -22,10 +22,10 @@ impl<const VNNI: bool> Avx2<VNNI> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Floats(__m256);
+pub struct Floats(__m256);
 
 #[derive(Clone, Copy)]
-pub(crate) struct Ints(__m256i);
+pub struct Ints(__m256i);
 
 operators!(Floats: Add add _mm256_add_ps, Sub sub _mm256_sub_ps);
 operators!(Floats: Mul mul _mm256_mul_ps, Div div _mm256_div_ps);

@@ -1,4 +1,4 @@
-//! AVX-512 with VNNI, as in AMD's Zen 4 and Intel's Xeon since Cascade Lake.
+//! AVX-512, and the same with VNNI, as in AMD's Zen 4 and Intel's Xeon since Cascade Lake.
 
 #![expect(
     clippy::undocumented_unsafe_blocks,
@@ -13,20 +13,21 @@ use super::Isa;
 use super::avx2::Avx2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Avx512(());
+pub struct Avx512<const VNNI: bool>(());
 
-impl Avx512 {
+impl<const VNNI: bool> Avx512<VNNI> {
     pub fn detect() -> Option<Self> {
-        let wide = has!("avx512f") && has!("avx512bw") && has!("avx512vl") && has!("avx512vnni");
+        let wide = has!("avx512f") && has!("avx512bw") && has!("avx512vl");
+        let wide = wide && (!VNNI || has!("avx512vnni"));
         Avx2::<false>::detect().and(wide.then_some(Self(())))
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Floats(__m512);
+pub struct Floats(__m512);
 
 #[derive(Clone, Copy)]
-pub(crate) struct Ints(__m512i);
+pub struct Ints(__m512i);
 
 operators!(Floats: Add add _mm512_add_ps, Sub sub _mm512_sub_ps);
 operators!(Floats: Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
@@ -34,8 +35,13 @@ operators!(Ints: Add add _mm512_add_epi32, Sub sub _mm512_sub_epi32, Mul mul _mm
 operators!(Ints: BitAnd bitand _mm512_and_si512, BitOr bitor _mm512_or_si512);
 operators!(Ints: BitXor bitxor _mm512_xor_si512);
 
-#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512vl,avx512vnni")]
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512vl")]
 fn run<T>(kernel: impl FnOnce() -> T) -> T {
+    kernel()
+}
+
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512vl,avx512vnni")]
+fn run_with_vnni<T>(kernel: impl FnOnce() -> T) -> T {
     kernel()
 }
 
@@ -44,6 +50,21 @@ fn run<T>(kernel: impl FnOnce() -> T) -> T {
 fn pin(mut x: __m512i) -> __m512i {
     unsafe { asm!("/* {} */", inout(zmm_reg) x, options(nostack, readonly, preserves_flags)) };
     x
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512vnni")]
+fn accumulate_pairs(a: __m512i, b: __m512i, mut sum: __m512i) -> __m512i {
+    unsafe {
+        asm!(
+            "vpdpwssd {}, {}, {}",
+            inout(zmm_reg) sum,
+            in(zmm_reg) a,
+            in(zmm_reg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        )
+    };
+    sum
 }
 
 /// In each quarter, the sums of lanes 0 and 2 of `a` and of `b`, then those of lanes 1 and 3.
@@ -56,10 +77,10 @@ fn fold(a: __m512, b: __m512) -> __m512d {
     ))
 }
 
-unsafe impl Isa for Avx512 {
+unsafe impl<const VNNI: bool> Isa for Avx512<VNNI> {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
-    const DOTS_BYTES: bool = true;
+    const DOTS_BYTES: bool = VNNI;
 
     type Lanes<T: Copy> = [T; 16];
     type Floats = Floats;
@@ -67,7 +88,11 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn run<T>(self, kernel: impl FnOnce() -> T) -> T {
-        unsafe { run(kernel) }
+        if VNNI {
+            unsafe { run_with_vnni(kernel) }
+        } else {
+            unsafe { run(kernel) }
+        }
     }
 
     #[inline(always)]
@@ -195,7 +220,20 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn dot_pairs(self, a: Ints, b: Ints, sum: Ints) -> Ints {
-        Ints(unsafe { _mm512_dpwssd_epi32(sum.0, a.0, b.0) })
+        if VNNI {
+            Ints(unsafe { _mm512_dpwssd_epi32(sum.0, a.0, b.0) })
+        } else {
+            sum + Ints(unsafe { _mm512_madd_epi16(a.0, b.0) })
+        }
+    }
+
+    #[inline(always)]
+    fn accumulate_pairs(self, a: Ints, b: Ints, sum: Ints) -> Ints {
+        if VNNI {
+            Ints(unsafe { accumulate_pairs(a.0, b.0, sum.0) })
+        } else {
+            self.pin(self.dot_pairs(a, b, sum))
+        }
     }
 
     #[inline(always)]
@@ -210,6 +248,7 @@ unsafe impl Isa for Avx512 {
 
     #[inline(always)]
     fn dot_bytes(self, unsigned: Ints, signed: Ints, sum: Ints) -> Ints {
+        assert!(VNNI);
         Ints(unsafe { _mm512_dpbusd_epi32(sum.0, unsigned.0, signed.0) })
     }
 

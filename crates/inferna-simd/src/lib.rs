@@ -3,6 +3,14 @@
 //! Whatever a kernel calls inside [`Isa::run`] must be inlined, or it is compiled without the
 //! set's extensions and each instruction becomes a call. So helpers are `#[inline(always)]`, and
 //! hot code uses loops, not closures.
+//!
+//! This crate is a building block. Programs should depend on `inferna`, whose API is stable.
+
+#![allow(unsafe_code)]
+#![expect(
+    missing_docs,
+    reason = "most operations are named as their instructions are"
+)]
 
 /// Implements operators for a newtype of a vector, each by one intrinsic.
 #[cfg(target_arch = "x86_64")]
@@ -20,20 +28,20 @@ macro_rules! operators {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) mod avx2;
+pub mod avx2;
 #[cfg(target_arch = "x86_64")]
-pub(crate) mod avx512;
-pub(crate) mod math;
-pub(crate) mod scalar;
+pub mod avx512;
+pub mod math;
+pub mod scalar;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 use std::slice;
 use std::sync::LazyLock;
 
 /// The most lanes that any set has.
-pub(crate) const MAX_LANES: usize = 16;
+pub const MAX_LANES: usize = 16;
 /// The most that [`Isa::streams`] gives.
-pub(crate) const MAX_STREAMS: usize = 4;
+pub const MAX_STREAMS: usize = 4;
 
 /// An Intel core reads four distant places at once faster than it reads one, and an AMD core slower.
 #[cfg(target_arch = "x86_64")]
@@ -45,17 +53,17 @@ fn x86_streams() -> usize {
 
 /// One that this CPU can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct InstructionSet(pub(crate) Set);
+pub struct InstructionSet(pub Set);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Set {
+pub enum Set {
     Scalar(scalar::Scalar),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2<false>),
     #[cfg(target_arch = "x86_64")]
     AvxVnni(avx2::Avx2<true>),
     #[cfg(target_arch = "x86_64")]
-    Avx512(avx512::Avx512),
+    Avx512(avx512::Avx512<true>),
 }
 
 impl InstructionSet {
@@ -95,32 +103,32 @@ impl InstructionSet {
     }
 
     /// Its place among [`Self::all`].
-    pub(crate) fn number(self) -> usize {
+    pub fn number(self) -> usize {
         Self::all().iter().take_while(|&&set| set != self).count()
     }
 }
 
 /// Evaluates a closure's body with its argument as the [`Isa`] of an [`InstructionSet`].
+#[macro_export]
 macro_rules! dispatch {
     ($set:expr, |$isa:ident| $body:expr) => {
         match $set.0 {
-            $crate::isa::Set::Scalar($isa) => $body,
+            $crate::Set::Scalar($isa) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Set::Avx2($isa) => $body,
+            $crate::Set::Avx2($isa) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Set::AvxVnni($isa) => $body,
+            $crate::Set::AvxVnni($isa) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Set::Avx512($isa) => $body,
+            $crate::Set::Avx512($isa) => $body,
         }
     };
 }
-pub(crate) use dispatch;
 
 /// Vectors of 32-bit lanes. A value of this type is proof that the CPU has the set.
 ///
 /// # Safety
 /// `Lanes<T>` is `[T; LANES]`, and `Floats` and `Ints` are any `4 * LANES` bytes.
-pub(crate) unsafe trait Isa: Copy + Send + Sync + 'static {
+pub unsafe trait Isa: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// How many vectors fit in registers.
     const REGISTERS: usize;
@@ -209,6 +217,13 @@ pub(crate) unsafe trait Isa: Copy + Send + Sync + 'static {
     /// Has `x` computed here, and in a register. Left alone, the compiler starts later loads early
     /// and spills accumulators to make room.
     fn pin(self, x: Self::Ints) -> Self::Ints;
+
+    /// `dot_pairs`, for one of many sums that stay in registers. Left alone, the compiler splits
+    /// VNNI's instruction in two, to shorten a wait that those would hide.
+    #[inline(always)]
+    fn accumulate_pairs(self, a: Self::Ints, b: Self::Ints, sum: Self::Ints) -> Self::Ints {
+        self.pin(self.dot_pairs(a, b, sum))
+    }
 
     #[inline(always)]
     fn pin_floats(self, x: Self::Floats) -> Self::Floats {

@@ -5,10 +5,10 @@ use std::array::from_fn;
 use super::Isa;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Scalar;
+pub struct Scalar;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Four<T>([T; 4]);
+pub struct Four<T>([T; 4]);
 
 type Floats = Four<f32>;
 type Ints = Four<i32>;

@@ -42,11 +42,16 @@ def info() -> Any:
     return json.loads(subprocess.check_output([sys.executable, "-m", "inferna", "info", "--json"]))
 
 
-def environment(name: str, packages: list[str]) -> Path:
-    """The Python of an environment that has these peers, which is made the first time."""
+def environment(name: str, packages: list[str], conda: Sequence[str] = ()) -> Path:
+    """The Python of an environment that has these peers, which is made the first time.
+
+    Those in `conda` come from conda-forge, and need micromamba.
+    """
     python, ready = CACHE / name / "bin" / "python", CACHE / name / "ready"
     if not ready.exists():
-        subprocess.run([sys.executable, "-m", "venv", CACHE / name], check=True)
+        create = ["micromamba", "create", "-y", "-c", "conda-forge", "pip", *conda, "-p"]
+        create = create if conda else [sys.executable, "-m", "venv"]
+        subprocess.run([*create, CACHE / name], stdout=sys.stderr, check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         ready.touch()
     return python

@@ -3,8 +3,11 @@
 use std::fmt;
 
 use inferna_core::{
-    Error, Filter, GenerationOptions, Options, Result, Token, Tokenizer, fresh_seed,
+    Error, Filter, GenerationOptions, Options, Result, Token, Tokenizer, fresh_seed, parse,
+    unknown_option,
 };
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::{Generation, Llm, Prompt};
 
@@ -127,6 +130,65 @@ impl Sampler {
                 .mirostat_tau(tau)
                 .mirostat_eta(eta),
         )
+    }
+
+    /// The step that the function `kind` makes, for a binding that has its arguments by name.
+    #[doc(hidden)]
+    pub fn named(kind: &str, arguments: Map<String, Value>) -> Result<Self> {
+        let mut given = Arguments(arguments, Vec::new());
+        let usual = options().effective();
+        let sampler = match kind {
+            "greedy" => Ok(Self::greedy()),
+            "dist" => Ok(Self::dist(given.required("seed")?)),
+            "temperature" => Self::temperature(given.required("temperature")?),
+            "top_k" => Self::top_k(given.required("k")?),
+            "top_p" => Self::top_p(given.required("p")?, given.or("min_keep", 1)?),
+            "min_p" => Self::min_p(given.required("p")?, given.or("min_keep", 1)?),
+            "typical" => Self::typical(given.required("p")?, given.or("min_keep", 1)?),
+            "top_n_sigma" => Self::top_n_sigma(given.required("n")?),
+            "xtc" => Self::xtc(
+                given.required("probability")?,
+                given.or("threshold", usual.xtc_threshold)?,
+            ),
+            "penalties" => Self::penalties(
+                given.or("last_n", usual.repeat_last_n)?,
+                given.or("repeat", usual.repeat_penalty)?,
+                given.or("frequency", usual.frequency_penalty)?,
+                given.or("presence", usual.presence_penalty)?,
+            ),
+            "dry" => Self::dry(
+                given.required("multiplier")?,
+                given.or("base", usual.dry_base)?,
+                given.or("allowed_length", usual.dry_allowed_length)?,
+            ),
+            "mirostat" => Self::mirostat(
+                given.or("version", 2)?,
+                given.or("tau", usual.mirostat_tau)?,
+                given.or("eta", usual.mirostat_eta)?,
+            ),
+            _ => return Err(Error::argument("kind", format!("{kind:?} is no sampler"))),
+        };
+        match given.0.keys().next() {
+            Some(unread) => Err(unknown_option(unread, given.1)),
+            None => sampler,
+        }
+    }
+}
+
+/// Those that are still to be read, and the names that were asked for.
+struct Arguments(Map<String, Value>, Vec<&'static str>);
+
+impl Arguments {
+    fn required<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<T> {
+        self.1.push(name);
+        let missing = || Error::argument(name, "is required");
+        parse(name, self.0.remove(name).ok_or_else(missing)?)
+    }
+
+    fn or<T: DeserializeOwned>(&mut self, name: &'static str, default: T) -> Result<T> {
+        self.1.push(name);
+        let given = self.0.remove(name);
+        given.map_or(Ok(default), |value| parse(name, value))
     }
 }
 

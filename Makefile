@@ -2,6 +2,9 @@
 
 PYTHON ?= python3
 PROMPT ?= Explain in two sentences why the sky is blue.
+MODEL ?= smollm2:360m
+# Where `make bindings-c` installs.
+PREFIX ?= dist/c
 
 # One cache outside the checkout, so that a new clone does not compile llama.cpp again.
 export INFERNA_BUILD_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inferna-build
@@ -42,6 +45,7 @@ endif
 HOST = $(shell rustc --print host-tuple)
 SERVER = inferna-server-$(shell cargo pkgid -p inferna | sed 's/.*[\#@]//')-$(HOST)
 UNFINISHED = $(CARGO_TARGET_DIR)/unfinished-wheel
+LIBRARIES = "$$(cd "$(PREFIX)" && pwd)/lib"
 BACKEND ?= cuda
 KIT_PYTHONS ?= 3.11 3.12 3.13
 FUZZ_SECONDS ?= 60
@@ -49,7 +53,8 @@ COVERAGE := -Cpasses=sancov-module -Cdebug-assertions $(addprefix -Cllvm-args=-s
 	level=4 inline-8bit-counters pc-table trace-compares)
 
 .PHONY: module build server run test test-quick test-portable test-full test-gpu test-arm test-package lint typecheck generate format qa bench leaks fuzz \
-	docs docs-serve wheel gpu-kit dist server-archive download clean remake
+	docs docs-serve wheel gpu-kit dist server-archive download clean remake \
+	bindings-c bindings-node example-c example-node example-go example-php
 .NOTPARALLEL:
 
 # All but the image worker, which takes as long again.
@@ -69,6 +74,32 @@ server: .venv/builds
 run: module
 	$(BIN)/inferna gen -p "$(PROMPT)"
 
+bindings-c: .venv/builds
+	$(BIN)/python tools/build_bindings.py c "$(PREFIX)"
+
+bindings-node: .venv/builds
+	$(BIN)/python tools/build_bindings.py node
+
+example-c: bindings-c
+	$(CC) bindings/c/example.c -o "$(CARGO_TARGET_DIR)/example-c" -I"$(PREFIX)/include" \
+		-L$(LIBRARIES) -Wl,-rpath,$(LIBRARIES) -linferna
+	"$(CARGO_TARGET_DIR)/example-c" "$(MODEL)" "$(PROMPT)"
+
+example-node: bindings-node
+	node bindings/node/example.js "$(MODEL)" "$(PROMPT)"
+
+# Go's cache notices a change of CGO_CFLAGS, but not of what pkg-config answers.
+example-go: bindings-c
+	PKG_CONFIG_PATH=$(LIBRARIES)/pkgconfig CGO_ENABLED=1 CC="$(CC)" \
+		CGO_CFLAGS="-O2 '-I$$(cd "$(PREFIX)" && pwd)/include'" \
+		go -C bindings/go build -o "$(abspath $(CARGO_TARGET_DIR))/example-go" ./example
+	"$(CARGO_TARGET_DIR)/example-go" "$(MODEL)" "$(PROMPT)"
+
+example-php: bindings-c
+	composer --no-interaction --working-dir=bindings/php dump-autoload
+	INFERNA_LIBRARY=$(LIBRARIES)/libinferna.$(if $(filter Darwin,$(shell uname)),dylib,so) \
+		php bindings/php/example.php "$(MODEL)" "$(PROMPT)"
+
 # Clippy configures PyO3 otherwise than maturin does, so nothing builds the module after it.
 test: .venv/ready build server typecheck lint docs
 	$(WITH_TOOLS) cargo test $(WORKSPACE) -- $(if $(wildcard ../shared),--include-ignored)
@@ -87,6 +118,7 @@ test-portable: .venv/ready build
 # Also what needs large downloads or many minutes, and so is left out of CI.
 test-full: .venv/full test leaks test-arm
 	for platform in darwin win32; do $(BIN)/mypy --platform $$platform python || exit; done
+	$(WITH_TOOLS) cargo clippy $(WORKSPACE) --example inferna_node --features inferna-node/addon -- -D warnings
 	$(BIN)/pytest -m full
 	$(BIN)/pytest tests/images/families.py
 
@@ -114,6 +146,7 @@ typecheck: .venv/ready module
 # A test fails while any of these is stale.
 generate: .venv/ready module
 	$(BIN)/python tools/generate_options.py
+	$(BIN)/python tools/generate_bindings.py
 	$(BIN)/python tools/generate_notebook.py
 	$(BIN)/python -m benches.report
 	PYTHONPATH=tests $(BIN)/python -m support.surface
@@ -177,6 +210,7 @@ download: module
 
 clean:
 	rm -rf .venv dist site $(addprefix python/inferna/,_native.*.so sd/bin THIRD-PARTY-LICENSES.txt)
+	rm -rf bindings/node/inferna.node bindings/php/vendor
 
 remake:
 	$(MAKE) clean

@@ -20,7 +20,7 @@ nav:
   - Audio and images: [speech.md, images.md]
   - Search and agents: [embeddings.md, rag.md, documents.md, agents.md, mcp.md, integrations.md]
   - Running: [cli.md, server.md, cluster.md, backends.md, checking.md, performance.md]
-  - Reference: [options.md, api.md, rust.md, support.md, differences.md, architecture.md, contributing.md]
+  - Reference: [options.md, api.md, rust.md, bindings.md, support.md, differences.md, architecture.md, contributing.md]
 
 validation:
   anchors: warn

@@ -1,0 +1,3 @@
+//! The shared library, which exports the crate's C functions.
+
+use inferna_c as _;

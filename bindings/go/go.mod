@@ -1,0 +1,3 @@
+module inferna
+
+go 1.24

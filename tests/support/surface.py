@@ -10,7 +10,7 @@ from pathlib import Path
 import inferna
 from inferna.cli import _parser
 
-from . import DATA, rustdoc, servers, tiny
+from . import DATA, bindings, rustdoc, servers, tiny
 
 SNAPSHOT = DATA / "surface.txt"
 
@@ -72,7 +72,7 @@ def served(model):
 
 
 def outside_rust(model):
-    return {*python_api(), *flags("inferna", _parser()), *served(model)}
+    return {*python_api(), *flags("inferna", _parser()), *served(model), *bindings.public_api()}
 
 
 def read_snapshot():

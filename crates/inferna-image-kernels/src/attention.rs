@@ -26,7 +26,7 @@ pub struct Attention {
     pub mask: Option<View>,
     /// What the scores are multiplied by.
     pub scale: f32,
-    /// The output is `[batch][query][head][feature]`, and otherwise `[batch][head][query][feature]`.
+    /// Whether the output is `[batch][query][head][feature]`, or has heads before queries.
     pub interleaves_heads: bool,
 }
 

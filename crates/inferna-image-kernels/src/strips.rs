@@ -108,7 +108,7 @@ impl Strips<'_> {
                     Prefetch::new(&right, next, start..start + stretch, turns)
                 });
                 (self.pack)(index, strip.columns.clone(), part.clone(), panel);
-                // SAFETY: the caller has the tensors, and this strip of the output is this thread's.
+                // SAFETY: the caller has the tensors, and this strip of output is this thread's.
                 unsafe {
                     narrow::panel(isa, panel, part.len(), strip.columns.len(), column_scales);
                     isa.run(

@@ -2,7 +2,7 @@
 //!
 //! A tile's 6×6 inputs and a filter's 3×3 weights are each transformed to 36 points. The sum over
 //! channels is then a matrix product for each point, and its 36 results are transformed to the
-//! tile's outputs. The interpolation is at 0, ±1, ±2 and infinity, as in Lavin and Gray (2016). That
+//! tile's outputs. The interpolation is at 0, ±1, ±2 and infinity, as in Lavin and Gray (2016). It
 //! magnifies rounding, so all is in floats, and errs less than rounding the input to halves would.
 //!
 //! Transformed weights would take eight times the memory, so they are made again for each block of
@@ -434,7 +434,7 @@ fn of_inputs<I: Isa>(isa: I, [a, b, c, d, e, f]: [I::Floats; 6]) -> [I::Floats; 
     ]
 }
 
-/// A polynomial's values at the points. Their usual divisors are left to [`of_sums`], which runs less.
+/// A polynomial's values at the points. Their divisors are left to [`of_sums`], which runs less.
 #[inline(always)]
 fn of_weights<I: Isa>(isa: I, [a, b, c]: [I::Floats; 3]) -> [I::Floats; 6] {
     let (even, far_even) = (a + c, isa.mul_add(isa.floats(4.0), c, a));

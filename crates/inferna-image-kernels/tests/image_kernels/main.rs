@@ -60,12 +60,17 @@ fn compute(kernel: Kernel, set: InstructionSet, threads: usize, count: usize) ->
 /// Where products are of 16-bit integers.
 const NARROW: f64 = 5e-4;
 
-/// `tolerance` is a share of the largest output.
-fn check(kernel: Kernel, expected: impl Iterator<Item = f64>, tolerance: f64) {
+/// Three deviations of a sum of this many terms. A sum can be small by chance, but not its error.
+fn reach(terms: usize) -> f64 {
+    1e6 * (terms as f64).sqrt()
+}
+
+/// `tolerance` is a share of the largest output, or of `reach` if that is more.
+fn check(kernel: Kernel, expected: impl Iterator<Item = f64>, tolerance: f64, reach: f64) {
     let expected = Vec::from_iter(expected);
     let largest = expected
         .iter()
-        .fold(1e-3, |most, value| value.abs().max(most));
+        .fold(reach, |most, value| value.abs().max(most));
     let assert_near = |found: &[f32], wanted: &[f64], tolerance: f64, name: &str| {
         for (index, (&found, wanted)) in found.iter().zip(wanted).enumerate() {
             let is_near = (f64::from(found) - wanted).abs() <= tolerance * largest;
@@ -172,7 +177,12 @@ fn check_convolution(sizes: [usize; 6], axes: [Axis; 3], [doubled, adds, halves]
     } else {
         NARROW
     };
-    check(Kernel::Convolution(convolution), expected, tolerance);
+    check(
+        Kernel::Convolution(convolution),
+        expected,
+        tolerance,
+        reach(weights.view().shape[0]),
+    );
 }
 
 #[test]
@@ -287,7 +297,7 @@ proptest! {
             bias: adds.then(|| bias.floats()),
             residual: adds.then(|| residual.floats()),
         };
-        check(Kernel::Product(product), expected, NARROW);
+        check(Kernel::Product(product), expected, NARROW, reach(depth));
     }
 
     #[test]
@@ -323,7 +333,8 @@ proptest! {
                 (0.25 * (0..depth).map(term).sum::<f64>() + bias).exp()
             }));
             Vec::from_iter((0..features).map(|feature| {
-                let term = |key: usize| weights[key] * values.at([key, feature, head / group, batch]);
+                let value = |key| values.at([key, feature, head / group, batch]);
+                let term = |key: usize| weights[key] * value(key);
                 (0..length).map(term).sum::<f64>() / weights.iter().sum::<f64>()
             }))
         });
@@ -335,7 +346,7 @@ proptest! {
             scale: 0.25,
             interleaves_heads,
         };
-        check(Kernel::Attention(attention), expected, 5e-5);
+        check(Kernel::Attention(attention), expected, 5e-5, 1e-3);
     }
 
     #[test]
@@ -358,8 +369,8 @@ proptest! {
             let count = values.len() as f64;
             let mean = values.iter().sum::<f64>() / count;
             let variance = values.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / count;
-            let (mean, divisor) = if norm > 0 { (mean, (variance + 0.5).sqrt()) } else { (0.0, 1.0) };
-            values.iter().map(move |x| (x - mean) / divisor)
+            let divisor = (variance + 0.5).sqrt();
+            values.iter().map(move |&x| if norm > 0 { (x - mean) / divisor } else { x })
         });
         let expected = normed.zip(places(shape)).map(|(x, place)| {
             let at = |operand: &Option<Tensor>| operand.as_ref().map(|operand| operand.at(place));
@@ -379,13 +390,14 @@ proptest! {
             activation,
             gate: gate.as_ref().map(Tensor::view),
         };
-        check(Kernel::Elementwise(elementwise), expected, 2e-5);
+        check(Kernel::Elementwise(elementwise), expected, 2e-5, 1e-3);
     }
 
     #[test]
     fn transpositions(shape in (size(40, 250), size(40, 60), 1..3usize, 1..3usize)) {
         let input = Tensor::padded(shape.into(), Kind::F32, 1.0);
         let expected = places(input.swapped().shape).map(|[a, b, c, d]| input.at([b, a, c, d]));
-        check(Kernel::Transposition(Transposition { input: input.swapped() }), expected, 0.0);
+        let transposition = Transposition { input: input.swapped() };
+        check(Kernel::Transposition(transposition), expected, 0.0, 0.0);
     }
 }

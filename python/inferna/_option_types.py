@@ -478,13 +478,22 @@ class DrawOptions(TypedDict, total=False):
     """Pixels down. From 1 to 8192."""
     sample_steps: int | None
     """Denoising steps. From 1 to 1000."""
+    num_inference_steps: int | None
+    """Another name for `sample_steps`."""
     cfg_scale: float | None
     """Classifier-free guidance: how closely to follow the prompt. At 1 a step takes half the time.
     From 0 to 100."""
+    true_cfg_scale: float | None
+    """Another name for `cfg_scale`."""
     guidance: float | None
     """The distilled guidance of a model that has it built in, such as FLUX dev. From 0 to 100."""
+    guidance_scale: float | None
+    """As in diffusers: `guidance` for a model that has that, and otherwise `cfg_scale`, with 0 for
+    none. From 0 to 99."""
     image_cfg_scale: float | None
     """How closely a model that edits or inpaints follows its image. From 0 to 100."""
+    image_guidance_scale: float | None
+    """Another name for `image_cfg_scale`."""
     flow_shift: float | None
     """Shifts the schedule of a flow model, such as SD3 or Wan. FLUX takes the logarithm. From 0 to
     100."""
@@ -493,13 +502,15 @@ class DrawOptions(TypedDict, total=False):
     random. At least -1."""
     batch_count: int | None
     """How many images to generate. From 1 to 64."""
+    num_images_per_prompt: int | None
+    """Another name for `batch_count`."""
     sample_method: str | None
-    """The sampler. One of euler, euler_a, heun, dpm2, dpm++2s_a, dpm++2m, dpm++2mv2, ipndm,
-    ipndm_v, lcm, ddim_trailing, tcd, res_multistep, res_2s, er_sde, euler_cfg_pp, euler_a_cfg_pp,
-    euler_ge."""
+    """The sampler, also by AUTOMATIC1111's or ComfyUI's name for it. One of euler, euler_a, heun,
+    dpm2, dpm++2s_a, dpm++2m, dpm++2mv2, ipndm, ipndm_v, lcm, ddim_trailing, tcd, res_multistep,
+    res_2s, er_sde, euler_cfg_pp, euler_a_cfg_pp, euler_ge."""
     scheduler: str | None
-    """The noise schedule. One of discrete, karras, exponential, ays, gits, sgm_uniform, simple,
-    smoothstep, kl_optimal, lcm, bong_tangent, ltx2."""
+    """The noise schedule, also by those programs' names. One of discrete, karras, exponential, ays,
+    gits, sgm_uniform, simple, smoothstep, kl_optimal, lcm, bong_tangent, ltx2."""
     rng: str | None
     """Whose noise a seed gives. The default, `cuda`, is PyTorch's on a GPU. One of cuda, cpu,
     std_default."""
@@ -513,14 +524,45 @@ class DrawOptions(TypedDict, total=False):
     padding_mask_crop: int | None
     """Shows the model only the mask's area and this many pixels around it, at its full size. From 0
     to 8192."""
+    mask_blur: int | None
+    """Softens the mask's edge, by a Gaussian blur of this many pixels. From 0 to 256."""
+    mask_fill: bool | None
+    """Starts the mask's area from the colours around it, which helps to remove what is there."""
     control_strength: float | None
     """How closely to follow `control_image`. From 0 to 100."""
+    controlnet_conditioning_scale: float | None
+    """Another name for `control_strength`."""
     lora: StrPath | Sequence[StrPath] | Mapping[Any, float] | None
     """LoRA files, each with its scale."""
+    high_noise_lora: StrPath | Sequence[StrPath] | Mapping[Any, float] | None
+    """LoRA files for Wan 2.2's model for the first steps. `lora` is for the other."""
+    hires_scale: float | None
+    """Hires fix: enlarges the image by about this factor, and redraws it at that size. From 1 to
+    8."""
+    hires_width: int | None
+    """The width of that second pass, in place of a factor. From 1 to 8192."""
+    hires_height: int | None
+    """Its height. From 1 to 8192."""
+    hires_steps: int | None
+    """Its steps. The default is `sample_steps`. From 1 to 1000."""
+    hires_strength: float | None
+    """Its denoising strength. The default is 0.7. From 0.01 to 1."""
+    hires_upscaler: str | None
+    """What enlarges the image for it: `latent`, the default, `latent_nearest`, `latent_bicubic`,
+    `lanczos`, `nearest`, another of AUTOMATIC1111's latent modes, or an ESRGAN model's file."""
+    step_cache: str | None
+    """Skips steps by reusing or predicting their results, at some cost in detail. `ucache` is for
+    UNets, `easycache` for transformers, and `spectrum` for both. One of ucache, easycache,
+    spectrum."""
+    step_cache_threshold: float | None
+    """A higher one skips more. The default is 1 for `ucache`, and 0.2 for `easycache`. From 0 to
+    100."""
     vae_tiling: bool | None
     """Runs the VAE in tiles, which needs less memory."""
     video_frames: int | None
     """The frames of a video. From 1 to 1025."""
+    num_frames: int | None
+    """Another name for `video_frames`."""
     fps: int | None
     """A video's frames per second. From 1 to 100."""
 
@@ -550,9 +592,17 @@ class ImageLoadOptions(TypedDict, total=False):
     """That language model's projector."""
     control_net_path: StrPath | None
     """A ControlNet."""
+    lora_dir: StrPath | None
+    """The folder in which a prompt's `<lora:name:0.7>` finds its file."""
+    textual_inversion: StrPath | Sequence[StrPath] | None
+    """Textual inversions for SD 1 or SD 2, as files or folders. Each one's name becomes a word for
+    prompts."""
     n_threads: int | None
     """CPU threads. The default is the least of physical cores, affinity mask and quota. From 1 to
     512."""
+    kernels: bool | None
+    """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
+    x86-64 CPU with AVX2."""
     devices: str | Sequence[str] | None
     """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. It takes
     the first GPU among them."""
@@ -561,6 +611,12 @@ class ImageLoadOptions(TypedDict, total=False):
     q4_1, q4_0, q6_k, q5_k, q4_k, q3_k, q2_k."""
     prediction: str | None
     """What the model predicts, where its file does not tell. One of eps, v."""
+    zero_cond_t: bool | None
+    """Gives reference images a timestep of zero, as Qwen Image Edit 2511 needs. By default its file
+    or its name tells."""
+    max_vram: float | None
+    """Keeps the weights in RAM, and streams layers to the GPU within this many GiB. Above 0 and at
+    most 1024."""
     offload_to_cpu: bool | None
     """Keeps the weights in RAM, and moves each part to the GPU only while it runs."""
     clip_on_cpu: bool | None
@@ -859,9 +915,17 @@ class ImageLoadFields:
     """That language model's projector."""
     control_net_path: StrPath | None = None
     """A ControlNet."""
+    lora_dir: StrPath | None = None
+    """The folder in which a prompt's `<lora:name:0.7>` finds its file."""
+    textual_inversion: StrPath | Sequence[StrPath] | None = None
+    """Textual inversions for SD 1 or SD 2, as files or folders. Each one's name becomes a word for
+    prompts."""
     n_threads: int | None = None
     """CPU threads. The default is the least of physical cores, affinity mask and quota. From 1 to
     512."""
+    kernels: bool | None = None
+    """Whether to use inferna's CPU kernels in place of ggml's. By default they are used on every
+    x86-64 CPU with AVX2."""
     devices: str | Sequence[str] | None = None
     """The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. It takes
     the first GPU among them."""
@@ -870,6 +934,12 @@ class ImageLoadFields:
     q4_1, q4_0, q6_k, q5_k, q4_k, q3_k, q2_k."""
     prediction: str | None = None
     """What the model predicts, where its file does not tell. One of eps, v."""
+    zero_cond_t: bool | None = None
+    """Gives reference images a timestep of zero, as Qwen Image Edit 2511 needs. By default its file
+    or its name tells."""
+    max_vram: float | None = None
+    """Keeps the weights in RAM, and streams layers to the GPU within this many GiB. Above 0 and at
+    most 1024."""
     offload_to_cpu: bool | None = None
     """Keeps the weights in RAM, and moves each part to the GPU only while it runs."""
     clip_on_cpu: bool | None = None

@@ -125,12 +125,14 @@ def test_a_controlnet_with_diffusers_names(room, family):  # noqa: F811
             sd.SDContext(folder, textual_inversion=room / "word.safetensors")
 
 
-@pytest.mark.parametrize("cache", ["easycache", "spectrum"])
-def test_a_transformers_steps_are_skipped(room, caplog, cache):  # noqa: F811
+@pytest.mark.parametrize(
+    ("cache", "options"), [("easycache", {"step_cache_threshold": 1}), ("spectrum", {})]
+)
+def test_a_transformers_steps_are_skipped(room, caplog, cache, options):  # noqa: F811
     case, folder = pipelines.flux2_klein(), room / "flux2_klein"
     case.pipeline.save_pretrained(folder)
     with caplog.at_level(logging.DEBUG, "inferna.sd"):
-        cached = by_us(folder, {"sample_steps": 20, "step_cache": cache})
+        cached = by_us(folder, {"sample_steps": 20, "step_cache": cache} | options)
     match = psnr(cached, by_us(folder, {"sample_steps": 20}))
     print(f"\n{cache}: {diffusion.skipped_steps(caplog.text)} of 20 skipped, at {match:.1f} dB")
     assert diffusion.skipped_steps(caplog.text) >= 2 and 20 < match < math.inf

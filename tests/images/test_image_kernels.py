@@ -21,8 +21,8 @@ START = np.random.RandomState(0).randint(0, 256, (64, 128, 3), np.uint8)
 def under(monkeypatch):
     """Calls a function while new workers get this value of the switch."""
 
-    def call(kernels, function, *arguments, **options):
-        monkeypatch.setenv("INFERNA_KERNELS", kernels)
+    def call(switch, function, *arguments, **options):
+        monkeypatch.setenv("INFERNA_KERNELS", switch)
         return np.asarray(function(*arguments, **options))
 
     return call
@@ -33,11 +33,11 @@ def check_alike(ours, theirs):
 
 
 def test_the_switch_changes_only_rounding_and_threads_change_nothing(sdxs, under):
-    def draw(kernels, **options):
-        return under(kernels, sd.text_to_image, sdxs, CAT, **REQUEST, **options)
+    def draw(switch, **options):
+        return under(switch, sd.text_to_image, sdxs, CAT, **REQUEST, **options)
 
     ours = draw("", n_threads=1)
-    check_alike(ours, draw("0"))
+    check_alike(ours, draw("", kernels=False))
     assert psnr(ours, draw("avx2")) > 45
     assert np.array_equal(ours, draw("", n_threads=3))
 

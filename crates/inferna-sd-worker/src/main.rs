@@ -69,7 +69,11 @@ enum Resident {
 
 impl Resident {
     fn obey(&mut self, order: Order) -> Result<Outcome, Failure> {
-        kernels::install()?;
+        match &order {
+            Order::Load(checkpoint) => kernels::install(checkpoint.options.kernels)?,
+            Order::LoadUpscaler { .. } => kernels::install(None)?,
+            _ => {}
+        }
         match &order {
             Order::Load(checkpoint) if checkpoint.options.devices.is_none() => engine::expect_gpu(),
             Order::LoadUpscaler { .. } => engine::expect_gpu(),

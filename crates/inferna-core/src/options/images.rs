@@ -202,6 +202,9 @@ options! {
         /// CPU threads. The default is the least of physical cores, affinity mask and quota.
         #[option(range(1.0, 512.0), flags(&["-t", "--threads"]))]
         n_threads: usize,
+        /// Whether to use inferna's CPU kernels in place of ggml's. By default they are used on
+        /// every x86-64 CPU with AVX2.
+        kernels: bool,
         /// The devices to use, named as `inferna info` lists them, such as `CUDA1` or `CPU`. It
         /// takes the first GPU among them.
         #[option(one_or_more, flags(&["--device"]))]

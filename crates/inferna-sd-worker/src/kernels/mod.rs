@@ -28,13 +28,20 @@ unsafe extern "C" {
 }
 
 /// Uses the best kernels for this CPU, or those that the environment names, or with `0` ggml's.
-/// The first call must come before any graph is computed.
-pub fn install() -> Result<(), Failure> {
+/// The option `wanted` overrides that `0`, or has its effect. It must come before any graph is computed.
+pub fn install(wanted: Option<bool>) -> Result<(), Failure> {
     let sets = InstructionSet::tuned();
     let asked = std::env::var_os(VARIABLE).filter(|name| !name.is_empty());
     let chosen = match asked {
+        _ if wanted == Some(false) => None,
+        _ if wanted.is_some() && sets.is_empty() => {
+            return Err(Failure::Argument(
+                "kernels".into(),
+                "need an x86-64 CPU with AVX2".into(),
+            ));
+        }
         None => sets.last(),
-        Some(name) if name == "0" => None,
+        Some(name) if name == "0" => wanted.and(sets.last()),
         Some(name) => Some(sets.iter().find(|set| name == set.0).ok_or_else(|| {
             let names = Vec::from_iter(["0"].into_iter().chain(sets.iter().map(|set| set.0)));
             Failure::Engine(format!(

@@ -89,7 +89,7 @@ def _compare(callers: dict[str, Caller], jobs: list[dict[str, Any]], tokens: int
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benches.bindings", description=__doc__)
     parser.add_argument("--model", default="smollm2:135m")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=39)
     parser.add_argument("--tokens", type=int, default=48)
     given = parser.parse_args()
     file, go_program = resolve_model(given.model), _build()

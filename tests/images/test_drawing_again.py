@@ -63,7 +63,9 @@ def test_a_picture_is_drawn_again_from_its_png_alone(context, sdxs, files, tmp_p
     assert same(new, old) and new.parameters == old.parameters
     [changed] = context.generate(like=PIL.Image.open(tmp_path / "old.png").copy(), seed=5)
     assert sd.read_settings(changed) == sd.read_settings(old) | {"seed": 5}
-    assert not same(changed, old)
+    assert not same(changed, old) and sd.read_settings(old)["scheduler"] == "discrete"
+    with pytest.raises(inferna.InvalidArgumentError, match="makes pictures, not video"):
+        context.generate_video(like=old)
 
 
 def test_another_programs_png_is_followed_as_far_as_it_can_be(context, tmp_path, caplog):
@@ -164,6 +166,8 @@ def test_each_upscaler_gives_its_own_second_pass(context, tmp_path):
     drawn = [context.generate(CAT, hires_upscaler=name, **options)[0] for name in names]
     assert len({picture.to_numpy().tobytes() for picture in drawn}) == len(names)
     assert same(context.generate(like=drawn[-1])[0], drawn[-1])
+    with pytest.raises(inferna.InvalidArgumentError, match="hires_upscaler: is not an ESRGAN"):
+        context.generate(CAT, hires_upscaler=diffusion.lora(tmp_path / "a.sft"), **options)
 
 
 @pytest.mark.full

@@ -145,7 +145,10 @@ impl Parameters {
         let mut exact = None;
         for (name, value) in pairs(last[1..].lines().next().unwrap_or_default()) {
             match OPTIONS.iter().find(|row| row.0.eq_ignore_ascii_case(&name)) {
-                Some((_, options, _)) => {
+                Some((_, options, known)) => {
+                    let value = known
+                        .and_then(|known| known.find(&value))
+                        .map_or(value, String::from);
                     let names = options.split(' ');
                     let values = value.splitn(names.clone().count(), ['x', 'X', '×']);
                     let mut both = names.zip(values.map(str::trim).chain([""]));
@@ -177,6 +180,12 @@ impl Parameters {
         let options = &mut read.options;
         options.negative_prompt =
             negative.map(|text| text.strip_prefix(' ').unwrap_or(text).into());
+        if let Some((sampler, Some(schedule))) =
+            options.sample_method.as_deref().and_then(Names::sampler)
+        {
+            (options.sample_method, options.scheduler) =
+                (Some(sampler.into()), Some(schedule.into()));
+        }
         if options.hires_width.or(options.hires_height).is_some() {
             options.hires_scale = None;
         }
@@ -265,7 +274,8 @@ mod tests {
         let expected = DrawOptions::new()
             .negative_prompt("blur".into())
             .sample_steps(25)
-            .sample_method("DPM++ 2M Karras".into())
+            .sample_method("dpm++2m".into())
+            .scheduler("karras".into())
             .cfg_scale(6.5)
             .seed(3_141_592_653)
             .width(512)

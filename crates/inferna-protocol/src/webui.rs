@@ -414,7 +414,7 @@ mod tests {
             ),
             (
                 json!({"hr_sampler_name": "Use same sampler"}),
-                json!({"hr_sampler_name": "Heun"}),
+                json!({"hr_sampler_name": "Heun", "enable_hr": true}),
                 "hr_sampler_name",
             ),
             (

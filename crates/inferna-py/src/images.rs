@@ -189,7 +189,8 @@ impl ImageModel {
             sources.end_image,
         ] = pictures.map(|picture| Some(picture?.0));
         sources.ref_images = references.into_iter().map(|picture| picture.0).collect();
-        if let Some(Settings(like)) = like {
+        // The wrong kind of model is refused below.
+        if let Some(Settings(like)) = like.filter(|_| video == self.0.info().makes_video) {
             let mut like = like.clone();
             like.prompt = prompt;
             return detached(py, || self.0.submit_like(&like, sources, &options))

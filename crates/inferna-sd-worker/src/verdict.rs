@@ -135,6 +135,14 @@ pub fn failure(log: &[String]) -> Failure {
         .or(log.last())
         .map_or("it gave no reason", String::as_str);
     match line {
+        _ if !line.contains("alloc")
+            && after(log, "load hires model upscaler failed").is_some() =>
+        {
+            Failure::Argument(
+                "hires_upscaler".into(),
+                "is not an ESRGAN model of the RRDBNet kind, such as RealESRGAN_x4plus".into(),
+            )
+        }
         _ if line.contains("alloc") => Failure::Memory(format!(
             "there is too little memory ({line}); try vae_tiling, flash_attn or a smaller size"
         )),

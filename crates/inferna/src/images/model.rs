@@ -241,18 +241,10 @@ impl ImageModel {
             (before.hires_scale, before.hires_width, before.hires_height) = (None, None, None);
         }
         if changes.guidance_scale.is_some() {
-            *if self.0.family.has(Trait::Guidance) {
-                &mut before.guidance
-            } else {
-                &mut before.cfg_scale
-            } = None;
-        }
-        if let Some((sampler, Some(schedule))) =
-            before.sample_method.as_deref().and_then(Names::sampler)
-        {
-            before = before
-                .sample_method(sampler.into())
-                .scheduler(schedule.into());
+            match self.0.family.has(Trait::Guidance) {
+                true => before.guidance = None,
+                false => before.cfg_scale = None,
+            }
         }
         if let Some((_, Some(_))) = changes.sample_method.as_deref().and_then(Names::sampler) {
             before.scheduler = None;

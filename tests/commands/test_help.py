@@ -77,7 +77,7 @@ def test_the_help_of_serve_has_the_servers_flags():
         ("gen hi --guidance-scale 2", "no such flag (see"),
         ("serve --num-ctx 9", "did you mean --n-ctx?"),
         ("transcribe a.wav --vad-filter", "did you mean --skip-silence?"),
-        ("sd txt2img --num-inference-steps 2", "did you mean --sample-steps?"),
+        ("sd txt2img --num-steps 2", "did you mean --sample-steps?"),
     ],
 )
 def test_a_wrong_word_gets_a_hint(run, line, says):

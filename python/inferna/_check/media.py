@@ -55,7 +55,7 @@ def cases() -> Iterator[Case]:
         reference = partial(_hear, kind, kernels=False)
         yield Case(f"speech: {kind}", reference, partial(_heard, kind), 0.08)
     if has_images():
-        plain = partial(_draw, flash_attn=False, conv_direct=False)
+        plain = partial(_draw, kernels=False, flash_attn=False, conv_direct=False)
         yield Case("images", plain, _drawn, 0.15)
         lean = partial(_drawn, flash_attn=True, conv_direct=True)
         yield Case("images: flash attention, direct convolution", plain, lean, 0.15)

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -35,7 +36,9 @@ class _FailedError(Exception):
     pass
 
 
-def _start(verbose: bool) -> None:
+def _start(verbose: bool, folder: str) -> None:
+    # A drawing leaves a record of its model, and these models do not last.
+    os.environ["HF_ASSETS_CACHE"] = folder
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     logging.basicConfig(level=logging.DEBUG if verbose else logging.CRITICAL, format="%(message)s")
 
@@ -43,13 +46,13 @@ def _start(verbose: bool) -> None:
 class _Worker:
     """A process that is started again when it has died."""
 
-    def __init__(self, verbose: bool) -> None:
-        self._verbose = verbose
+    def __init__(self, verbose: bool, folder: str) -> None:
+        self._settings = (verbose, folder)
         self._pool: ProcessPoolExecutor | None = None
 
     def call(self, function: Callable[..., _T], *arguments: Any) -> _T:
         context = multiprocessing.get_context("spawn")
-        self._pool = self._pool or ProcessPoolExecutor(1, context, _start, (self._verbose,))
+        self._pool = self._pool or ProcessPoolExecutor(1, context, _start, self._settings)
         try:
             return self._pool.submit(function, *arguments).result()
         except BrokenExecutor:
@@ -88,7 +91,10 @@ def _results(worker: _Worker, case: Case, devices: Sequence[str], folder: Path) 
 
 def run(cases: Sequence[Case], devices: Sequence[str], verbose: bool) -> Iterator[list[Result]]:
     """Yields each case's results, for the devices that it applies to."""
-    with TemporaryDirectory(prefix="inferna-check-") as folder, closing(_Worker(verbose)) as worker:
+    with (
+        TemporaryDirectory(prefix="inferna-check-") as folder,
+        closing(_Worker(verbose, folder)) as worker,
+    ):
         for case in cases:
             if names := [name for name in devices if name != "CPU" or not case.needs_gpu]:
                 yield list(_results(worker, case, names, Path(folder)))

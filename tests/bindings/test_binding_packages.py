@@ -52,8 +52,9 @@ def test_php(php, models):
 
 
 def test_typescript_finds_just_the_faults(node):
-    if not shutil.which("tsc"):
-        pytest.skip("TypeScript is not installed")
+    version = re.findall(r"\d+", node.run("tsc", "--version")) if shutil.which("tsc") else []
+    if list(map(int, version)) < [5, 2]:
+        pytest.skip("TypeScript 5.2 is not installed")
     flags = ["--strict", "--noEmit", "--target", "es2022", "--module", "nodenext"]
     assert node.run("tsc", *flags, "typed.ts") == ""
 

@@ -1,6 +1,6 @@
 """Each family against diffusers, from a folder of seeded weights that diffusers saved.
 
-Run it by name, with torch, diffusers, transformers and accelerate installed. It takes 16 GB of
+Run it by name, with torch, diffusers, transformers, accelerate and ftfy. It takes 16 GB of
 memory and 20 GB of disk. Where the engine fixes a model's depth, layers of zeros follow the seeded
 ones, and pass on what they are given.
 """

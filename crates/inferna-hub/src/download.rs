@@ -8,11 +8,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
 use inferna_core::{Error, OnProgress, Result, Stage};
-use sha2::{Digest, Sha256};
 
-use crate::cache::hex;
 use crate::client::Remote;
-use crate::files::{lock, make_parent, publish};
+use crate::files::{lock, make_parent, publish, sha256};
 use crate::retry::{Backoff, Failure};
 use crate::{Hub, Repo, RepoCache};
 
@@ -147,16 +145,7 @@ fn is_intact(draft: &Path, remote: &Remote, report: Report<'_>) -> Result<bool> 
     if remote.etag.len() != 64 {
         return Ok(true);
     }
-    let mut file = File::open(draft).map_err(Error::at(draft))?;
-    let mut digest = Sha256::new();
-    let mut buffer = vec![0; 1 << 22];
-    loop {
-        report(size)?;
-        match file.read(&mut buffer).map_err(Error::at(draft))? {
-            0 => return Ok(hex(&digest.finalize()) == remote.etag),
-            count => digest.update(&buffer[..count]),
-        }
-    }
+    Ok(sha256(draft, || report(size))? == remote.etag)
 }
 
 /// Puts a blob into a snapshot. Where there are no symbolic links it is moved there, as

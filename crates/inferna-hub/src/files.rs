@@ -1,10 +1,14 @@
 //! File operations that survive a kill, and other processes doing the same.
 
 use std::fs::{self, File, TryLockError};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inferna_core::{Error, OnProgress, Result, Stage};
+use sha2::{Digest, Sha256};
+
+use crate::cache::hex;
 
 pub(crate) fn make_parent(path: &Path) -> Result<()> {
     let parent = path.parent().unwrap_or(Path::new(""));
@@ -29,6 +33,20 @@ pub fn lock(path: &Path, name: &str, on_progress: OnProgress<'_>) -> Result<File
             Err(TryLockError::Error(error)) => return Err(Error::at(path)(error)),
         }
         std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// A file's SHA-256. An error from `between_reads` stops it.
+pub(crate) fn sha256(path: &Path, mut between_reads: impl FnMut() -> Result<()>) -> Result<String> {
+    let mut file = File::open(path).map_err(Error::at(path))?;
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 1 << 22];
+    loop {
+        between_reads()?;
+        match file.read(&mut buffer).map_err(Error::at(path))? {
+            0 => return Ok(hex(&digest.finalize())),
+            count => digest.update(&buffer[..count]),
+        }
     }
 }
 

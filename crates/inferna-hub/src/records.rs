@@ -1,14 +1,14 @@
 //! Small facts about image models, kept in the cache: their hashes, and the names that they were
 //! loaded by. A record that is lost, or cannot be written, only costs time or a flag.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use inferna_core::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use crate::cache::hex;
+use crate::files::sha256;
 use crate::{Settings, write_bytes};
 
 /// A short text that changes when the file does.
@@ -67,12 +67,7 @@ impl Records {
         {
             return Ok(known);
         }
-        let (mut digest, mut piece) = (Sha256::new(), vec![0; 1 << 20]);
-        let mut opened = File::open(&real).map_err(Error::at(file))?;
-        while let count @ 1.. = opened.read(&mut piece).map_err(Error::at(file))? {
-            digest.update(&piece[..count]);
-        }
-        let digest = hex(&digest.finalize());
+        let digest = sha256(file, || Ok(()))?;
         self.set(&key, &digest);
         Ok(digest)
     }

@@ -7,7 +7,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::Config;
 use crate::conversations::Conversations;
-use crate::easels::Easels;
+use crate::jobs::Jobs;
 use crate::limits::Limits;
 use crate::media::Sources;
 use crate::metrics::Metrics;
@@ -17,7 +17,7 @@ pub(crate) struct Shared {
     pub config: Config,
     pub pool: Arc<Pool>,
     pub conversations: Conversations,
-    pub easels: Easels,
+    pub jobs: Jobs,
     pub media: Sources,
     pub limits: Limits,
     pub metrics: Metrics,

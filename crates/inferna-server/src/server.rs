@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::app::{App, Shared};
 use crate::conversations::Conversations;
 use crate::discovery::Discovery;
-use crate::easels::Easels;
+use crate::jobs::Jobs;
 use crate::limits::Limits;
 use crate::media::Sources;
 use crate::metrics::Metrics;
@@ -107,7 +107,7 @@ impl Server {
         let app = App::new(Shared {
             pool: pool.into(),
             conversations: Conversations::new(),
-            easels: Easels::new(),
+            jobs: Jobs::new(),
             media: Sources::new(&config.allow_media)?,
             limits: Limits::new(&config),
             metrics: Metrics::new(),

@@ -19,7 +19,7 @@ use super::bodies::{read, warned};
 use super::images::submit;
 use crate::app::App;
 use crate::blocking::blocking;
-use crate::easels::Easel;
+use crate::jobs::Job;
 use crate::openapi::Api;
 use crate::refusal::PlainRefused;
 use crate::served::DiffusionModel;
@@ -124,13 +124,13 @@ fn sources(model: &ImageModel, uploads: Uploads, options: &mut DrawOptions) -> R
     Ok(sources)
 }
 
-async fn follow(easel: &Easel, drawing: &mut Drawing) {
+async fn follow(job: &Job, drawing: &mut Drawing) {
     let options = drawing.options();
     let size = options
         .and_then(|all| all.width.zip(all.height))
         .unwrap_or_default();
     while let Some(update) = drawing.next_update().await {
-        let mut state = easel.state.lock();
+        let mut state = job.state.lock();
         match update {
             Update::Progress {
                 phase: Phase::Sampling,
@@ -151,9 +151,9 @@ async fn draw<const REDRAWS: bool>(
     address: Address,
     body: Bytes,
 ) -> Answer<Response> {
-    let easel = app.easels.open(ip(address));
+    let job = app.jobs.open(ip(address));
     let request: DrawRequest = read(body).await?;
-    let preferences = request.preferences(app.easels.preferences(ip(address)))?;
+    let preferences = request.preferences(app.jobs.preferences(ip(address)))?;
     let mut options = request.options(&preferences)?;
     let lease = app
         .pool
@@ -178,9 +178,9 @@ async fn draw<const REDRAWS: bool>(
         ))
     };
     let (mut drawing, request) = blocking(start).await?;
-    let is_done = easel
+    let is_done = job
         .interrupted
-        .run_until_cancelled(follow(&easel, &mut drawing))
+        .run_until_cancelled(follow(&job, &mut drawing))
         .await
         .is_some();
     let name = lease.name().to_owned();
@@ -217,7 +217,7 @@ async fn models(State(app): State<App>) -> Json<Value> {
 }
 
 async fn options(State(app): State<App>, address: Address) -> Answer {
-    let preferences = app.easels.preferences(ip(address));
+    let preferences = app.jobs.preferences(ip(address));
     let entry = app
         .pool
         .find(Some(Kind::Image), preferences.model.as_deref())
@@ -227,19 +227,19 @@ async fn options(State(app): State<App>, address: Address) -> Answer {
 
 async fn set_options(State(app): State<App>, address: Address, body: Bytes) -> Answer {
     let changes: Map<String, Value> = read(body).await?;
-    let preferences = app.easels.preferences(ip(address)).with(&changes)?;
+    let preferences = app.jobs.preferences(ip(address)).with(&changes)?;
     app.pool
         .find(Some(Kind::Image), preferences.model.as_deref())
         .await?;
-    app.easels.prefer(ip(address), preferences);
+    app.jobs.prefer(ip(address), preferences);
     Ok(Json(Value::Null))
 }
 
 async fn progress(State(app): State<App>, address: Address, RawQuery(query): RawQuery) -> Answer {
-    let easels = app.easels.of(ip(address));
-    let state = easels
+    let jobs = app.jobs.of(ip(address));
+    let state = jobs
         .first()
-        .map(|easel| easel.state.lock().clone())
+        .map(|job| job.state.lock().clone())
         .unwrap_or_default();
     let query = query.unwrap_or_default().to_lowercase();
     let skips = query
@@ -261,13 +261,13 @@ async fn progress(State(app): State<App>, address: Address, RawQuery(query): Raw
         .map(|started| started.elapsed().as_secs_f64());
     Ok(Json(json!({
         // Clients take 0 for idle, and 1 for done.
-        "progress": if easels.is_empty() { 0.0 } else { share.clamp(0.01, 0.99) },
+        "progress": if jobs.is_empty() { 0.0 } else { share.clamp(0.01, 0.99) },
         "eta_relative": spent.map_or(0.0, |spent| spent / share - spent),
         "state": {
             "skipped": false,
-            "interrupted": easels.first().is_some_and(|easel| easel.interrupted.is_cancelled()),
+            "interrupted": jobs.first().is_some_and(|job| job.interrupted.is_cancelled()),
             "job": "",
-            "job_count": easels.len(),
+            "job_count": jobs.len(),
             "job_no": 0,
             "sampling_step": state.done,
             "sampling_steps": state.total,
@@ -278,12 +278,9 @@ async fn progress(State(app): State<App>, address: Address, RawQuery(query): Raw
 }
 
 async fn interrupt(State(app): State<App>, address: Address) -> Json<Value> {
-    let easels = app.easels.of(ip(address));
-    if let Some(easel) = easels
-        .iter()
-        .find(|easel| !easel.interrupted.is_cancelled())
-    {
-        easel.interrupted.cancel();
+    let jobs = app.jobs.of(ip(address));
+    if let Some(job) = jobs.iter().find(|job| !job.interrupted.is_cancelled()) {
+        job.interrupted.cancel();
     }
     Json(json!({}))
 }

@@ -16,7 +16,7 @@ const MAX_CLIENTS: NonZero<usize> = NonZero::new(1024).unwrap();
 
 /// A drawing, for as long as its request holds it.
 #[derive(Default)]
-pub(crate) struct Easel {
+pub(crate) struct Job {
     pub state: Mutex<Sampling>,
     pub interrupted: CancellationToken,
 }
@@ -33,12 +33,12 @@ pub(crate) struct Sampling {
 #[derive(Default)]
 struct Client {
     preferences: Preferences,
-    easels: Vec<Weak<Easel>>,
+    jobs: Vec<Weak<Job>>,
 }
 
-pub(crate) struct Easels(Mutex<LruCache<Option<IpAddr>, Client>>);
+pub(crate) struct Jobs(Mutex<LruCache<Option<IpAddr>, Client>>);
 
-impl Easels {
+impl Jobs {
     pub fn new() -> Self {
         Self(LruCache::new(MAX_CLIENTS).into())
     }
@@ -48,7 +48,7 @@ impl Easels {
         let address = address.filter(|address| !address.to_canonical().is_loopback());
         let mut clients = self.0.lock();
         let client = clients.get_or_insert_mut(address, Client::default);
-        client.easels.retain(|easel| easel.strong_count() > 0);
+        client.jobs.retain(|job| job.strong_count() > 0);
         act(client)
     }
 
@@ -60,16 +60,16 @@ impl Easels {
         self.with(address, |client| client.preferences = preferences);
     }
 
-    pub fn open(&self, address: Option<IpAddr>) -> Arc<Easel> {
-        let easel = Arc::<Easel>::default();
-        self.with(address, |client| client.easels.push(Arc::downgrade(&easel)));
-        easel
+    pub fn open(&self, address: Option<IpAddr>) -> Arc<Job> {
+        let job = Arc::<Job>::default();
+        self.with(address, |client| client.jobs.push(Arc::downgrade(&job)));
+        job
     }
 
     /// A client's drawings, from the oldest.
-    pub fn of(&self, address: Option<IpAddr>) -> Vec<Arc<Easel>> {
+    pub fn of(&self, address: Option<IpAddr>) -> Vec<Arc<Job>> {
         self.with(address, |client| {
-            client.easels.iter().filter_map(Weak::upgrade).collect()
+            client.jobs.iter().filter_map(Weak::upgrade).collect()
         })
     }
 }

@@ -205,6 +205,12 @@ def test_prompts_are_drawn_in_turn_and_laid_out(context, sdxs, tmp_path, monkeyp
     assert psnr(asyncio.run(context.agenerate(["a dog", "a 猫"]))[1], last) > 40
 
 
+def test_a_file_of_prompts_is_not_cut_short(tmp_path):
+    (tmp_path / "long.txt").write_text(("a" * 9999 + "\n") * 300)
+    result = cli("sd", "txt2img", "-m", "unused", "--prompts", tmp_path / "long.txt")
+    assert result.returncode and "limit of 1 MiB" in result.stderr
+
+
 def test_a_tag_needs_a_folder(sdxs):
     with pytest.raises(inferna.InvalidArgumentError, match=r"prompt: names the LoRA a; .*lora_dir"):
         sd.text_to_image(sdxs, "<lora:a:1>")

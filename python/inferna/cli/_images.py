@@ -79,7 +79,11 @@ def _check_output(output: Path, formats: tuple[str, ...], flag: str = "--output"
 
 
 def _lines(path: str) -> list[str]:
-    if lines := [line.strip() for line in _flags.text_file(path).splitlines() if line.strip()]:
+    text = _flags.text_file(path)
+    # Only the start of a much larger file has been read.
+    if len(text.encode()) > 1 << 20:
+        raise argparse.ArgumentTypeError(f"{path} is larger than the limit of 1 MiB")
+    if lines := [line.strip() for line in text.splitlines() if line.strip()]:
         return lines
     raise argparse.ArgumentTypeError(f"{path} has no prompts")
 
